@@ -1,0 +1,1 @@
+"""Pretrained ViTs: their weights, and the one prompted forward pass."""

@@ -1,0 +1,1 @@
+"""Sources become shards in the store; shards become batches of images."""

@@ -1,0 +1,63 @@
+"""What the store says about a prepared data set.
+
+A shard is a Parquet file with two columns: `pixels`, the raw bytes of a side × side × 3 RGB image, and `label`.
+"""
+
+from dataclasses import asdict, dataclass
+from typing import Literal, Self
+
+from clsweep.data.settings import DatasetSettings
+from clsweep.errors import SettingError, StoreError
+from clsweep.store import sources
+from clsweep.store.files import Record, Store
+
+Split = Literal["train", "test"]
+
+
+@dataclass(frozen=True)
+class Shard:
+    file: str
+    rows: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Manifest:
+    name: str
+    #: A hash of the class names, and of every label and pixel in order; of nothing else.
+    fingerprint: str
+    side: int
+    class_names: list[str]
+    #: Images of each class, by split.
+    counts: dict[str, list[int]]
+    shards: dict[str, list[Shard]]
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        shards = {split: [Shard(**shard) for shard in listed] for split, listed in record["shards"].items()}
+        return cls(**{**record, "shards": shards})
+
+    @classmethod
+    def find(cls, store: Store, settings: DatasetSettings) -> Self | None:
+        record = sources.find_manifest(store, "datasets", settings.origin(), settings.source)
+        return None if record is None else cls.from_record(record)
+
+    @classmethod
+    def read(cls, store: Store, fingerprint: str) -> Self:
+        record = sources.read_manifest(store, "datasets", fingerprint)
+        if record is None:
+            raise StoreError(f"{store} holds no data set with the fingerprint {fingerprint}.")
+        return cls.from_record(record)
+
+    def publish(self, store: Store, settings: DatasetSettings) -> None:
+        sources.publish_manifest(store, "datasets", settings.origin(), settings.source, asdict(self))
+
+    def path_of(self, shard: Shard) -> str:
+        return f"{sources.folder_of('datasets', self.fingerprint)}/{shard.file}"
+
+    def kept_counts(self, settings: DatasetSettings, split: Split) -> list[int]:
+        """Images of each class once the settings have taken their subset."""
+        if (settings.classes or 0) > len(self.class_names):
+            raise SettingError("dataset.classes", f"{self.name} has only {len(self.class_names)} classes.")
+        limit = settings.train_per_class if split == "train" else settings.test_per_class
+        return [min(count, limit or count) for count in self.counts[split][: settings.classes]]

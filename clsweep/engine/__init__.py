@@ -1,0 +1,1 @@
+"""The cohort loop, with its batches, evaluation and checkpoints."""

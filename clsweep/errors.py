@@ -1,0 +1,40 @@
+"""Errors that reach the user as a message, with no traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ClsweepError(Exception):
+    """Something that the user can act on."""
+
+    exit_code = 1
+
+
+class InputError(ClsweepError):
+    """A wrong file, key, value or path."""
+
+    exit_code = 2
+
+
+class SettingError(InputError):
+    """A wrong value for a dotted key. Whoever knows where the key was written adds the place."""
+
+    def __init__(self, key: str, cause: str) -> None:
+        super().__init__(key, cause)
+        self.key, self.cause = key, cause
+
+    def __str__(self) -> str:
+        return f"{self.key}: {self.cause}"
+
+
+class StoreError(ClsweepError):
+    """The store cannot be read or written, or holds something damaged."""
+
+
+def suggest(word: object, valid: Iterable[str]) -> str:
+    """A sentence that names the nearest valid word, or all of them when none is near."""
+    choices = sorted(valid)
+    nearest = difflib.get_close_matches(str(word).lower(), choices, n=1)
+    if nearest:
+        return f"Did you mean '{nearest[0]}'?"
+    return f"Choose from: {', '.join(choices)}." if choices else "There are none."

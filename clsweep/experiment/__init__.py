@@ -1,0 +1,1 @@
+"""The experiment file: reading, checking, and expansion into runs."""

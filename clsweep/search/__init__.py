@@ -1,0 +1,1 @@
+"""The Optuna search: rounds, successive halving and the final comparison."""

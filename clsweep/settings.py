@@ -1,0 +1,68 @@
+"""The base of every section of an experiment file.
+
+Settings are plain frozen dataclasses, so that the engine needs no validation library. The experiment layer checks
+values against their annotations and limits.
+"""
+
+import dataclasses
+import functools
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any, Self, TypeVar, dataclass_transform
+
+T = TypeVar("T")
+
+
+def setting(default: T, description: str, *, neutral: object = dataclasses.MISSING, **limits: object) -> T:
+    """Declare a key.
+
+    Args:
+        default: The value when the file gives none.
+        description: One line for `clsweep list` and the JSON Schema.
+        neutral: For a key added after a release, the value that keeps the old behaviour. It stays out of run ids.
+        limits: `ge`, `gt`, `le` and `lt` bound a number. `path=True` marks a path or URL.
+    """
+    return dataclasses.field(default=default, metadata={"description": description, "neutral": neutral, **limits})
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Subclasses become frozen dataclasses. A field named after a keyword takes a trailing underscore."""
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, kw_only=True)(cls)
+
+    @classmethod
+    @functools.cache
+    def fields(cls) -> dict[str, dataclasses.Field[Any]]:
+        return {field.name.removesuffix("_"): field for field in dataclasses.fields(cls)}
+
+    @classmethod
+    def from_values(cls, values: Mapping[str, Any]) -> Self:
+        return cls(**{cls.fields()[key].name: value for key, value in values.items()})
+
+    def values(self) -> dict[str, Any]:
+        return {key: getattr(self, field.name) for key, field in self.fields().items()}
+
+    def check(self) -> None:
+        """Raise `SettingError` if keys that are each valid contradict one another."""
+
+    def inert(self) -> set[str]:
+        """The keys that cannot affect a result, given the others."""
+        return set()
+
+    def effective(self) -> dict[str, Any]:
+        """The values that belong in a run's id."""
+        inert, fields = self.inert(), self.fields()
+        return {
+            key: value
+            for key, value in self.values().items()
+            if key not in inert and value != fields[key].metadata.get("neutral", dataclasses.MISSING)
+        }
+
+
+def digest(value: object) -> str:
+    """A short, stable hash of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

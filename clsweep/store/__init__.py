@@ -1,0 +1,1 @@
+"""The store: the only source of truth, on any fsspec URL."""

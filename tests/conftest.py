@@ -1,0 +1,44 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from clsweep.store.files import Store
+
+# Nothing that the tests start may reach beyond loopback, or use the developer's own cloud account.
+for name in [name for name in os.environ if name.startswith(("AWS_", "MLFLOW_", "RAY_"))]:
+    del os.environ[name]
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ACCESS_KEY_ID="testing",
+    AWS_SECRET_ACCESS_KEY="testing",
+    AWS_DEFAULT_REGION="us-east-1",
+    MLFLOW_DISABLE_TELEMETRY="true",
+    HF_HUB_OFFLINE="1",
+    OMP_NUM_THREADS="1",
+)
+
+settings.register_profile(
+    "quick", derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["CLSWEEP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "store")
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """The folder that holds `vectors/` and `data/cifar100/`."""
+    folder = os.environ.get("CLSWEEP_REFERENCE")
+    if not folder:
+        pytest.skip("CLSWEEP_REFERENCE does not name a folder with the reference vectors and CIFAR-100")
+    return Path(folder)
