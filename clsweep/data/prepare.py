@@ -1,0 +1,100 @@
+"""A source becomes Parquet shards in the store."""
+
+import hashlib
+import itertools
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from clsweep.data.manifest import Manifest, Shard
+from clsweep.data.settings import DatasetSettings
+from clsweep.data.sources.collection import Collection
+from clsweep.data.sources.decoding import decode_all
+from clsweep.data.sources.readers import read_collection
+from clsweep.data.sources.workspace import Progress, Workspace, open_workspace, writing_scratch
+from clsweep.errors import InputError
+from clsweep.store.cache import sha256
+from clsweep.store.files import Store, redact
+
+#: A row group is all that is held in memory at once.
+GROUP_BYTES = 4 << 20
+GROUPS_PER_SHARD = 32
+
+_SCHEMA = pa.schema([("pixels", pa.binary()), ("label", pa.int64())])
+_STEPS = {"train": "Reading training images", "test": "Reading test images"}
+
+
+def prepare_dataset(store: Store, settings: DatasetSettings, progress: Progress = lambda *_: None) -> Manifest:
+    """Read the source and write every shard, whatever the store holds already; so this also mends a damaged one."""
+    settings.check()
+    with open_workspace(progress) as workspace:
+        # The shards wait on disk, because their folder in the store is named after all of their content.
+        try:
+            manifest = _write_shards(read_collection(settings, workspace), settings, workspace)
+        except InputError as error:
+            raise InputError(f"{_describe(settings)}: {error}") from None
+        shards = [shard for listed in manifest.shards.values() for shard in listed]
+        for done, shard in enumerate(shards, 1):
+            store.upload(workspace.folder / shard.file, manifest.path_of(shard))
+            progress("Storing shards", done, len(shards))
+    manifest.publish(store, settings)
+    return manifest
+
+
+def _describe(settings: DatasetSettings) -> str:
+    if settings.source is not None:
+        return f"dataset.source {redact(settings.source)}"
+    return f"{settings.name} from {redact(settings.download.url)}" if settings.download else settings.name
+
+
+def _write_shards(collection: Collection, settings: DatasetSettings, workspace: Workspace) -> Manifest:
+    names, side = collection.class_names(), settings.stored_side()
+    label_of = {name: label for label, name in enumerate(names)}
+    fingerprint = hashlib.sha256(json.dumps(names).encode())
+    counts: dict[str, list[int]] = {}
+    shards: dict[str, list[Shard]] = {}
+    for split, rows in collection.splits().items():
+        sizes, labels = Counter(rows.classes), [label_of[name] for name in rows.classes]
+        counts[split] = [sizes[name] for name in names]
+        fingerprint.update(json.dumps(labels).encode())
+        with closing(decode_all(rows.pictures(), side)) as images:
+            groups = _row_groups(images, labels, side, fingerprint.update, partial(workspace.progress, _STEPS[split]))
+            shards[split] = list(_write_split(groups, split, workspace.folder))
+    return Manifest(settings.name, fingerprint.hexdigest()[:16], side, names, counts, shards)
+
+
+def _row_groups(
+    images: Iterator[np.ndarray],
+    labels: list[int],
+    side: int,
+    add_to_hash: Callable[[bytes], None],
+    report: Callable[[int, int], None],
+) -> Iterator[pa.Table]:
+    group_rows = max(1, GROUP_BYTES // (side * side * 3))
+    report(0, len(labels))
+    for start in range(0, len(labels), group_rows):
+        pixels = [image.tobytes() for image in itertools.islice(images, group_rows)]
+        for image in pixels:
+            add_to_hash(image)
+        yield pa.table([pixels, labels[start : start + group_rows]], schema=_SCHEMA)
+        report(start + len(pixels), len(labels))
+
+
+def _write_split(groups: Iterator[pa.Table], split: str, folder: Path) -> Iterator[Shard]:
+    for number, first in enumerate(groups):
+        path, rows = folder / f"{split}-{number:05}.parquet", 0
+        with (
+            writing_scratch(),
+            pq.ParquetWriter(path, _SCHEMA, compression="zstd", use_dictionary=False, write_statistics=False) as writer,
+        ):
+            for group in itertools.chain([first], itertools.islice(groups, GROUPS_PER_SHARD - 1)):
+                writer.write_table(group)
+                rows += group.num_rows
+        yield Shard(path.name, rows, sha256(path))

@@ -1,0 +1,88 @@
+"""A file of a source, the same whether it lies in a folder, in an archive or at a URL."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import IO
+
+from clsweep.errors import ClsweepError, InputError
+from clsweep.store.files import redact
+
+#: Images and pickles are read whole, and an archive can hide a huge file in a few bytes.
+MAX_FILE_BYTES = 512 << 20
+
+_SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN"}
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    #: The path below the source's root, as `parts_of` gives it.
+    parts: tuple[str, ...]
+    size: int
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
+
+    @property
+    def place(self) -> str:
+        return "/".join(self.parts)
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.parts[-1]).suffix.lower()
+
+    def read(self) -> bytes:
+        if self.size > MAX_FILE_BYTES:
+            raise InputError(f"{self.place} has {self.size >> 20} MiB; the limit is {MAX_FILE_BYTES >> 20} MiB.")
+        with reading(self.place), self.open() as opened:
+            return opened.read()
+
+    def lines(self) -> list[str]:
+        """The lines that are not blank."""
+        with reading(self.place):
+            text = composed(self.read().decode("utf-8-sig"))
+        return [line.strip() for line in text.splitlines() if line.strip()]
+
+
+def composed(name: str) -> str:
+    """macOS writes an accent as a character of its own, and other systems do not."""
+    return unicodedata.normalize("NFC", name)
+
+
+def parts_of(path: str) -> tuple[str, ...]:
+    return tuple(part for part in re.split(r"[/\\]", composed(path)) if part not in ("", "."))
+
+
+def is_junk(name: str) -> bool:
+    return name.startswith(".") or name in _SYSTEM_FOLDERS
+
+
+def tidy(files: Iterable[File]) -> list[File]:
+    """Without what operating systems leave behind, and in an order that no file system decides."""
+    kept = (file for file in files if file.parts and not any(map(is_junk, file.parts)))
+    return sorted(kept, key=lambda file: file.parts)
+
+
+@contextmanager
+def reading(place: str, url: str = "") -> Iterator[None]:
+    """Turn any failure into an `InputError` that names the place and gives away nothing secret of `url`."""
+    try:
+        yield
+    except ClsweepError:
+        raise
+    except Exception as error:  # each file system, archive format and decoder has its own exception types
+        raise InputError(f"Cannot read {place}: {_cause(error, url).rstrip('.')}.") from None
+
+
+def _cause(error: Exception, url: str) -> str:
+    if isinstance(error, FileNotFoundError):
+        # fsspec reports a server that cannot be reached, too, as a missing file.
+        inner = error.__cause__
+        return _cause(inner, url) if isinstance(inner, Exception) else "there is no such file or folder"
+    text = str(error) or type(error).__name__
+    # Clients quote the URL re-encoded or redirected, whole or in part.
+    text = re.sub(r"[^\s'\"]+://[^\s'\"]+", lambda quoted: redact(quoted[0]), text.replace(url, redact(url)))
+    for secret in re.findall(r"://[^/:@]*:([^/]+)@", url) + re.findall(r"://.*?\?(.+)", url):
+        text = text.replace(secret, "***")
+    return text

@@ -1,0 +1,133 @@
+"""From a path or URL to the files that lie there."""
+
+import hashlib
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO
+from urllib.parse import unquote
+
+import aiohttp
+import fsspec
+
+from clsweep.data.settings import Download
+from clsweep.data.sources.archives import archive_files
+from clsweep.data.sources.files import File, is_junk, parts_of, reading, tidy
+from clsweep.data.sources.workspace import Workspace
+from clsweep.errors import InputError
+from clsweep.store.files import redact
+
+#: A download may take any time, so long as it keeps moving.
+PATIENCE_SECONDS = 8.0
+
+_WAYS_AROUND = "Set dataset.source to a copy on disk, or try --profile demo, which needs no data download."
+
+
+def source_files(source: str, workspace: Workspace) -> list[File]:
+    """The files of a folder or an archive, or the one Parquet file."""
+    source = source.removeprefix("file://")
+    if "://" not in source:
+        with reading("it"):
+            path = Path(source)
+            return tidy(_local_files(path)) if path.is_dir() else _unpacked(path, path.name, workspace)
+    with _downloading(source):
+        filesystem, root = _connect(source)
+        if redact(source).endswith("/") if _is_http(source) else filesystem.isdir(root):
+            return tidy(_remote_files(filesystem, root, source))
+        path = _fetch(source, workspace)
+    with reading("it"):
+        return _unpacked(path, parts_of(redact(source))[-1], workspace)
+
+
+def downloaded_files(download: Download, workspace: Workspace) -> list[File]:
+    with _downloading(download.url):
+        path = _fetch(download.url, workspace)
+        with path.open("rb") as file:
+            md5 = hashlib.file_digest(file, partial(hashlib.md5, usedforsecurity=False)).hexdigest()
+        if md5 != download.md5:
+            raise InputError(f"The download has the md5 {md5}, not {download.md5}.")
+    with reading("it"):
+        return tidy(archive_files(path, workspace))
+
+
+def single_file(location: str, workspace: Workspace) -> File:
+    location = location.removeprefix("file://")
+    with reading(redact(location), location):
+        path = _fetch(location, workspace) if "://" in location else Path(location)
+        return File((redact(location),), path.stat().st_size, partial(path.open, "rb"))
+
+
+def _unpacked(path: Path, name: str, workspace: Workspace) -> list[File]:
+    with path.open("rb") as file:
+        if file.read(4) == b"PAR1":
+            name = f"{name.removesuffix('.parquet')}.parquet"
+            return [File((name,), path.stat().st_size, partial(path.open, "rb"))]
+    return tidy(archive_files(path, workspace))
+
+
+def _local_files(folder: Path, parts: tuple[str, ...] = (), above: tuple[Path, ...] = ()) -> Iterator[File]:
+    """Follows links, which fsspec does not: hub caches and regrouped splits are made of them."""
+    if (real := folder.resolve()) in above:
+        return
+    with os.scandir(folder) as entries:
+        listed = [entry for entry in entries if not is_junk(entry.name)]
+    for entry in sorted(listed, key=lambda entry: entry.name):
+        below = (*parts, *parts_of(entry.name))
+        if entry.is_dir():
+            yield from _local_files(Path(entry), below, (*above, real))
+        elif entry.is_file():
+            yield File(below, entry.stat().st_size, partial(io.open, entry.path, "rb"))
+        elif not Path(entry).exists():  # a broken link, which is named if it turns out to be needed
+            yield File(below, 0, partial(io.open, entry.path, "rb"))
+
+
+def _remote_files(filesystem: fsspec.AbstractFileSystem, root: str, url: str) -> Iterator[File]:
+    for path, details in filesystem.find(root, detail=True, on_error="raise").items():
+        name = path.removeprefix(root.rstrip("/"))
+        if not name.endswith("/"):  # an object store's marker of a folder
+            parts = parts_of(unquote(name) if _is_http(url) else name)
+            yield File(parts, details.get("size") or 0, partial(_open_remote, filesystem, path, parts, url))
+
+
+@contextmanager
+def _open_remote(
+    filesystem: fsspec.AbstractFileSystem, path: str, parts: tuple[str, ...], url: str
+) -> Iterator[IO[bytes]]:
+    with reading("/".join(parts), url):
+        if _is_http(url):  # not every server serves a part of a file
+            yield io.BytesIO(filesystem.cat_file(path))
+        else:
+            with filesystem.open(path) as opened:
+                yield opened
+
+
+def _fetch(url: str, workspace: Workspace) -> Path:
+    filesystem, path = _connect(url)
+    as_one_stream = {"block_size": 0} if _is_http(url) else {}
+    size = filesystem.size(path)
+    with filesystem.open(path, **as_one_stream) as remote:
+        return workspace.copy(remote, "Downloading", size)
+
+
+def _connect(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
+    if not _is_http(url):
+        return fsspec.url_to_fs(url, use_listings_cache=False)
+    # A silent server is asked twice, with HEAD and with GET, before fsspec gives up.
+    timeout = aiohttp.ClientTimeout(total=None, connect=PATIENCE_SECONDS / 2, sock_read=PATIENCE_SECONDS)
+    return fsspec.url_to_fs(url, client_kwargs={"timeout": timeout, "trust_env": True})
+
+
+def _is_http(url: str) -> bool:
+    return url.startswith(("http://", "https://"))
+
+
+@contextmanager
+def _downloading(url: str) -> Iterator[None]:
+    try:
+        with reading("it", url):
+            yield
+    except InputError as error:
+        raise InputError(f"{error} {_WAYS_AROUND}") from None

@@ -1,0 +1,50 @@
+"""Which reader a data set's settings call for."""
+
+from clsweep.data.settings import (
+    Cifar10,
+    Cifar100,
+    DatasetSettings,
+    Digits,
+    ImageNetR,
+    OwnFolder,
+    OwnParquet,
+    TinyImageNet,
+)
+from clsweep.data.sources.cifar import CIFAR10, CIFAR100, read_cifar
+from clsweep.data.sources.collection import Collection
+from clsweep.data.sources.digits import read_digits
+from clsweep.data.sources.files import File
+from clsweep.data.sources.folders import read_folders
+from clsweep.data.sources.imagenet_r import read_imagenet_r
+from clsweep.data.sources.locations import downloaded_files, single_file, source_files
+from clsweep.data.sources.parquet import read_parquet
+from clsweep.data.sources.tiny_imagenet import read_tiny_imagenet
+from clsweep.data.sources.workspace import Workspace
+
+
+def read_collection(settings: DatasetSettings, workspace: Workspace) -> Collection:
+    def files() -> list[File]:
+        if settings.source is not None:
+            return source_files(settings.source, workspace)
+        assert settings.download is not None, "`check` asks for a source where there is no download"
+        return downloaded_files(settings.download, workspace)
+
+    match settings:
+        case Digits():
+            return read_digits()
+        case Cifar10():
+            return read_cifar(files(), CIFAR10)
+        case Cifar100():
+            return read_cifar(files(), CIFAR100)
+        case TinyImageNet():
+            return read_tiny_imagenet(files())
+        case ImageNetR():
+            # First, so that a wrong path does not wait for a download.
+            lists = [single_file(path, workspace) for path in (settings.train_list, settings.test_list) if path]
+            return read_imagenet_r(files(), settings.split, lists)
+        case OwnFolder():
+            return read_folders(files()).with_test_set(settings.test_share)
+        case OwnParquet():
+            collection = read_parquet(files(), settings.image_column, settings.label_column)
+            return collection.with_test_set(settings.test_share)
+    raise TypeError(f"{type(settings).__name__} has no reader.")
