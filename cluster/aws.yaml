@@ -1,0 +1,72 @@
+# An on-demand CPU head and spot GPU workers that scale to zero. See docs/cluster.md.
+# Deploy cluster/cloudformation.yaml first. Then, from the root of the checkout: ray up cluster/aws.yaml
+
+cluster_name: clsweep  # the head's role manages only clusters whose name starts with this
+auth_mode: token
+max_workers: 4
+idle_timeout_minutes: 5
+
+provider:
+  type: aws
+  region: us-east-2  # the stack's region
+  cache_stopped_nodes: false  # a stopped node still pays for its disk
+
+auth:
+  ssh_user: ec2-user
+
+# The launch templates bring the image, the role and the security group. Without a group of
+# ours, Ray would make one that opens SSH to the world.
+head_node_type: head
+available_node_types:
+  head:
+    resources: {CPU: 0}  # keeps training off the head
+    node_config:
+      LaunchTemplate: {LaunchTemplateName: clsweep-head, Version: $Latest}
+      InstanceType: m6i.xlarge
+      MetadataOptions: {HttpTokens: required}
+      BlockDeviceMappings:
+        - DeviceName: /dev/xvda
+          Ebs: {VolumeSize: 200, VolumeType: gp3, Encrypted: true, DeleteOnTermination: true}
+  gpu:
+    min_workers: 0
+    resources: {CPU: 8, GPU: 1}  # as InstanceType has: clsweep sizes a sweep by these before a worker exists
+    node_config:
+      LaunchTemplate: {LaunchTemplateName: clsweep-worker, Version: $Latest}
+      InstanceType: g5.2xlarge
+      InstanceMarketOptions: {MarketType: spot}
+      MetadataOptions: {HttpTokens: required}
+      BlockDeviceMappings:
+        - DeviceName: /dev/xvda
+          Ebs: {VolumeSize: 200, VolumeType: gp3, Encrypted: true, DeleteOnTermination: true}
+
+# Not the whole checkout: Ray reads every file under a mount to hash it, excluded or not.
+file_mounts:
+  ~/checkout/LICENSE: LICENSE
+  ~/checkout/README.md: README.md
+  ~/checkout/clsweep: clsweep
+  ~/checkout/cluster: cluster
+  ~/checkout/constraints.txt: constraints.txt
+  ~/checkout/experiments: experiments
+  ~/checkout/pyproject.toml: pyproject.toml
+rsync_exclude: [.git, .venv, __pycache__, clsweep-store]
+
+setup_commands:
+  - sudo dnf install --assumeyes --quiet python3.11 tmux
+  - bash ~/checkout/cluster/setup.sh ~/venv
+  - grep -qF '. ~/venv/bin/activate' ~/.bashrc || echo '. ~/venv/bin/activate' >> ~/.bashrc
+
+head_setup_commands:
+  - grep -q CLSWEEP_MLFLOW ~/.bashrc || echo 'export CLSWEEP_MLFLOW=http://127.0.0.1:5000' >> ~/.bashrc
+
+head_start_ray_commands:
+  - bash ~/checkout/cluster/mlflow.sh ~/mlflow 5000
+  - ray stop
+  - >-
+    ulimit -Sn hard;
+    ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
+    --dashboard-host=127.0.0.1 --disable-usage-stats
+
+worker_start_ray_commands:
+  - ray stop
+  # Ray's SSH wrapper exports OMP_NUM_THREADS=1, which every training process would inherit.
+  - ulimit -Sn hard; unset OMP_NUM_THREADS; ray start --address=$RAY_HEAD_IP:6379

@@ -1,0 +1,163 @@
+import json
+import os
+import re
+import subprocess
+import sys
+import tomllib
+from fnmatch import fnmatch
+from pathlib import Path
+
+import pytest
+from cfnlint.api import ManualArgs, lint
+from cfnlint.decode import cfn_yaml
+
+CHECKOUT = Path(__file__).parents[2]
+TEMPLATE = CHECKOUT / "cluster/cloudformation.yaml"
+both_node_types = pytest.mark.parametrize("node_type", ["head", "gpu"])
+
+
+@pytest.fixture(scope="module")
+def launched(tmp_path_factory):
+    """What launch.py saw."""
+    home = tmp_path_factory.mktemp("home")
+    environment = {name: value for name, value in os.environ.items() if name.startswith("AWS_")} | {
+        "HOME": str(home),
+        "TMPDIR": str(home),
+        "USER": "tester",
+        "PATH": str(home / "nothing"),  # no ssh and no rsync, should Ray ever go round the recorder
+        "MOTO_EC2_LOAD_DEFAULT_AMIS": "false",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    }
+    command = [sys.executable, Path(__file__).with_name("launch.py"), home / "launched.json"]
+    done = subprocess.run(command, cwd=CHECKOUT, env=environment, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr[-4000:]
+    return json.loads((home / "launched.json").read_text())
+
+
+def resources_for(node, action):
+    return {line["Resource"] for line in node["statements"] if action in line["Action"]}
+
+
+def ray_start(node):
+    (command,) = (command for command in node["commands"] if "ray start" in command)
+    return command
+
+
+def test_the_template_passes_cfn_lint():
+    assert lint(TEMPLATE.read_text(), config=ManualArgs(regions=["us-east-2"], include_checks=["I"])) == []
+
+
+@pytest.mark.parametrize(
+    ("cidr", "accepted"),
+    [("203.0.113.7/32", True), ("198.51.0.0/16", True), ("0.0.0.0/0", False), ("128.0.0.0/1", False), ("", False)],
+)
+def test_the_template_takes_only_a_narrow_ssh_range(cidr, accepted):
+    pattern = cfn_yaml.load(str(TEMPLATE))["Parameters"]["SshCidr"]["AllowedPattern"]
+    assert bool(re.fullmatch(pattern, cidr)) == accepted
+
+
+def test_only_ssh_from_the_given_range_and_other_nodes_get_in(launched):
+    ours = launched["stack"]["SecurityGroup"]
+    admitted = {
+        (group["GroupId"], rule.get("FromPort"), rule.get("ToPort"), source[key])
+        for group in launched["security_groups"]
+        if group["GroupName"] != "default"
+        for rule in group["IpPermissions"]
+        for kind, key in [("IpRanges", "CidrIp"), ("Ipv6Ranges", "CidrIpv6"), ("UserIdGroupPairs", "GroupId")]
+        for source in rule[kind]
+    }
+    assert admitted == {(ours, 22, 22, "203.0.113.7/32"), (ours, None, None, ours)}
+
+
+@pytest.mark.parametrize(("node_type", "profile"), [("head", "HeadProfile"), ("gpu", "WorkerProfile")])
+def test_nodes_are_made_of_the_stacks_resources(launched, node_type, profile):
+    instance, stack = launched["nodes"][node_type]["instance"], launched["stack"]
+    assert instance["ImageId"] == stack["Image"]
+    assert instance["IamInstanceProfile"]["Arn"].endswith(f"/{stack[profile]}")
+    assert [group["GroupId"] for group in instance["SecurityGroups"]] == [stack["SecurityGroup"]]
+
+
+def test_the_head_is_on_demand_and_trains_nothing(launched):
+    head = launched["nodes"]["head"]
+    assert "InstanceLifecycle" not in head["instance"]
+    assert """RAY_OVERRIDE_RESOURCES='{"CPU":0}'""" in ray_start(head)
+
+
+def test_workers_are_spot_and_scale_to_zero(launched):
+    assert launched["nodes"]["gpu"]["instance"]["InstanceLifecycle"] == "spot"
+    assert launched["node_types"]["gpu"]["min_workers"] == 0 < launched["node_types"]["gpu"]["max_workers"]
+
+
+def test_workers_declare_what_their_instance_type_has(launched):
+    declared, hardware = launched["node_types"]["gpu"]["resources"], launched["worker_hardware"]
+    assert declared["CPU"] == hardware["VCpuInfo"]["DefaultVCpus"]
+    assert declared["GPU"] == sum(gpu["Count"] for gpu in hardware["GpuInfo"]["Gpus"])
+
+
+def test_teardown_leaves_no_stopped_node_to_pay_for(launched):
+    assert launched["final_states"] == ["terminated", "terminated"]
+
+
+@both_node_types
+def test_nodes_may_use_the_store_and_no_other_bucket(launched, node_type):
+    node, bucket = launched["nodes"][node_type], launched["stack"]["Bucket"]
+    assert launched["stack"]["Store"].startswith(f"s3://{bucket}/")
+    assert resources_for(node, "s3:ListBucket") == {f"arn:aws:s3:::{bucket}"}
+    for action in ["s3:GetObject", "s3:PutObject", "s3:DeleteObject"]:
+        assert resources_for(node, action) == {f"arn:aws:s3:::{bucket}/*"}
+
+
+def test_the_head_has_the_ec2_rights_that_the_autoscaler_uses_and_no_more(launched):
+    head, worker = launched["nodes"]["head"], launched["nodes"]["gpu"]
+    granted = {action for line in head["statements"] for action in line["Action"] if action.startswith("ec2:")}
+    assert granted == set(launched["autoscaler_calls"])
+    assert resources_for(head, "iam:PassRole") == {worker["role"]}
+
+
+def test_the_conditions_on_the_heads_rights_admit_its_workers(launched):
+    conditions = {line.get("Sid"): line.get("Condition") for line in launched["nodes"]["head"]["statements"]}
+    tags = {tag["Key"]: tag["Value"] for tag in launched["nodes"]["gpu"]["instance"]["Tags"]}
+    assert conditions["LaunchWorkers"]["ArnEquals"]["ec2:LaunchTemplate"].endswith(tags["aws:ec2launchtemplate:id"])
+    ((key, pattern),) = conditions["ManageOwnNodes"]["StringLike"].items()
+    assert fnmatch(tags[key.removeprefix("aws:ResourceTag/")], pattern)
+
+
+def test_workers_have_no_rights_beyond_s3(launched):
+    statements = launched["nodes"]["gpu"]["statements"]
+    assert {action.partition(":")[0] for line in statements for action in line["Action"]} == {"s3"}
+
+
+def test_all_nodes_require_the_same_token(launched):
+    head, worker = launched["nodes"]["head"], launched["nodes"]["gpu"]
+    assert head["files"]["~/.ray/auth_token"] == worker["files"]["~/.ray/auth_token"] != ""
+    assert "RAY_AUTH_MODE=token" in ray_start(head)
+    assert "RAY_AUTH_MODE=token" in ray_start(worker)
+
+
+def test_the_dashboard_is_on_loopback(launched):
+    assert re.findall(r"--dashboard-host=(\S+)", ray_start(launched["nodes"]["head"])) == ["127.0.0.1"]
+
+
+def test_the_driver_is_pointed_at_the_heads_mlflow(launched):
+    commands = "\n".join(launched["nodes"]["head"]["commands"])
+    (port,) = re.findall(r"cluster/mlflow\.sh \S+ (\d+)", commands)
+    assert f"CLSWEEP_MLFLOW=http://127.0.0.1:{port}" in commands
+
+
+@both_node_types
+def test_nodes_install_through_the_setup_script_alone(launched, node_type):
+    """Where a list of commands is left out, Ray's defaults install unlocked packages."""
+    commands = "\n".join(launched["nodes"][node_type]["commands"])
+    assert "cluster/setup.sh" in commands
+    assert "pip install" not in commands
+
+
+@both_node_types
+def test_nodes_receive_what_the_build_needs_and_nothing_else(launched, node_type):
+    pyproject = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
+    project, wheel = pyproject["project"], pyproject["tool"]["hatch"]["build"]["targets"]["wheel"]
+    built_from = {project["readme"], *project["license-files"], *wheel["packages"], *wheel["force-include"]}
+    received = {Path(path).name for path in launched["nodes"][node_type]["files"] if path.startswith("~/checkout")}
+    assert received == {*built_from, "pyproject.toml", "constraints.txt", "cluster"}
