@@ -57,7 +57,7 @@ class Settings:
         """The values that belong in a run's id."""
         inert, fields = self.inert(), self.fields()
         return {
-            key: value
+            key: int(value) if isinstance(value, float) and value.is_integer() else value  # 2 and 2.0 hash alike
             for key, value in self.values().items()
             if key not in inert and value != fields[key].metadata.get("neutral", dataclasses.MISSING)
         }

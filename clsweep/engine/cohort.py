@@ -1,0 +1,195 @@
+"""The one training loop. Members see the same batches and step one after another, so none affects another."""
+
+import math
+import time
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from clsweep.data.images import send
+from clsweep.engine.checkpoints import Position
+from clsweep.engine.evaluation import Evaluator, seen_logits
+from clsweep.engine.feed import Feed, Update
+from clsweep.engine.journal import Journal
+from clsweep.engine.member import Diverged, Member
+from clsweep.engine.stream import Reservoir
+from clsweep.engine.workers import WorkerLost
+from clsweep.errors import StoreError
+from clsweep.history import Evaluation
+from clsweep.learners.base import Phase, Task
+from clsweep.randomness import generator, seeded
+
+T = TypeVar("T")
+
+T = TypeVar("T")
+
+#: These say nothing about the member that happened to meet them.
+NOT_A_MEMBERS_FAULT = (WorkerLost, StoreError, MemoryError, torch.OutOfMemoryError, torch.AcceleratorError)
+
+
+class _NoMemberLeft(Exception):
+    pass
+
+
+class Cohort:
+    def __init__(
+        self, members: list[Member], feed: Feed, evaluator: Evaluator, probe_rows: Tensor, journal: Journal
+    ) -> None:
+        self.members, self.feed, self.evaluator, self.journal = members, feed, evaluator, journal
+        self.stream, self.probe_rows = feed.stream, probe_rows
+        # What decides the batches is equal for all members, so any run can speak for the cohort.
+        self.run = members[0].run
+        self.reservoir = Reservoir(self.run.train.buffer, self.stream.rows, self.run.seed)
+
+    def train(self, start: Position) -> None:
+        self.journal.begin()
+        try:
+            for index in range(start.task, len(self.stream.tasks)):
+                self._train_task(self._task(index), max(start, Position(index)))
+                if index + 1 < len(self.stream.tasks):
+                    self.journal.save(self.members, Position(index + 1))
+        except _NoMemberLeft:
+            return
+        self.journal.charge(self.members)
+        for member in self.members:
+            self.journal.finish(member)
+
+    def _train_task(self, task: Task, start: Position) -> None:
+        self.feed.task, samples = task.index, self.stream.starts[task.index + 1]
+        if start == Position(task.index):
+            self._each(lambda member: member.call(member.learner.begin_task, (task.index,), task))
+        phase_count = max(self._each(lambda member: len(member.phases(task))))
+        for index in range(start.phase, phase_count):
+            self._train_phase(task, max(start, Position(task.index, index)), phase_count)
+            self._each(lambda member: member.check_finite(samples))
+        self._each(lambda member: member.call(member.learner.end_task, (task.index,), task))
+        self._evaluate(task, samples, task_end=True)
+
+    def _train_phase(self, task: Task, start: Position, phase_count: int) -> None:
+        self._each(lambda member: member.begin_phase(member.phases(task, start.phase + 1)[-1], start.step > 0))
+        phase = self.members[0].phase
+        rows = task.rows if phase.rows is None else phase.rows
+        size = phase.batch_size or self.run.train.batch_size
+        per_epoch = math.ceil(len(rows) / size)
+        steps = per_epoch * (1 if phase.stream else self.run.train.epochs if phase.epochs is None else phase.epochs)
+        for step in range(start.step, steps):
+            epoch, place = divmod(step, per_epoch)
+            if step == start.step or place == 0:
+                order = self._epoch_order(task, phase, rows, epoch)
+            rows_B = order[place * size : (place + 1) * size]
+            if phase.stream:
+                self._stream_step(task, phase, rows_B, self.stream.starts[task.index] + place * size)
+            else:
+                key = (task.index, phase.name, step)
+                self._update(self.feed.update(rows_B, phase.name, self.stream.starts[task.index + 1], key), task, epoch)
+            within_task = (start.phase + (step + 1) / steps) / phase_count
+            done = self.stream.starts[task.index] + within_task * len(task.rows)
+            self.journal.progressed(self.members, done / len(self.stream.rows))
+            if self.journal.checkpoint_is_due(step):
+                self.journal.save(self.members, start._replace(step=step + 1))
+
+    def _stream_step(self, task: Task, phase: Phase, rows_B: Tensor, before: int) -> None:
+        train, samples = self.run.train, before + len(rows_B)
+        self._each(lambda member: member.call(member.learner.before_step, (before,), rows_B, self.feed))
+        earlier: tuple[Tensor, Update] | None = None
+        for repeat in range(train.updates):
+            key = (before, repeat)
+            rows = self._with_replay(rows_B, before, key)
+            if earlier is not None and not self.feed.is_random and torch.equal(earlier[0], rows):
+                update = replace(earlier[1], key=key)  # the same images again: keep their tokens and queries
+            else:
+                update = self.feed.update(rows, phase.name, samples, key)
+            self._update(update, task, epoch=0)
+            earlier = rows, update
+        self._each(lambda member: member.call(member.learner.after_step, (before,), rows_B, self.feed))
+        if samples // train.eval_every > before // train.eval_every:
+            self._evaluate(task, samples, task_end=False)
+
+    def _with_replay(self, rows_B: Tensor, offered: int, key: tuple[int, ...]) -> Tensor:
+        if self.run.learner.picks_rows:
+            return self._each(lambda member: member.call(member.learner.rehearse, key, rows_B))[0]
+        held = self.reservoir.after(offered)
+        drawn = torch.randperm(len(held), generator=generator(self.run.seed, "replay", *key))
+        return torch.cat([rows_B, held[drawn[: self.run.train.batch_size]]])
+
+    def _update(self, update: Update, task: Task, epoch: int) -> None:
+        for first, *twins in self._twins():
+            with self._isolated(first, *twins):
+                gradients = first.backward(update)
+                for twin in twins:
+                    twin.copy_gradients(first)
+                for member in (first, *twins):
+                    member.step(gradients, update, task, epoch)
+
+    def _twins(self) -> list[list[Member]]:
+        """The members that train, grouped by the gradients that they will get."""
+        groups: dict[Hashable, list[Member]] = {}
+        for member in self.members:
+            run, twin_key = member.run, member.phase.twin_key
+            is_alone = twin_key is None or run.train.precision == "fp16"  # loss scales are each member's own
+            if member.trains:
+                groups.setdefault(member if is_alone else (run.code, run.train, twin_key), []).append(member)
+        return list(groups.values())
+
+    def _evaluate(self, task: Task, samples: int, task_end: bool) -> None:
+        self._each(lambda member: member.check_finite(samples))
+        seen, device = self.stream.seen(samples), self.feed.workers.device
+        seen_C = send(self.stream.as_mask(seen), device)
+        correct = {member: torch.zeros(len(seen_C), device=device) for member in self.members}
+        for batch, labels_B in self.evaluator.batches(len(seen), self.run.learner.is_oracle):
+            for member in list(self.members):
+                with self._isolated(member, on_every_worker=False):
+                    best_B, predicted_B = seen_logits(member.learner, batch, seen_C).max(dim=-1)
+                    # A score that is not finite turns its class's count into NaN.
+                    correct[member].index_add_(0, labels_B, (predicted_B == labels_B) + 0 * best_B.float())
+        self._each(lambda member: self._record(member, task, samples, task_end, correct[member]))
+
+    def _record(self, member: Member, task: Task, samples: int, task_end: bool, correct_C: Tensor) -> None:
+        correct = self.feed.workers.sum(correct_C).cpu()[self.stream.seen(samples)]
+        if not correct.isfinite().all():
+            raise Diverged(f"diverged: a prediction was no longer finite after {samples} samples.")
+        notes = member.call(member.learner.notes, (task.index,)) if task_end else {}
+        if task_end and member.run.train.linear_probe:
+            notes["probe"] = self.evaluator.linear_probe(member.learner, self.probe_rows)
+        loss, now = member.take_mean_loss(), time.time_ns() // 1_000_000
+        member.history.evaluations.append(
+            Evaluation(samples, task.index, task_end, correct.long().tolist(), loss, now, notes)
+        )
+        self.journal.evaluated(member)
+
+    def _task(self, index: int) -> Task:
+        old, seen = (self.stream.seen(self.stream.starts[each]) for each in (index, index + 1))
+        return Task(index, self.stream.tasks[index], seen[len(old) :], old, self.feed)
+
+    def _epoch_order(self, task: Task, phase: Phase, rows: Tensor, epoch: int) -> Tensor:
+        if phase.stream:
+            return rows
+        with seeded(self.run.seed, "order", task.index, phase.name, epoch):
+            return rows[torch.randperm(len(rows))] if phase.order is None else phase.order()
+
+    def _each(self, action: Callable[[Member], T]) -> list[T]:
+        results = []
+        for member in list(self.members):
+            with self._isolated(member):
+                results.append(action(member))
+        return results
+
+    @contextmanager
+    def _isolated(self, *members: Member, on_every_worker: bool = True) -> Iterator[None]:
+        """An error takes these members out of the cohort, and the rest go on."""
+        try:
+            yield
+        except NOT_A_MEMBERS_FAULT:
+            raise
+        except Exception as error:
+            if not on_every_worker and self.feed.workers.count > 1:
+                raise  # the other workers may not have met it, and would wait for this member for ever
+            for member in members:
+                self.members.remove(member)
+                self.journal.fail(member.run, error)
+            if not self.members:
+                raise _NoMemberLeft from None

@@ -1,0 +1,28 @@
+"""What a cohort tells whoever watches. The store has everything that matters, so events may be lost."""
+
+from dataclasses import dataclass
+
+from clsweep.history import History
+
+
+@dataclass(frozen=True)
+class Progressed:
+    run_ids: tuple[str, ...]
+    fraction: float
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    run_id: str
+    #: Holds the new evaluation alone.
+    history: History
+
+
+@dataclass(frozen=True)
+class Ended:
+    run_id: str
+    #: None if the run is done.
+    failure: str | None = None
+
+
+Event = Progressed | Evaluated | Ended

@@ -1,0 +1,112 @@
+"""Rows become batches. One feed serves every member of a cohort."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from clsweep.backbones.vit import ViT
+from clsweep.data.augment import CutMix, Transforms
+from clsweep.data.images import Images, send
+from clsweep.engine.stream import Stream
+from clsweep.engine.workers import Workers, each_tensor
+from clsweep.learners.base import Encoded, Learner
+from clsweep.learners.batch import Batch, Targets
+from clsweep.randomness import seeded
+
+T = TypeVar("T")
+
+
+def inference_batch_size(device: torch.device) -> int:
+    """Fixed for a kind of device: matrix products round by their shape, and results must repeat."""
+    return 256 if device.type == "cuda" else 32
+
+
+@dataclass(frozen=True)
+class Update:
+    """One update's batch, with its targets under each logit mask."""
+
+    batch: Batch
+    targets: Callable[[str], Targets]
+    #: Names the update, for deriving randomness.
+    key: tuple[str | int, ...]
+
+
+@dataclass
+class Feed:
+    """Also the `TrainingData` that learners are handed."""
+
+    images: Images
+    stream: Stream
+    transforms: Transforms
+    vit: ViT | None
+    workers: Workers
+    seed: int
+    cutmix: float = 0.0
+    #: The task in progress.
+    task: int = 0
+    _last_frozen: tuple[Tensor, Tensor] | None = None
+
+    @property
+    def labels_N(self) -> Tensor:
+        return self.images.labels_N
+
+    @property
+    def is_random(self) -> bool:
+        return self.transforms.augment != "none" or self.cutmix > 0
+
+    def update(self, rows_B: Tensor, phase: str, samples: int, key: tuple[str | int, ...]) -> Update:
+        """A training batch at the point where `samples` of the stream have arrived."""
+        with seeded(self.seed, "cutmix", *key):
+            mix = CutMix.draw(len(rows_B), self.transforms.size) if torch.rand(()) < self.cutmix else None
+        gather = partial(self.workers.gather, whole=len(rows_B))
+        batch = Batch(partial(self._augmented, rows_B, mix, key), self.vit, self.task, phase, gather)
+        device, labels_B = self.workers.device, self.labels_N[rows_B]
+        seen_C = self.stream.as_mask(self.stream.seen(samples))
+        old_C = self.stream.as_mask(self.stream.seen(self.stream.starts[self.task]))
+        present_C = self.stream.as_mask(labels_B)
+        # A learner's own memory can put old classes in a batch; hiding a sample's own class would make its loss ∞.
+        masks = send(torch.stack([seen_C, old_C, present_C, (seen_C & ~old_C) | present_C]), device)
+        allowed = {"seen": masks[0], "batch": masks[2], "task": masks[3]}
+        mixed = None if mix is None else (send(labels_B[mix.partners_B], device), mix.kept)
+        labels_B, task = send(labels_B, device), self.task
+        return Update(
+            batch, lambda mask: Targets(labels_B, allowed[mask], masks[0], masks[1], rows_B, task, phase, mixed), key
+        )
+
+    def plain(self, images: Images, rows_B: Tensor, oracle: bool, frozen: dict[str, Tensor] | None = None) -> Batch:
+        """An unaugmented batch."""
+        labels_B = send(images.labels_N[rows_B], self.workers.device) if oracle else None
+        return Batch(
+            lambda: self.transforms.for_testing(images.take(rows_B)),
+            self.vit,
+            self.task,
+            true_labels_B=labels_B,
+            frozen={} if frozen is None else frozen,
+        )
+
+    def frozen_features(self, rows: Tensor) -> Tensor:
+        if self._last_frozen is None or not torch.equal(self._last_frozen[0], rows):  # members ask in turn
+            self._last_frozen = rows.clone(), self._over(self.images, rows, False, lambda batch: batch.features_BD)
+        return self._last_frozen[1]
+
+    def encode(self, learner: Learner[Encoded], rows: Tensor, images: Images | None = None) -> Encoded:
+        learner.eval()
+        return self._over(self.images if images is None else images, rows, learner.settings.is_oracle, learner.encode)
+
+    @torch.no_grad()
+    def _over(self, images: Images, rows: Tensor, oracle: bool, compute: Callable[[Batch], T]) -> T:
+        chunks = rows[self.workers.share(len(rows))].split(inference_batch_size(self.workers.device))
+        parts: list[Any] = [compute(self.plain(images, chunk, oracle)) for chunk in chunks]
+        return self.workers.gather(each_tensor(lambda *tensors: torch.cat(tensors), *parts), len(rows))
+
+    def _augmented(self, rows_B: Tensor, mix: CutMix | None, key: tuple[str | int, ...]) -> Tensor:
+        def at(places: Tensor) -> Tensor:
+            with seeded(self.seed, "augment", *key):
+                return self.transforms.for_training(self.images.take(rows_B[places]), places, len(rows_B))
+
+        places = self.workers.share(len(rows_B))
+        return at(places) if mix is None else mix.paste(at(places), at(mix.partners_B[places]))

@@ -1,0 +1,171 @@
+"""The engine's door: train these runs, from wherever their checkpoints stand, into the store."""
+
+import gc
+import os
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from clsweep.backbones.load import load_vit
+from clsweep.backbones.settings import Weights
+from clsweep.data.augment import Transforms
+from clsweep.data.images import Images
+from clsweep.data.manifest import Manifest
+from clsweep.engine.checkpoints import Checkpoint, Position, latest_checkpoint
+from clsweep.engine.cohort import NOT_A_MEMBERS_FAULT, Cohort
+from clsweep.engine.evaluation import Evaluator
+from clsweep.engine.events import Ended
+from clsweep.engine.feed import Feed
+from clsweep.engine.journal import Journal
+from clsweep.engine.member import Member
+from clsweep.engine.stream import Stream
+from clsweep.engine.workers import Workers
+from clsweep.history import History
+from clsweep.learners.base import Setup
+from clsweep.runs import Run
+from clsweep.scenarios.tasks import hold_out, make_tasks
+from clsweep.store.files import Store
+from clsweep.store.results import Results
+
+
+@dataclass(frozen=True)
+class Model:
+    """What surrounds a run's learner, in training and in prediction."""
+
+    manifest: Manifest
+    setup: Setup
+    transforms: Transforms
+
+    @classmethod
+    def load(cls, store: Store, run: Run, device: torch.device) -> "Model":
+        assert run.data_fingerprint is not None
+        manifest, vit = Manifest.read(store, run.data_fingerprint), None
+        size = run.learner.image_size(round(manifest.side * run.dataset.view))
+        statistics: Sequence[Sequence[float]] = run.dataset.statistics
+        if run.learner.uses_vit:
+            assert run.weights_fingerprint is not None
+            weights, size = Weights.read(store, run.weights_fingerprint), run.backbone.image_size
+            vit = load_vit(store, weights, size, run.train.precision).to(device)
+            statistics = (weights.mean, weights.std) if run.train.normalize == "backbone" else statistics
+        if run.train.normalize == "none":
+            statistics = ((0.0,) * 3, (1.0,) * 3)
+        classes = len(manifest.kept_counts(run.dataset, "train"))
+        setup = Setup(vit, classes, run.scenario.tasks, run.scenario.task_aware, size, run.train)
+        return cls(manifest, setup, Transforms(run.dataset, run.train.augment, size, torch.tensor(statistics), device))
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What a cohort's members share."""
+
+    setup: Setup
+    feed: Feed
+    evaluator: Evaluator
+    #: All the training data, for the linear probe.
+    probe_rows: Tensor
+
+    @classmethod
+    def load(cls, store: Store, run: Run, workers: Workers) -> "Stage":
+        model = Model.load(store, run, workers.device)
+        images = Images.load(store, model.manifest, run.dataset, "train").to(workers.device)
+        tasks = make_tasks(run.scenario, images.labels_N, model.setup.classes, run.seed)
+        training_rows = torch.arange(len(images))
+        if run.validation:  # the test set is not even opened
+            tasks, scored_rows = hold_out(tasks, images.labels_N, run.validation, run.seed)
+            scored, training_rows = images, training_rows[~torch.isin(training_rows, scored_rows)]
+        else:
+            scored = Images.load(store, model.manifest, run.dataset, "test").to(workers.device)
+            scored_rows = torch.arange(len(scored))
+        stream = Stream(tasks, images.labels_N, model.setup.classes)
+        feed = Feed(images, stream, model.transforms, model.setup.vit, workers, run.seed, run.train.cutmix)
+        return cls(model.setup, feed, Evaluator(feed, scored, scored_rows), training_rows)
+
+    def member(self, run: Run) -> Member:
+        stream = self.feed.stream
+        history = History(self.setup.task_aware, stream.classes.tolist(), self.evaluator.totals, stream.composition)
+        return Member(run, replace(self.setup, train=run.train), history, self.feed.workers)
+
+    def cohort(self, members: list[Member], journal: Journal) -> Cohort:
+        return Cohort(members, self.feed, self.evaluator, self.probe_rows, journal)
+
+
+def train_runs(runs: Sequence[Run], journal: Journal) -> None:
+    """Runs that see the same batches from the same position on are trained as one cohort."""
+    cohorts: dict[Hashable, list[Run]] = {}
+    for run in runs:
+        cohorts.setdefault(run.cohort_key, []).append(run)
+    with _deterministic(journal.workers.device):
+        for cohort in cohorts.values():
+            _train_within_memory(cohort, journal)
+
+
+def _train_within_memory(runs: list[Run], journal: Journal) -> None:
+    """A cohort that runs out of GPU memory goes on in halves, from its checkpoints."""
+    try:
+        _train_cohort(runs, journal)
+        return
+    except torch.OutOfMemoryError as error:
+        if journal.workers.count > 1:
+            raise  # the peers are waiting in a collective call
+        if len(runs) == 1:
+            journal.fail(runs[0], error)
+            return
+    gc.collect()  # outside the handler, whose traceback holds the tensors
+    torch.cuda.empty_cache()
+    _train_within_memory(runs[: len(runs) // 2], journal)
+    _train_within_memory(runs[len(runs) // 2 :], journal)
+
+
+def _train_cohort(runs: list[Run], journal: Journal) -> None:
+    store, workers = journal.store, journal.workers
+    unsettled = workers.from_first(lambda: [_is_unsettled(run, journal) for run in runs])
+    runs = [run for run, is_open in zip(runs, unsettled, strict=True) if is_open]
+    if not runs:
+        return
+    stage = Stage.load(store, runs[0], workers)
+    by_position: dict[Position, list[Member]] = {}
+    for run in runs:
+        checkpoint: Checkpoint | None = workers.from_first(partial(latest_checkpoint, store, run.key))
+        try:
+            member = stage.member(run)
+            if checkpoint is not None:
+                member.restore(*checkpoint.state())
+        except NOT_A_MEMBERS_FAULT:
+            raise
+        except Exception as error:  # a user's learner can raise anything
+            journal.fail(run, error)
+        else:
+            by_position.setdefault(checkpoint.position if checkpoint else Position(), []).append(member)
+    for position, members in by_position.items():
+        stage.cohort(members, journal).train(position)
+
+
+def _is_unsettled(run: Run, journal: Journal) -> bool:
+    """An earlier attempt at this job, or another driver, may have settled the run."""
+    results = Results(journal.store)
+    if results.is_done(run.key):
+        journal.announce(Ended(run.key))
+        return False
+    failure = results.failure(run.key)
+    if failure is not None:
+        journal.announce(Ended(run.key, failure["reason"]))
+    return failure is None
+
+
+@contextmanager
+def _deterministic(device: torch.device) -> Iterator[None]:
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    settings = torch.utils.deterministic
+    before, filled = torch.get_deterministic_debug_mode(), settings.fill_uninitialized_memory
+    # On a GPU, an operation with no deterministic kernel warns, so that it cannot end a sweep.
+    torch.set_deterministic_debug_mode("warn" if device.type == "cuda" else "error")
+    settings.fill_uninitialized_memory = False
+    try:
+        yield
+    finally:
+        torch.set_deterministic_debug_mode(before)
+        settings.fill_uninitialized_memory = filled

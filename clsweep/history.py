@@ -1,0 +1,95 @@
+"""What a run's evaluations counted, and the metrics that follow from it. All metrics are percentages."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from statistics import fmean
+from typing import Any, Self
+
+METRICS = {
+    "a_auc": "mean accuracy over the anytime evaluations",
+    "a_last": "accuracy after the last task",
+    "a_avg": "mean accuracy at the task ends",
+    "forgetting": "accuracy lost by the end",
+    "plasticity": "mean accuracy on each task just after learning it",
+    "probe_avg": "mean accuracy of the linear probe at the task ends",
+    "probe_last": "accuracy of the linear probe after the last task",
+}
+LOWER_IS_BETTER = {"forgetting"}
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    samples: int
+    task: int
+    #: An evaluation is either at a task's end or an anytime one.
+    task_end: bool
+    #: Right answers for each class seen so far, in the order of `History.classes`.
+    correct: list[int]
+    #: Mean training loss since the evaluation before.
+    loss: float | None
+    #: Milliseconds since 1970.
+    time: int
+    #: At task ends: the linear probe, and whatever the learner reports.
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class History:
+    task_aware: bool
+    #: Classes in the order that the stream brings them.
+    classes: list[int]
+    #: Scored images of each class, in that order.
+    totals: list[int]
+    #: Training images of each class, in that order, for each task.
+    stream: list[list[int]]
+    evaluations: list[Evaluation] = field(default_factory=list)
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        return cls(**{**record, "evaluations": [Evaluation(**fields) for fields in record["evaluations"]]})
+
+    def to_record(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @property
+    def task_ends(self) -> list[Evaluation]:
+        return [evaluation for evaluation in self.evaluations if evaluation.task_end]
+
+    def accuracy(self, evaluation: Evaluation, among: Iterable[int] | None = None) -> float | None:
+        """Over the classes seen, or over these positions in `classes`. None if they have no scored image."""
+        positions = [p for p in (range(len(self.classes)) if among is None else among) if p < len(evaluation.correct)]
+        total = sum(self.totals[p] for p in positions)
+        return 100 * sum(evaluation.correct[p] for p in positions) / total if total else None
+
+    def task_matrix(self) -> list[list[float | None]]:
+        """Row i, column j: accuracy after task i on the classes that task j brought."""
+        ends = self.task_ends
+        bounds = [0, *(len(end.correct) for end in ends)]
+        return [[self.accuracy(end, range(bounds[j], bounds[j + 1])) for j in range(len(ends))] for end in ends]
+
+    def metrics(self) -> dict[str, float | None]:
+        ends = self.task_ends
+        metrics = {"a_last": self.accuracy(ends[-1]), "a_avg": _mean(map(self.accuracy, ends))}
+        if self.task_aware:
+            matrix = self.task_matrix()
+            learned = [row[task] for task, row in enumerate(matrix)]
+            pairs = zip(learned[:-1], matrix[-1], strict=False)
+            metrics["forgetting"] = _mean(then - now for then, now in pairs if then is not None and now is not None)
+            metrics["plasticity"] = _mean(learned)
+        else:
+            metrics["a_auc"] = _mean(self.accuracy(each) for each in self.evaluations if not each.task_end)
+            metrics["forgetting"] = _mean(map(self._class_forgetting, range(len(self.classes))))
+        if "probe" in ends[-1].notes:
+            metrics["probe_avg"] = _mean(end.notes.get("probe") for end in ends)
+            metrics["probe_last"] = ends[-1].notes["probe"]
+        return metrics
+
+    def _class_forgetting(self, position: int) -> float | None:
+        *earlier, last = (self.accuracy(end, [position]) or 0.0 for end in self.task_ends)
+        best = max(earlier, default=0.0)
+        return best - last if best > 0 else None
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    present = [value for value in values if value is not None]
+    return fmean(present) if present else None

@@ -1,0 +1,34 @@
+"""Pieces that several learners are built from."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+_COSINE_TEMPERATURE = 0.1
+
+
+class Head(nn.Module):
+    """Features to logits: `linear`, or `cosine`, which has no bias."""
+
+    def __init__(self, width: int, classes: int, kind: str = "linear") -> None:
+        super().__init__()
+        self.weight = nn.Parameter(0.02 * torch.randn(classes, width))
+        self.bias = nn.Parameter(torch.zeros(classes)) if kind == "linear" else None
+
+    def forward(self, features_BD: Tensor) -> Tensor:
+        if self.bias is None:
+            return pairwise_cosine(features_BD, self.weight) / _COSINE_TEMPERATURE
+        return F.linear(features_BD, self.weight, self.bias)
+
+
+def uniform_parameter(*shape: int) -> nn.Parameter:
+    return nn.Parameter(torch.empty(shape).uniform_(-1, 1))
+
+
+def pairwise_cosine(rows_AD: Tensor, columns_BD: Tensor) -> Tensor:
+    return F.normalize(rows_AD, dim=-1) @ F.normalize(columns_BD, dim=-1).T
+
+
+def cosine_distance(first: Tensor, second: Tensor) -> Tensor:
+    """1 − cos along the last axis."""
+    return 1 - F.cosine_similarity(first, second, dim=-1)

@@ -1,0 +1,166 @@
+"""A run: one learner's settings on one data set, scenario and seed."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any
+
+from clsweep.backbones.settings import BackboneSettings, Weights
+from clsweep.data.manifest import Manifest
+from clsweep.data.settings import DATASETS, DatasetSettings
+from clsweep.errors import SettingError
+from clsweep.learners.registry import LearnerCode
+from clsweep.learners.settings import LearnerSettings
+from clsweep.scenarios.settings import SCENARIOS, ScenarioSettings
+from clsweep.settings import Settings, digest
+from clsweep.store.files import Record, redact
+from clsweep.train_settings import TrainSettings
+
+#: Raise it when a change to the engine alters results by more than rounding.
+ENGINE_REVISION = 1
+SECTIONS = ("dataset", "backbone", "scenario", "learner", "train")
+
+_SHARED_BY_A_COHORT = (
+    *("batch_size", "updates", "buffer", "eval_every", "epochs"),
+    *("augment", "normalize", "cutmix", "precision"),
+)
+
+
+@dataclass(frozen=True)
+class Run:
+    dataset: DatasetSettings
+    backbone: BackboneSettings
+    scenario: ScenarioSettings
+    learner: LearnerSettings
+    train: TrainSettings
+    code: LearnerCode
+    seed: int = 1
+    #: The share of the training data that is held out and scored. At 0 the test set is scored.
+    validation: float = 0.0
+    #: None until the store has them.
+    data_fingerprint: str | None = None
+    weights_fingerprint: str | None = None
+
+    @cached_property
+    def id(self) -> str | None:
+        """A hash of everything that affects the run's numbers, and of nothing else."""
+        lacks_weights = self.learner.uses_vit and self.weights_fingerprint is None
+        if self.data_fingerprint is None or lacks_weights or self.train.precision == "auto":
+            return None
+        return self.key
+
+    @cached_property
+    def key(self) -> str:
+        """The id; while that is unknown, a stand-in that is equal for equal runs."""
+        return digest([self.configuration, self.seed, self.validation])
+
+    @cached_property
+    def configuration(self) -> str:
+        """A hash of the run less its seed and split."""
+        task_aware = self.scenario.task_aware
+        inert = {"train.updates", "train.buffer", "train.eval_every"} if task_aware else {"train.epochs"}
+        inert |= {"learner.name", *self.learner.inert_in(task_aware)}
+        sections = [section for section in SECTIONS if section != "backbone" or self.learner.uses_vit]
+        values = {key: value for section in sections for key, value in _effective(section, getattr(self, section))}
+        return digest(
+            {
+                "settings": {key: value for key, value in values.items() if key not in inert},
+                "learner": [self.code.identity, self.learner.revision],
+                "revisions": [self.scenario.revision, ENGINE_REVISION],
+                "data": self.data_fingerprint or self.dataset.origin(),
+                "weights": (self.weights_fingerprint or self.backbone.origin()) if self.learner.uses_vit else None,
+            }
+        )
+
+    @cached_property
+    def cohort_key(self) -> Hashable:
+        """Equal for runs that see the very same batches."""
+        own = self.learner.picks_rows or not self.learner.uses_vit
+        schedule = self.key if own else self.learner.schedule(self.scenario.task_aware)
+        batching = tuple(getattr(self.train, key) for key in _SHARED_BY_A_COHORT)
+        return self.dataset, self.backbone, self.scenario, self.seed, self.validation, batching, schedule
+
+    @property
+    def split(self) -> str:
+        return "validation" if self.validation else "test"
+
+    def with_seed(self, seed: int, validation: float = 0.0) -> "Run":
+        run = replace(self, seed=seed, validation=validation)
+        vars(run)["configuration"] = self.configuration  # hashed once for all seeds
+        return run
+
+    def settings(self) -> dict[str, Any]:
+        """Every dotted key and its value, fit to print or store."""
+        return {key: value for section in SECTIONS for key, value in _printable(section, getattr(self, section))}
+
+    def check(self) -> None:
+        """Raise `SettingError` if the sections do not go together."""
+        task_aware, name = self.scenario.task_aware, self.learner.name
+        if ("task_aware" if task_aware else "online") not in self.learner.protocols:
+            needs = "an online scenario: si_blurry or i_blurry" if task_aware else "a task-aware scenario: ticl"
+            raise SettingError("learner.name", f"{name} cannot run in {self.scenario.name}. It needs {needs}.")
+        if self.train.logit_mask == "task" and not task_aware:
+            raise SettingError("train.logit_mask", f"{self.scenario.name} tells the learner of no tasks to mask by.")
+        self.learner.check_run(task_aware, self.train, self.scenario.tasks)
+        if self.dataset.classes is not None:
+            self._check_classes(self.dataset.classes)
+
+    def check_prepared(self, manifest: Manifest | None, weights: Weights | None) -> None:
+        """The checks that need what the store knows about the data and the weights."""
+        if manifest is not None:
+            self._check_classes(len(manifest.kept_counts(self.dataset, "train")))
+        if weights is not None and self.learner.uses_vit:
+            weights.check_size(self.backbone.image_size)
+            if weights.depth < self.learner.min_depth:
+                cause = f"it has {weights.depth} blocks, and {self.learner.name} needs {self.learner.min_depth}."
+                raise SettingError("backbone.name", cause)
+
+    def to_record(self) -> Record:
+        return {
+            "id": self.id,
+            "settings": self.settings(),
+            "seed": self.seed,
+            "split": self.split,
+            "validation": self.validation,
+            "data_fingerprint": self.data_fingerprint,
+            "weights_fingerprint": self.weights_fingerprint,
+        }
+
+    @classmethod
+    def from_record(cls, record: Record, code: LearnerCode) -> "Run":
+        values: dict[str, dict[str, Any]] = {section: {} for section in SECTIONS}
+        for dotted, value in record["settings"].items():
+            section, _, key = dotted.partition(".")
+            values[section][key] = value
+        return cls(
+            DATASETS[values["dataset"]["name"]].from_values(values["dataset"]),
+            BackboneSettings.from_values(values["backbone"]),
+            SCENARIOS[values["scenario"]["name"]].from_values(values["scenario"]),
+            code.settings_class().from_values(values["learner"]),
+            TrainSettings.from_values(values["train"]),
+            code,
+            *(record[key] for key in ("seed", "validation", "data_fingerprint", "weights_fingerprint")),
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A user's settings class exists on a worker only once the learner's source has been run there.
+        return Run.from_record, (self.to_record(), self.code)
+
+    def _check_classes(self, classes: int) -> None:
+        tasks = self.scenario.tasks
+        if self.scenario.task_aware and classes < tasks:
+            raise SettingError("scenario.tasks", f"{classes} classes cannot fill {tasks} tasks.")
+        if self.train.logit_mask == "task" and classes < 2 * tasks:
+            cause = f"{classes} classes in {tasks} tasks leave a task of one class, which learns nothing under the task"
+            raise SettingError("scenario.tasks", f"{cause} mask. Use at most {classes // 2} tasks.")
+
+
+@cache
+def _effective(section: str, settings: Settings) -> list[tuple[str, Any]]:
+    return [(f"{section}.{key}", value) for key, value in settings.effective().items()]
+
+
+@cache
+def _printable(section: str, settings: Settings) -> list[tuple[str, Any]]:
+    values = settings.values().items()
+    return [(f"{section}.{key}", redact(value) if isinstance(value, str) else value) for key, value in values]

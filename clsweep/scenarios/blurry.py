@@ -1,0 +1,44 @@
+"""Si-Blurry and i-Blurry. The draws come in the released program's order, so a seed gives the paper's stream."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+from clsweep.scenarios.settings import IBlurry, SiBlurry, even_cuts, floor_share
+
+
+class BlurryDraw:
+    def __init__(self, settings: SiBlurry, classes: int, seed: int) -> None:
+        self.settings = settings
+        self.generator = torch.Generator().manual_seed(seed)
+        order = torch.randperm(classes, generator=self.generator)
+        disjoint = floor_share(classes, settings.disjoint_ratio)
+        self.disjoint_classes = order[:disjoint].split(self._sizes(disjoint))
+        self.blurry_classes = order[disjoint:].split(self._sizes(classes - disjoint))
+
+    def tasks(self, labels: Tensor) -> list[Tensor]:
+        disjoint = [torch.isin(labels, classes).nonzero().flatten() for classes in self.disjoint_classes]
+        blurry = [torch.isin(labels, classes).nonzero().flatten() for classes in self.blurry_classes]
+        if isinstance(self.settings, IBlurry):
+            given = [floor_share(len(rows), self.settings.blurry_ratio) for rows in blurry]
+            taken = self._sizes(sum(given))
+        else:
+            given = taken = self._sizes(floor_share(sum(map(len, blurry)), self.settings.blurry_ratio))
+        pool = self._shuffle(torch.cat([rows[:quota] for rows, quota in zip(blurry, given, strict=True)]))
+        tasks = []
+        for task, quota in enumerate(taken):
+            tasks.append(self._shuffle(torch.cat([disjoint[task], blurry[task][given[task] :], pool[:quota]])))
+            pool = pool[quota:]
+        return tasks
+
+    def _sizes(self, count: int) -> list[int]:
+        tasks = self.settings.tasks
+        if isinstance(self.settings, IBlurry) or count == 0:
+            cuts = even_cuts(count, tasks)
+        else:
+            cuts = [0, *sorted(torch.randint(0, count, (tasks - 1,), generator=self.generator).tolist()), count]
+        return [stop - start for start, stop in pairwise(cuts)]
+
+    def _shuffle(self, rows: Tensor) -> Tensor:
+        return rows[torch.randperm(len(rows), generator=self.generator)]

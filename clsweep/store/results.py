@@ -1,0 +1,114 @@
+"""Where runs leave their outcomes.
+
+results/ID.json           settings, metrics and provenance; its presence means "done"
+histories/NAME.json       every evaluation's counts; the result gives NAME
+models/NAME.safetensors   the trained tensors
+failures/ID.json          why the last attempt failed
+checkpoints/ID/           of unfinished runs
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from clsweep.errors import StoreError
+from clsweep.history import History
+from clsweep.settings import digest
+from clsweep.store.files import Record, Store
+
+Status = Literal["done", "failed", "pending"]
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Which runs are done and which have failed, from two listings."""
+
+    done: frozenset[str]
+    failed: frozenset[str]
+
+    def status(self, run_id: str | None) -> Status:
+        return "done" if run_id in self.done else "failed" if run_id in self.failed else "pending"
+
+
+class Results:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+
+    def outcomes(self) -> Outcomes:
+        done = self._ids("results")
+        return Outcomes(done, self._ids("failures") - done)
+
+    def is_done(self, run_id: str) -> bool:
+        return self.store.exists(f"results/{run_id}.json")
+
+    def failure(self, run_id: str) -> Record | None:
+        return self.store.read(f"failures/{run_id}.json")
+
+    def results(self, run_ids: Iterable[str]) -> dict[str, Record]:
+        return self._by_id("results", run_ids)
+
+    def failures(self, run_ids: Iterable[str]) -> dict[str, Record]:
+        return self._by_id("failures", run_ids)
+
+    def histories(self, results: Iterable[Record]) -> list[History]:
+        records = self.store.read_many(f"histories/{result['artifacts']}.json" for result in results)
+        return [History.from_record(record) for record in records]
+
+    def model(self, result: Record) -> bytes:
+        content = self.store.read_bytes(path := f"models/{result['artifacts']}.safetensors")
+        if content is None:
+            raise StoreError(f"{self.store}/{path} is missing.")
+        return content
+
+    def finish(self, result: Record, history: History, model: bytes) -> None:
+        """Of two drivers that finish the same run, the first result stands, with its own history and model."""
+        run_id, record = result["id"], history.to_record()
+        name = f"{run_id}-{digest(record)[:8]}"
+        self.store.write(f"histories/{name}.json", record)
+        self.store.write_bytes(f"models/{name}.safetensors", model)
+        if self.store.create(f"results/{run_id}.json", {**result, "artifacts": name})["artifacts"] != name:
+            self._remove_artifacts(name)
+        self.store.remove(f"failures/{run_id}.json")
+        self.store.remove(checkpoint_folder(run_id))
+
+    def fail(self, run: Record, reason: str, *, permanent: bool, details: str = "") -> None:
+        """A permanent failure, such as divergence, would only repeat, so later commands do not try again."""
+        failure = {**run, "reason": reason, "permanent": permanent, "details": details}
+        self.store.write(f"failures/{run['id']}.json", failure)
+        if permanent:
+            self.store.remove(checkpoint_folder(run["id"]))
+
+    def forget(self, run_ids: Iterable[str]) -> None:
+        wanted, outcomes = set(run_ids), self.outcomes()
+        for run_id, result in self.results(wanted & outcomes.done).items():
+            self.store.remove(f"results/{run_id}.json")
+            self._remove_artifacts(result["artifacts"])
+        self.clear_failures(wanted & outcomes.failed)
+        self.clear_checkpoints(wanted)
+
+    def clear_failures(self, run_ids: Iterable[str]) -> None:
+        for run_id in run_ids:
+            self.store.remove(f"failures/{run_id}.json")
+
+    def started(self) -> set[str]:
+        """The runs that have a checkpoint."""
+        return set(self.store.names("checkpoints"))
+
+    def clear_checkpoints(self, run_ids: Iterable[str]) -> None:
+        for run_id in self.started().intersection(run_ids):
+            self.store.remove(checkpoint_folder(run_id))
+
+    def _ids(self, folder: str) -> frozenset[str]:
+        return frozenset(name.removesuffix(".json") for name in self.store.names(folder))
+
+    def _by_id(self, folder: str, run_ids: Iterable[str]) -> dict[str, Record]:
+        ids = list(run_ids)
+        return dict(zip(ids, self.store.read_many(f"{folder}/{run_id}.json" for run_id in ids), strict=True))
+
+    def _remove_artifacts(self, name: str) -> None:
+        self.store.remove(f"histories/{name}.json")
+        self.store.remove(f"models/{name}.safetensors")
+
+
+def checkpoint_folder(run_id: str) -> str:
+    return f"checkpoints/{run_id}"

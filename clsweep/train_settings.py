@@ -1,0 +1,29 @@
+"""The `train` section. The scenario, then the learner, then the data set replace these defaults."""
+
+from typing import Literal
+
+from clsweep.settings import Settings, setting
+
+Precision = Literal["fp32", "bf16", "fp16"]
+
+
+class TrainSettings(Settings):
+    lr: float = setting(0.005, "learning rate", gt=0)
+    batch_size: int = setting(32, "samples a step over all workers, replay aside", ge=1)
+    updates: int = setting(3, "online: updates on each step, each freshly augmented", ge=1)
+    buffer: int = setting(0, "online: samples in the replay memory", ge=0)
+    eval_every: int = setting(1000, "online: stream samples between anytime evaluations", ge=1)
+    epochs: int = setting(5, "task-aware: epochs a phase", ge=1)
+    logit_mask: Literal["seen", "batch", "task"] = setting("seen", "the classes that compete in training")
+    optimizer: Literal["adam", "sgd"] = setting("adam", "Adam has betas 0.9 and 0.999")
+    momentum: float = setting(0.9, "SGD's momentum", ge=0, lt=1)
+    weight_decay: float = setting(0.0, "L2 penalty, added to the gradient", ge=0)
+    clip_norm: float | None = setting(None, "largest gradient norm", gt=0)
+    augment: Literal["autoaugment", "resized_crop", "crop_flip", "none"] = setting("autoaugment", "augmentation")
+    normalize: Literal["dataset", "backbone", "none"] = setting("dataset", "whose pixel statistics to use")
+    cutmix: float = setting(0.0, "share of updates that use CutMix", ge=0, le=1)
+    linear_probe: bool = setting(False, "after each task, score a fresh linear head over all classes")
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = setting("auto", "of the frozen backbone")
+
+    def inert(self) -> set[str]:
+        return {"momentum"} if self.optimizer == "adam" else set()
