@@ -42,3 +42,10 @@ def reference():
     if not folder:
         pytest.skip("CLSWEEP_REFERENCE does not name a folder with the reference vectors and CIFAR-100")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def world(tmp_path_factory, private_cache):
+    from tests.kit import World
+
+    return World(tmp_path_factory.mktemp("world"))

@@ -1,0 +1,125 @@
+"""A tiny world for tests: a random six-block ViT, and images whose classes are colours."""
+
+import colorsys
+import json
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import timm
+import torch
+from PIL import Image
+
+from clsweep.backbones.prepare import prepare_backbone
+from clsweep.data.prepare import prepare_dataset
+from clsweep.engine.journal import Journal
+from clsweep.engine.train import Stage, train_runs
+from clsweep.engine.workers import Workers
+from clsweep.experiment.reader import Place
+from clsweep.experiment.resolver import Resolver, assignment
+from clsweep.store.files import Store
+from clsweep.store.results import Results
+
+CLASSES, TRAIN_PER_CLASS, TEST_PER_CLASS, SIDE = 6, 16, 8, 16
+TINY_VIT = {"img_size": SIDE, "patch_size": 8, "embed_dim": 32, "depth": 6, "num_heads": 2}
+ONLINE = {"scenario.name": "si_blurry", "scenario.tasks": 3, "train.eval_every": 24}
+TASK_AWARE = {"scenario.name": "ticl", "scenario.tasks": 3, "scenario.rho": 0.3, "train.epochs": 2}
+PLACE = Place("test", Path.cwd())
+
+
+def write_backbone(folder):
+    folder.mkdir(parents=True)
+    torch.manual_seed(0)
+    model = timm.create_model("vit_tiny_patch16_224", num_classes=0, **TINY_VIT)
+    with torch.no_grad():  # timm's initial weights are so small that the class token would hardly see the image
+        for parameter in model.parameters():
+            parameter.add_((0.12 if parameter.ndim == 2 else 0.02) * torch.randn_like(parameter))
+    safetensors.torch.save_file(model.state_dict(), folder / "model.safetensors")
+    statistics = {"mean": [0.5] * 3, "std": [0.25] * 3}
+    config = {"architecture": "vit_tiny_patch16_224", "model_args": TINY_VIT, "pretrained_cfg": statistics}
+    (folder / "config.json").write_text(json.dumps(config))
+
+
+def write_images(folder):
+    random = np.random.default_rng(0)
+    for split, count in (("train", TRAIN_PER_CLASS), ("test", TEST_PER_CLASS)):
+        for label in range(CLASSES):
+            (folder / split / f"class{label}").mkdir(parents=True)
+            colour = 255 * np.array(colorsys.hsv_to_rgb(label / CLASSES, 0.8, 0.8))
+            for number in range(count):
+                pixels = (colour + random.normal(0, 12, 3) + random.normal(0, 20, (SIDE, SIDE, 3))).clip(0, 255)
+                Image.fromarray(pixels.astype("uint8")).save(folder / split / f"class{label}" / f"{number:02}.png")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Everything that a run leaves, less its clock times."""
+
+    metrics: dict
+    evaluations: list
+    model: bytes
+
+    @property
+    def tensors(self):
+        return safetensors.torch.load(self.model)
+
+
+class World:
+    def __init__(self, folder):
+        self.folder, self.copies = folder, 0
+        write_backbone(folder / "vit")
+        write_images(folder / "images")
+        self.base = {
+            "dataset.name": "folder",
+            "dataset.source": str(folder / "images"),
+            "dataset.side": SIDE,
+            "backbone.name": str(folder / "vit"),
+            "backbone.image_size": SIDE,
+            "train.batch_size": 8,
+            "train.precision": "fp32",
+        }
+        self.prepared, template = Store(folder / "prepared"), resolve(self.base)
+        self.fingerprints = {
+            "data_fingerprint": prepare_dataset(self.prepared, template.dataset).fingerprint,
+            "weights_fingerprint": prepare_backbone(self.prepared, template.backbone).fingerprint,
+        }
+
+    def run(self, *layers, seed=1, validation=0.0):
+        """A run from dictionaries of dotted keys; later ones win."""
+        settings = {key: value for layer in (self.base, *layers) for key, value in layer.items()}
+        return replace(resolve(settings), seed=seed, validation=validation, **self.fingerprints)
+
+    def store(self):
+        """A new store that holds the data and the weights, and nothing else."""
+        self.copies += 1
+        return Store(shutil.copytree(self.prepared.local_path(), self.folder / f"store{self.copies}"))
+
+    def stage(self, run):
+        """For driving a learner by hand: `stage.member(run).learner`, `stage.feed.update(...)`."""
+        return Stage.load(self.prepared, run, Workers())
+
+    def train(self, *runs, store=None, **journal):
+        store = store or self.store()
+        train_runs(runs, Journal(store, **journal))
+        return [outcome(store, run.id) for run in runs]
+
+    def experiment(self, path, *layers, **outline):
+        """Write an experiment file on the tiny world. JSON is YAML."""
+        settings = {key: value for layer in (self.base, *layers) for key, value in layer.items()}
+        path.write_text(json.dumps({**settings, **outline}, indent=1))
+        return path
+
+
+def resolve(settings):
+    return Resolver(tuple(assignment(key, value, PLACE) for key, value in settings.items()), [], PLACE).resolve()
+
+
+def outcome(store, run_id):
+    results = Results(store)
+    failure = results.failure(run_id)
+    assert failure is None, failure["details"] or failure["reason"]
+    result = results.results([run_id])[run_id]
+    evaluations = [replace(each, time=0) for each in results.histories([result])[0].evaluations]
+    return Outcome(result["metrics"], evaluations, results.model(result))

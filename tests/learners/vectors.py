@@ -1,0 +1,81 @@
+"""Feeds the released programs' tiny inputs through the real cohort loop."""
+
+from dataclasses import replace
+
+import safetensors.torch
+import torch
+from timm.models.vision_transformer import VisionTransformer
+
+from clsweep.backbones.vit import ViT
+from clsweep.engine.checkpoints import Position
+from clsweep.engine.evaluation import Evaluator
+from clsweep.engine.feed import Feed
+from clsweep.engine.journal import Journal
+from clsweep.engine.stream import Stream
+from clsweep.engine.train import Stage
+from clsweep.engine.workers import Workers
+from clsweep.learners.base import Setup
+
+CLASSES = 12
+
+
+class FloatImages:
+    """Stands for both the images and the transforms: the vectors go to the backbone as they are."""
+
+    augment, size = "none", 16
+
+    def __init__(self, images, labels):
+        self.images, self.labels_N = images, labels
+
+    def take(self, rows):
+        return self.images[rows]
+
+    def for_testing(self, images):
+        return images
+
+    def for_training(self, images, places, whole):
+        return images
+
+
+def vector_stage(reference, run, images, labels, task_sizes):
+    def build():
+        model = VisionTransformer(img_size=16, patch_size=4, embed_dim=32, depth=6, num_heads=2, num_classes=0)
+        model.load_state_dict(safetensors.torch.load_file(reference / "vectors" / "tiny_vit.safetensors"))
+        return model
+
+    data, vit, rows = FloatImages(images, labels.long()), ViT(build), torch.arange(len(labels))
+    feed = Feed(data, Stream(list(rows.split(task_sizes)), data.labels_N, CLASSES), data, vit, Workers(), run.seed)
+    setup = Setup(vit, CLASSES, len(task_sizes), run.scenario.task_aware, 16, run.train)
+    return Stage(setup, feed, Evaluator(feed, data, rows), rows)
+
+
+def train_recording(stage, member, store):
+    """The loss of each update, and the first update's gradients."""
+    losses, first_gradients, backward = [], {}, member.backward
+
+    def recording(update):
+        gradients = backward(update)
+        if not losses:
+            named = member.learner.named_parameters()
+            first_gradients.update({name: p.grad.clone() for name, p in named if p.grad is not None})
+        losses.append(gradients.loss)
+        return gradients
+
+    member.backward = recording
+    stage.cohort([member], Journal(store)).train(Position())
+    return torch.stack(losses), first_gradients
+
+
+def logits_of(stage, learner, images):
+    batch = stage.feed.plain(FloatImages(images, None), torch.arange(len(images)), oracle=False)
+    with torch.no_grad():
+        return learner.logits(learner.encode(batch))
+
+
+def in_stored_order(learner):
+    phases = learner.phases
+    learner.phases = lambda task: (replace(phase, order=lambda: task.rows) for phase in phases(task))
+
+
+def assert_close(actual, expected):
+    torch.testing.assert_close(actual, expected.to(actual.dtype).view_as(actual), atol=1e-4, rtol=0)
