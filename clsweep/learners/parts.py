@@ -32,3 +32,8 @@ def pairwise_cosine(rows_AD: Tensor, columns_BD: Tensor) -> Tensor:
 def cosine_distance(first: Tensor, second: Tensor) -> Tensor:
     """1 − cos along the last axis."""
     return 1 - F.cosine_similarity(first, second, dim=-1)
+
+
+def distillation(logits_BC: Tensor, teacher_BC: Tensor, temperature: float = 2.0) -> Tensor:
+    """Hinton et al. (2015), with no factor of T². Pass only the classes to distil: a masked logit would give NaN."""
+    return F.cross_entropy(logits_BC / temperature, (teacher_BC / temperature).softmax(dim=-1))
