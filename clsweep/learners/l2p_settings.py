@@ -1,0 +1,31 @@
+from typing import Any
+
+from clsweep.data.settings import DatasetSettings
+from clsweep.errors import SettingError
+from clsweep.learners.settings import HeadSettings
+from clsweep.settings import setting
+
+
+class L2PSettings(HeadSettings):
+    """Learning to Prompt (Wang et al., 2022)."""
+
+    pool_size: int = setting(10, "prompts in the pool", ge=1, le=10_000)
+    top_k: int = setting(5, "prompts that each image chooses", ge=1)
+    prompt_length: int = setting(5, "tokens in a prompt", ge=1, le=1000)
+    key_weight: float = setting(0.5, "the weight of the mean distance from the query to the chosen keys", ge=0)
+    vote_at_test: bool = setting(False, "task-aware: a test batch votes too, as released; this leaks the task")
+
+    def check(self) -> None:
+        if self.top_k > self.pool_size:
+            raise SettingError("learner.top_k", f"{self.top_k} is more than the pool's {self.pool_size} prompts.")
+
+    def train_defaults(self, task_aware: bool, dataset: DatasetSettings) -> dict[str, Any]:
+        epochs = 50 if dataset.name == "imagenet_r" else 5
+        # The release scales its rate of 0.03 by the batch size over 256.
+        return {"lr": 0.001875, "batch_size": 16, "epochs": epochs, "clip_norm": 1.0} if task_aware else {}
+
+    def inert_in(self, task_aware: bool) -> set[str]:
+        return set() if task_aware else {"learner.vote_at_test"}
+
+    def passes(self, task_aware: bool) -> tuple[float, float]:
+        return 2.35, 1.1
