@@ -118,7 +118,8 @@ def launch():
     on_head["file_mounts"] = {remote: str(Path(local).expanduser()) for remote, local in on_head["file_mounts"].items()}
     autoscaling = AutoscalingConfig(on_head)
     calls.clear()
-    (worker_id,) = provider.create_node(autoscaling.get_cloud_node_config("gpu"), {"ray-node-type": "worker"}, 1)
+    tags = {"ray-node-type": "worker", "ray-launch-config": "any"}
+    (worker_id,) = provider.create_node(autoscaling.get_cloud_node_config("gpu"), tags, 1)
     provider.non_terminated_nodes({})  # as the autoscaler does; the provider cannot tag a node it has not listed
     worker = Recorder()
     RayInstaller(provider, autoscaling, worker).install_ray(
