@@ -56,11 +56,15 @@ def _zip_name(member: zipfile.ZipInfo) -> str:
 
 
 def _tar_files(archive: tarfile.TarFile) -> list[File]:
-    lock = threading.RLock()
+    members, lock = archive.getmembers(), threading.RLock()
+    # tarfile takes a missing or damaged header for the end, and would pass a part off as the whole.
+    archive.fileobj.seek(archive.offset)
+    if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+        raise tarfile.ReadError("the archive is cut short or damaged")
     # `extractfile` looks a link's target up in the archive, never on disk.
     return [
         File(_inner_parts(member.name), member.size, partial(_in_turn, lock, archive.extractfile, member))
-        for member in archive
+        for member in members
         if member.isfile() or member.islnk() or member.issym()
     ]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -59,7 +60,7 @@ def _read_batch(file: File, labels_key: str, names: list[str]) -> list[tuple[str
         return [(names[label], image) for label, image in zip(labels, pixels, strict=True)]
 
 
-def _entries(file: File, *keys: str) -> list:
+def _entries(file: File, *keys: str) -> list[Any]:
     content = read_pickled_dict(file)
     if missing := [key for key in keys if key not in content]:
         raise ValueError(f"it has no entry '{missing[0]}'")

@@ -80,6 +80,8 @@ def _cause(error: Exception, url: str) -> str:
         # fsspec reports a server that cannot be reached, too, as a missing file.
         inner = error.__cause__
         return _cause(inner, url) if isinstance(inner, Exception) else "there is no such file or folder"
+    if isinstance(error, TimeoutError):
+        return "the server did not answer in time"
     text = str(error) or type(error).__name__
     # Clients quote the URL re-encoded or redirected, whole or in part.
     text = re.sub(r"[^\s'\"]+://[^\s'\"]+", lambda quoted: redact(quoted[0]), text.replace(url, redact(url)))

@@ -20,8 +20,9 @@ from clsweep.data.sources.workspace import Workspace
 from clsweep.errors import InputError
 from clsweep.store.files import redact
 
-#: A download may take any time, so long as it keeps moving.
-PATIENCE_SECONDS = 8.0
+#: A web server must answer soon. After that a download may take any time, so long as it keeps moving.
+ANSWER_SECONDS = 6.0
+STALL_SECONDS = 15.0
 
 _WAYS_AROUND = "Set dataset.source to a copy on disk, or try --profile demo, which needs no data download."
 
@@ -57,14 +58,14 @@ def single_file(location: str, workspace: Workspace) -> File:
     location = location.removeprefix("file://")
     with reading(redact(location), location):
         path = _fetch(location, workspace) if "://" in location else Path(location)
-        return File((redact(location),), path.stat().st_size, partial(path.open, "rb"))
+        return File((redact(location),), path.stat().st_size, partial(_open_local, path))
 
 
 def _unpacked(path: Path, name: str, workspace: Workspace) -> list[File]:
     with path.open("rb") as file:
         if file.read(4) == b"PAR1":
             name = f"{name.removesuffix('.parquet')}.parquet"
-            return [File((name,), path.stat().st_size, partial(path.open, "rb"))]
+            return [File((name,), path.stat().st_size, partial(_open_local, path))]
     return tidy(archive_files(path, workspace))
 
 
@@ -79,17 +80,24 @@ def _local_files(folder: Path, parts: tuple[str, ...] = (), above: tuple[Path, .
         if entry.is_dir():
             yield from _local_files(Path(entry), below, (*above, real))
         elif entry.is_file():
-            yield File(below, entry.stat().st_size, partial(io.open, entry.path, "rb"))
+            yield File(below, entry.stat().st_size, partial(_open_local, Path(entry)))
         elif not Path(entry).exists():  # a broken link, which is named if it turns out to be needed
-            yield File(below, 0, partial(io.open, entry.path, "rb"))
+            yield File(below, 0, partial(_open_local, Path(entry)))
+
+
+def _open_local(path: Path) -> IO[bytes]:
+    return path.open("rb")
 
 
 def _remote_files(filesystem: fsspec.AbstractFileSystem, root: str, url: str) -> Iterator[File]:
-    for path, details in filesystem.find(root, detail=True, on_error="raise").items():
-        name = path.removeprefix(root.rstrip("/"))
-        if not name.endswith("/"):  # an object store's marker of a folder
-            parts = parts_of(unquote(name) if _is_http(url) else name)
-            yield File(parts, details.get("size") or 0, partial(_open_remote, filesystem, path, parts, url))
+    # `find` would pass over a folder that it cannot list.
+    for _folder, _subfolders, listed in filesystem.walk(root, detail=True, on_error="raise"):
+        for details in listed.values():
+            path = details["name"]
+            name = path.removeprefix(root.rstrip("/"))
+            if not name.endswith("/"):  # an object store's marker of a folder
+                parts = parts_of(unquote(name) if _is_http(url) else name)
+                yield File(parts, details.get("size") or 0, partial(_open_remote, filesystem, path, parts, url))
 
 
 @contextmanager
@@ -106,8 +114,8 @@ def _open_remote(
 
 def _fetch(url: str, workspace: Workspace) -> Path:
     filesystem, path = _connect(url)
-    as_one_stream = {"block_size": 0} if _is_http(url) else {}
-    size = filesystem.size(path)
+    deadline, as_one_stream = ({"timeout": ANSWER_SECONDS}, {"block_size": 0}) if _is_http(url) else ({}, {})
+    size = filesystem.info(path, **deadline)["size"]
     with filesystem.open(path, **as_one_stream) as remote:
         return workspace.copy(remote, "Downloading", size)
 
@@ -115,8 +123,7 @@ def _fetch(url: str, workspace: Workspace) -> Path:
 def _connect(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     if not _is_http(url):
         return fsspec.url_to_fs(url, use_listings_cache=False)
-    # A silent server is asked twice, with HEAD and with GET, before fsspec gives up.
-    timeout = aiohttp.ClientTimeout(total=None, connect=PATIENCE_SECONDS / 2, sock_read=PATIENCE_SECONDS)
+    timeout = aiohttp.ClientTimeout(total=None, connect=ANSWER_SECONDS, sock_read=STALL_SECONDS)
     return fsspec.url_to_fs(url, client_kwargs={"timeout": timeout, "trust_env": True})
 
 

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,7 @@ def _latin1(text: str, _encoding: str) -> bytes:
 
 
 # The official files come from Python 2. The other names appear when Python 3 has saved them again.
-_STAND_INS = {
+_STAND_INS: dict[str, Callable[..., object]] = {
     "numpy.ndarray": _Array,
     "numpy.dtype": _DType,
     "numpy.core.multiarray._reconstruct": _Array,

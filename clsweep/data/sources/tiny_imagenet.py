@@ -20,12 +20,13 @@ def read_tiny_imagenet(files: Sequence[File]) -> Collection:
         return Collection(collection.train, collection.test, order or collection.order)
     top = Folder.of(files)
     train, val, annotations = top.child("train"), top.child("val"), _named(files, "val_annotations.txt")
-    # Scripts that regroup `val` leave the annotations behind, and some put the class folders inside `val/images`.
-    if train and val and annotations:
-        return Collection(Rows.of(train.labelled()), Rows.of(_annotated(val, annotations)), order)
-    if val and list(val.folders) == ["images"]:
+    if train is None or val is None:
+        return read_folders(files, order)
+    # Scripts that regroup `val` may leave the annotations behind, or put the class folders inside `val/images`.
+    test = _annotated(val, annotations) if annotations else (val.child("images") or val).labelled()
+    if not test:
         raise InputError("It lacks val/val_annotations.txt, which labels the images in val/images.")
-    return read_folders(files, order)
+    return Collection(Rows.of(train.labelled()), Rows.of(test), order)
 
 
 def _named(files: Sequence[File], name: str) -> File | None:

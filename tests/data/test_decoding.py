@@ -1,0 +1,103 @@
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageOps
+from torchvision.transforms import functional
+
+from clsweep.data.sources.decoding import decode_all
+from clsweep.errors import InputError
+from tests.data.trees import encoded, png
+
+RED = (200, 30, 30)
+
+
+def decoded(content, side=4):
+    class Picture:
+        place = "cat/1.png"
+
+        def read(self):
+            return content
+
+    [image] = decode_all(iter([Picture()]), side)
+    assert (image.shape, image.dtype) == ((side, side, 3), np.uint8)
+    return image.astype(int)
+
+
+def flat(mode, colour):
+    return Image.new(mode, (8, 8), colour)
+
+
+def noise(width, height):
+    return Image.fromarray(np.random.default_rng(0).integers(0, 256, (height, width, 3), dtype=np.uint8))
+
+
+MODES = {
+    "grey": (encoded(flat("L", 90), "JPEG"), 90),
+    "one bit": (encoded(flat("1", 1)), 255),
+    "palette": (encoded(flat("RGB", RED).quantize(), "GIF"), RED),
+    "transparent palette": (encoded(flat("RGB", RED).quantize(), transparency=0), 255),
+    "opaque RGBA": (encoded(flat("RGBA", (*RED, 255))), RED),
+    "transparent RGBA": (encoded(flat("RGBA", (*RED, 0))), 255),
+    "half transparent grey": (encoded(flat("LA", (0, 128))), 127),
+    "CMYK": (encoded(flat("RGB", RED).convert("CMYK"), "JPEG", quality=100), RED),
+    "16-bit PNG": (encoded(flat("I;16", 90 * 257)), 90),
+    "16-bit big-endian TIFF": (encoded(flat("I;16B", 90 * 257), "TIFF"), 90),
+    "16-bit PGM": (encoded(flat("I;16", 90 * 257), "PPM"), 90),
+    "float TIFF": (encoded(flat("F", 0.2), "TIFF"), 51),
+    "WebP": (encoded(flat("RGB", RED), "WEBP", lossless=True), RED),
+    "BMP": (encoded(flat("RGB", RED), "BMP"), RED),
+}
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_every_mode_keeps_its_colour(mode):
+    content, colour = MODES[mode]
+    assert np.abs(decoded(content) - colour).max() <= 1
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "JPEG"])
+def test_exif_rotation_is_applied(kind):
+    upright = ImageOps.colorize(Image.linear_gradient("L").resize((16, 24)), "black", "white")
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    content = encoded(upright.transpose(Image.Transpose.ROTATE_90), kind, exif=exif)
+    assert np.abs(decoded(content, 16) - np.asarray(upright)[4:20]).max() <= 3
+
+
+@given(st.integers(1, 70), st.integers(1, 70), st.integers(1, 24))
+def test_scaling_and_cropping_match_torchvision(width, height, side):
+    image = noise(width, height)
+    expected = functional.center_crop(functional.resize(image, side), side)
+    assert np.abs(decoded(encoded(image), side) - np.asarray(expected)).max() <= 1
+
+
+def test_an_image_of_the_stored_size_is_untouched():
+    assert np.array_equal(decoded(encoded(noise(32, 32)), 32), np.asarray(noise(32, 32)))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("side", [9_000, 12_000, 100_000])
+def test_a_huge_image_is_refused_from_its_header(side):
+    small = png(0)
+    header = b"IHDR" + struct.pack(">II", side, side) + small[24:29]
+    with pytest.raises(InputError, match=r"cat/1\.png has more than 80,000,000 pixels"):
+        decoded(small[:12] + header + struct.pack(">I", zlib.crc32(header)) + small[33:])
+
+
+UNREADABLE = {
+    "empty": b"",
+    "text": b"<html>404</html>",
+    "truncated": encoded(noise(64, 64), "JPEG")[:1500],
+    "PostScript": encoded(flat("RGB", RED), "EPS"),
+    "out of range": encoded(flat("F", 7.0), "TIFF"),
+}
+
+
+@pytest.mark.parametrize("kind", UNREADABLE)
+def test_an_unreadable_image_is_named(kind):
+    with pytest.raises(InputError, match=r"Cannot read the image cat/1\.png"):
+        decoded(UNREADABLE[kind])
