@@ -117,6 +117,8 @@ class Learner(nn.Module, Generic[Encoded]):
         chosen = [p for p in self.parameters() if p.requires_grad] if parameters is None else list(parameters)
         options: dict[str, Any] = {"lr": train.lr, "weight_decay": train.weight_decay, "fused": True}
         if train.optimizer == "sgd":
+            # When fp16's loss scaling skips the first step, the fused kernel leaves the momentum uninitialised.
+            options["fused"] = train.precision != "fp16"
             return torch.optim.SGD(chosen, **{**options, "momentum": train.momentum, **overrides})
         return torch.optim.Adam(chosen, **{**options, **overrides})
 
