@@ -1,0 +1,64 @@
+import pytest
+import torch
+import torch.nn.functional as F
+
+from clsweep.learners.parts import distillation
+from tests.learners.by_hand import changed
+from tests.learners.exemplar_kit import Traced, at_task, mixed_batch
+
+
+@pytest.fixture(scope="module")
+def traced(world):
+    return Traced(world, "icarl", {"learner.exemplars": 8})
+
+
+def unit_features(driver, rows):
+    return F.normalize(driver.feed.encode(driver.learner, rows).features_BD, dim=-1)
+
+
+def test_scrambling_the_heads_changes_no_prediction(traced):
+    before = traced.logits(traced.stream.rows)
+    for parameter in traced.learner.network.heads.parameters():
+        torch.nn.init.normal_(parameter)
+    assert torch.equal(traced.logits(traced.stream.rows), before)
+
+
+def test_the_first_exemplar_is_the_sample_nearest_its_class_mean(traced):
+    labels, exemplars = traced.feed.labels_N, traced.learner.exemplar_rows
+    for label in traced.task(2).new_classes:
+        rows = traced.stream.rows[labels[traced.stream.rows] == label]
+        unit = unit_features(traced, rows)
+        assert exemplars[labels[exemplars] == label][0] == rows[(unit - unit.mean(dim=0)).norm(dim=-1).argmin()]
+
+
+def test_every_prototype_comes_from_the_latest_backbone(traced):
+    exemplars = traced.learner.exemplar_rows
+    unit, labels = unit_features(traced, exemplars), traced.feed.labels_N[exemplars]
+    means = torch.stack([unit[labels == label].mean(dim=0) for label in range(6)])
+    torch.testing.assert_close(traced.learner.prototypes_CD, F.normalize(means, dim=-1))
+
+
+def test_a_task_trains_on_its_own_rows_and_the_exemplars(traced):
+    exemplars = traced.learner.exemplar_rows
+    assert traced.feed.labels_N[exemplars].bincount().tolist() == [8, 8, 8, 8, 6, 6]
+    assert set(traced.rows[2, "main"]) == {*traced.stream.tasks[2].tolist(), *exemplars[:32].tolist()}
+
+
+def test_the_teacher_is_the_network_as_the_last_task_left_it(traced):
+    before, during = traced.after[1, "main"], traced.after[2, "main"]
+    names = [name.removeprefix("teacher.") for name in during if name.startswith("teacher.")]
+    assert all(torch.equal(during[f"teacher.{name}"], before[f"network.{name}"]) for name in names)
+    assert "network.backbone.vit.model.patch_embed.proj.weight" in changed(before, during)
+
+
+def test_the_loss_distils_the_old_classes_alone(world):
+    driver = at_task(world, "icarl", 1)
+    learner, (encoded, targets) = driver.learner, mixed_batch(driver, 1)
+    logits, teacher = learner.network.heads(encoded.features_BD), learner.teacher.heads(encoded.teacher_BD)
+    expected = targets.cross_entropy(logits) + distillation(logits[:, :2], teacher[:, :2])
+    torch.testing.assert_close(learner.loss(encoded, targets), expected)
+
+
+def test_weight_decay_drops_after_the_first_task(traced):
+    optimizers = [next(traced.learner.phases(traced.task(index))).optimizer() for index in range(3)]
+    assert [each.defaults["weight_decay"] for each in optimizers] == [0.0005, 0.0002, 0.0002]
