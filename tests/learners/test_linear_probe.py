@@ -1,0 +1,29 @@
+from clsweep.backbones.vit import ViT
+from tests.kit import CLASSES, ONLINE
+from tests.learners.by_hand import Driver, changed, nonzero_rows
+
+PROBE = {**ONLINE, "learner.name": "linear_probe"}
+
+
+def test_a_step_trains_only_the_head_rows_of_seen_classes(world):
+    driver = Driver(world, PROBE)
+    seen, update = driver.task(0).new_classes.tolist(), driver.update()
+    assert 1 < len(seen) < CLASSES
+    assert nonzero_rows(driver.gradients(update)["head.weight"]) == set(seen)
+    backbone = {name: each.clone() for name, each in driver.feed.vit.state_dict().items()}
+    driver.step(update)
+    assert not changed(backbone, driver.feed.vit.state_dict())
+    assert set(driver.state()) == {"head.weight", "head.bias"}
+
+
+def test_learners_on_frozen_features_share_their_backbone_passes(world, monkeypatch):
+    passes, encode = [], ViT.encode
+    monkeypatch.setattr(ViT, "encode", lambda *arguments: passes.append(1) or encode(*arguments))
+    shared = {"train.buffer": 16, "train.cutmix": 0, "train.updates": 1}
+    names = ("linear_probe", "simplecil", "lwf", "er", "ranpac")
+    runs = [world.run(ONLINE, shared, {"learner.name": name}) for name in names[:-1]]
+    runs.append(world.run(ONLINE, shared, {"learner.name": names[-1], "learner.projection_size": 20}))
+    alone = world.train(*runs[:2])
+    for_two = len(passes)
+    assert world.train(*runs)[:2] == alone
+    assert len(passes) == 2 * for_two
