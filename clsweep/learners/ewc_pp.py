@@ -49,7 +49,7 @@ class EWC(Learner[Tensor]):
         is_finite = squares_W.isfinite().all()
         rate = is_finite * torch.where(self.has_fisher, self.settings.fisher_rate, 1.0)
         self.fisher_W.lerp_(squares_W.nan_to_num_(posinf=0), rate)
-        self.has_fisher |= is_finite
+        self.has_fisher.logical_or_(is_finite)
 
     def end_task(self, task: Task) -> None:
         self.anchor_W.copy_(parameters_to_vector(self.backbone.parameters()))

@@ -44,7 +44,7 @@ class RanPAC(ClosedForm):
         else:
             self.penalty.fill_(self._tasks_penalty(features_ND, truth_NC) if fixed == "auto" else fixed)
             self._add(self.fitted, features_ND, truth_NC)
-        self.absorbed += len(features_ND)
+        self.absorbed.add_(len(features_ND))
 
     def end_task(self, task: Task) -> None:
         super().end_task(task)

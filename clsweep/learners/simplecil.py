@@ -21,7 +21,7 @@ class SimpleCIL(ClosedForm):
         self.sums_CD = nn.Buffer(torch.zeros(setup.classes, self.vit.width, dtype=torch.float64))
 
     def absorb(self, features_ND: Tensor, truth_NC: Tensor) -> None:
-        self.sums_CD += truth_NC.T @ features_ND
+        self.sums_CD.addmm_(truth_NC.T, features_ND)
 
     def logits(self, encoded: Tensor) -> Tensor:
         return pairwise_cosine(encoded, self.sums_CD.float())
