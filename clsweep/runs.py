@@ -1,6 +1,6 @@
 """A run: one learner's settings on one data set, scenario and seed."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
@@ -153,6 +153,13 @@ class Run:
         if self.train.logit_mask == "task" and classes < 2 * tasks:
             cause = f"{classes} classes in {tasks} tasks leave a task of one class, which learns nothing under the task"
             raise SettingError("scenario.tasks", f"{cause} mask. Use at most {classes // 2} tasks.")
+
+
+def cohorts_of(runs: Iterable[Run]) -> list[list[Run]]:
+    groups: dict[Hashable, list[Run]] = {}
+    for run in runs:
+        groups.setdefault(run.cohort_key, []).append(run)
+    return list(groups.values())
 
 
 @cache

@@ -25,8 +25,6 @@ from clsweep.randomness import generator, seeded
 
 T = TypeVar("T")
 
-T = TypeVar("T")
-
 #: These say nothing about the member that happened to meet them.
 NOT_A_MEMBERS_FAULT = (WorkerLost, StoreError, MemoryError, torch.OutOfMemoryError, torch.AcceleratorError)
 

@@ -49,6 +49,12 @@ class Member:
         self._loss_sum = torch.zeros((), dtype=torch.float64, device=workers.device)
         self._updates = 0
 
+    @property
+    def size_in_bytes(self) -> int:
+        """With Adam's two moments. Gradients exist for one member at a time."""
+        trained = sum(parameter.nbytes for parameter in self.learner.parameters() if parameter.requires_grad)
+        return 2 * trained + sum(tensor.nbytes for tensor in self.learner.state_dict().values())
+
     def call(self, hook: Callable[..., T], key: tuple[str | int, ...], *arguments: Any) -> T:
         with self._seeded(hook.__name__, *key), torch.no_grad():
             return hook(*arguments)

@@ -1,8 +1,10 @@
 """The engine's door: train these runs, from wherever their checkpoints stand, into the store."""
 
 import gc
+import math
 import os
-from collections.abc import Hashable, Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,7 +17,7 @@ from clsweep.backbones.settings import Weights
 from clsweep.data.augment import Transforms
 from clsweep.data.images import Images
 from clsweep.data.manifest import Manifest
-from clsweep.engine.checkpoints import Checkpoint, Position, latest_checkpoint
+from clsweep.engine.checkpoints import Position, latest_checkpoint
 from clsweep.engine.cohort import NOT_A_MEMBERS_FAULT, Cohort
 from clsweep.engine.evaluation import Evaluator
 from clsweep.engine.events import Ended
@@ -26,10 +28,13 @@ from clsweep.engine.stream import Stream
 from clsweep.engine.workers import Workers
 from clsweep.history import History
 from clsweep.learners.base import Setup
-from clsweep.runs import Run
+from clsweep.runs import Run, cohorts_of
 from clsweep.scenarios.tasks import hold_out, make_tasks
 from clsweep.store.files import Store
 from clsweep.store.results import Results
+
+#: The rest is for the backbone, the data and one update's activations.
+_MEMBERS_SHARE_OF_MEMORY = 0.3
 
 
 @dataclass(frozen=True)
@@ -93,20 +98,23 @@ class Stage:
         return Cohort(members, self.feed, self.evaluator, self.probe_rows, journal)
 
 
-def train_runs(runs: Sequence[Run], journal: Journal) -> None:
-    """Runs that see the same batches from the same position on are trained as one cohort."""
-    cohorts: dict[Hashable, list[Run]] = {}
-    for run in runs:
-        cohorts.setdefault(run.cohort_key, []).append(run)
+def train_runs(runs: Sequence[Run], journal: Journal, memory: float | None = None) -> None:
+    """Runs that see the same batches from the same position on are trained as one cohort.
+
+    Args:
+        runs: Those that the store already has an outcome for are skipped.
+        journal: Where outcomes, checkpoints and events go.
+        memory: This worker's bytes on its device. Members that would crowd it are left for a later cohort.
+    """
     with _deterministic(journal.workers.device):
-        for cohort in cohorts.values():
-            _train_within_memory(cohort, journal)
+        for cohort in cohorts_of(runs):
+            _train_within_memory(cohort, journal, _MEMBERS_SHARE_OF_MEMORY * (memory or math.inf))
 
 
-def _train_within_memory(runs: list[Run], journal: Journal) -> None:
-    """A cohort that runs out of GPU memory goes on in halves, from its checkpoints."""
+def _train_within_memory(runs: list[Run], journal: Journal, budget: float) -> None:
+    """A cohort that runs out of GPU memory all the same goes on in halves, from its checkpoints."""
     try:
-        _train_cohort(runs, journal)
+        _train_cohort(runs, journal, budget)
         return
     except torch.OutOfMemoryError as error:
         if journal.workers.count > 1:
@@ -116,20 +124,25 @@ def _train_within_memory(runs: list[Run], journal: Journal) -> None:
             return
     gc.collect()  # outside the handler, whose traceback holds the tensors
     torch.cuda.empty_cache()
-    _train_within_memory(runs[: len(runs) // 2], journal)
-    _train_within_memory(runs[len(runs) // 2 :], journal)
+    _train_within_memory(runs[: len(runs) // 2], journal, budget)
+    _train_within_memory(runs[len(runs) // 2 :], journal, budget)
 
 
-def _train_cohort(runs: list[Run], journal: Journal) -> None:
-    store, workers = journal.store, journal.workers
+def _train_cohort(runs: list[Run], journal: Journal, budget: float) -> None:
+    workers = journal.workers
     unsettled = workers.from_first(lambda: [_is_unsettled(run, journal) for run in runs])
-    runs = [run for run, is_open in zip(runs, unsettled, strict=True) if is_open]
-    if not runs:
-        return
-    stage = Stage.load(store, runs[0], workers)
+    waiting = deque(run for run, is_open in zip(runs, unsettled, strict=True) if is_open)
+    if waiting:
+        stage, budget = Stage.load(journal.store, waiting[0], workers), workers.from_first(lambda: budget)
+        while waiting:
+            _train_some(waiting, stage, journal, budget)
+
+
+def _train_some(waiting: deque[Run], stage: Stage, journal: Journal, budget: float) -> None:
     by_position: dict[Position, list[Member]] = {}
-    for run in runs:
-        checkpoint: Checkpoint | None = workers.from_first(partial(latest_checkpoint, store, run.key))
+    while waiting and budget > 0:
+        run = waiting.popleft()
+        checkpoint = journal.workers.from_first(partial(latest_checkpoint, journal.store, run.key))
         try:
             member = stage.member(run)
             if checkpoint is not None:
@@ -140,6 +153,7 @@ def _train_cohort(runs: list[Run], journal: Journal) -> None:
             journal.fail(run, error)
         else:
             by_position.setdefault(checkpoint.position if checkpoint else Position(), []).append(member)
+            budget -= member.size_in_bytes
     for position, members in by_position.items():
         stage.cohort(members, journal).train(position)
 

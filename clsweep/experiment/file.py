@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from clsweep.data.settings import DatasetSettings
 from clsweep.errors import InputError, suggest
 from clsweep.experiment.reader import Block, Place, read_assignment, read_file
 from clsweep.experiment.resolver import Layer, Resolver, assignment, read_layer
@@ -98,6 +99,16 @@ def load_experiment(
     )  # fmt: skip
     _check_resources(experiment, outline.block("resources"))
     return experiment
+
+
+def read_dataset(name: str, source: str | None, overrides: Iterable[str]) -> DatasetSettings:
+    """A data set's settings from the command line alone."""
+    place = Place("data prepare", Path.cwd())
+    given = assignment("dataset.name", name, place), assignment("dataset.source", source, place)
+    resolver = Resolver(given, [read_layer(read_assignment(text)) for text in overrides], place)
+    run = resolver.resolve()
+    resolver.check_keys_are_known()
+    return run.dataset
 
 
 def _split(block: Block) -> tuple[Layer, Block]:

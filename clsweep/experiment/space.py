@@ -60,6 +60,16 @@ class Search:
     objectives: list[str]
     resolver: Resolver
 
+    @property
+    def sampler(self) -> str:
+        if self.settings.sampler != "auto":
+            return self.settings.sampler
+        return "tpe" if len(self.objectives) == 1 else "nsga2"
+
+    @property
+    def keys(self) -> list[str]:
+        return list(dict.fromkeys(dimension.key for dimension in walk(self.space)))
+
     def runs(self, params: dict[str, Any]) -> list[Run]:
         """A configuration in each of the scenarios."""
         layer = self.layer(params)

@@ -94,6 +94,11 @@ class Results:
         """The runs that have a checkpoint."""
         return set(self.store.names("checkpoints"))
 
+    def task_reached(self, run_id: str) -> int:
+        """A checkpoint's name begins with its task."""
+        tasks = (name.partition("-")[0] for name in self.store.names(checkpoint_folder(run_id)))
+        return max((int(task) for task in tasks if task.isdigit()), default=0)
+
     def clear_checkpoints(self, run_ids: Iterable[str]) -> None:
         for run_id in self.started().intersection(run_ids):
             self.store.remove(checkpoint_folder(run_id))

@@ -1,0 +1,293 @@
+"""The command line. Commands import what they need, so that `--help` and mistakes in a file answer at once."""
+
+import json
+import signal
+import sys
+from contextlib import suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from clsweep import __version__
+from clsweep.errors import ClsweepError, InputError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from clsweep.experiment.plan import Plan
+    from clsweep.store.files import Store
+
+INTERRUPTED = 130
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+data = typer.Typer(no_args_is_help=True, help="Data sets.")
+app.add_typer(data, name="data")
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+    winner = "winner"
+
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="An experiment file.")]
+Profile = Annotated[str | None, typer.Option("--profile", metavar="NAME", help="One of the file's profiles.")]
+Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key. Repeatable.")]
+StoreUrl = Annotated[
+    str, typer.Option("--store", metavar="URL", envvar="CLSWEEP_STORE", help="A folder or fsspec URL.")
+]
+StorageOptions = Annotated[
+    list[str] | None, typer.Option("--storage-option", metavar="KEY=VALUE", help="For fsspec. Repeatable.")
+]
+Mlflow = Annotated[
+    str | None,
+    typer.Option(
+        "--mlflow", metavar="URI", envvar="CLSWEEP_MLFLOW", help="A server. By default, SQLite on local disk."
+    ),
+]
+STORE = "clsweep-store"
+
+
+@app.callback(invoke_without_command=True)
+def _root(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+    """Sweeps for prompt-based continual learning."""
+    if version:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.command()
+def run(
+    file: File,
+    profile: Profile = None,
+    overrides: Overrides = None,
+    store: StoreUrl = STORE,
+    storage_options: StorageOptions = None,
+    address: Annotated[str | None, typer.Option(help="Join a Ray cluster: auto, or HOST:PORT.")] = None,
+    mlflow: Mlflow = None,
+    in_process: Annotated[bool, typer.Option("--in-process", help="Train here, without Ray.")] = False,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Train again what the store already has.")] = False,
+) -> None:
+    """Train what the store lacks, then print the tables."""
+    plan = _plan(file, profile, overrides, store, storage_options)
+    from clsweep.report.model import Report
+    from clsweep.report.overview import print_summary
+    from clsweep.report.terminal import print_report
+    from clsweep.sweep.driver import Driver, Options
+
+    console, before = _console(), Report(plan)
+    driver = Driver(plan, Options(address, mlflow, in_process, fresh), console)
+    if plan.experiment.profiles and not (profile or address or before.is_complete or _has_gpu()):
+        choices = " or ".join(f"--profile {name}" for name in plan.experiment.profiles)
+        console.print(f"This job is sized for GPUs, and this machine has none. For a smaller one, add {choices}.")
+    print_summary(before, console)
+    report = driver.run()
+    print_report(report, console)
+    if report.course is not None and report.course.finalists:
+        console.print(f"The winner as an experiment file: {plan.store}/{report.course.folder}/winner.yaml")
+    raise typer.Exit(0 if report.is_complete else 1)
+
+
+@app.command()
+def plan(
+    file: File,
+    profile: Profile = None,
+    overrides: Overrides = None,
+    store: StoreUrl = STORE,
+    storage_options: StorageOptions = None,
+) -> None:
+    """Check a file, and list its runs, its cohorts and the work left."""
+    planned = _plan(file, profile, overrides, store, storage_options)
+    from clsweep.report.model import Report
+    from clsweep.report.overview import print_plan
+
+    print_plan(Report(planned), _console())
+
+
+@app.command()
+def status(
+    file: File,
+    profile: Profile = None,
+    overrides: Overrides = None,
+    store: StoreUrl = STORE,
+    storage_options: StorageOptions = None,
+) -> None:
+    """Show progress and failures, from the store alone."""
+    planned = _plan(file, profile, overrides, store, storage_options)
+    from clsweep.report.model import Report
+    from clsweep.report.overview import print_status
+
+    print_status(Report(planned), _console())
+
+
+@app.command()
+def report(
+    file: File,
+    profile: Profile = None,
+    overrides: Overrides = None,
+    store: StoreUrl = STORE,
+    storage_options: StorageOptions = None,
+    format_: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.table,
+    out: Annotated[Path | None, typer.Option(metavar="PATH", help="Write to a file.")] = None,
+) -> None:
+    """Print or write the results."""
+    planned = _plan(file, profile, overrides, store, storage_options)
+    from clsweep.report.formats import render
+    from clsweep.report.model import Report
+    from clsweep.report.terminal import print_report
+
+    if out is None and format_ == Format.table:
+        print_report(Report(planned), _console())
+    elif out is None:
+        sys.stdout.write(render(Report(planned), format_))
+    else:
+        _write(out, render(Report(planned), format_), keep=file)
+
+
+@app.command()
+def ui(
+    store: StoreUrl = STORE,
+    storage_options: StorageOptions = None,
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
+) -> None:
+    """Serve the MLflow UI for a store, on loopback."""
+    opened = _store_with_sweeps(store, storage_options)
+    from clsweep.tracking.ui import HOST, check_port, serve
+
+    check_port(port)
+    _sync(opened, None)
+    print(f"The MLflow UI is starting at http://{HOST}:{port}. Ctrl-C stops it.")
+    serve(opened, port)
+
+
+@app.command()
+def sync(store: StoreUrl = STORE, storage_options: StorageOptions = None, mlflow: Mlflow = None) -> None:
+    """Fill in or rebuild MLflow from the store."""
+    _sync(_store_with_sweeps(store, storage_options), mlflow)
+
+
+@data.command()
+def prepare(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A data set; see `clsweep list`.")],
+    source: Annotated[str | None, typer.Option(metavar="PATH", help="A path or URL, in place of the download.")] = None,
+    overrides: Overrides = None,
+    store: StoreUrl = STORE,
+    storage_options: StorageOptions = None,
+) -> None:
+    """Turn a source into shards in the store."""
+    from clsweep.experiment.file import read_dataset
+
+    settings, opened = read_dataset(name, source, overrides or []), _store(store, storage_options)
+    from clsweep.data.prepare import prepare_dataset
+    from clsweep.sweep.display import Display
+
+    display = Display(_console())
+    try:
+        manifest = prepare_dataset(opened, settings, display.preparing)
+    finally:
+        display.close()
+    counts = " and ".join(f"{sum(counts):,} {split}" for split, counts in manifest.counts.items())
+    display.say(f"{manifest.name}: {len(manifest.class_names)} classes, {counts} images, {manifest.fingerprint}.")
+
+
+@app.command("list")
+def list_() -> None:
+    """List learners, scenarios, data sets and bundled experiments, with their settings."""
+    from clsweep.report.listing import print_catalogue
+
+    print_catalogue(_console())
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, _interrupt)
+    signal.signal(signal.SIGINT, _interrupt)
+    try:
+        app()
+    except ClsweepError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except _Interrupted:
+        print("Interrupted. The same command goes on from here.", file=sys.stderr)
+        sys.exit(INTERRUPTED)
+
+
+class _Interrupted(BaseException):
+    """Not KeyboardInterrupt, which Ray and Typer each handle in their own way."""
+
+
+def _interrupt(_number: int, _frame: object) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):  # a second one must not cut the clean-up short
+        signal.signal(number, lambda *_: None)
+    raise _Interrupted
+
+
+def _console() -> "Console":
+    from clsweep.report.terminal import plain_console
+
+    return plain_console() if sys.stdout.isatty() else plain_console(width=1000)
+
+
+def _store(url: str, options: list[str] | None) -> "Store":
+    from clsweep.store.files import Store
+
+    values: dict[str, Any] = {}
+    for option in options or []:
+        key, equals, values[key] = option.partition("=")
+        if not equals:
+            raise InputError("--storage-option takes KEY=VALUE.")
+        if values[key] in ("true", "false") or values[key].startswith(("{", "[")):
+            with suppress(ValueError):
+                values[key] = json.loads(values[key])
+    return Store(url, values)
+
+
+def _store_with_sweeps(url: str, options: list[str] | None) -> "Store":
+    from clsweep.store.sweeps import sweep_keys
+
+    store = _store(url, options)
+    if not sweep_keys(store):
+        raise InputError(f"Nothing has been run in the store {store}. --store names another.")
+    return store
+
+
+def _plan(file: Path, profile: str | None, overrides: list[str] | None, url: str, options: list[str] | None) -> "Plan":
+    from clsweep.experiment.file import load_experiment
+    from clsweep.experiment.plan import Plan
+
+    planned = Plan(load_experiment(file, profile, overrides or []), _store(url, options))
+    planned.check()
+    return planned
+
+
+def _sync(store: "Store", uri: str | None) -> None:
+    from clsweep.store.sweeps import sweep_keys
+    from clsweep.tracking.mirror import sync_sweep
+    from clsweep.tracking.tracker import explain
+
+    for key in sweep_keys(store):
+        try:
+            title, runs = sync_sweep(store, uri, key)
+        except ClsweepError:
+            raise
+        except Exception as error:  # MLflow's client, HTTP or SQL
+            raise ClsweepError(f"MLflow did not take the runs: {explain(error, uri)}") from None
+        print(f"{title}: MLflow is up to date with the {runs:,} runs planned.")
+
+
+def _write(path: Path, text: str, keep: Path) -> None:
+    path = path.expanduser()
+    if path.exists() and path.samefile(keep):
+        raise InputError(f"--out {path} is the experiment file itself.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8", newline="")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _has_gpu() -> bool:
+    import torch
+
+    return torch.cuda.is_available()

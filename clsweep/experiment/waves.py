@@ -1,0 +1,44 @@
+"""A wave: runs that can all train at once. Tables are one wave; a search is many, each chosen from those before."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from clsweep.experiment.plan import Plan, unique
+from clsweep.runs import Run
+
+Labels = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Wave:
+    title: str
+    runs: list[Run]
+    #: By run: where it belongs, such as its table, row and column. `name` is what people call it.
+    labels: dict[str, Labels]
+
+    @classmethod
+    def of(cls, title: str, labelled: Iterable[tuple[Run, Labels]]) -> "Wave":
+        """A run that stands in several places keeps its first name, and lists all of the rest."""
+        labelled, places = list(labelled), dict[str, dict[str, list[str]]]()
+        for run, labels in labelled:
+            for kind, label in labels.items():
+                known = places.setdefault(run.key, {}).setdefault(kind, [])
+                if label and label not in known and not (kind == "name" and known):
+                    known.append(label)
+        joined = {key: {kind: "; ".join(all_) for kind, all_ in own.items() if all_} for key, own in places.items()}
+        return cls(title, unique(run for run, _ in labelled), joined)
+
+
+def run_name(*parts: str, seed: int) -> str:
+    return " · ".join([*filter(None, parts), f"seed {seed}"])
+
+
+def table_wave(plan: Plan) -> Wave:
+    labelled = []
+    for table in plan.experiment.tables:
+        for row, cells in zip(table.rows, table.cells, strict=True):
+            for column, cell in zip(table.columns, cells, strict=True):
+                place = {"table": table.name, "row": row.label, "column": column.label}
+                for run in plan.seeded(cell.run):
+                    labelled.append((run, {**place, "name": run_name(row.label, column.label, seed=run.seed)}))
+    return Wave.of("Training", labelled)

@@ -1,0 +1,177 @@
+"""Everything that a report says, gathered from the store. Each format only draws it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from clsweep.experiment.plan import Plan
+from clsweep.experiment.tables import Heading, Published, Table, default_metrics
+from clsweep.experiment.waves import table_wave
+from clsweep.history import LOWER_IS_BETTER
+from clsweep.report.statistics import Difference, Summary, paired_difference, summarise
+from clsweep.runs import Run
+from clsweep.search.course import Course, trial_label
+from clsweep.store.files import Record
+from clsweep.store.results import Results, Status
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One metric of one cell."""
+
+    #: None unless some seed has a value.
+    summary: Summary | None
+    #: Seeds that are not in the summary.
+    failed: int
+    pending: int
+    #: Finished, but the metric does not exist for them.
+    undefined: int
+    #: From the first row. None in that row, and unless both cells are whole and saw the same streams.
+    difference: Difference | None
+    published: Published | None
+    #: Among the column's whole cells.
+    is_best: bool
+
+
+@dataclass(frozen=True)
+class ScoredTable:
+    name: str
+    title: str
+    rows: list[Heading]
+    columns: list[Heading]
+    metrics: list[str]
+    #: By row, then column; a run for each seed.
+    runs: list[list[list[Run]]]
+    #: By row, then column, then metric.
+    figures: list[list[dict[str, Figure]]]
+    extremes: bool = False
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The search's winner against the defaults on the test set, with the scenarios aggregated within each seed."""
+
+    objective: str
+    difference: Difference
+
+    @property
+    def is_better(self) -> bool:
+        return (self.difference.mean < 0) == (self.objective in LOWER_IS_BETTER)
+
+
+class Report:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.experiment, self.store = plan, plan.experiment, Results(plan.store)
+        self.course = None if plan.experiment.search is None else Course.so_far(plan)
+        self.runs = plan.table_runs if self.course is None else list(self.course.runs.values())
+        self._outcomes = self.store.outcomes()
+
+    def status(self, run: Run) -> Status:
+        return self._outcomes.status(run.id)
+
+    def with_status(self, status: Status) -> list[Run]:
+        return [run for run in self.runs if self.status(run) == status]
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every run is done and, in a search, there is a winner."""
+        return len(self.with_status("done")) == len(self.runs) and (self.course is None or bool(self.course.finalists))
+
+    @cached_property
+    def results(self) -> dict[str, Record]:
+        return self.store.results(run.key for run in self.with_status("done"))
+
+    @cached_property
+    def failures(self) -> dict[str, Record]:
+        return self.store.failures(run.key for run in self.with_status("failed"))
+
+    def metrics(self, run: Run) -> dict[str, float | None]:
+        return dict(self.results[run.key]["metrics"]) if run.key in self.results else {}
+
+    def name(self, run: Run) -> str:
+        return (self._table_labels if self.course is None else self.course.labels)[run.key]["name"]
+
+    @cached_property
+    def tables(self) -> list[ScoredTable]:
+        if self.course is None:
+            return [self._of_table(table) for table in self.experiment.tables]
+        return [self._final_table(self.course)] if self.course.finalists else []
+
+    @cached_property
+    def verdicts(self) -> list[Verdict]:
+        """One for each objective, once the final runs are done; none if the defaults won."""
+        course = self.course
+        if course is None or not course.finalists or course.finalists[0].number == 0:
+            return []
+        verdicts = []
+        for objective in course.search.objectives:
+            by_seed = []
+            for trial in (course.finalists[0], course.trials[0]):
+                values = [self._values(runs, objective) for runs in course.final_runs(trial)]
+                if all(len(own) == len(course.final_seeds) for own in values):
+                    by_seed.append([course.aggregate(objective, list(own)) for own in zip(*values, strict=True)])
+            if len(by_seed) == 2:
+                difference = paired_difference(by_seed[0], by_seed[1], len(course.search.objectives))
+                verdicts.append(Verdict(objective, difference))
+        return verdicts
+
+    @cached_property
+    def _table_labels(self) -> dict[str, dict[str, str]]:
+        return table_wave(self.plan).labels
+
+    def _of_table(self, table: Table) -> ScoredTable:
+        runs = [[self.plan.seeded(cell.run) for cell in row] for row in table.cells]
+        figures = self._figures(runs, table.metrics, [[cell.published for cell in row] for row in table.cells])
+        return ScoredTable(
+            table.name, table.title, table.rows, table.columns, table.metrics, runs, figures, table.extremes
+        )
+
+    def _final_table(self, course: Course) -> ScoredTable:
+        trials = course.compared(course.finalists)
+        runs = [course.final_runs(trial) for trial in trials]
+        rows = [Heading(trial_label(trial), {}) for trial in trials]
+        columns = [variant.heading(own[0]) for variant, own in zip(course.search.across, runs[0], strict=True)]
+        metrics = list(dict.fromkeys([*course.search.objectives, *default_metrics(runs[0][0][0])]))
+        figures = self._figures(runs, metrics, [[{} for _ in row] for row in runs])
+        return ScoredTable(
+            "final", "Finalists on the test set, with fresh seeds", rows, columns, metrics, runs, figures
+        )
+
+    def _figures(
+        self, runs: list[list[list[Run]]], metrics: list[str], published: list[list[dict[str, Published]]]
+    ) -> list[list[dict[str, Figure]]]:
+        figures: list[list[dict[str, Figure]]] = [[{} for _ in row] for row in runs]
+        for c, column in enumerate(zip(*runs, strict=True)):
+            for metric in metrics:
+                for r, figure in enumerate(self._column(column, metric, [row[c].get(metric) for row in published])):
+                    figures[r][c][metric] = figure
+        return figures
+
+    def _column(self, cells: tuple[list[Run], ...], metric: str, published: list[Published | None]) -> list[Figure]:
+        values = [self._values(runs, metric) for runs in cells]
+        summaries = [summarise(own) if own else None for own in values]
+        is_whole = [len(own) == len(runs) for own, runs in zip(values, cells, strict=True)]
+        means = [summary.mean for summary, whole in zip(summaries, is_whole, strict=True) if summary and whole]
+        best = (min if metric in LOWER_IS_BETTER else max)(means) if len(means) > 1 else None
+        figures = []
+        for r, (runs, summary) in enumerate(zip(cells, summaries, strict=True)):
+            is_paired = r > 0 and is_whole[r] and is_whole[0] and _streams(runs[0]) == _streams(cells[0][0])
+            statuses = [self.status(run) for run in runs]
+            figures.append(
+                Figure(
+                    summary,
+                    statuses.count("failed"),
+                    statuses.count("pending"),
+                    statuses.count("done") - len(values[r]),
+                    paired_difference(values[r], values[0], len(cells) - 1) if is_paired else None,
+                    published[r],
+                    is_whole[r] and summary is not None and summary.mean == best,
+                )
+            )
+        return figures
+
+    def _values(self, runs: list[Run], metric: str) -> list[float]:
+        return [value for run in runs if (value := self.metrics(run).get(metric)) is not None]
+
+
+def _streams(run: Run) -> object:
+    return run.data_fingerprint, run.dataset.effective(), run.scenario.effective()

@@ -1,0 +1,68 @@
+"""A report as JSON."""
+
+from dataclasses import asdict
+
+from clsweep.report.model import Report, ScoredTable
+from clsweep.runs import Run
+from clsweep.search.trials import Trial, pareto_front
+from clsweep.store.files import Record
+
+FORMAT = 1
+
+
+def report_record(report: Report) -> Record:
+    record = {
+        "format": FORMAT,
+        "experiment": report.experiment.name,
+        "profile": report.experiment.profile,
+        "runs": [run_record(report, run) for run in report.runs],
+        "tables": [_table_record(table) for table in report.tables],
+    }
+    if (course := report.course) is None:
+        return record
+    return record | {
+        "objectives": course.search.objectives,
+        "trials": [_trial_record(trial) for trial in course.trials],
+        "pareto_front": [trial.number for trial in pareto_front(course.trials, course.search.objectives)],
+        "winner": course.finalists[0].number if course.finalists else None,
+        "against_defaults": {verdict.objective: asdict(verdict.difference) for verdict in report.verdicts},
+    }
+
+
+def run_record(report: Report, run: Run) -> Record:
+    failure = report.failures.get(run.key)
+    return {
+        "id": run.id,
+        "name": report.name(run),
+        "seed": run.seed,
+        "status": report.status(run),
+        "split": run.split,
+        "settings": run.settings(),
+        "metrics": report.metrics(run),
+        "failure": failure and failure["reason"],
+    }
+
+
+def _table_record(table: ScoredTable) -> Record:
+    cells = [
+        {
+            "row": row.label,
+            "column": column.label,
+            "runs": [run.id for run in table.runs[r][c]],
+            "metrics": {metric: asdict(figure) for metric, figure in table.figures[r][c].items()},
+        }
+        for r, row in enumerate(table.rows)
+        for c, column in enumerate(table.columns)
+    ]
+    return {"name": table.name, "cells": cells}
+
+
+def _trial_record(trial: Trial) -> Record:
+    return {
+        "number": trial.number,
+        "state": trial.state,
+        "params": trial.params,
+        "value": trial.values[0] if trial.values else None,
+        "values": trial.values,
+        "failure": trial.failure,
+    }

@@ -1,0 +1,163 @@
+"""Optuna proposes configurations. The study is rebuilt from the stored trials for each round, and never kept."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import optuna
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+    distribution_to_json,
+    json_to_distribution,
+)
+from optuna.trial import TrialState
+
+from clsweep.experiment.resolver import Contradiction
+from clsweep.experiment.space import Dimension, RangeSettings, Search
+from clsweep.search.trials import Trial, signs
+from clsweep.settings import digest
+
+#: After this many repeats or contradictions in a row, draw at random; after that many, the space is used up.
+_GUIDED_ATTEMPTS, _ATTEMPTS = 10, 500
+_STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
+
+#: Given Optuna's name for a parameter, its distribution and the key that it sets, a value; or None for no value.
+Draw = Callable[[str, BaseDistribution, str], Any]
+
+
+def build_study(search: Search, trials: list[Trial]) -> optuna.Study:
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(directions=["maximize" if s > 0 else "minimize" for s in signs(search.objectives)])
+    study.add_trials([_frozen(trial) for trial in trials])
+    return study
+
+
+def propose(search: Search, earlier: list[Trial], count: int) -> list[Trial]:
+    """Up to `count` valid configurations that no trial has had. Trial 0 is the defaults."""
+    proposed = [] if earlier else [_defaults(search)]
+    study = build_study(search, [*earlier, *proposed])
+    tried = {_identity(search, trial.params) for trial in (*earlier, *proposed)}
+    while len(proposed) < count and (trial := _ask(search, study, len(earlier) + len(proposed), tried)):
+        proposed.append(trial)
+    return proposed
+
+
+def _ask(search: Search, study: optuna.Study, number: int, tried: set[tuple[str, ...]]) -> Trial | None:
+    for attempt in range(_ATTEMPTS):
+        # A seed for each ask: a rebuilt study with one seed would begin its draws again.
+        seed = int(digest([search.settings.sampler_seed, number, attempt]), 16) % 2**32
+        study.sampler = _sampler(search, seed) if attempt < _GUIDED_ATTEMPTS else optuna.samplers.RandomSampler(seed)
+        asked = study.ask()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # a step that does not divide its range is meant
+            params = _draw(search, search.space, partial(_suggest, asked))
+        try:
+            identity = _identity(search, params)
+        except Contradiction:  # such as a top-k above the pool size
+            identity = None
+        if identity is not None and identity not in tried:
+            tried.add(identity)
+            frozen = study.get_trials(deepcopy=False)[-1]
+            notes = {key: value for key, value in frozen.system_attrs.items() if key.endswith("generation")}
+            return Trial(number, params, _sampled(frozen.params, frozen.distributions, notes))
+        study.tell(asked, state=TrialState.FAIL)
+    return None
+
+
+def _sampler(search: Search, seed: int) -> optuna.samplers.BaseSampler:
+    if search.sampler == "random":
+        return optuna.samplers.RandomSampler(seed)
+    if search.sampler == "nsga2":
+        return optuna.samplers.NSGAIISampler(population_size=max(2, search.settings.batch), seed=seed)
+    return optuna.samplers.TPESampler(n_startup_trials=max(4, search.settings.batch), seed=seed)
+
+
+def _draw(
+    search: Search, space: tuple[Dimension, ...], draw: Draw, params: dict[str, Any] | None = None, under: str = ""
+) -> dict[str, Any]:
+    params = {} if params is None else params
+    for dimension in space:
+        key, name = dimension.key, under + dimension.key
+        if search.section(key, params) is None:  # the chosen learner has no such key
+            continue
+        by_label = {_label(option.value): option for option in dimension.options}
+        label = draw(name, CategoricalDistribution(list(by_label)), key) if len(by_label) > 1 else next(iter(by_label))
+        if label is None:
+            continue
+        option = by_label[label]
+        if isinstance(option.value, RangeSettings):
+            distribution = _distribution(option.value, search.is_integer(key, params))
+            value = draw(f"{name} in {label}" if len(by_label) > 1 else name, distribution, key)
+            if value is not None:  # nobody publishes a fifth digit, and 0.1 + 0.2 should be 0.3
+                params[key] = float(f"{value:.4g}") if isinstance(value, float) else value
+        else:
+            params[key] = option.value
+        _draw(search, option.nested, draw, params, f"{name}={label}/")
+    return params
+
+
+def _defaults(search: Search) -> Trial:
+    """The file's own settings, told to Optuna as far as they lie within the space."""
+    first, *others = (run.settings() for run in search.runs({}))
+    values: dict[str, Any] = {}
+    distributions: dict[str, BaseDistribution] = {}
+
+    def draw(name: str, distribution: Any, key: str) -> Any:
+        value = first.get(key)
+        is_number = isinstance(value, int | float) and not isinstance(value, bool)
+        if isinstance(distribution, CategoricalDistribution):
+            ranges = [label for label in distribution.choices if ".." in str(label)] if is_number else []
+            value = next((label for label in (_label(value), *ranges) if label in distribution.choices), None)
+        elif not (is_number and distribution._contains(value)):
+            value = None
+        if value is not None:
+            values[name], distributions[name] = value, distribution
+        return value
+
+    _draw(search, search.space, draw)
+    keys = [key for key in search.keys if key in first and all(other.get(key) == first[key] for other in others)]
+    return Trial(0, {key: first[key] for key in keys}, _sampled(values, distributions, {}))
+
+
+def _identity(search: Search, params: dict[str, Any]) -> tuple[str, ...]:
+    return tuple(run.configuration for run in search.runs(params))
+
+
+def _label(value: Any) -> str:
+    if isinstance(value, RangeSettings):
+        return f"{value.low:g}..{value.high:g}"
+    return f"{value:g}" if isinstance(value, float) else str(value).lower()
+
+
+def _distribution(limits: RangeSettings, is_integer: bool) -> BaseDistribution:
+    if is_integer:
+        return IntDistribution(int(limits.low), int(limits.high), limits.log, int(limits.step or 1))
+    return FloatDistribution(limits.low, limits.high, limits.log, limits.step)
+
+
+def _suggest(trial: optuna.Trial, name: str, kind: Any, _key: str) -> Any:
+    if isinstance(kind, CategoricalDistribution):
+        return trial.suggest_categorical(name, kind.choices)
+    suggest: Any = trial.suggest_int if isinstance(kind, IntDistribution) else trial.suggest_float
+    return suggest(name, kind.low, kind.high, step=kind.step, log=kind.log)
+
+
+def _sampled(params: dict[str, Any], kinds: dict[str, BaseDistribution], notes: dict[str, Any]) -> dict[str, Any]:
+    distributions = {name: distribution_to_json(kind) for name, kind in kinds.items()}
+    return {"params": params, "distributions": distributions, "notes": notes}
+
+
+def _frozen(trial: Trial) -> optuna.trial.FrozenTrial:
+    is_pruned = trial.state == "pruned"
+    return optuna.trial.create_trial(
+        state=_STATES.get(trial.state, TrialState.RUNNING),
+        values=trial.values if trial.state == "complete" else None,
+        params=trial.sampled["params"],
+        distributions={name: json_to_distribution(kind) for name, kind in trial.sampled["distributions"].items()},
+        system_attrs=trial.sampled["notes"],
+        intermediate_values={rung: scores[0] for rung, scores in enumerate(trial.scores)} if is_pruned else {},
+    )

@@ -1,0 +1,56 @@
+"""A trial, and how trials are ranked. Ties go to the lower number, so a search repeats."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from clsweep.history import LOWER_IS_BETTER
+
+State = Literal["running", "complete", "pruned", "failed"]
+
+
+@dataclass
+class Trial:
+    number: int
+    #: Dotted key → value.
+    params: dict[str, Any]
+    #: What Optuna needs to take the trial back: its own parameters, their distributions, and the sampler's notes.
+    sampled: dict[str, Any] = field(default_factory=dict)
+    state: State = "running"
+    #: For each rung that it has climbed, its score on each objective.
+    scores: list[list[float]] = field(default_factory=list)
+    failure: str | None = None
+
+    @property
+    def values(self) -> list[float] | None:
+        return self.scores[-1] if self.scores and self.state != "failed" else None
+
+
+def signs(objectives: list[str]) -> list[int]:
+    """Multiplying by these makes higher better."""
+    return [-1 if objective in LOWER_IS_BETTER else 1 for objective in objectives]
+
+
+def ranked(trials: list[Trial], objectives: list[str]) -> list[Trial]:
+    """Best first, less the failed. Scores compare only within a rung, where all saw the same streams."""
+    sign, front = signs(objectives)[0], {trial.number for trial in pareto_front(trials, objectives)}
+    scored = [trial for trial in trials if trial.values is not None]
+    return sorted(scored, key=lambda t: (t.number not in front, -len(t.scores), -sign * t.scores[-1][0], t.number))
+
+
+def pareto_front(trials: list[Trial], objectives: list[str]) -> list[Trial]:
+    complete = [trial for trial in trials if trial.state == "complete"]
+    gains = [[sign * value for sign, value in zip(signs(objectives), t.scores[-1], strict=True)] for t in complete]
+
+    def is_beaten(own: list[float]) -> bool:
+        return any(other != own and all(a >= b for a, b in zip(other, own, strict=True)) for other in gains)
+
+    return [trial for trial, own in zip(complete, gains, strict=True) if not is_beaten(own)]
+
+
+def rung_sizes(streams: int, halving: int) -> list[int]:
+    """How many of the (seed, scenario) pairs a configuration has been scored on at each rung."""
+    sizes = [streams]
+    while halving > 1 and sizes[0] > 1:
+        sizes.insert(0, math.ceil(sizes[0] / halving))
+    return sizes

@@ -1,0 +1,39 @@
+"""A search's winner as an experiment file of its own."""
+
+import io
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from clsweep.runs import SECTIONS
+from clsweep.search.course import Course, trial_label
+
+
+def winner_file(course: Course) -> str:
+    """Every setting is spelt out, and the seeds are the final comparison's, so running it repeats that table."""
+    experiment, winner = course.plan.experiment, course.finalists[0]
+    runs = [by_seed[0] for by_seed in course.final_runs(winner)]
+    scenarios = [run.settings() for run in runs]
+    shared = {key: value for key, value in scenarios[0].items() if all(own.get(key) == value for own in scenarios)}
+    document: dict[str, Any] = {
+        "name": f"{experiment.name}_winner",
+        "description": f"The best configuration of {experiment.title} on the validation split: {trial_label(winner)}.",
+        **{section: {} for section in SECTIONS},
+    }
+    for dotted, value in shared.items():
+        section, _, key = dotted.partition(".")
+        document[section][key] = _written(value)
+    document["seeds"] = course.final_seeds
+    columns = {
+        variant.heading(run).label: {key: _written(value) for key, value in own.items() if key not in shared}
+        for variant, run, own in zip(course.search.across, runs, scenarios, strict=True)
+    }
+    table = {"rows": {"winner": {}}, "metrics": course.search.objectives}
+    document["tables"] = {"winner": table | ({"columns": columns} if len(columns) > 1 else {})}
+    text = io.StringIO()
+    YAML().dump(document, text)
+    return text.getvalue()
+
+
+def _written(value: Any) -> Any:
+    return "none" if value is None else value  # null would restore a default

@@ -1,0 +1,24 @@
+"""Which runs belong to which sweep, and under what labels: what a rebuilt MLflow needs beyond the results."""
+
+from clsweep.settings import digest
+from clsweep.store.files import Record, Store
+
+
+def sweep_key(title: str) -> str:
+    return digest(title)
+
+
+def record_wave(store: Store, title: str, description: str, runs: list[Record]) -> None:
+    """Each of `runs` is a run's record with its `labels`."""
+    record = {"title": title, "description": description, "runs": runs}
+    path = f"sweeps/{sweep_key(title)}/{digest(record)}.json"
+    if not store.exists(path):
+        store.write(path, record)
+
+
+def sweep_keys(store: Store) -> list[str]:
+    return store.names("sweeps")
+
+
+def read_waves(store: Store, key: str) -> list[Record]:
+    return store.read_many(f"sweeps/{key}/{name}" for name in store.names(f"sweeps/{key}"))

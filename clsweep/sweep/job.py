@@ -1,0 +1,44 @@
+"""A job: some cohorts, trained in turn by one group of workers. Ray and `--in-process` both end up here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from clsweep.engine.events import Event
+from clsweep.runs import Run
+from clsweep.store.files import Record, Store
+from clsweep.sweep.capacity import Capacity
+from clsweep.sweep.packing import Cohorts
+
+if TYPE_CHECKING:
+    from clsweep.engine.workers import Workers
+
+
+@dataclass(frozen=True)
+class Job:
+    number: int
+    cohorts: Cohorts
+    store: Store
+    capacity: Capacity
+    checkpoint_seconds: float
+    origin: Record
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for cohort in self.cohorts for run in cohort]
+
+    def train(
+        self, workers: "Workers", announce: Callable[[Event], None], preempted: Callable[[], bool] = lambda: False
+    ) -> None:
+        import torch
+
+        from clsweep.engine.journal import Journal
+        from clsweep.engine.train import train_runs
+
+        torch.set_num_threads(self.capacity.cpus)
+        memory = self.capacity.memory
+        if workers.device.type == "cuda":
+            memory = self.capacity.gpus * torch.cuda.get_device_properties(workers.device).total_memory
+        journal = Journal(self.store, workers, announce, self.checkpoint_seconds, preempted, self.origin)
+        for cohort in self.cohorts:
+            train_runs(cohort, journal, memory)

@@ -1,0 +1,134 @@
+"""Joining a Ray cluster, or starting a private one that stays on loopback and ends with the command."""
+
+import logging
+import os
+import secrets
+import signal
+import site
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from clsweep.errors import ClsweepError, InputError
+
+# Ray reads most of these as it is imported.
+_DRIVER = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_AIR_NEW_OUTPUT": "0",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    # Nothing is ever restored from Tune's own snapshots.
+    "TUNE_GLOBAL_CHECKPOINT_S": "86400",
+}
+_WORKERS = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2", "RAY_CHDIR_TO_TRIAL_DIR": "0"}
+_PRIVATE = {
+    # Despite its name, this keeps Ray on loopback on Linux too.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+    "RAY_TRAIN_METRICS_ENABLED": "0",
+    "RAY_enable_metrics_collection": "false",
+    # Workers have their own environment, so Ray could not use ones that it started ahead of time.
+    "RAY_enable_worker_prestart": "false",
+}
+_LONGEST_TEMPORARY_FOLDER = 24  # Ray adds 70 characters, and a socket's path ends at 107
+_TOKEN = secrets.token_hex(32)  # Ray reads it once in a process
+
+
+@contextmanager
+def environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def guarded_home(folder: Path) -> Iterator[None]:
+    """Ray's head asks three clouds' metadata addresses where it is, unless its home holds a cluster configuration."""
+    (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
+    with environment({"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}):
+        yield
+
+
+@contextmanager
+def ray_session(address: str | None) -> Iterator[Path]:
+    """Gives a scratch folder on this machine."""
+    private = {} if address else {**_PRIVATE, "RAY_AUTH_TOKEN": _TOKEN}
+    parent = None if len(tempfile.gettempdir()) <= _LONGEST_TEMPORARY_FOLDER - 11 else "/tmp"
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory("", "cl", parent, ignore_cleanup_errors=True)))
+        stack.enter_context(environment(_DRIVER | private))
+        import ray
+
+        if ray.is_initialized():
+            raise InputError("This process has already joined Ray. Call ray.shutdown() first, or run in process.")
+        stack.callback(_shut_down, set(psutil.Process().children(recursive=True)))
+        options: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
+        terminate = signal.getsignal(signal.SIGTERM)
+        if address:
+            _join(address, options)
+        else:
+            _start(scratch, options)
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, terminate)  # Ray's own handler dumps a native stack
+        yield scratch
+
+
+def _join(address: str, options: dict[str, Any]) -> None:
+    import ray
+
+    if address == "local" or "://" in address:
+        raise InputError(f"--address takes `auto` or HOST:PORT, on one of the cluster's own nodes, not {address}.")
+    try:
+        ray.init(address, runtime_env={"env_vars": _WORKERS}, **options)
+    except Exception as error:  # refused, unauthenticated, another version, not an address
+        raise InputError(f"Cannot join the Ray cluster at {address}: {str(error).splitlines()[0]}") from None
+
+
+def _start(scratch: Path, options: dict[str, Any]) -> None:
+    import ray
+    from ray._private import ray_constants
+
+    if ray_constants.ENABLE_RAY_CLUSTER:
+        raise ClsweepError(
+            "Ray was imported before clsweep could keep it on loopback. Import it later, set"
+            " RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 first, or run in process."
+        )
+    workers = {**_WORKERS, "HOME": str(Path.home())}  # for credentials and caches
+    with guarded_home(scratch):
+        ray.init(
+            "local",
+            include_dashboard=False,
+            object_store_memory=100_000_000,  # nothing large passes through Ray
+            runtime_env={"env_vars": workers},
+            _temp_dir=str(scratch),
+            **options,
+        )
+
+
+def _shut_down(not_ours: set[psutil.Process]) -> None:
+    import ray
+
+    started = [child for child in psutil.Process().children(recursive=True) if child not in not_ours]
+    try:
+        ray.shutdown()
+    finally:  # agents and busy workers would linger for up to a minute
+        for process in started:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        psutil.wait_procs(started, timeout=2)

@@ -1,0 +1,148 @@
+"""One sweep in MLflow. Every call can be repeated: runs are found by a tag, and points by their key and step."""
+
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from mlflow.entities import Metric, Param, RunTag
+
+from clsweep.history import History
+from clsweep.store.files import Record, Store
+from clsweep.store.results import Results
+from clsweep.store.sweeps import read_waves
+from clsweep.tracking.location import connect, local_folder
+
+_RUN_ID, _OUTCOME, _PARENT = "clsweep.id", "clsweep.outcome", "sweep"
+_RUNS_AT_A_TIME = 200
+
+
+class Mirror:
+    def __init__(self, store: Store, uri: str | None, title: str, description: str) -> None:
+        self.results, self.client = Results(store), connect(store, uri)
+        self.experiment_id = self._experiment(title, None if uri else (local_folder(store) / "artifacts").as_uri())
+        #: By clsweep's run id: MLflow's id, what its outcome was last logged from, and the points that it has.
+        self._ids: dict[str, str] = {}
+        self._outcomes: dict[str, str | None] = {}
+        self._points: dict[str, set[tuple[str, int]]] = {}
+        self._index()
+        if _PARENT not in self._ids:
+            tags = {_RUN_ID: _PARENT, "mlflow.note.content": description}
+            self._ids[_PARENT] = self.client.create_run(self.experiment_id, tags=tags, run_name=title).info.run_id
+
+    def log_curves(self, run: Record, history: History) -> None:
+        mlflow_id, points = self._ensure(run), list(_curves(history))
+        if run["id"] not in self._points:
+            keys = self.client.get_run(mlflow_id).data.metrics
+            logged = (point for key in keys for point in self.client.get_metric_history(mlflow_id, key))
+            self._points[run["id"]] = {(point.key, point.step) for point in logged}
+        known, new = self._points[run["id"]], []
+        for key, value, timestamp, step in points:
+            if (key, step) not in known:
+                known.add((key, step))
+                new.append(Metric(key, value, timestamp, step))
+        if new:
+            self.client.log_batch(mlflow_id, metrics=new)
+
+    def settle(self, runs: list[Record]) -> None:
+        """Bring these runs' outcomes over from the store."""
+        outcomes = self.results.outcomes()
+        for start in range(0, len(runs), _RUNS_AT_A_TIME):
+            by_id = {run["id"]: run for run in runs[start : start + _RUNS_AT_A_TIME]}
+            results = self.results.results(outcomes.done & set(by_id)).values()
+            stale = [result for result in results if self._outcomes.get(result["id"]) != result["artifacts"]]
+            for result, history in zip(stale, self.results.histories(stale), strict=True):
+                self._finish(by_id[result["id"]], result, history)
+            for run_id, failure in self.results.failures(outcomes.failed & set(by_id)).items():
+                if self._outcomes.get(run_id) != "failed":
+                    self._end(by_id[run_id], "FAILED", "failed", {"failure": failure["reason"]})
+
+    def close(self, status: str, unfinished: Iterable[str] = ()) -> None:
+        for run_id in unfinished:
+            if run_id in self._ids and self._outcomes.get(run_id) is None:
+                self.client.set_terminated(self._ids[run_id], "KILLED")
+        self.client.set_terminated(self._ids[_PARENT], status)
+
+    def attach(self, folder: Path) -> None:
+        self.client.log_artifacts(self._ids[_PARENT], str(folder))
+
+    def _experiment(self, title: str, artifacts: str | None) -> str:
+        experiment = self.client.get_experiment_by_name(title)
+        if experiment is None:
+            return str(
+                self.client.create_experiment(title, artifacts, {"mlflow.experimentKind": "custom_model_development"})
+            )
+        if experiment.lifecycle_stage == "deleted":  # it would block its name
+            self.client.restore_experiment(experiment.experiment_id)
+        return str(experiment.experiment_id)
+
+    def _index(self) -> None:
+        token, duplicates = None, []
+        while True:
+            page = self.client.search_runs([self.experiment_id], order_by=["start_time ASC"], page_token=token)
+            for run in page:
+                run_id = run.data.tags.get(_RUN_ID)
+                # Two drivers made it at once, or one died before it had logged the parameters.
+                if run_id in self._ids or (run_id not in (None, _PARENT) and not run.data.params):
+                    duplicates.append(run.info.run_id)
+                elif run_id is not None:
+                    self._ids[run_id], self._outcomes[run_id] = run.info.run_id, run.data.tags.get(_OUTCOME)
+            if not (token := page.token):
+                break
+        for mlflow_id in duplicates:
+            self.client.delete_run(mlflow_id)
+
+    def _ensure(self, run: Record, started: int | None = None) -> str:
+        if run["id"] not in self._ids:
+            settings, labels = run["settings"], dict(run["labels"])
+            name = labels.pop("name")
+            tags = {
+                _RUN_ID: run["id"],
+                "mlflow.parentRunId": self._ids[_PARENT],
+                **labels,
+                **{section: settings[f"{section}.name"] for section in ("learner", "scenario", "dataset")},
+                **{key: str(run[key]) for key in ("seed", "split", "data_fingerprint", "weights_fingerprint")},
+                "precision": settings["train.precision"],
+            }
+            mlflow_id = self.client.create_run(self.experiment_id, started, tags, name).info.run_id
+            self._ids[run["id"]], self._points[run["id"]] = mlflow_id, set()
+            params = {**settings, "seed": run["seed"]}
+            self.client.log_batch(mlflow_id, params=[Param(key, str(value)) for key, value in params.items()])
+        return self._ids[run["id"]]
+
+    def _finish(self, run: Record, result: Record, history: History) -> None:
+        if self._outcomes.get(run["id"]) is not None:  # that was an earlier attempt
+            self.client.delete_run(self._ids.pop(run["id"]))
+            del self._outcomes[run["id"]]
+        last = history.evaluations[-1]
+        mlflow_id = self._ensure(run, last.time - round(1000 * result["seconds"]))
+        self.log_curves(run, history)
+        known, values = self._points.pop(run["id"]), {**result["metrics"], "seconds": result["seconds"]}
+        final = {key: value for key, value in values.items() if value is not None and (key, last.samples) not in known}
+        metrics = [Metric(key, value, last.time, last.samples) for key, value in final.items()]
+        self.client.log_batch(mlflow_id, metrics=metrics)
+        self._end(run, "FINISHED", result["artifacts"], result["provenance"], last.time)
+
+    def _end(self, run: Record, status: str, outcome: str, tags: Record, ended: int | None = None) -> None:
+        mlflow_id = self._ensure(run)
+        self.client.set_terminated(mlflow_id, status, ended or time.time_ns() // 1_000_000)
+        self.client.log_batch(mlflow_id, tags=[RunTag(k, str(v)) for k, v in {**tags, _OUTCOME: outcome}.items()])
+        self._outcomes[run["id"]] = outcome
+
+
+def sync_sweep(store: Store, uri: str | None, key: str) -> tuple[str, int]:
+    """Rebuild one sweep from the store. Gives its title and its number of runs."""
+    waves = read_waves(store, key)
+    runs = list({run["id"]: run for wave in waves for run in wave["runs"]}.values())
+    mirror = Mirror(store, uri, waves[0]["title"], waves[0]["description"])
+    mirror.settle(runs)
+    mirror.close("FINISHED")
+    return waves[0]["title"], len(runs)
+
+
+def _curves(history: History) -> Iterator[tuple[str, float, int, int]]:
+    """Key, value, time, and the stream samples seen."""
+    for evaluation in history.evaluations:
+        accuracy = {"task_end_accuracy" if evaluation.task_end else "anytime_accuracy": history.accuracy(evaluation)}
+        for key, value in {**accuracy, "loss": evaluation.loss, **evaluation.notes}.items():
+            if isinstance(value, int | float):
+                yield key, value, evaluation.time, evaluation.samples

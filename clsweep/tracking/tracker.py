@@ -1,0 +1,81 @@
+"""The driver's line to MLflow: a thread of its own, so that a slow or dead server delays no training."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from clsweep.engine.events import Ended, Evaluated, Event
+from clsweep.store.files import Record, Store, redact
+
+if TYPE_CHECKING:
+    from clsweep.tracking.mirror import Mirror
+
+_SECONDS_BETWEEN_ATTEMPTS = 30
+#: The longest that the end of a command waits for a server. What is left, `clsweep sync` fills in.
+_SECONDS_FOR_A_SERVER = 60
+
+
+class Tracker:
+    def __init__(self, store: Store, uri: str | None, title: str, description: str) -> None:
+        self.store, self.uri, self.title, self.description = store, uri, title, description
+        self._runs: dict[str, Record] = {}
+        self._started: set[str] = set()
+        self._ended: queue.SimpleQueue[Record] = queue.SimpleQueue()
+        self._actions: queue.SimpleQueue[tuple[Callable[[Mirror], None], bool]] = queue.SimpleQueue()
+        self._problem: str | None = None
+        self._thread = threading.Thread(target=self._work, name="mlflow", daemon=True)
+        self._thread.start()
+
+    def expect(self, runs: list[Record]) -> None:
+        self._runs |= {run["id"]: run for run in runs}
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, Evaluated):
+            self._started.add(event.run_id)
+            self._actions.put((lambda mirror: mirror.log_curves(self._runs[event.run_id], event.history), False))
+        elif isinstance(event, Ended):
+            self._ended.put(self._runs[event.run_id])
+            self._actions.put((self._settle_ended, False))
+
+    def close(self, status: str, attachments: Path | None = None) -> str | None:
+        """Fill in whatever was missed. Gives the reason if MLflow is still behind the store."""
+
+        def finish(mirror: "Mirror") -> None:
+            if status != "KILLED":
+                mirror.settle(list(self._runs.values()))
+            if attachments is not None:
+                mirror.attach(attachments)
+            mirror.close(status, self._started)
+
+        self._actions.put((finish, True))
+        self._thread.join(5 if status == "KILLED" else _SECONDS_FOR_A_SERVER if self.uri else None)
+        return "it is slow to answer" if self._thread.is_alive() else self._problem
+
+    def _settle_ended(self, mirror: "Mirror") -> None:
+        # A cohort's runs end together, and one look at the store serves them all.
+        if runs := [self._ended.get() for _ in range(self._ended.qsize())]:
+            mirror.settle(runs)
+
+    def _work(self) -> None:
+        from clsweep.tracking.mirror import Mirror
+
+        mirror, retry_at, is_last = None, 0.0, False
+        while not is_last:
+            action, is_last = self._actions.get()
+            if time.monotonic() < retry_at and not is_last:
+                continue  # the store has it, and the last action brings it over
+            try:
+                mirror = mirror or Mirror(self.store, self.uri, self.title, self.description)
+                action(mirror)
+                self._problem = None
+            except Exception as error:  # whatever MLflow does, training goes on
+                mirror, retry_at = None, time.monotonic() + _SECONDS_BETWEEN_ATTEMPTS
+                self._problem = explain(error, self.uri)
+
+
+def explain(error: Exception, uri: str | None) -> str:
+    text = (str(error) or type(error).__name__).splitlines()[0]
+    return (text.replace(uri, redact(uri)) if uri else text)[:200]
