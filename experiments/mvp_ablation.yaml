@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=schema.json
 # clsweep run experiments/mvp_ablation.yaml                  the paper's scale; needs GPUs
 # clsweep run experiments/mvp_ablation.yaml --profile demo   minutes on a laptop
 name: mvp_ablation
@@ -66,6 +67,6 @@ profiles:
   cpu:
     dataset: {classes: 20, train_per_class: 100, test_per_class: 20}
     backbone: {name: facebook/dinov2-small, image_size: 70}
-    train: {updates: 1, eval_every: 400, buffer: 0, augment: none, normalize: backbone}
+    train: {eval_every: 500, buffer: 0, augment: none, normalize: backbone}
     tables: {gamma: null, margin: null}
     seeds: [1, 2, 3]

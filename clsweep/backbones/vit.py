@@ -11,17 +11,23 @@ import torch.nn.functional as F
 from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 
+from clsweep.backbones.kernels import attend, pack_linear_layers
+
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _CLASS_TOKEN = slice(0, 1)
 
 
 class ViT(nn.Module):
-    """Frozen, and held in `dtype`. Features come back in fp32."""
+    """Held in `dtype`. Features come back in fp32."""
 
-    def __init__(self, build: Callable[[], VisionTransformer], dtype: torch.dtype = torch.float32) -> None:
+    def __init__(
+        self, build: Callable[[], VisionTransformer], dtype: torch.dtype = torch.float32, frozen: bool = True
+    ) -> None:
         super().__init__()
         self.build, self.dtype = build, dtype
-        self.model = build().to(dtype).requires_grad_(False).eval()
+        self.model = build().to(dtype).requires_grad_(not frozen).eval()
+        if frozen:
+            pack_linear_layers(self.model.blocks, dtype)
         self.width: int = self.model.embed_dim
         self.depth = len(self.model.blocks)
 
@@ -82,7 +88,7 @@ class TrainableViT(nn.Module):
     def __init__(self, frozen: ViT) -> None:
         super().__init__()
         self.dtype = frozen.dtype
-        self.vit = ViT(frozen.build).requires_grad_(True)
+        self.vit = ViT(frozen.build, frozen=False)
 
     def forward(self, images_B3SS: Tensor) -> Tensor:
         with torch.autocast(images_B3SS.device.type, self.dtype, enabled=self.dtype != torch.float32):
@@ -105,7 +111,7 @@ def _block(block: Block, tokens_BND: Tensor, prefix: Tensor | None, read: slice 
         prefix_B2LHE = prefix.expand(len(tokens_BND), -1, -1, -1).to(v_BNHE.dtype).unflatten(-1, v_BNHE.shape[-2:])
         k_BNHE = torch.cat([prefix_B2LHE[:, 0], k_BNHE], dim=1)
         v_BNHE = torch.cat([prefix_B2LHE[:, 1], v_BNHE], dim=1)
-    mixed_BHNE = F.scaled_dot_product_attention(q_BNHE.transpose(1, 2), k_BNHE.transpose(1, 2), v_BNHE.transpose(1, 2))
+    mixed_BHNE = attend(q_BNHE.transpose(1, 2), k_BNHE.transpose(1, 2), v_BNHE.transpose(1, 2))
     tokens_BND = tokens_BND + block.ls1(attention.proj(attention.norm(mixed_BHNE.transpose(1, 2).flatten(2))))
     return tokens_BND + block.ls2(block.mlp(block.norm2(tokens_BND)))
 

@@ -25,8 +25,8 @@ _OBJECT_STORES = {"s3", "gs", "gcs", "abfs", "az", "memory"}
 
 
 def redact(url: str) -> str:
-    """A URL without its password and query, fit to print or store."""
-    return re.sub(r"(://[^/:@]*):[^/]*@", r"\1@", url).partition("?")[0] if "://" in url else url
+    """A URL without its credentials and query, fit to print or store."""
+    return re.sub(r"://[^/]*@", "://", url).partition("?")[0] if "://" in url else url
 
 
 class Store:

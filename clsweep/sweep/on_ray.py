@@ -64,7 +64,7 @@ class OnRay:
             shared = {"mailbox": name, "marker": marker, "scratch": str(self.scratch / "train")}
             searcher = _Searcher(dispatcher, mailbox, shared, self.is_private)
             tune.Tuner(
-                # A trial only waits for its workers. With no CPU it cannot starve them, and the head is never a spot node.
+                # A trial only waits for its workers. With no CPU it cannot starve them, and the head is not spot.
                 tune.with_resources(trial, tune.PlacementGroupFactory([HEAD])),
                 tune_config=tune.TuneConfig(
                     search_alg=searcher, num_samples=-1, max_concurrent_trials=capacity.jobs, reuse_actors=True

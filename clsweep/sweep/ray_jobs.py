@@ -48,7 +48,7 @@ class Mailbox:
         return messages
 
 
-def trial(config: dict[str, Any]) -> None:
+def trial(config: dict[str, Any]) -> dict[str, int]:
     """One Ray Train job. Checkpoints belong to runs and lie in the store, so Train is given none."""
     from ray.train import FailureConfig, RunConfig, ScalingConfig
 
@@ -69,6 +69,7 @@ def trial(config: dict[str, Any]) -> None:
             name=f"job-{config['job']}", storage_path=config["scratch"], failure_config=FailureConfig()
         ),
     ).fit()
+    return {"job": config["job"]}  # Tune prints a line about a trial with no result, whatever its verbosity
 
 
 def _work(config: dict[str, Any]) -> None:

@@ -1,0 +1,58 @@
+# yaml-language-server: $schema=schema.json
+name: dap_ablation
+description: DAP's prompts, anchors and λ on task-imbalanced CIFAR-100 (Hong et al., 2024, Tables 2 and 3, Figure 5).
+
+dataset: {name: cifar100}
+backbone: {name: google/vit-base-patch16-224-in21k, image_size: 224}
+scenario: {name: ticl, tasks: 10, order: shuffled, rho: 0.002}
+learner: {name: dap, lambda: dynamic}
+train: {lr: 0.01, batch_size: 64, epochs: 5}
+seeds: [1, 2, 3, 4, 5]
+
+tables:
+  prompts:
+    title: Prompts (Table 2)
+    rows:
+      General only: {learner.prompts: general}
+      Task-specific only (oracle): {learner.prompts: task_specific}
+      DAP: {}
+    columns: {scenario.order: [descending, ascending, shuffled]}
+    metrics: [a_avg]
+    published:
+      General only: [66.79, 50.49, 47.50]
+      Task-specific only (oracle): [64.75, 52.56, 52.23]
+      DAP: [79.09, 56.30, 61.43]
+  anchors:
+    title: Anchors (Table 3)
+    rows:
+      General only: {learner.prompts: general}
+      Boosting anchor only: {learner.lambda: 0}
+      Stabilizing anchor only: {learner.lambda: 1}
+      DAP: {}
+    metrics: [a_avg, forgetting, plasticity]
+    published:
+      General only: [47.50, 18.28, 63.29]
+      Boosting anchor only: [58.15, 15.45, 70.38]
+      Stabilizing anchor only: [59.47, 6.19, 64.86]
+      DAP: [61.43, 8.04, 68.04]
+  lambda:
+    title: Dynamic against fixed λ (Figure 5)
+    grid: {learner.lambda: [dynamic, 0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1]}
+
+profiles:
+  demo:
+    dataset: {name: digits, train_per_class: 16, test_per_class: 8}
+    backbone: {name: facebook/dinov2-small, image_size: 42}
+    scenario: {tasks: 5, rho: 0.1}
+    learner: {prompt_length: 5}
+    train: {epochs: 2, batch_size: 16}
+    tables: {lambda: {grid: {learner.lambda: [dynamic, 0, 0.5, 1]}}}
+    seeds: [1, 2]
+  cpu:
+    dataset: {classes: 20, train_per_class: 50, test_per_class: 15}
+    backbone: {name: facebook/dinov2-small, image_size: 70}
+    scenario: {tasks: 5, rho: 0.05}
+    learner: {prompt_length: 5}
+    train: {epochs: 2, batch_size: 16, augment: none, normalize: backbone}
+    tables: {lambda: {grid: {learner.lambda: [dynamic, 0, 0.5, 1]}}}
+    seeds: [1, 2, 3]
