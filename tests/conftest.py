@@ -49,3 +49,11 @@ def world(tmp_path_factory, private_cache):
     from tests.kit import World
 
     return World(tmp_path_factory.mktemp("world"))
+
+
+@pytest.fixture(scope="session")
+def s3_endpoint():
+    from tests.servers import s3_server
+
+    with s3_server() as endpoint:
+        yield endpoint

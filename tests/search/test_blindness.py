@@ -1,0 +1,28 @@
+import io
+import shutil
+
+from clsweep.experiment.file import load_experiment
+from clsweep.experiment.plan import Plan
+from clsweep.report.terminal import plain_console
+from clsweep.sweep.driver import Driver, Options
+from tests.kit import CLASSES, ONLINE
+
+
+def test_scrambled_test_labels_change_nothing_that_a_search_proposes_prunes_or_picks(world, tmp_path):
+    scrambled = shutil.copytree(world.folder / "images", tmp_path / "scrambled")
+    for number, image in enumerate(sorted(scrambled.glob("test/*/*.png"))):
+        image.rename(scrambled / "test" / f"class{number % CLASSES}" / f"moved{number}.png")
+    search = {"space": {"train.lr": {"low": 1e-4, "high": 0.1, "log": True}}, "trials": 8, "batch": 4}
+    search |= {"validation": 0.25, "finalists": 1, "final_seeds": 1}
+    reports = []
+    for source in (world.folder / "images", scrambled):
+        settings = {"dataset.source": str(source), "train.updates": 1, "train.augment": "none"}
+        file = world.experiment(tmp_path / "search.yaml", ONLINE, settings, seeds=[1, 2], search=search)
+        plan = Plan(load_experiment(file, overrides=["resources.cpus_per_worker=1"]), world.store())
+        reports.append(Driver(plan, Options(in_process=True), plain_console(file=io.StringIO())).run())
+    honest, blind = reports
+
+    assert blind.course.trials == honest.course.trials
+    assert blind.course.finalists == honest.course.finalists
+    assert {trial.state for trial in honest.course.trials} == {"complete", "pruned"}
+    assert blind.tables[0].figures != honest.tables[0].figures

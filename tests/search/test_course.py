@@ -1,0 +1,199 @@
+"""The search's course, with a cheap known objective standing in for training."""
+
+import math
+import random
+from statistics import fmean
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from clsweep.experiment.file import load_experiment
+from clsweep.experiment.plan import Plan
+from clsweep.report.model import Report
+from clsweep.report.records import report_record
+from clsweep.report.text import conclusions
+from clsweep.search.course import Course
+from clsweep.search.trials import rung_sizes
+from clsweep.search.winner import winner_file
+from clsweep.store.results import Results
+from tests.kit import ONLINE, TASK_AWARE
+
+SPACE = {
+    "learner.alpha": {"low": 0, "high": 1},
+    "learner.gamma": {"low": 0, "high": 4},
+    "learner.margin": {"low": 0.01, "high": 1, "log": True},
+}
+ACROSS = {"scenario.blurry_ratio": [0.1, 0.3, 0.5]}
+
+
+def quality(settings):
+    """At best 0, far from the defaults."""
+    alpha, gamma, margin = (settings.get(f"learner.{key}", 0.5) for key in ("alpha", "gamma", "margin"))
+    return -30 * ((alpha - 0.8) ** 2 + (gamma / 4 - 0.2) ** 2 + (math.log10(margin) / 2 + 0.6) ** 2)
+
+
+def bowl(run):
+    stream = random.Random(f"{run.seed} {run.scenario}").gauss(70, 5)  # what pairing cancels
+    score = stream + quality(run.settings()) + random.Random(run.key).gauss(0, 0.1)
+    return {"a_auc": score, "a_avg": score, "a_last": score, "forgetting": 20 * run.settings().get("learner.alpha", 0)}
+
+
+@pytest.fixture
+def plan_of(world, tmp_path):
+    def make(store=None, base=ONLINE, seeds=(1, 2), **search):
+        search = {"space": SPACE, "across": ACROSS, "trials": 16, "final_seeds": 3, **search}
+        file = world.experiment(tmp_path / "search.yaml", base, seeds=list(seeds), search=search)
+        return Plan(load_experiment(file), store or world.store())
+
+    return make
+
+
+def walk(plan, objective=bowl, stop_after=None):
+    """Gives the course, and the runs that had to be trained."""
+    course, results, trained = Course(plan), Results(plan.store), []
+    for wave in course.waves():
+        outcomes = results.outcomes()
+        for run in wave.runs:
+            if outcomes.status(run.id) == "pending":
+                if len(trained) == stop_after:
+                    return course, trained
+                trained.append(run)
+                if (metrics := objective(run)) is None:
+                    results.fail(run.to_record(), "diverged", permanent=True)
+                else:
+                    plan.store.write(f"results/{run.id}.json", {**run.to_record(), "metrics": metrics})
+    return course, trained
+
+
+def test_it_beats_random_search_at_equal_cost_and_halving_halves_the_runs(plan_of):
+    regret = {"tpe": [], "random with halving": [], "random": []}
+    for seed in range(5):
+        course, trained = walk(plan_of(trials=48, sampler_seed=seed))
+        cost = sum(run.split == "validation" for run in trained)
+        assert cost <= 48 * 6 / 2
+        rivals = {
+            "tpe": course,
+            "random with halving": walk(plan_of(trials=48, sampler_seed=seed, sampler="random"))[0],
+            "random": walk(plan_of(trials=cost // 6, sampler_seed=seed, sampler="random", halving=1))[0],
+        }
+        for name, rival in rivals.items():
+            regret[name].append(-quality(rival.finalists[0].params))
+    assert fmean(regret["tpe"]) < min(fmean(regret["random with halving"]), fmean(regret["random"])), regret
+
+
+def test_the_defaults_come_first_and_the_final_runs_use_fresh_seeds_on_the_test_set(plan_of):
+    plan = plan_of(seeds=[1, 1001])
+    course, trained = walk(plan)
+    assert course.trials[0].params == {"learner.alpha": 0.5, "learner.gamma": 2, "learner.margin": 0.5}
+    assert {run.seed for run in trained if run.split == "validation"} == {1, 1001}
+    assert {run.seed for run in trained if run.split == "test"} == {1002, 1003, 1004}
+    assert [run.split for run in trained] == sorted((run.split for run in trained), reverse=True)
+    assert "it beats the defaults in a_auc: +" in conclusions(Report(plan))[1]
+
+
+def test_a_pruned_configuration_is_never_trained_again(plan_of):
+    course, trained = walk(plan := plan_of(trials=8))
+    for trial in course.trials:
+        own = {plan.bind(run, 0).configuration for run in course.search.runs(trial.params)}
+        count = sum(run.configuration in own and run.split == "validation" for run in trained)
+        assert count == course.rungs[len(trial.scores) - 1]
+    assert sorted(len(trial.scores) for trial in course.trials) == [1, 1, 1, 1, 1, 2, 2, 3]
+    assert sum(run.split == "validation" for run in trained) == course.runs_in_a_round(8)
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "nsga2"])
+@pytest.mark.parametrize("stop_after", [0, 9, 20])
+def test_it_resumes_to_the_same_end_with_nothing_repeated(plan_of, sampler, stop_after):
+    unbroken, needed = walk(plan_of(trials=12, sampler=sampler))
+    plan = plan_of(trials=12, sampler=sampler)
+    _, before = walk(plan, stop_after=stop_after)
+    assert not Report(plan).is_complete
+    resumed, after = walk(plan_of(plan.store, trials=12, sampler=sampler))
+    assert resumed.trials == unbroken.trials
+    assert [run.id for run in before + after] == [run.id for run in needed]
+    assert [trial.number for trial in resumed.trials] == list(range(12))
+    assert len({str(trial.params) for trial in resumed.trials}) == 12
+    assert Course.so_far(plan).trials == resumed.trials
+
+
+def test_raising_trials_extends_a_search(plan_of):
+    shorter, _ = walk(plan := plan_of(trials=10))
+    longer, _ = walk(plan_of(plan.store, trials=15))
+    assert (len(longer.trials), longer.trials[:10]) == (15, shorter.trials)
+
+
+def test_a_time_budget_ends_with_a_winner_and_the_next_command_goes_on(plan_of):
+    course, _ = walk(plan := plan_of(max_minutes=1e-9))
+    assert len(course.trials) == 8
+    assert Report(plan).is_complete
+    assert len(walk(plan_of(plan.store))[0].trials) == 16
+
+
+def test_a_failed_configuration_is_recorded_and_the_search_goes_on(plan_of):
+    walk(plan := plan_of(), lambda run: None if run.learner.alpha > 0.6 else bowl(run))
+    record = report_record(Report(plan))
+    assert len(record["trials"]) == 16
+    assert {(t["state"] == "failed", t["params"]["learner.alpha"] > 0.6) for t in record["trials"]} == {
+        (True, True),
+        (False, False),
+    }
+    assert record["winner"] is not None
+
+
+def test_a_small_space_is_used_up_without_repeats_and_top_k_fits_the_pool(plan_of):
+    space = {"learner.pool_size": [2, 10], "learner.top_k": {"low": 1, "high": 4}}
+    course, _ = walk(plan := plan_of(space=space))
+    tried = sorted((trial.params["learner.pool_size"], trial.params["learner.top_k"]) for trial in course.trials)
+    assert tried == [(2, 1), (2, 2), (10, 1), (10, 2), (10, 3), (10, 4)]
+    assert Report(plan).is_complete
+
+
+def test_lambda_is_dynamic_or_a_number_on_its_grid(plan_of):
+    space = {"learner.lambda": ["dynamic", {"low": 0, "high": 1, "step": 0.1}]}
+    plan = plan_of(base={**TASK_AWARE, "learner.name": "dap"}, space=space, across={}, trials=8)
+    first, *others = (trial.params["learner.lambda"] for trial in walk(plan)[0].trials)
+    assert first == "dynamic"
+    assert len(set(others) & {tenths / 10 for tenths in range(11)}) == 7
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        {"learner.name": ["mvp", "l2p"], "learner.alpha": {"low": 0, "high": 1}, "learner.top_k": [1, 2, 3]},
+        {"learner.name": {"mvp": {"learner.alpha": {"low": 0, "high": 1}}, "l2p": {"learner.top_k": [1, 2, 3]}}},
+    ],
+)
+def test_a_choice_of_learner_brings_its_own_keys(plan_of, space):
+    trials = walk(plan_of(space=space))[0].trials
+    assert {(t.params["learner.name"], "learner.alpha" in t.params) for t in trials} == {("mvp", True), ("l2p", False)}
+
+
+def test_the_worst_score_can_stand_for_a_configuration(plan_of):
+    course, trained = walk(plan_of(trials=1, aggregate="worst"))
+    assert course.trials[0].values == [min(bowl(run)["a_auc"] for run in trained if run.split == "validation")]
+
+
+def test_several_objectives_give_a_pareto_front(plan_of):
+    walk(plan := plan_of(objective=["a_auc", "forgetting"], trials=24, seeds=[1], across={}))
+    record = report_record(Report(plan))
+    values = {trial["number"]: trial["values"] for trial in record["trials"]}
+    beaten = {n for n, (auc, lost) in values.items() if any(a > auc and f <= lost for a, f in values.values())}
+    assert set(record["pareto_front"]) == set(values) - beaten
+    assert 1 < len(record["pareto_front"]) < 24
+
+
+def test_the_winner_file_is_the_winners_final_runs(plan_of, tmp_path):
+    course, _ = walk(plan := plan_of())
+    (tmp_path / "winner.yaml").write_text(winner_file(course))
+    again = Plan(load_experiment(tmp_path / "winner.yaml"), plan.store)
+    assert [run.id for run in again.table_runs] == [
+        r.id for runs in course.final_runs(course.finalists[0]) for r in runs
+    ]
+
+
+@given(st.integers(1, 100), st.integers(1, 5))
+def test_rungs_grow_to_all_the_streams(streams, halving):
+    sizes = rung_sizes(streams, halving)
+    assert sizes == sorted(set(sizes))
+    assert (sizes[0], sizes[-1]) == (1 if halving > 1 else streams, streams)
