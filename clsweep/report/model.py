@@ -28,8 +28,12 @@ class Figure:
     #: From the first row. None in that row, and unless both cells are whole and saw the same streams.
     difference: Difference | None
     published: Published | None
-    #: Among the column's whole cells.
+    #: Among the column's whole cells, if all rows are scored on the same data.
     is_best: bool
+
+    @property
+    def has_gaps(self) -> bool:
+        return bool(self.failed or self.pending)
 
 
 @dataclass(frozen=True)
@@ -151,10 +155,11 @@ class Report:
         summaries = [summarise(own) if own else None for own in values]
         is_whole = [len(own) == len(runs) for own, runs in zip(values, cells, strict=True)]
         means = [summary.mean for summary, whole in zip(summaries, is_whole, strict=True) if summary and whole]
-        best = (min if metric in LOWER_IS_BETTER else max)(means) if len(means) > 1 else None
+        is_contest = len(means) > 1 and len({_data(runs[0]) for runs in cells}) == 1
+        best = (min if metric in LOWER_IS_BETTER else max)(means) if is_contest else None
         figures = []
         for r, (runs, summary) in enumerate(zip(cells, summaries, strict=True)):
-            is_paired = r > 0 and is_whole[r] and is_whole[0] and _streams(runs[0]) == _streams(cells[0][0])
+            is_paired = r > 0 and is_whole[r] and is_whole[0] and stream_key(runs[0]) == stream_key(cells[0][0])
             statuses = [self.status(run) for run in runs]
             figures.append(
                 Figure(
@@ -173,5 +178,10 @@ class Report:
         return [value for run in runs if (value := self.metrics(run).get(metric)) is not None]
 
 
-def _streams(run: Run) -> object:
-    return run.data_fingerprint, run.dataset.effective(), run.scenario.effective()
+def stream_key(run: Run) -> str:
+    """Equal for runs that, given one seed, see the same stream."""
+    return repr((_data(run), run.scenario.effective()))
+
+
+def _data(run: Run) -> str:
+    return repr((run.data_fingerprint or run.dataset.origin(), run.dataset.effective()))

@@ -6,7 +6,7 @@ from rich.table import Table
 from rich.text import Text
 
 from clsweep.report.model import Report
-from clsweep.report.text import Grid, conclusions, grids
+from clsweep.report.text import Grid, conclusions, failure_lines, grids
 
 _FAILURES_SHOWN = 10
 
@@ -40,5 +40,5 @@ def print_failures(report: Report, console: Console) -> None:
     failed = report.with_status("failed")
     if failed:
         console.print(f"\nFailed runs: {len(failed)}. Details are in {report.plan.store}/failures.", style="red")
-    for run in failed[:_FAILURES_SHOWN]:
-        console.print(f"  {run.id}  {report.name(run)}: {report.failures[run.key]['reason']}")
+    for line in failure_lines(report, _FAILURES_SHOWN):
+        console.print(f"  {line}")

@@ -9,12 +9,15 @@ from clsweep.search.course import Course, trial_label
 from clsweep.search.trials import pareto_front, ranked
 
 _TRIALS_SHOWN = 12
+_FAILURES_SHOWN = 50
 
 
 @dataclass(frozen=True)
 class Text:
     text: str
     is_best: bool = False
+    #: Whether it tells of failed or pending runs.
+    has_gaps: bool = False
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,11 @@ class Grid:
 
 
 def grids(report: Report) -> list[Grid]:
-    searched = [_trials_grid(report.course)] if report.course and report.course.trials else []
-    return [*searched, *(grid for table in report.tables for grid in table_grids(table))]
+    return [*search_grids(report), *(grid for table in report.tables for grid in table_grids(table))]
+
+
+def search_grids(report: Report) -> list[Grid]:
+    return [_trials_grid(report.course)] if report.course and report.course.trials else []
 
 
 def table_grids(table: ScoredTable) -> list[Grid]:
@@ -55,6 +61,29 @@ def conclusions(report: Report) -> list[str]:
     return lines
 
 
+def progress(report: Report) -> str:
+    if not report.runs:
+        return "The search has not begun."
+    counts = {status: len(report.with_status(status)) for status in ("done", "failed", "pending")}
+    line = f"Runs: {', '.join(f'{count:,} {status}' for status, count in counts.items() if count)}."
+    return f"{line} The search has no winner yet." if report.course and not report.course.finalists else line
+
+
+def failure_lines(report: Report, most: int = _FAILURES_SHOWN) -> list[str]:
+    failed = report.with_status("failed")
+    lines = [f"{run.id}  {report.name(run)}: {report.failures[run.key]['reason']}" for run in failed[:most]]
+    return [*lines, f"And {len(failed) - most:,} more."] if len(failed) > most else lines
+
+
+def gaps_of(figure: Figure) -> list[str]:
+    return [f"{count} {kind}" for kind, count in (("failed", figure.failed), ("pending", figure.pending)) if count]
+
+
+def one_line(text: str) -> str:
+    """A quoted name can hold line breaks and control characters."""
+    return " ".join("".join(each if each.isprintable() else " " for each in text).split())
+
+
 def _column_grid(table: ScoredTable, column: int) -> Grid:
     headings, rows = [""], [[Text(row.label)] for row in table.rows]
 
@@ -66,15 +95,17 @@ def _column_grid(table: ScoredTable, column: int) -> Grid:
 
     for metric in table.metrics:
         figures = [row[column][metric] for row in table.figures]
-        add(metric, [Text(_measured(figure), figure.is_best) for figure in figures])
+        add(metric, [Text(_measured(figure), figure.is_best, figure.has_gaps) for figure in figures])
         add(f"Δ {metric}", [Text(_difference(figure.difference)) for figure in figures])
         if table.extremes:
             add(f"{metric} range over seeds", [Text(_extremes(figure)) for figure in figures])
         add(f"{metric} as published", [Text(_published(figure)) for figure in figures])
-    caption = f"Mean ± sd over n = {len(table.runs[0][column])} seeds."
+    seeds = len(table.runs[0][column])
+    caption = f"Mean ± sd over n = {seeds} seeds." if seeds > 1 else "One seed (n = 1), so there is no spread."
     if any(heading.startswith("Δ") for heading in headings):
-        caption += f" Δ is the paired difference from {table.rows[0].label}, with a {LEVEL:.0%} interval"
-        caption += f" corrected for {len(rows) - 1} comparisons." if len(rows) > 2 else "."
+        caption += f" Δ is the paired difference from {table.rows[0].label}"
+        corrected = f" corrected for {len(rows) - 1} comparisons" if len(rows) > 2 else ""
+        caption += f", with a {LEVEL:.0%} interval{corrected}." if seeds > 1 else "."
     return Grid(" · ".join(filter(None, [table.title, table.columns[column].label])), headings, rows, caption)
 
 
@@ -90,7 +121,15 @@ def _trials_grid(course: Course) -> Grid:
         values = [f"{value:.2f}" for value in trial.values] if trial.values else [""] * len(objectives)
         params = [label_of(key, trial.params[key]).rpartition("=")[2] if key in trial.params else "" for key in keys]
         scores = [Text(value, trial.number in front) for value in values]
-        rows.append([Text(trial_label(trial)), Text(state), *scores, Text(str(streams)), *map(Text, params)])
+        rows.append(
+            [
+                Text(trial_label(trial)),
+                Text(state, has_gaps=not trial.values),
+                *scores,
+                Text(str(streams)),
+                *map(Text, params),
+            ]
+        )
     caption = (
         f"{len(rows)} of {len(course.trials)} trials. A score is the {course.settings.aggregate} over the streams"
         f" that the trial reached, of {len(course.streams)}; compare only scores over equally many."
@@ -100,7 +139,7 @@ def _trials_grid(course: Course) -> Grid:
 
 
 def _measured(figure: Figure) -> str:
-    gaps = [f"{count} {kind}" for kind, count in (("failed", figure.failed), ("pending", figure.pending)) if count]
+    gaps = gaps_of(figure)
     if figure.summary is None:
         return ", ".join(gaps) or "n/a"
     text = _mean_and_sd(figure.summary.mean, figure.summary.sd)

@@ -1,0 +1,139 @@
+"""Accuracy as the stream goes by: curves with bands, and the task-by-task matrix."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from clsweep.history import History
+from clsweep.report.figures.cells import (
+    Cell,
+    all_cells,
+    cells_by_row,
+    choice_notes,
+    first_and_best,
+    gap_notes,
+    seed_notes,
+)
+from clsweep.report.figures.chart import COLOURS, MOST_PANELS, Chart, heat_map, legend, panels, wrapped
+from clsweep.report.model import Report, ScoredTable
+
+_MOST_MARKED = 20
+
+
+@dataclass(frozen=True)
+class Curve:
+    kind: str
+    title: str
+    x_label: str
+    y_label: str
+    points: Callable[[History], list[tuple[int, float | None]]]
+
+
+ANYTIME = Curve(
+    "accuracy",
+    "Anytime accuracy",
+    "stream samples",
+    "accuracy on the classes seen (%)",
+    lambda history: [(each.samples, history.accuracy(each)) for each in history.evaluations if not each.task_end],
+)
+TASK_ENDS = Curve(
+    "accuracy",
+    "Accuracy at the task ends",
+    "tasks learned",
+    ANYTIME.y_label,
+    lambda history: [(end.task + 1, history.accuracy(end)) for end in history.task_ends],
+)
+PROBE = Curve(
+    "probe",
+    "Linear probe at the task ends",
+    TASK_ENDS.x_label,
+    "accuracy on all classes (%)",
+    lambda history: [(end.task + 1, end.notes.get("probe")) for end in history.task_ends],
+)
+
+
+def curve_charts(report: Report, table: ScoredTable) -> Iterator[Chart]:
+    rows = cells_by_row(table)
+    done = [run for cell in all_cells(table) for run in cell.done(report)[:1]]
+    if done:
+        is_anytime = all(report.metrics(run).get("a_auc") is not None for run in done)
+        yield _curve_chart(report, table, ANYTIME if is_anytime else TASK_ENDS, rows)
+    if any(run.train.linear_probe for run in done):
+        probed = [[cell for cell in row if cell.runs[0].train.linear_probe] for row in rows]
+        yield _curve_chart(report, table, PROBE, [row for row in probed if row])
+
+
+def matrix_charts(report: Report, table: ScoredTable) -> Iterator[Chart]:
+    columns = [
+        [[cell] for cell in column if cell.has_results and cell.runs[0].scenario.tasks > 1]
+        for column in zip(*cells_by_row(table), strict=True)
+    ]
+    cells = [cell for column in columns for (cell,) in first_and_best(column, 2)][:MOST_PANELS]
+    if cells:
+        caption = (
+            "Accuracy after each task on the classes that each task brought, as a mean over seeds, for the first row"
+            " and the best of the others. Reading down a column shows forgetting."
+        )
+        draw, notes = partial(_draw_matrices, report, cells), gap_notes(cells) + seed_notes(cells[0])
+        yield Chart("task-matrix", "Accuracy task by task", caption, draw, table.name, table, notes)
+
+
+def _curve_chart(report: Report, table: ScoredTable, curve: Curve, rows: list[list[Cell]]) -> Chart:
+    shown = first_and_best(rows, len(COLOURS))
+    columns = list(dict.fromkeys(cell.column.label for row in shown for cell in row))
+    notes = [
+        *gap_notes(cell for row in rows for cell in row),
+        *choice_notes(len(shown), len(rows), "rows: the first and the best"),
+        *choice_notes(MOST_PANELS, len(columns), "columns"),
+        *seed_notes(rows[0][0]),
+    ]
+    caption = "Lines are means over seeds, and bands are ± one sd. A dashed line lacks some of its seeds."
+    draw = partial(_draw_curves, report, curve, shown, columns[:MOST_PANELS])
+    return Chart(curve.kind, curve.title, caption, draw, table.name, table, notes)
+
+
+def _draw_curves(report: Report, curve: Curve, rows: list[list[Cell]], columns: list[str], figure: Figure) -> None:
+    by_column = dict(zip(columns, panels(figure, len(columns), height=3.3, sharey=True), strict=True))
+    entries = {}
+    for row, colour in zip(rows, COLOURS, strict=False):
+        for cell in row:
+            if cell.has_results and cell.column.label in by_column:
+                _draw_band(
+                    by_column[cell.column.label], [curve.points(h) for h in cell.histories(report)], cell, colour
+                )
+                entries[cell.row.label] = Line2D([], [], color=colour, linewidth=2)
+    for label, axes in by_column.items():
+        low, high = axes.get_ylim()
+        axes.set(title=wrapped(label), xlabel=curve.x_label, ylim=(max(low, -1), min(high, 101)))
+        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+        if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
+            axes.set_ylabel(curve.y_label)
+    legend(figure, entries)
+
+
+def _draw_band(axes: Axes, by_seed: list[list[tuple[int, float | None]]], cell: Cell, colour: str) -> None:
+    # Batches end with their tasks, so the seeds' nth evaluations lie a few samples apart.
+    length = min(map(len, by_seed))
+    x, y = np.array([points[:length] for points in by_seed], dtype=float).reshape(len(by_seed), length, 2).T
+    x, mean = x.mean(axis=1), y.mean(axis=1)
+    marker = "o" if length <= _MOST_MARKED else ""
+    axes.plot(x, mean, color=colour, linestyle="--" if cell.lead.has_gaps else "-", marker=marker, markersize=3)
+    if len(by_seed) > 1:
+        sd = y.std(axis=1, ddof=1)
+        axes.fill_between(x, (mean - sd).clip(0), (mean + sd).clip(max=100), color=colour, alpha=0.11, linewidth=0)
+
+
+def _draw_matrices(report: Report, cells: list[Cell], figure: Figure) -> None:
+    grid = panels(figure, len(cells), across=2 if len(cells) <= 4 else 3, width=3.6, height=2.9)
+    for axes, cell in zip(grid, cells, strict=True):
+        # An online task may bring no class in some seeds.
+        by_seed = np.ma.masked_invalid(np.array([each.task_matrix() for each in cell.histories(report)], dtype=float))
+        image = heat_map(axes, by_seed.mean(axis=0).filled(np.nan), 0, cmap="viridis", vmin=0, vmax=100)
+        axes.set(title=wrapped(cell.label), xlabel="classes of task", ylabel="after task")
+    figure.colorbar(image, ax=grid, label="accuracy (%)", aspect=30)

@@ -1,0 +1,99 @@
+"""A table's cells as figures see them, and the choice of a few among many."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from clsweep.experiment.tables import Heading, label_of
+from clsweep.history import History
+from clsweep.report.model import Figure, Report, ScoredTable
+from clsweep.report.text import gaps_of, one_line
+from clsweep.runs import Run
+from clsweep.search.trials import signs
+
+_MOST_SEEDS, _MOST_GAPS_NAMED = 20, 4
+
+
+@dataclass(frozen=True)
+class Cell:
+    row: Heading
+    column: Heading
+    runs: list[Run]
+    scores: dict[str, Figure]
+
+    @property
+    def label(self) -> str:
+        return joined(self.row.label, self.column.label)
+
+    @property
+    def swept(self) -> dict[str, Any]:
+        return self.row.swept | self.column.swept
+
+    @property
+    def lead(self) -> Figure:
+        """The score in the table's first metric."""
+        return next(iter(self.scores.values()))
+
+    @property
+    def has_results(self) -> bool:
+        return self.lead.failed + self.lead.pending < len(self.runs)
+
+    @property
+    def merit(self) -> tuple[bool, float]:
+        """Higher is better, and any whole cell is above any other."""
+        if self.lead.summary is None:
+            return False, -math.inf
+        return not self.lead.has_gaps, signs(list(self.scores))[0] * self.lead.summary.mean
+
+    def label_without(self, *keys: str) -> str:
+        """What tells the cell from others that have its values of `keys`."""
+
+        def rest(heading: Heading) -> list[str]:
+            kept = [label_of(key, value) for key, value in heading.swept.items() if key not in keys]
+            return kept if heading.swept else [heading.label]
+
+        return joined(*rest(self.row), *rest(self.column))
+
+    def done(self, report: Report) -> list[Run]:
+        return [run for run in self.runs if report.status(run) == "done"]
+
+    def histories(self, report: Report) -> list[History]:
+        return report.store.histories(report.results[run.key] for run in self.done(report)[:_MOST_SEEDS])
+
+
+def cells_by_row(table: ScoredTable) -> list[list[Cell]]:
+    return [
+        [Cell(row, column, table.runs[r][c], table.figures[r][c]) for c, column in enumerate(table.columns)]
+        for r, row in enumerate(table.rows)
+    ]
+
+
+def all_cells(table: ScoredTable) -> list[Cell]:
+    return [cell for row in cells_by_row(table) for cell in row]
+
+
+def first_and_best(groups: Sequence[list[Cell]], most: int) -> list[list[Cell]]:
+    """The first group, which is the baseline, and those with the best cells, in their own order."""
+    by_merit = sorted(range(1, len(groups)), key=lambda at: max(cell.merit for cell in groups[at]), reverse=True)
+    return [groups[at] for at in sorted([0, *by_merit][: min(most, len(groups))])]
+
+
+def joined(*labels: str) -> str:
+    return " · ".join(filter(None, labels))
+
+
+def gap_notes(cells: Iterable[Cell]) -> list[str]:
+    gaps = [f"{one_line(cell.label)} ({', '.join(gaps_of(cell.lead))})" for cell in cells if cell.lead.has_gaps]
+    if len(gaps) > _MOST_GAPS_NAMED:
+        gaps[_MOST_GAPS_NAMED:] = [f"and {len(gaps) - _MOST_GAPS_NAMED:,} more"]
+    return [f"Incomplete: {'; '.join(gaps)}."] if gaps else []
+
+
+def choice_notes(shown: int, total: int, what: str) -> list[str]:
+    return [f"Shows {shown} of {total:,} {what}."] if shown < total else []
+
+
+def seed_notes(cell: Cell) -> list[str]:
+    """For a figure that is drawn from histories."""
+    return choice_notes(_MOST_SEEDS, len(cell.runs), "seeds")

@@ -1,0 +1,140 @@
+"""A search's history, what each key did, and the Pareto front. All scores are on the validation split."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import accumulate, combinations
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from clsweep.report.figures.cells import choice_notes
+from clsweep.report.figures.chart import ALARM, COLOURS, FAINT, Chart, key_text, legend, panels, place_values, wrapped
+from clsweep.report.model import Report
+from clsweep.search.course import Course
+from clsweep.search.trials import Trial, pareto_front, signs
+
+_FEWEST_FOR_IMPORTANCES, _MOST_KEYS, _MOST_NUMBERED = 8, 12, 12
+
+
+def search_charts(report: Report) -> Iterator[Chart]:
+    course = report.course
+    scored = [trial for trial in course.trials if trial.values] if course else []
+    if course is None or not scored:
+        return
+    states = Counter(trial.state for trial in course.trials if trial.state in ("failed", "running"))
+    gaps = [f"Trials: {', '.join(f'{count} {state}' for state, count in states.items())}."] if states else []
+    chart = partial(Chart, subject=course, notes=gaps)
+    caption = "Each trial's last score. A pruned trial saw fewer streams, so its score does not compare with the rest."
+    yield chart("search-history", "History", caption, partial(_draw_history, course))
+    keys = [key for key in course.search.keys if len({t.params[key] for t in scored if key in t.params}) > 1]
+    if keys:
+        caption = "Scores at the first rung, where all trials saw the same streams. The other keys vary too."
+        draw = partial(_draw_slices, course, scored, keys[:_MOST_KEYS])
+        notes = gaps + choice_notes(_MOST_KEYS, len(keys), "keys")
+        yield chart("search-keys", "Score against each key", caption, draw, notes=notes)
+    if len(keys) > 1 and len(scored) >= _FEWEST_FOR_IMPORTANCES:
+        caption = f"Optuna's PED-ANOVA on {len(scored)} first-rung scores. Trials are few, noisy and not drawn evenly."
+        yield chart(
+            "search-importances", "Importances: a hint only", caption, partial(_draw_importances, course, scored)
+        )
+    if len(course.search.objectives) > 1:
+        caption = "No trial beats one on the front in every objective at once. Numbers are trials."
+        yield chart("search-pareto", "Pareto front", caption, partial(_draw_front, course))
+
+
+def importances(course: Course, scored: list[Trial], index: int) -> dict[str, float]:
+    """Of each key for one objective. Only the first rung has a score from every trial."""
+    from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
+
+    from clsweep.search.proposals import build_study
+
+    search = replace(course.search, objectives=[course.search.objectives[index]])
+    trials = [replace(trial, state="complete", scores=[[trial.scores[0][index]]]) for trial in scored]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that trials are few, which the figure says itself
+        return get_param_importances(build_study(search, trials), evaluator=PedAnovaImportanceEvaluator())
+
+
+def _draw_history(course: Course, figure: Figure) -> None:
+    objectives, entries = course.search.objectives, {}
+    styles = {
+        "complete": {"color": COLOURS[0]},
+        "pruned": {"color": FAINT, "markerfacecolor": "white"},
+        "running": {"color": COLOURS[4]},
+    }
+    complete = [trial for trial in course.trials if trial.state == "complete"]
+    failed = [trial.number for trial in course.trials if trial.state == "failed"]
+    for index, axes in enumerate(panels(figure, len(objectives), across=2, width=5.5)):
+        for state, style in styles.items():
+            if points := [(t.number, t.values[index]) for t in course.trials if t.state == state and t.values]:
+                (entries[state],) = axes.plot(*zip(*points, strict=True), "o", **style)  # type: ignore[arg-type]
+        if complete:
+            best = list(
+                accumulate((t.scores[-1][index] for t in complete), max if signs(objectives)[index] > 0 else min)
+            )
+            numbers = [trial.number for trial in (*complete, course.trials[-1])]
+            (entries["best so far"],) = axes.step(
+                numbers, [*best, best[-1]], where="post", color=COLOURS[1], zorder=1.9
+            )
+        if failed:  # along the foot, since they have no score
+            foot = axes.get_xaxis_transform()
+            (entries["failed"],) = axes.plot(failed, [0] * len(failed), "x", color=ALARM, transform=foot, clip_on=False)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+        axes.set(xlabel="trial", ylabel=_axis_label(objectives[index]))
+    legend(figure, entries)
+
+
+def _draw_slices(course: Course, scored: list[Trial], keys: list[str], figure: Figure) -> None:
+    grid = panels(figure, len(keys), width=3.4, height=2.5, sharey=True)
+    for axes, key in zip(grid, keys, strict=True):
+        trials = [trial for trial in scored if key in trial.params]
+        places = place_values(axes, [trial.params[key] for trial in trials])
+        x, y = [places[trial.params[key]] for trial in trials], [trial.scores[0][0] for trial in trials]
+        dots = axes.scatter(x, y, 20, [t.number for t in trials], cmap="viridis_r", vmin=0, vmax=scored[-1].number)
+        axes.set_xlabel(key_text(key))
+    figure.supylabel(_axis_label(course.search.objectives[0]), size=9)
+    figure.colorbar(dots, ax=grid, label="trial", aspect=30, ticks=MaxNLocator(5, integer=True))
+
+
+def _draw_importances(course: Course, scored: list[Trial], figure: Figure) -> None:
+    objectives = course.search.objectives
+    shares = [list(importances(course, scored, index).items())[:_MOST_KEYS] for index in range(len(objectives))]
+    grid = panels(figure, len(objectives), across=2, height=1 + 0.35 * max(map(len, shares)))
+    for axes, objective, own in zip(grid, objectives, shares, strict=True):
+        bars = axes.barh(range(len(own)), [share for _, share in own], height=0.6, color=COLOURS[0])
+        axes.bar_label(bars, fmt="{:.2f}", padding=3, size=8)
+        axes.set_yticks(range(len(own)), [wrapped(name) for name, _ in own])
+        axes.yaxis.set_inverted(True)
+        axes.yaxis.grid(False)
+        axes.set(xlim=(0, 1.1), xlabel=f"importance for {objective} (a hint only)")
+
+
+def _draw_front(course: Course, figure: Figure) -> None:
+    objectives, entries = course.search.objectives, {}
+    front = pareto_front(course.trials, objectives)
+    rest = [trial for trial in course.trials if trial.state == "complete" and trial not in front]
+    pairs = list(combinations(range(len(objectives)), 2))[:3]
+    for axes, pair in zip(panels(figure, len(pairs), height=3.6), pairs, strict=True):
+        others = [[trial.scores[-1][index] for trial in rest] for index in pair]
+        (entries["other trials"],) = axes.plot(*others, "o", color="#aab2be")
+        numbers: dict[tuple[float, float], list[str]] = {}
+        for trial in front:
+            numbers.setdefault((trial.scores[-1][pair[0]], trial.scores[-1][pair[1]]), []).append(str(trial.number))
+        points = sorted(numbers)
+        # Seen along two of three objectives, a front is not a line.
+        style = "o-" if len(objectives) == 2 else "o"
+        (entries["Pareto front"],) = axes.plot([x for x, _ in points], [y for _, y in points], style, color=COLOURS[1])
+        beyond = (8 * signs(objectives)[pair[0]], 8 * signs(objectives)[pair[1]])  # where no other trial lies
+        for point in points if len(points) <= _MOST_NUMBERED else ():
+            label = wrapped(", ".join(numbers[point]), 12)
+            axes.annotate(label, point, beyond, textcoords="offset points", size=8, ha="center", va="center")
+        axes.margins(0.1)
+        axes.set(xlabel=_axis_label(objectives[pair[0]]), ylabel=_axis_label(objectives[pair[1]]))
+    legend(figure, entries)
+
+
+def _axis_label(objective: str) -> str:
+    return f"validation {objective} (%)"

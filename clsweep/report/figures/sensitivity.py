@@ -1,0 +1,182 @@
+"""How a table's metrics answer to its swept keys. A point is always one cell: no other key is averaged out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.transforms import offset_copy
+
+from clsweep.history import LOWER_IS_BETTER
+from clsweep.report.figures.cells import Cell, all_cells, choice_notes, first_and_best, gap_notes, joined
+from clsweep.report.figures.chart import (
+    ALARM,
+    COLOURS,
+    FAINT,
+    Chart,
+    heat_map,
+    key_text,
+    legend,
+    name_ticks,
+    panels,
+    place_values,
+    value_text,
+    write_in,
+)
+from clsweep.report.model import Report, ScoredTable
+from clsweep.report.text import gaps_of
+
+_LAMBDA = "learner.lambda"
+_MOST_METRICS, _MOST_LEVELS, _MOST_WORDED = 3, 4, 8
+_BARS = "Points are means over seeds, and bars are ± one sd. A hollow point lacks some of its seeds."
+
+
+@dataclass(frozen=True)
+class Line:
+    label: str
+    #: By the value of the key.
+    cells: dict[Any, Cell]
+
+
+@dataclass(frozen=True)
+class Level:
+    """A cell that has no place on the x axis, and is drawn across it."""
+
+    label: str
+    cell: Cell
+    colour: str
+    style: str = "--"
+
+
+def sensitivity_charts(_report: Report, table: ScoredTable) -> Iterator[Chart]:
+    cells = all_cells(table)
+    lambda_chart = _lambda_chart(table, cells)
+    if lambda_chart:
+        yield lambda_chart
+    for key in _swept_values(cells):
+        if not (lambda_chart and key == _LAMBDA):
+            yield from _key_chart(table, cells, key)
+
+
+def pair_charts(_report: Report, table: ScoredTable) -> Iterator[Chart]:
+    cells = all_cells(table)
+    values = _swept_values(cells)
+    for keys in combinations(values, 2):
+        within = [cell for cell in cells if set(keys) <= set(cell.swept)]
+        if any(cell.has_results for cell in within):
+            rest = max(within, key=lambda cell: cell.merit).label_without(*keys)
+            shown = [cell for cell in within if cell.label_without(*keys) == rest]
+            notes = gap_notes(shown) + ([f"Shows only {rest}, which has the best cell."] if shown != within else [])
+            names = [key_text(key) for key in keys]
+            draw = partial(_draw_pair, shown, {key: values[key] for key in keys}, table.metrics[:2])
+            caption = "Means over seeds. A cell that lacks some of its seeds has no colour."
+            yield Chart("grid", " × ".join(names), caption, draw, joined(table.name, *names), table, notes)
+
+
+def _swept_values(cells: list[Cell]) -> dict[str, list[Any]]:
+    values: dict[str, dict[Any, None]] = {}
+    for cell in cells:
+        for key, value in cell.swept.items():
+            values.setdefault(key, {})[value] = None
+    return {key: list(own) for key, own in values.items() if len(own) > 1}
+
+
+def _key_chart(table: ScoredTable, cells: list[Cell], key: str) -> Iterator[Chart]:
+    groups: dict[str, list[Cell]] = {}
+    for cell in cells:
+        if key in cell.swept:
+            groups.setdefault(cell.label_without(key), []).append(cell)
+    shown = first_and_best(list(groups.values()), len(COLOURS))
+    if not any(cell.has_results for group in shown for cell in group):
+        return
+    lines = [Line(group[0].label_without(key), {cell.swept[key]: cell for cell in group}) for group in shown]
+    others = [cell for cell in cells if key not in cell.swept]
+    levels = [Level(cell.label, cell, FAINT, style) for cell, style in zip(others, ("--", ":", "-."), strict=False)]
+    notes = [
+        *gap_notes(cells),
+        *choice_notes(len(shown), len(groups), "lines: the first and the best"),
+        *choice_notes(len(levels), len(others), "named rows"),
+    ]
+    draw = partial(_draw_lines, key_text(key), lines, levels, table.metrics[:_MOST_METRICS])
+    title = f"Sensitivity to {key_text(key)}"
+    yield Chart("sensitivity", title, _BARS, draw, joined(table.name, key_text(key)), table, notes)
+
+
+def _lambda_chart(table: ScoredTable, cells: list[Cell]) -> Chart | None:
+    """Cells are matched by their settings, so named rows serve as well as a grid."""
+    groups: dict[str, dict[Any, Cell]] = {}
+    for cell in cells:
+        if "lambda" in cell.runs[0].learner.effective():
+            settings = cell.runs[0].settings()
+            value = settings.pop(_LAMBDA)
+            groups.setdefault(repr(settings), {}).setdefault(value, cell)
+    compared = [group for group in groups.values() if "dynamic" in group and len(group) > 1]
+    used = [cell for group in compared for cell in group.values()]
+    if not any(cell.has_results for cell in used):
+        return None
+    lines, levels = [], []
+    for group, colour in zip(compared[:_MOST_LEVELS], COLOURS, strict=False):
+        dynamic = group.pop("dynamic")
+        rest = dynamic.label_without(_LAMBDA) if len(compared) > 1 else ""
+        lines.append(Line(joined("fixed λ", rest), group))
+        levels.append(Level(joined("dynamic λ", rest), dynamic, colour if len(compared) > 1 else COLOURS[1]))
+    notes = gap_notes(used) + choice_notes(len(lines), len(compared), "comparisons")
+    caption = f"{_BARS} The dashed line and its band are the dynamic λ."
+    draw = partial(_draw_lines, "fixed λ", lines, levels, table.metrics[:_MOST_METRICS])
+    return Chart("lambda", "Fixed against dynamic λ", caption, draw, table.name, table, notes)
+
+
+def _draw_lines(name: str, lines: list[Line], levels: list[Level], metrics: list[str], figure: Figure) -> None:
+    for axes, metric in zip(panels(figure, len(metrics), width=3.7), metrics, strict=True):
+        places = place_values(axes, [value for line in lines for value in line.cells])
+        for index, line in enumerate(lines):
+            _draw_line(axes, line, places, metric, COLOURS[index], shift=2.5 * (index - (len(lines) - 1) / 2))
+        for level in levels:
+            if summary := level.cell.scores[metric].summary:
+                mean, sd = summary.mean, summary.sd or 0
+                axes.axhline(mean, color=level.colour, linestyle=level.style, linewidth=1.2)
+                axes.axhspan(mean - sd, mean + sd, color=level.colour, alpha=0.09, linewidth=0)
+        axes.margins(x=0.08)
+        axes.set(xlabel=name, ylabel=f"{metric} (%)")
+    entries = {line.label or name: Line2D([], [], color=c, marker="o") for line, c in zip(lines, COLOURS, strict=False)}
+    entries |= {level.label: Line2D([], [], color=level.colour, linestyle=level.style) for level in levels}
+    if len(entries) > 1:
+        legend(figure, entries)
+
+
+def _draw_line(axes: Axes, line: Line, places: dict[Any, float], metric: str, colour: str, shift: float) -> None:
+    """Lines are `shift` points apart, so that their bars do not hide one another."""
+    scores = [line.cells[value].scores[metric] for value in sorted(line.cells, key=places.__getitem__)]
+    x = np.array(sorted(places[value] for value in line.cells))
+    mean, sd = np.array([(s.summary.mean, s.summary.sd) if s.summary else (None, None) for s in scores], dtype=float).T
+    is_partial = np.array([score.has_gaps for score in scores])
+    drawn = [
+        axes.vlines(x, mean - sd, mean + sd, color=colour, linewidth=1, alpha=0.7),
+        *axes.plot(x, mean, color=colour, marker="o"),
+        *axes.plot(x[is_partial], mean[is_partial], "o", color=colour, markerfacecolor="white"),
+    ]
+    for artist in drawn:
+        artist.set_transform(offset_copy(axes.transData, axes.get_figure(root=True), x=shift, units="points"))
+
+
+def _draw_pair(cells: list[Cell], values: dict[str, list[Any]], metrics: list[str], figure: Figure) -> None:
+    (across, xs), (down, ys) = values.items()
+    height = min(4.5, 1.6 + 0.35 * len(ys))
+    for axes, metric in zip(panels(figure, len(metrics), width=4.2, height=height), metrics, strict=True):
+        means = np.full((len(ys), len(xs)), np.nan)
+        for cell in cells:
+            row, column, score = ys.index(cell.swept[down]), xs.index(cell.swept[across]), cell.scores[metric]
+            if score.has_gaps:
+                write_in(axes, row, column, "\n".join(gaps_of(score)) if len(xs) <= _MOST_WORDED else "×", ALARM)
+            elif score.summary:
+                means[row, column] = score.summary.mean
+        image = heat_map(axes, means, 1, cmap="viridis_r" if metric in LOWER_IS_BETTER else "viridis")
+        name_ticks(axes.xaxis, list(map(value_text, xs)), start=1)
+        name_ticks(axes.yaxis, list(map(value_text, ys)), start=1)
+        axes.set(title=f"{metric} (%)", xlabel=key_text(across), ylabel=key_text(down))
+        figure.colorbar(image, ax=axes)

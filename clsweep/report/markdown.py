@@ -1,0 +1,32 @@
+"""A report as Markdown, with pipe tables."""
+
+import html
+import re
+
+from clsweep.report.model import Report
+from clsweep.report.text import Grid, conclusions, failure_lines, grids, one_line, progress
+
+# An underscore inside a word, and brackets that no "(" follows, are not markup: a_auc and intervals stay readable.
+_MARKUP = re.compile(r"[\\`*|$~#]|(?<![^\W_])_|_(?![^\W_])|(?<=\])\(")
+
+
+def as_markdown(report: Report) -> str:
+    blocks = [f"# {escape(report.experiment.title)}", progress(report), *map(_table, grids(report))]
+    blocks += map(escape, conclusions(report))
+    if failures := failure_lines(report):
+        blocks += ["## Failed runs", "\n".join(f"- {escape(line)}" for line in failures)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def escape(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", html.escape(one_line(text), quote=False))
+
+
+def _table(grid: Grid) -> str:
+    lines = [
+        [escape(heading) for heading in grid.headings],
+        [":--", *["--:"] * (len(grid.headings) - 1)],
+        *([f"**{escape(cell.text)}**" if cell.is_best else escape(cell.text) for cell in row] for row in grid.rows),
+    ]
+    table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return f"## {escape(grid.title)}\n\n{table}\n\n{escape(grid.caption)}"
