@@ -1,0 +1,75 @@
+"""Sweeps on the tiny world for reports to tell of: trained, or with outcomes made up."""
+
+import random
+
+from clsweep.engine.journal import Journal
+from clsweep.engine.train import train_runs
+from clsweep.experiment.file import load_experiment
+from clsweep.experiment.plan import Plan
+from clsweep.history import Evaluation, History
+from clsweep.report.model import Report
+from clsweep.search.course import Course
+from clsweep.store.results import Results
+from tests.kit import ONLINE
+
+HOSTILE = [
+    "<script>alert(1)</script>",
+    "_a_b 5% & c #1",
+    "x | y $\\frac$ {z}",
+    "=1+1",
+    "[a](b) *c* `d` ~e^",
+    "α γ λ ρ Δ ± · × é 中",
+]
+
+
+def planned(world, folder, *layers, **outline):
+    path = world.experiment(folder / "sweep.yaml", *layers, **outline)
+    return Plan(load_experiment(path), world.store())
+
+
+def finish(plan, run, **metrics):
+    """Store a result with these metrics, and a history of three tasks."""
+    draw, evaluations = random.Random(run.key), []
+    for task in range(3):
+        for task_end in (False, True):
+            correct = [draw.randint(2, 8) for _ in range(2 * task + 2)]
+            evaluations.append(Evaluation(32 * task + (32 if task_end else 24), task, task_end, correct, 1.0, 0))
+    stream = [[16 * (label // 2 == task) for label in range(6)] for task in range(3)]
+    history = History(run.scenario.task_aware, list(range(6)), [8] * 6, stream, evaluations)
+    Results(plan.store).finish({**run.to_record(), "metrics": history.metrics() | metrics}, history, b"")
+
+
+def fail(plan, run, reason="diverged"):
+    Results(plan.store).fail(run.to_record(), reason, permanent=True)
+
+
+def made_up(world, folder, rows, layer=None, **table):
+    """One table. `rows` gives each row's a_auc for each seed, or "failed" or "pending"."""
+    overrides = {label: {"train.lr": 0.001 * (1 + number)} for number, label in enumerate(rows)}
+    seeds = list(range(1, 1 + len(next(iter(rows.values())))))
+    tables = {"t": {"rows": overrides, "metrics": ["a_auc"], **table}}
+    plan = planned(world, folder, ONLINE, {"learner.name": "l2p"}, layer or {}, seeds=seeds, tables=tables)
+    for cells, values in zip(plan.experiment.tables[0].cells, rows.values(), strict=True):
+        for run, value in zip(plan.seeded(cells[0].run), values, strict=True):
+            if value == "failed":
+                fail(plan, run, f"diverged: {HOSTILE[0]}")
+            elif value != "pending":
+                finish(plan, run, a_auc=value)
+    return Report(plan)
+
+
+def trained(plan):
+    train_runs(plan.table_runs, Journal(plan.store))
+    return Report(plan)
+
+
+def searched(world, folder, score, **search):
+    """A whole search, in which `score` gives a run's metrics, or None to fail it."""
+    plan = planned(world, folder, ONLINE, {"learner.name": "l2p"}, seeds=[1, 2, 3], search=search)
+    for wave in Course(plan).waves():
+        for run in wave.runs:
+            if (metrics := score(run)) is None:
+                fail(plan, run)
+            elif not Results(plan.store).is_done(run.key):
+                finish(plan, run, **metrics)
+    return Report(plan)

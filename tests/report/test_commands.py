@@ -1,0 +1,86 @@
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from clsweep.cli import app
+from clsweep.errors import InputError
+from clsweep.report.formats import render, write_attachments
+from tests.report.sweeps import made_up
+
+SIGNATURES = {".png": b"\x89PNG", ".pdf": b"%PDF"}
+
+
+@pytest.fixture(scope="module")
+def report(world, tmp_path_factory):
+    """One task, so that the only figures are the curve and the stream."""
+    return made_up(
+        world, tmp_path_factory.mktemp("small"), {"a": [50.0, 52.0], "b": [51.0, 54.0]}, {"scenario.tasks": 1}
+    )
+
+
+def arguments(report):
+    return [str(report.experiment.path), "--store", str(report.plan.store.local_path())]
+
+
+def clsweep(command, report, *options):
+    return CliRunner().invoke(app, [command, *arguments(report), *map(str, options)], catch_exceptions=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "format_name"),
+    [
+        *[("r.md", [], "md"), ("r.CSV", [], "csv"), ("r.tex", [], "latex"), ("r.html", [], "html")],
+        *[("r.json", [], "json"), ("r.log", [], "table"), ("r.html", ["--format", "md"], "md")],
+    ],
+)
+def test_the_suffix_gives_the_format_unless_one_is_named(report, tmp_path, name, options, format_name):
+    clsweep("report", report, "--out", tmp_path / "new" / name, *options)
+    assert (tmp_path / "new" / name).read_text(encoding="utf-8") == render(report, format_name)
+
+
+def test_figures_are_written_as_pdf_and_png_beside_a_clean_output(report, tmp_path):
+    assert clsweep("report", report, "--format", "csv", "--figures", tmp_path).stdout == render(report, "csv")
+    files = {path.name: path.read_bytes()[:4] for path in tmp_path.iterdir()}
+    assert files == {name + suffix: start for name in ("accuracy-t", "stream") for suffix, start in SIGNATURES.items()}
+
+
+def test_attachments_hold_the_tables_the_page_and_the_figures(report, tmp_path):
+    write_attachments(report, tmp_path)
+    tables = {f"tables.{suffix}" for suffix in ("txt", "md", "csv", "tex")}
+    files = {path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*.*")}
+    assert files == {*tables, "report.html", "figures/accuracy-t.png", "figures/stream.png"}
+    assert (tmp_path / "tables.tex").read_text() == render(report, "latex")
+
+
+def test_plan_draws_the_stream(report, tmp_path):
+    clsweep("plan", report, "--set", "scenario.tasks=4", "--draw", tmp_path / "stream.pdf")
+    assert (tmp_path / "stream.pdf").read_bytes().startswith(SIGNATURES[".pdf"])
+
+
+def test_plan_says_what_it_needs_to_draw(report, tmp_path):
+    with pytest.raises(InputError, match="clsweep data prepare folder --source"):
+        clsweep("plan", report, "--store", tmp_path / "empty", "--draw", tmp_path / "stream.png")
+    with pytest.raises(InputError, match="must end in"):
+        clsweep("plan", report, "--draw", tmp_path / "stream.txt")
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match="Cannot write"):
+        clsweep("report", report, "--figures", tmp_path / "file")
+
+
+def test_only_figures_load_matplotlib_and_no_report_loads_torch(report):
+    script = """
+import sys
+from clsweep.cli import app
+
+def loaded(*command):
+    app([*command, *sys.argv[1:]], standalone_mode=False)
+    return {"matplotlib", "matplotlib.pyplot", "torch"} & set(sys.modules)
+
+for command in (["status"], ["plan"], *(["report", "--format", f] for f in ("table", "json", "md", "csv", "latex"))):
+    assert not loaded(*command), command
+assert loaded("report", "--format", "html") == {"matplotlib"}
+"""
+    done = subprocess.run([sys.executable, "-c", script, *arguments(report)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

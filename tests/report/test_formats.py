@@ -1,0 +1,103 @@
+import io
+import json
+import shutil
+import subprocess
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from clsweep.report import latex, markdown
+from clsweep.report.formats import render
+from clsweep.report.model import Report
+from clsweep.report.text import one_line
+from tests.kit import ONLINE
+from tests.report.sweeps import HOSTILE, planned
+
+MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+PAPER = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{tables}\end{document}"
+
+
+def inline_texts(document):
+    """The plain texts of a Markdown document, and the kinds of markup around them."""
+    inlines = [token.children for token in MARKDOWN.parse(document) if token.type == "inline"]
+    kinds = {child.type for children in inlines for child in children}
+    return ["".join(child.content for child in children) for children in inlines], kinds - {"text"}
+
+
+def typeset(fragment, folder):
+    """The text of the PDF, with no spaces."""
+    if not (shutil.which("pdflatex") and shutil.which("pdftotext")):
+        pytest.skip("pdflatex and pdftotext are not both installed")
+    (folder / "tables.tex").write_text(fragment, encoding="ascii")
+    (folder / "paper.tex").write_text(PAPER)
+    done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper"], cwd=folder, capture_output=True)
+    assert done.returncode == 0, done.stdout.decode(errors="replace")[-2000:]
+    assert b"Float too large" not in done.stdout
+    return "".join(subprocess.check_output(["pdftotext", "-layout", "paper.pdf", "-"], cwd=folder, text=True).split())
+
+
+@pytest.mark.parametrize("format_name", ["table", "md", "latex"])
+def test_failed_and_pending_runs_show(awkward, format_name):
+    lines = render(awkward, format_name).splitlines()
+    assert any("broken" in line and "99.00 (n = 1; 1 failed, 1 pending)" in line for line in lines)
+    assert any("unstarted" in line and "3 pending" in line for line in lines)
+
+
+def test_names_stay_plain_in_the_terminal_and_in_json(awkward):
+    text, record = render(awkward, "table"), json.loads(render(awkward, "json"))
+    assert all(name in text for name in HOSTILE)
+    assert [cell["row"] for cell in record["tables"][0]["cells"]][: len(HOSTILE)] == HOSTILE
+
+
+def test_markdown_holds_names_as_text_and_the_best_in_bold(awkward):
+    document = render(awkward, "md")
+    texts, markup = inline_texts(document)
+    assert set(HOSTILE) <= set(texts)
+    assert markup == {"strong_open", "strong_close"}
+    assert "| **55.33 ± 6.51** |" in document
+    assert "$" not in document.replace("\\$", "")  # GitHub would read mathematics
+
+
+@given(st.text("ab1 \n\\`*_[]()<>|&#!~;:$", min_size=1).filter(str.strip))
+def test_any_name_survives_a_markdown_table(name):
+    assert inline_texts(f"| {markdown.escape(name)} |\n| - |\n") == ([one_line(name)], set())
+
+
+def test_csv_is_tidy_and_holds_no_formula(awkward):
+    frame = pd.read_csv(io.StringIO(render(awkward, "csv"))).set_index("row")
+    assert list(frame.index[: len(HOSTILE)]) == [f"'{name}" if name == "=1+1" else name for name in HOSTILE]
+    assert frame.loc["broken", ["mean", "n", "failed", "pending"]].tolist() == [99, 1, 1, 1]
+    assert frame.loc["unstarted", ["n", "pending"]].tolist() == [0, 3]
+    assert frame["difference_low"].dtype == frame["mean"].dtype == float
+    assert frame["difference_low"].min() < 0
+    assert list(frame.index[frame["best"]]) == [HOSTILE[-1]]
+
+
+def test_csv_gives_each_swept_key_a_column(world, tmp_path):
+    table = {"grid": {"learner.gamma": [0.5, 2]}, "columns": {"train.buffer": [0, 10]}, "metrics": ["a_last"]}
+    report = Report(planned(world, tmp_path, ONLINE, tables={"t": table}))
+    frame = pd.read_csv(io.StringIO(render(report, "csv")))
+    assert frame[["learner.gamma", "train.buffer"]].to_numpy().tolist() == [[0.5, 0], [0.5, 10], [2, 0], [2, 10]]
+
+
+def test_latex_compiles_with_names_as_text_and_the_best_in_bold(awkward, tmp_path):
+    fragment = render(awkward, "latex")
+    assert fragment.count(r"\textbf") == 1
+    assert r"\textbf{55.33 $\pm$ 6.51}" in fragment
+    text = typeset(fragment, tmp_path)
+    for expected in (HOSTILE[0], "5%&c#1", "x|y$\\frac${z}", "=1+1", "[a](b)*c*", "αγλρ", "±·×", "(U+4E2D)"):
+        assert expected in text
+
+
+def test_any_character_compiles(tmp_path):
+    characters = "".join(map(chr, [*range(0x250), *range(0x391, 0x3CA), *range(0x2010, 0x2030), 0x2212, 0x1F600]))
+    assert "ABC" in typeset("\n\n".join(map(latex.escape, characters)), tmp_path)
+
+
+def test_a_long_table_is_split_over_pages(world, tmp_path):
+    grid = {"learner.pool_size": list(range(1, 101))}
+    report = Report(planned(world, tmp_path, ONLINE, seeds=[1], tables={"t": {"grid": grid}}))
+    assert typeset(render(report, "latex"), tmp_path).count("1pending1pending") == 100
