@@ -1,8 +1,8 @@
-"""What a run's evaluations counted, and the metrics that follow from it. All metrics are percentages."""
+"""What a run's evaluations counted, and the metrics that follow from it. All but costs are percentages."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any, Self
 
 METRICS = {
@@ -13,8 +13,10 @@ METRICS = {
     "plasticity": "mean accuracy on each task just after learning it",
     "probe_avg": "mean accuracy of the linear probe at the task ends",
     "probe_last": "accuracy of the linear probe after the last task",
+    "step_gflop": "mean floating-point operations of a stream step, in billions",
+    "step_ms": "median time of a stream step, in milliseconds",
 }
-LOWER_IS_BETTER = {"forgetting"}
+LOWER_IS_BETTER = {"forgetting", "step_gflop", "step_ms"}
 
 
 @dataclass(frozen=True)
@@ -43,13 +45,15 @@ class History:
     #: Training images of each class, in that order, for each task.
     stream: list[list[int]]
     evaluations: list[Evaluation] = field(default_factory=list)
+    #: With `train.measure_cost`: the `gflop` of each counted step and the `ms` of each timed one.
+    costs: dict[str, list[float]] = field(default_factory=dict)
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
         return cls(**{**record, "evaluations": [Evaluation(**fields) for fields in record["evaluations"]]})
 
     def to_record(self) -> dict[str, Any]:
-        return asdict(self)
+        return {key: value for key, value in asdict(self).items() if key != "costs" or value}
 
     @property
     def task_ends(self) -> list[Evaluation]:
@@ -82,6 +86,9 @@ class History:
         if "probe" in ends[-1].notes:
             metrics["probe_avg"] = _mean(end.notes.get("probe") for end in ends)
             metrics["probe_last"] = ends[-1].notes["probe"]
+        if self.costs:
+            metrics["step_gflop"] = fmean(self.costs["gflop"])
+            metrics["step_ms"] = median(self.costs["ms"]) if "ms" in self.costs else None
         return metrics
 
     def _class_forgetting(self, position: int) -> float | None:

@@ -58,7 +58,8 @@ class Run:
     def configuration(self) -> str:
         """A hash of the run less its seed and split."""
         task_aware = self.scenario.task_aware
-        inert = {"train.updates", "train.buffer", "train.eval_every"} if task_aware else {"train.epochs"}
+        online_only = {"train.updates", "train.buffer", "train.eval_every", "train.measure_cost"}
+        inert = online_only if task_aware else {"train.epochs"}
         inert |= {"learner.name", *self.learner.inert_in(task_aware)}
         sections = [section for section in SECTIONS if section != "backbone" or self.learner.uses_vit]
         values = {key: value for section in sections for key, value in _effective(section, getattr(self, section))}
@@ -75,7 +76,7 @@ class Run:
     @cached_property
     def cohort_key(self) -> Hashable:
         """Equal for runs that see the very same batches."""
-        own = self.learner.picks_rows or not self.learner.uses_vit
+        own = self.learner.picks_rows or not self.learner.uses_vit or self.train.measure_cost
         schedule = self.key if own else self.learner.schedule(self.scenario.task_aware)
         batching = tuple(getattr(self.train, key) for key in _SHARED_BY_A_COHORT)
         return self.dataset, self.backbone, self.scenario, self.seed, self.validation, batching, schedule

@@ -23,6 +23,7 @@ class TrainSettings(Settings):
     normalize: Literal["dataset", "backbone", "none"] = setting("dataset", "whose pixel statistics to use")
     cutmix: float = setting(0.0, "share of updates that use CutMix", ge=0, le=1)
     linear_probe: bool = setting(False, "after each task, score a fresh linear head over all classes")
+    measure_cost: bool = setting(False, "online: count and time the steps, in a cohort of one", neutral=False)
     precision: Literal["auto", "fp32", "bf16", "fp16"] = setting("auto", "of the frozen backbone")
 
     def inert(self) -> set[str]:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from clsweep.data.images import send
 from clsweep.engine.checkpoints import Position
+from clsweep.engine.cost import measured
 from clsweep.engine.evaluation import Evaluator, seen_logits
 from clsweep.engine.feed import Feed, Update
 from clsweep.engine.journal import Journal
@@ -91,6 +92,13 @@ class Cohort:
                 self.journal.save(self.members, start._replace(step=step + 1))
 
     def _stream_step(self, task: Task, phase: Phase, rows_B: Tensor, before: int) -> None:
+        every, samples = self.run.train.eval_every, before + len(rows_B)
+        with measured(self.members[0], len(rows_B), before):
+            self._learn_from_stream(task, phase, rows_B, before)
+        if samples // every > before // every:
+            self._evaluate(task, samples, task_end=False)
+
+    def _learn_from_stream(self, task: Task, phase: Phase, rows_B: Tensor, before: int) -> None:
         train, samples = self.run.train, before + len(rows_B)
         self._each(lambda member: member.call(member.learner.before_step, (before,), rows_B, self.feed))
         earlier: tuple[Tensor, Update] | None = None
@@ -104,8 +112,6 @@ class Cohort:
             self._update(update, task, epoch=0)
             earlier = rows, update
         self._each(lambda member: member.call(member.learner.after_step, (before,), rows_B, self.feed))
-        if samples // train.eval_every > before // train.eval_every:
-            self._evaluate(task, samples, task_end=False)
 
     def _with_replay(self, rows_B: Tensor, offered: int, key: tuple[int, ...]) -> Tensor:
         if self.run.learner.picks_rows:
