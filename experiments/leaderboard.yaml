@@ -41,7 +41,7 @@ profiles:
     dataset: {name: digits, train_per_class: 8, test_per_class: 3}
     backbone: {name: facebook/dinov2-small, image_size: 28}
     learner: {projection_size: 500, memory_epochs: 2}
-    train: {updates: 1, batch_size: 16, eval_every: 40}
+    train: {updates: 2, batch_size: 16, eval_every: 40}
     tables: {memory: {set: {train.buffer: 20}}}
     seeds: [1]
   cpu:

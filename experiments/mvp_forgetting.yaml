@@ -1,0 +1,69 @@
+# yaml-language-server: $schema=schema.json
+name: mvp_forgetting
+description: Forgetting of MVP and eight methods on Si-Blurry CIFAR-100 (Moon et al., 2023, Table 11).
+
+dataset: {name: cifar100}
+backbone: {name: google/vit-base-patch16-224-in21k, image_size: 224}
+scenario: {name: si_blurry, tasks: 5, disjoint_ratio: 0.5, blurry_ratio: 0.1}
+train: {batch_size: 32, updates: 3, eval_every: 1000}
+seeds: [1, 2, 3, 4, 5]
+
+tables:
+  no_memory:
+    title: Without a memory (Table 11)
+    rows:
+      Fine-tuning: {learner: finetune, train.lr: 3e-5}   # the paper gives no rate
+      LwF: {learner: lwf}
+      L2P: {learner: l2p}
+      DualPrompt: {learner: dualprompt}
+      MVP: {learner: mvp}
+    metrics: [a_last, forgetting]
+    published:
+      Fine-tuning: [10.42±4.92, 45.11±5.98]
+      LwF: [36.53±10.96, 56.43±12.91]
+      L2P: [41.63±12.73, 55.46±13.15]
+      DualPrompt: [56.82±3.49, 40.35±1.25]
+      MVP: [62.59±2.38, 34.63±2.46]
+  memory_500:
+    title: With a memory of 500 (Table 11)
+    set: {train.buffer: 500}
+    rows: &with_memory
+      ER: {learner: er}
+      EWC++: {learner: ewc_pp}
+      Rainbow Memory: {learner: rainbow_memory}
+      CLIB: {learner: clib}
+      MVP-R: {learner: mvp}
+    metrics: [a_last, forgetting]
+    published:
+      ER: [60.68±1.15, 28.85±3.51]
+      EWC++: [25.62±3.35, 47.16±9.72]
+      Rainbow Memory: [23.94±0.61, 24.28±2.90]
+      CLIB: [67.16±0.72, 15.45±0.94]
+      MVP-R: [79.32±1.28, 14.57±1.60]
+  memory_2000:
+    title: With a memory of 2,000 (Table 11)
+    set: {train.buffer: 2000}
+    rows: *with_memory
+    metrics: [a_last, forgetting]
+    published:
+      ER: [71.81±0.69, 15.45±0.94]
+      EWC++: [46.93±1.44, 28.75±7.58]
+      Rainbow Memory: [65.51±0.55, 9.50±1.49]
+      CLIB: [72.09±0.49, 8.07±0.98]
+      MVP-R: [84.42±0.44, 8.79±1.49]
+
+profiles:
+  demo:
+    dataset: {name: digits, train_per_class: 8, test_per_class: 3}
+    backbone: {name: facebook/dinov2-small, image_size: 28}
+    learner: {memory_epochs: 2}
+    train: {updates: 2, batch_size: 16, eval_every: 40}
+    tables: {memory_500: {title: With a memory of 20, set: {train.buffer: 20}}, memory_2000: null}
+    seeds: [1]
+  cpu:
+    dataset: {name: cifar100, classes: 20, train_per_class: 32, test_per_class: 10}
+    backbone: {name: facebook/dinov2-small, image_size: 56}
+    learner: {memory_epochs: 4}
+    train: {updates: 2, batch_size: 16, eval_every: 160, augment: none, normalize: backbone}
+    tables: {memory_500: {title: With a memory of 100, set: {train.buffer: 100}}, memory_2000: null}
+    seeds: [1, 2, 3]

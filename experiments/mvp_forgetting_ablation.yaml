@@ -1,0 +1,37 @@
+# yaml-language-server: $schema=schema.json
+name: mvp_forgetting_ablation
+description: Forgetting with MVP's components on Si-Blurry ImageNet-R (Moon et al., 2023, Table 10).
+
+dataset: {name: imagenet_r, split: si_blurry}
+backbone: {name: google/vit-base-patch16-224-in21k, image_size: 224}
+scenario: {name: si_blurry, tasks: 5, disjoint_ratio: 0.5, blurry_ratio: 0.1}
+learner: {name: mvp}
+train: {batch_size: 32, updates: 3, eval_every: 1000}
+seeds: [1, 2, 3, 4, 5]
+
+tables:
+  components:
+    title: Components and forgetting (Table 10)
+    rows:
+      Baseline: {learner: {mask: false, contrastive: false, gsf: false, afs: false}}
+      GSF + AFS: {learner: {mask: false, contrastive: false}}
+      Mask + Cont: {learner: {gsf: false, afs: false}}
+      MVP: {}
+    metrics: [forgetting]
+    published:
+      Baseline: [46.61±5.30]
+      GSF + AFS: [45.35±4.40]
+      Mask + Cont: [39.98±4.02]
+      MVP: [39.68±3.98]
+
+profiles:
+  demo:
+    dataset: {name: digits, train_per_class: 8, test_per_class: 3}
+    backbone: {name: facebook/dinov2-small, image_size: 28}
+    train: {updates: 2, batch_size: 16, eval_every: 40}
+    seeds: [1]
+  cpu:
+    dataset: {name: cifar100, classes: 20, train_per_class: 32, test_per_class: 10}
+    backbone: {name: facebook/dinov2-small, image_size: 56}
+    train: {updates: 2, batch_size: 16, eval_every: 160, augment: none, normalize: backbone}
+    seeds: [1, 2, 3]

@@ -1,0 +1,36 @@
+# yaml-language-server: $schema=schema.json
+name: mvp_memory
+description: Prompt methods with a memory on Si-Blurry Tiny-ImageNet (Moon et al., 2023, Table 12).
+
+dataset: {name: tiny_imagenet}
+backbone: {name: google/vit-base-patch16-224-in21k, image_size: 224}
+scenario: {name: si_blurry, tasks: 5, disjoint_ratio: 0.5, blurry_ratio: 0.1}
+train: {batch_size: 32, updates: 3, eval_every: 1000}
+seeds: [1, 2, 3, 4, 5]
+
+tables:
+  memory:
+    title: Prompt methods with a memory (Table 12)
+    rows:
+      L2P: {learner: l2p}
+      DualPrompt: {learner: dualprompt}
+      MVP-R: {learner: mvp}
+    columns: {train.buffer: [500, 2000]}
+    published:
+      L2P: [69.91±1.49, 56.58±0.64, 75.24±0.82, 68.73±0.80]
+      DualPrompt: [75.07±1.01, 62.12±1.50, 79.76±0.47, 72.09±0.80]
+      MVP-R: [76.52±0.73, 65.19±0.58, 80.67±0.75, 74.34±0.32]
+
+profiles:
+  demo:
+    dataset: {name: digits, train_per_class: 8, test_per_class: 3}
+    backbone: {name: facebook/dinov2-small, image_size: 28}
+    train: {updates: 2, batch_size: 16, eval_every: 40}
+    tables: {memory: {columns: {train.buffer: [5, 20]}}}
+    seeds: [1]
+  cpu:
+    dataset: {name: cifar100, classes: 20, train_per_class: 32, test_per_class: 10}
+    backbone: {name: facebook/dinov2-small, image_size: 56}
+    train: {updates: 2, batch_size: 16, eval_every: 160, augment: none, normalize: backbone}
+    tables: {memory: {columns: {train.buffer: [25, 100]}}}
+    seeds: [1, 2, 3]
