@@ -2,25 +2,28 @@
 
 import copy
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from clsweep.data.settings import DatasetSettings
 from clsweep.errors import InputError, suggest
-from clsweep.experiment.reader import Block, Place, read_assignment, read_file
-from clsweep.experiment.resolver import Layer, Resolver, assignment, read_layer
-from clsweep.experiment.space import Search, read_search
-from clsweep.experiment.tables import Table, TableReader
-from clsweep.experiment.values import as_list, checked, read_settings
+from clsweep.experiment.bundled import bundled_experiments
+from clsweep.experiment.names import did_you_mean, homes_of
+from clsweep.experiment.outline import Outline
+from clsweep.experiment.reader import Block, Place, read_assignment, read_file, shown
+from clsweep.experiment.resolver import Layer, Resolver, assignment, is_run_key, read_layer
+from clsweep.experiment.search_section import read_search
+from clsweep.experiment.space import SEARCH_KEYS, Search
+from clsweep.experiment.tables import Table, read_tables
+from clsweep.experiment.values import as_list, checked, read_settings, read_text
 from clsweep.runs import SECTIONS
 from clsweep.settings import Settings, setting
 
-_OUTLINE = ("name", "description", "resources", "seeds", "tables", "search", "profiles")
-# The keys of these hold dots themselves.
-_DOTTED_INSIDE = ("space", "across", "grid", "columns", "set")
-_DEFAULT_SEEDS = [1, 2, 3, 4, 5]
+OUTLINE_KEYS = ("name", "description", "resources", "seeds", "tables", "search", "profiles")
+DEFAULT_SEEDS = (1, 2, 3, 4, 5)
 
 
 class Resources(Settings):
@@ -63,41 +66,39 @@ def load_experiment(
 ) -> Experiment:
     """Read and check an experiment file. `overrides` are `KEY=VALUE`, as for `--set`."""
     path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises for an unknown user)
-    file_layer, changes = _split(read_file(path))
-    written = _merged(Block(changes.place), changes)
-    profiles = written.block("profiles")
-    later = [read_assignment(text) for text in overrides]
+    file_layer, rest = _split(_read(path))
+    outline = Outline(rest)
+    written = copy.deepcopy(outline.root)
+    named = written.block("profiles")
+    profiles = {name: _split(named.block(name), is_override=True) for name in named}
+    levels = [[_split(read_assignment(text), is_override=True) for text in overrides]]
     if profile is not None:
         by_lower = {name.lower(): name for name in profiles}
         if profile.lower() not in by_lower:
             raise InputError(f"{path} has no profile '{profile}'. {suggest(profile, profiles)}")
-        profile = by_lower[profile.lower()]
-        later.insert(0, profiles.block(profile))
-    outline, layers = copy.deepcopy(written), []
-    for block in later:
-        layer, changes = _split(block)
-        layers.append(layer)
-        outline = _merged(outline, changes, removing=True)
+        profile = profile if profile in profiles else by_lower[profile.lower()]
+        levels.insert(0, [profiles[profile]])
+    for level in levels:
+        for _, changes in level:
+            outline.override(changes)
 
-    resolver, seeds = Resolver(file_layer, layers, written.place), _read_seeds(outline)
-    name, tables = str(outline.get("name") or path.stem), outline.block("tables")
-    reader, search = TableReader(resolver, len(seeds)), None
-    if outline.get("search") is None:
-        blocks = {each: tables.block(each) for each in tables if tables[each] is not None} or {
-            name: Block(tables.place)
-        }
-        read = [reader.read(each, block, written.block("tables").block(each)) for each, block in blocks.items()]
-    elif tables:
-        raise outline.places["search"].error("a file has tables or a search, not both.")
+    root, notes = outline.root, list[str]()
+    resolver = Resolver(file_layer, [tuple(layer for layer, _ in level) for level in levels], written.place)
+    name, description, seeds = read_text(root, "name") or path.stem, read_text(root, "description"), _read_seeds(root)
+    resources = read_settings(Resources, "resources", root.block("resources"))
+    blocks = {each: root["tables"].block(each) for each, value in root.block("tables").items() if value is not None}
+    tables, search = [], None
+    if root.get("search") is None:
+        tables = read_tables(blocks or {name: Block(root.place)}, written.block("tables"), resolver, len(seeds), notes)
+    elif blocks:
+        raise root.places["search"].error("a file has tables or a search, not both.")
     else:
-        read, search = [], read_search(outline.block("search"), resolver, len(seeds), reader.notes)
+        search = read_search(root.block("search"), resolver, len(seeds), notes)
     resolver.check_keys_are_known()
-    resources = read_settings(Resources, "resources", outline.block("resources"))
     experiment = Experiment(
-        name, str(outline.get("description") or ""), path, profile, list(profiles), seeds, resources, read, search,
-        reader.notes, resolver,
-    )  # fmt: skip
-    _check_resources(experiment, outline.block("resources"))
+        name, description, path, profile, list(profiles), seeds, resources, tables, search, notes, resolver
+    )
+    _check_resources(experiment, root.block("resources"))
     return experiment
 
 
@@ -105,67 +106,53 @@ def read_dataset(name: str, source: str | None, overrides: Iterable[str]) -> Dat
     """A data set's settings from the command line alone."""
     place = Place("data prepare", Path.cwd())
     given = assignment("dataset.name", name, place), assignment("dataset.source", source, place)
-    resolver = Resolver(given, [read_layer(read_assignment(text)) for text in overrides], place)
-    run = resolver.resolve()
+    layers = tuple(read_layer(read_assignment(text)) for text in overrides)
+    if stray := next((each for layer in layers for each in layer if each.section != "dataset"), None):
+        raise stray.place.error("only `dataset` keys apply here.")
+    resolver = Resolver(given, [layers], place)
+    with resolver.located():
+        dataset: DatasetSettings = resolver.section("dataset").build("dataset")
     resolver.check_keys_are_known()
-    return run.dataset
+    return dataset
 
 
-def _split(block: Block) -> tuple[Layer, Block]:
+def _read(path: Path) -> Block:
+    if not os.path.lexists(path) and path.stem in bundled_experiments():
+        raise InputError(f"{path}: No such file. `clsweep init {path.stem} {path}` copies the bundled one there.")
+    return read_file(path)
+
+
+def _split(block: Block, is_override: bool = False) -> tuple[Layer, Block]:
     """The keys that describe a run, and the rest."""
     of_a_run, rest = Block(block.place), Block(block.place)
+    of_a_run.is_merged = rest.is_merged = block.is_merged
     for key, value, place in block.entries():
         first, dot, tail = key.partition(".")
-        if first.lower() in SECTIONS:
+        if is_run_key(key):
             of_a_run.put(key, value, place)
-        elif first.lower() in _OUTLINE:
-            if first.lower() + dot + tail in rest:
-                raise place.error(f"'{key}' is given twice.")
-            rest.put(first.lower() + dot + tail, value, place)
-        elif (hint := suggest(first, (*SECTIONS, *_OUTLINE))).startswith("Did"):
-            raise place.error(f"unknown key '{first}'. {hint}")
+        elif is_override and first.lower() == "profiles":
+            raise place.error("profiles are given at the top of the file, and cannot be overridden.")
+        elif first.lower() in OUTLINE_KEYS:
+            rest.add(first.lower() + dot + tail, value, place)
         else:
-            assignment(key, value, place)  # raises, and names the section that has such a key
+            raise place.error(f"unknown key '{first}'. {_nearest_top_level(first.lower())}")
     return read_layer(of_a_run), rest
 
 
-def _merged(outline: Block, changes: Block, removing: bool = False) -> Block:
-    for dotted, value, place in changes.entries():
-        _set(outline, dotted, value, place, removing)
-    return outline
+def _nearest_top_level(key: str) -> str:
+    others = {"resources": Resources.fields(), "search": SEARCH_KEYS}
+    homes = [*homes_of(key), *(f"{section}.{key}" for section, keys in others.items() if key in keys)]
+    return did_you_mean(homes) if homes else suggest(key, (*SECTIONS, *OUTLINE_KEYS))
 
 
-def _set(block: Block, dotted: str, value: Any, place: Place, removing: bool, is_literal: bool = False) -> None:
-    known = {key.lower(): key for key in block}
-    first, dot, tail = dotted.partition(".")
-    if dot and not is_literal and dotted.lower() not in known:
-        first = known.get(first.lower(), first)
-        if not isinstance(block.get(first), Block):
-            block.put(first, Block(place), place)
-        return _set(block[first], tail, value, place, removing, first.lower() in _DOTTED_INSIDE)
-    key = known.get(dotted.lower(), dotted)
-    if value is None and removing:
-        if key not in block and key.lower() not in _OUTLINE and block and _holds_only_blocks(block):
-            raise place.error(f"there is no '{key}' to remove. {suggest(key, block)}")
-        block.pop(key, None)
-    elif isinstance(value, Block) and isinstance(block.get(key), Block):
-        for inner, item, at in value.entries():
-            _set(block[key], inner, item, at, removing, is_literal=True)
-    else:
-        block.put(key, value, place)
-    return None
-
-
-def _holds_only_blocks(block: Block) -> bool:
-    """Tables and rows: a misspelt name there would leave in place what was meant to go."""
-    return all(isinstance(value, Block) for value in block.values())
-
-
-def _read_seeds(outline: Block) -> list[int]:
-    if outline.get("seeds") is None:
-        return _DEFAULT_SEEDS
-    place = outline.places["seeds"]
-    seeds = [checked(_Seed, "seeds", seed, place) for seed in as_list(outline["seeds"])]
+def _read_seeds(root: Block) -> list[int]:
+    written = root.get("seeds")
+    if written is None:
+        return list(DEFAULT_SEEDS)
+    place = root.places["seeds"]
+    if isinstance(written, str) and re.search(r"\d[-,.;\s]+[1-9]", written):
+        raise place.error(f"seeds is a whole number or a list in brackets, such as [1, 2, 3], not {shown(written)}.")
+    seeds = [checked(_Seed, "seeds", seed, place) for seed in as_list(written)]
     if not seeds or len(set(seeds)) < len(seeds):
         raise place.error("seeds must be one or more different whole numbers.")
     return seeds

@@ -1,22 +1,38 @@
 """YAML 1.2 becomes plain values that remember where they were written."""
 
+import json
+import re
+import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, MappingNode, ScalarNode, SequenceNode
+from ruamel.yaml.composer import Composer, ComposerError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
 from clsweep.errors import InputError, suggest
 
 MAX_BYTES = 256_000
-MAX_VALUES = 200_000
+MAX_VALUES = 30_000
 MAX_DEPTH = 32
+NO_COMMA = "Write a number without a comma: 0.5, 2000."
+
+_TOO_LARGE = f"with its aliases expanded, a file holds at most {MAX_VALUES:,} keys and values, {MAX_DEPTH} levels deep."
+_NOT_TEXT = "this is not plain text. Save the file as UTF-8."
 _TYPED = {f"tag:yaml.org,2002:{kind}" for kind in ("null", "bool", "int", "float")}
-DECIMAL_COMMA = "Write decimals with a point, not a comma."
+_LONGEST_NUMBER = 100
+#: By a piece of the parser's own message.
+_CAUSES = {
+    "'\\t'": "a tab is used to indent. YAML takes only spaces.",
+    "'`'": "a backtick cannot start a value. Remove the Markdown fence, or put the text in quotes.",
+    "mapping values are not allowed": "a colon is out of place. Check the indentation, and quote text that holds ': '.",
+    "escape": "in double quotes, a backslash starts an escape. Use single quotes.",
+}
 
 
 @dataclass(frozen=True)
@@ -36,9 +52,16 @@ class Block(dict[str, Any]):
         super().__init__()
         self.place = place
         self.places: dict[str, Place] = {}
+        #: Whether it was put together from several mappings. A key may then be spelt twice, and the later wins.
+        self.is_merged = False
 
     def put(self, key: str, value: Any, place: Place) -> None:
         self[key], self.places[key] = value, place
+
+    def add(self, key: str, value: Any, place: Place) -> None:
+        if key in self and not self.is_merged:
+            raise given_twice(key, self.places[key], place)
+        self.put(key, value, place)
 
     def entries(self) -> Iterator[tuple[str, Any, Place]]:
         return ((key, value, self.places[key]) for key, value in self.items())
@@ -47,15 +70,14 @@ class Block(dict[str, Any]):
         """The mapping under a key, which is empty if the key is absent or null."""
         value, place = self.get(key), self.places.get(key, self.place)
         if value is not None and not isinstance(value, Block):
-            raise place.error(f"{key} must hold `key: value` pairs, not {value!r}.")
+            raise place.error(f"{key} must hold `key: value` pairs, not {shown(value)}.")
         return Block(place) if value is None else value
 
     def lowered(self) -> "Block":
         lowered = Block(self.place)
+        lowered.is_merged = self.is_merged
         for key, value, place in self.entries():
-            if key.lower() in lowered:
-                raise place.error(f"'{key}' is given twice.")
-            lowered.put(key.lower(), value, place)
+            lowered.add(key.lower(), value, place)
         return lowered
 
     def only(self, valid: Iterable[str]) -> "Block":
@@ -67,6 +89,16 @@ class Block(dict[str, Any]):
         return lowered
 
 
+def given_twice(key: str, first: Place, second: Place) -> InputError:
+    return second.error(f"'{key}' is given twice; the first is at {first.label}.")
+
+
+def shown(value: Any) -> str:
+    """A written value, for a message."""
+    text = json.dumps(value) if isinstance(value, bool | None) else repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
 def read_file(path: Path) -> Block:
     try:
         with path.open("rb") as file:
@@ -76,43 +108,80 @@ def read_file(path: Path) -> Block:
         raise InputError(f"{path}: {error.strerror}. {suggest(path.name, nearby) if nearby else ''}".strip()) from None
     if len(content) > MAX_BYTES:
         raise InputError(f"{path}: an experiment file holds at most {MAX_BYTES:,} bytes.")
-    document = _Reader(str(path), path.resolve().parent, numbered=True).read(content)
+    # YAML tells its encodings apart as JSON does. The parser refuses an escaped byte, and so gives its line.
+    try:
+        text = content.decode(json.detect_encoding(content), "surrogateescape")
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: {_NOT_TEXT}") from None
+    spaced = "\n".join(map(_plainly_spaced, re.split(r"\r\n?|\n", text)))
+    document = _Reader(str(path), path.resolve().parent, numbered=True).read(spaced)
     if not isinstance(document, Block):
         raise InputError(f"{path}: an experiment file holds `key: value` pairs, such as `learner: {{name: mvp}}`.")
     return document
 
 
-def read_assignment(text: str, flag: str = "--set") -> Block:
+def read_assignment(text: str) -> Block:
     """`KEY=VALUE` from the command line."""
-    key, equals, value = text.partition("=")
-    block = Block(Place(f"{flag} {key}", Path.cwd()))
-    if not equals or not key.strip() or not value.strip():
+    key, _, value = (part.strip() for part in text.partition("="))
+    block = Block(Place(f"--set {key}", Path.cwd()))
+    if not key or not value:
         raise block.place.error("write KEY=VALUE, as in learner.gamma=1.5. The value null removes a key.")
-    block.put(key.strip(), _Reader(block.place.label, Path.cwd(), numbered=False).read(value.encode()), block.place)
+    # The shell has taken the quotes off, so a path's `#` or `: ` must not be read as YAML.
+    is_yaml = re.fullmatch(r"""[-+.]{0,2}\w[\w.+-]*|[\[{"'].*""", value, re.DOTALL)
+    quoted = value if is_yaml else "'" + value.replace("'", "''") + "'"
+    block.put(key, _Reader(block.place.label, Path.cwd(), numbered=False).read(quoted), block.place)
     return block
+
+
+def _plainly_spaced(line: str) -> str:
+    """Pasted no-break spaces, and tabs that do not indent, become spaces. A tab's depth would be a guess."""
+    line = re.sub(r"(?<!\w)\xa0|\xa0(?!\w)", " ", line)
+    body = line.lstrip(" \t")
+    indent = 0 if body[:1] in ("", "#") else len(line) - len(body)
+    return line[:indent] + line[indent:].replace("\t", " ")
+
+
+class _BoundedComposer(Composer):
+    """Stops at the limits while parsing, which is the slow part."""
+
+    nodes = level = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.nodes, self.level = self.nodes + 1, self.level + 1
+        if self.nodes > MAX_VALUES or self.level > MAX_DEPTH:
+            raise ComposerError(None, None, _TOO_LARGE.removesuffix("."), self.parser.peek_event().start_mark)
+        node = super().compose_node(parent, index)
+        self.level -= 1
+        return node
 
 
 class _Reader:
     def __init__(self, name: str, folder: Path, numbered: bool) -> None:
         self.name, self.folder, self.numbered = name, folder, numbered
         self.yaml = YAML(typ="safe", pure=True)
+        self.yaml.Composer = _BoundedComposer
         self.values = 0
 
-    def read(self, content: bytes) -> Any:
+    def read(self, text: str) -> Any:
         try:
-            root = self.yaml.compose(content)
-            return None if root is None else self._value(root, 0)
+            with warnings.catch_warnings(action="ignore"):  # of valid YAML, such as an anchor's name used again
+                root = self.yaml.compose(text)
+                return None if root is None else self._value(root, 1)
         except ReaderError as error:
-            line = content[: error.position].count(b"\n")
-            raise self._place(line).error("this is not plain text. Save the file as UTF-8.") from None
+            raise self._place(text.count("\n", 0, error.position)).error(_NOT_TEXT) from None
         except MarkedYAMLError as error:
-            mark = error.problem_mark or error.context_mark
-            cause = " ".join(filter(None, [error.context, error.problem]))
-            if "'\\t'" in cause:
-                cause = "a tab is used for spacing. YAML takes only spaces"
-            raise self._place(mark.line).error(f"{cause}.") from None
-        except (YAMLError, RecursionError, ValueError, KeyError, AssertionError) as error:
+            raise self._syntax_error(error) from None
+        except (YAMLError, ValueError, OverflowError, AssertionError) as error:
             raise InputError(f"{self.name}: this cannot be read as YAML: {error}") from None
+
+    def _syntax_error(self, error: MarkedYAMLError) -> InputError:
+        line, problem = (error.problem_mark or error.context_mark).line, str(error.problem)
+        if cause := next((cause for piece, cause in _CAUSES.items() if piece in problem), None):
+            return self._place(line).error(cause)
+        context = error.context or ""
+        if error.context_mark is not None and error.context_mark.line != line:
+            context += f" from line {error.context_mark.line + 1}"
+        return self._place(line).error(f"{context}, {problem}.".removeprefix(", "))
 
     def _place(self, line: int) -> Place:
         return Place(f"{self.name}:{line + 1}" if self.numbered else self.name, self.folder)
@@ -120,42 +189,66 @@ class _Reader:
     def _value(self, node: Any, depth: int) -> Any:
         self.values += 1
         if self.values > MAX_VALUES or depth > MAX_DEPTH:
-            cause = f"with its aliases expanded, a file holds at most {MAX_VALUES:,} values, {MAX_DEPTH} levels deep."
-            raise self._place(node.start_mark.line).error(cause)
+            raise self._place(node.start_mark.line).error(_TOO_LARGE)
         if isinstance(node, MappingNode):
             return self._mapping(node, depth)
         if isinstance(node, SequenceNode):
-            joined = [_split_by_a_comma(left, right) for left, right in pairwise(node.value)]
-            # [0,5, 1,5] has decimal commas. [1,2,3] and [1, 2, 3] are lists of integers.
-            if len(joined) > 1 and joined == [place % 2 == 0 for place in range(len(joined))] and joined[-1]:
-                raise self._place(node.start_mark.line).error(DECIMAL_COMMA)
+            if _has_a_comma_in_a_number(node.value):
+                raise self._place(node.start_mark.line).error(f"{NO_COMMA} In a list, put a space after each comma.")
             return [self._value(item, depth + 1) for item in node.value]
-        return self.yaml.constructor.construct_object(node) if node.tag in _TYPED else node.value
+        if node.tag in _TYPED and len(node.value) <= _LONGEST_NUMBER:
+            with suppress(ValueError, LookupError):  # such as `0x_`: the key's own check explains it
+                return self.yaml.constructor.construct_object(node)
+        return _text(node)
 
     def _mapping(self, node: MappingNode, depth: int) -> Block:
-        block, inherited, before = Block(self._place(node.start_mark.line)), [], None
+        own, parents, before = Block(self._place(node.start_mark.line)), [], None
         for key, item in node.value:
             place, value = self._place(key.start_mark.line), self._value(item, depth + 1)
+            self.values += 1
             if not isinstance(key, ScalarNode):
                 raise place.error("a key must be a word, not a list or a mapping.")
-            if value is None and before is not None and _split_by_a_comma(before, key):
-                raise place.error(DECIMAL_COMMA)
-            if key.value in block:
-                raise place.error(f"'{key.value}' is given twice; the first is at {block.places[key.value].label}.")
+            if value is None and _split_by_a_comma(before, key):
+                raise place.error(NO_COMMA)
+            if node.flow_style and item.value == "" and not key.style and re.match(r"[\w.]+[:=]", key.value):
+                raise place.error(f"write `key: value`, with a colon and a space, not {shown(key.value)}.")
             if key.tag == "tag:yaml.org,2002:merge":
-                inherited += value if isinstance(value, list) else [value]
+                parents += value if isinstance(value, list) else [value]
             else:
-                block.put(key.value, value, place)
+                own.add(_text(key), value, place)
             before = item
-        for parent in inherited:
-            if not isinstance(parent, Block):
-                raise block.place.error("only a mapping can be merged with <<.")
-            for name, value, place in parent.entries():
-                if name not in block:
-                    block.put(name, value, place)
-        return block
+        return _inheriting(own, parents) if parents else own
+
+
+def _inheriting(own: Block, parents: list[Any]) -> Block:
+    """`<<`: a mapping's own keys win, then the first parent's. Inherited ones lead, as a table's baseline should."""
+    block = Block(own.place)
+    block.is_merged = True
+    for source in (*reversed(parents), own):
+        if not isinstance(source, Block):
+            raise own.place.error("only a mapping can be merged with <<.")
+        for key, value, place in source.entries():
+            block.put(key, value, place)
+    return block
+
+
+def _text(node: ScalarNode) -> str:
+    """JSON writes a character such as an emoji as two escapes, which the parser leaves apart."""
+    return str(node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+
+
+def _has_a_comma_in_a_number(items: list[Any]) -> bool:
+    """True of [0,5, 1] and [0,05]; not of [1,2], [1,2,3, 4] or [0.5,1,2]."""
+    pairs = list(pairwise(items))
+    joined = [_split_by_a_comma(left, right) for left, right in pairs]
+    if any(is_joined and re.match(r"0\d", right.value) for is_joined, (_, right) in zip(joined, pairs, strict=True)):
+        return True
+    is_spaced = any(right.start_mark.index > left.end_mark.index + 1 for left, right in pairs)
+    return is_spaced and any(joined) and (True, True) not in pairwise(joined)
 
 
 def _split_by_a_comma(left: Any, right: Any) -> bool:
-    digits = all(isinstance(node, ScalarNode) and node.value[:1].isdigit() and not node.style for node in (left, right))
-    return digits and left.value.isdigit() and left.end_mark.index + 1 == right.start_mark.index
+    if not all(isinstance(node, ScalarNode) and not node.style for node in (left, right)):
+        return False
+    is_adjacent = left.end_mark.index + 1 == right.start_mark.index
+    return bool(is_adjacent and left.value.removeprefix("-").isdigit() and re.match(r"\d+(?![\d.])", right.value))

@@ -1,24 +1,21 @@
 """Layers of overrides become a run. Later wins: defaults, the file, a row or column, the profile, `--set`."""
 
+import dataclasses
 import functools
-import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from clsweep.backbones.settings import DEFAULT_BACKBONE, BackboneSettings
-from clsweep.data.settings import DATASETS
 from clsweep.errors import InputError, SettingError, suggest
+from clsweep.experiment.names import DEFAULT_NAMES, builtin_owners, canonical_name, nearest_dotted, nearest_key
 from clsweep.experiment.reader import Block, Place
-from clsweep.experiment.values import absolute, checked
-from clsweep.learners.registry import LearnerCode, builtin_names, is_file
+from clsweep.experiment.values import checked
+from clsweep.learners.registry import LearnerCode
 from clsweep.runs import SECTIONS, Run
-from clsweep.scenarios.settings import SCENARIOS
 from clsweep.settings import Settings
-from clsweep.train_settings import TrainSettings
 
-_DEFAULT_NAMES = {"dataset": "cifar100", "backbone": DEFAULT_BACKBONE, "scenario": "si_blurry", "learner": "mvp"}
+_PLACES_SHOWN = 3
 
 
 class Contradiction(InputError):
@@ -32,154 +29,212 @@ class Assignment:
     key: str | None
     value: Any
     place: Place
+    #: One of a list of values. It meets every swept name, and need not be a key of each.
+    is_swept: bool = False
 
     @property
     def dotted(self) -> str:
-        return f"{self.section}.{self.key}"
+        return self.section if self.key is None else f"{self.section}.{self.key}"
+
+    @property
+    def is_naming(self) -> bool:
+        return self.key is None or (self.key == "name" and self.section in DEFAULT_NAMES)
 
 
+#: What one mapping assigns.
 Layer = tuple[Assignment, ...]
+#: Layers of one rank: a cell's `set`, row and column; a profile; or every `--set`.
+Level = tuple[Layer, ...]
 
 
-def assignment(dotted: str, value: Any, place: Place) -> Assignment:
+def assignment(dotted: str, value: Any, place: Place, is_swept: bool = False) -> Assignment:
     section, _, key = dotted.strip().lower().partition(".")
     if section not in SECTIONS or not key:
-        raise place.error(f"'{dotted}' is not a key of a run. {_nearest_dotted(dotted)}")
-    return Assignment(section, key, value, place)
+        raise place.error(f"'{dotted}' is not a key of a run. {nearest_dotted(dotted)}")
+    return Assignment(section, key, value, place, is_swept)
+
+
+def is_run_key(written: str) -> bool:
+    return written.lower().partition(".")[0] in SECTIONS
+
+
+def dotted_keys(block: Block) -> Block:
+    """`learner: {gamma: 1}` becomes `learner.gamma: 1`, and `learner: mvp` becomes `learner.name: mvp`."""
+    flat = Block(block.place)
+    flat.is_merged = block.is_merged
+    for written, value, place in block.entries():
+        name = written.lower()
+        if name not in SECTIONS or value is None:
+            flat.add(name, value, place)
+        elif name in DEFAULT_NAMES and not isinstance(value, Block):
+            flat.add(f"{name}.name", value, place)
+        else:
+            for key, item, at in block.block(written).lowered().entries():
+                flat.add(f"{name}.{key}", item, at)
+    return flat
 
 
 def read_layer(block: Block) -> Layer:
-    """Both `learner: {gamma: 1}` and `learner.gamma: 1`; and `learner: mvp` for its name."""
-    layer = []
-    for name, value, place in block.lowered().entries():
-        if name not in SECTIONS:
-            layer.append(assignment(name, value, place))
-        elif value is None:
-            layer.append(Assignment(name, None, None, place))
-        elif isinstance(value, str) and name in _DEFAULT_NAMES:
-            layer.append(Assignment(name, "name", value, place))
-        else:
-            entries = block.lowered().block(name).lowered().entries()
-            layer += [Assignment(name, key, item, at) for key, item, at in entries]
-    return tuple(layer)
+    return tuple(
+        Assignment(key, None, None, place) if key in SECTIONS else assignment(key, value, place)
+        for key, value, place in dotted_keys(block).entries()
+    )
 
 
 @dataclass
-class _Section:
-    name: str | None
-    #: With each, whether it was written together with the section's name, and so must be one of its keys.
-    assigned: dict[str, tuple[Assignment, bool]] = field(default_factory=dict)
+class Section:
+    """One section of one run: values that are each valid, and may yet contradict one another."""
 
+    owner: type[Settings]
+    values: dict[str, Any] = field(default_factory=dict)
+    #: By dotted key.
+    places: dict[str, Place] = field(default_factory=dict)
+    _built: dict[str, Settings] = field(default_factory=dict)
 
-class Resolver:
-    def __init__(self, file: Layer, overrides: Iterable[Layer], place: Place) -> None:
-        self.file, self.overrides, self.place = file, tuple(overrides), place
-        self._places: dict[str, Place] = {}
-        self._used: set[Assignment] = set()
-        self._unknown: dict[Assignment, InputError] = {}
-        self._code = functools.cache(LearnerCode.find)
-        self._name = functools.cache(_canonical_name)
-        self._checked = functools.cache(lambda owner, each: checked(owner, each.dotted, each.value, each.place))
+    def build(self, section: str, defaults: dict[str, Any] | None = None) -> Any:
+        """Cells that share a section share its settings too, which are then compared by identity."""
+        if (known := repr(defaults)) not in self._built:
+            self._built[known] = self._settings(section, (defaults or {}) | self.values)
+        return self._built[known]
 
-    def resolve(self, *cell: Layer, overridden: bool = True) -> Run:
-        """The run, with seed 1, that these layers give between the file's settings and the overrides."""
-        layers = (self.file, *cell, *(self.overrides if overridden else ()))
-        sections = {section: self._apply(section, layers) for section in SECTIONS}
-        with self.located():
-            dataset = self._build(_named(DATASETS, "dataset", sections), sections["dataset"])
-            scenario = self._build(_named(SCENARIOS, "scenario", sections), sections["scenario"])
-            code = self._code(sections["learner"].name)
-            learner = self._build(code.settings_class(), sections["learner"])
-            defaults = scenario.train_defaults | learner.train_defaults(scenario.task_aware, dataset)
-            train = self._build(TrainSettings, sections["train"], defaults | dataset.train_defaults)
-            run = Run(dataset, self._build(BackboneSettings, sections["backbone"]), scenario, learner, train, code)
-            run.check()
-        return run
-
-    def pins(self, dotted: str) -> Place | None:
-        """Where an override gives this key one value for every run, if one does."""
-        matches = [each.place for layer in self.overrides for each in layer if each.dotted == dotted]
-        return matches[-1] if matches else None
-
-    def check_keys_are_known(self) -> None:
-        """A key that some runs lack is inert for them. One that every run lacks is a mistake."""
-        for each, error in self._unknown.items():
-            if each not in self._used:
-                raise error
-
-    @contextmanager
-    def located(self) -> Iterator[None]:
-        """Add the place where the key of a `SettingError` was written."""
-        try:
-            yield
-        except SettingError as error:
-            section_name = f"{error.key.partition('.')[0]}.name"
-            place = self._places.get(error.key, self._places.get(section_name, self.place))
-            raise Contradiction(f"{place.label}: {error}") from None
-
-    def _apply(self, section: str, layers: Iterable[Layer]) -> _Section:
-        default = _DEFAULT_NAMES.get(section)
-        state = _Section(default)
-        for layer in layers:
-            own = [each for each in layer if each.section == section]
-            naming = [each for each in own if each.key is None or (each.key == "name" and default is not None)]
-            for each in naming:
-                name = default if each.value is None else self._name(each)
-                state = _Section(name) if name != state.name or each.key is None else state
-                self._places[f"{section}.name"] = each.place
-            for each in own:
-                if each.key is not None and each not in naming:
-                    state.assigned[each.key] = each, bool(naming) or layer is self.file
-        return state
-
-    def _build(self, owner: Any, section: _Section, defaults: dict[str, Any] | None = None) -> Any:
-        values = dict(defaults or {}) if section.name is None else {"name": section.name}
-        for key, (each, is_strict) in section.assigned.items():
-            if key in owner.fields():
-                self._used.add(each)
-                self._places[each.dotted] = each.place
-                if each.value is not None:
-                    values[key] = self._checked(owner, each)
-            elif is_strict:
-                raise _unknown_key(owner, section.name, each)
-            elif each not in self._unknown:
-                self._unknown[each] = _unknown_key(owner, section.name, each)
-        settings: Settings = owner.from_values(values)
+    def _settings(self, section: str, values: dict[str, Any]) -> Settings:
+        for key, declared in self.owner.fields().items():
+            if declared.default is dataclasses.MISSING is declared.default_factory and key not in values:
+                raise SettingError(f"{section}.{key}", "it has no default, so give it a value.")
+        settings = self.owner.from_values(values)
         settings.check()
         return settings
 
 
-def _named(registry: dict[str, Any], section: str, sections: dict[str, _Section]) -> Any:
-    name = sections[section].name
-    if name not in registry:
-        raise SettingError(f"{section}.name", f"there is no {section} '{name}'. {suggest(name, registry)}")
-    return registry[name]
+class Resolver:
+    def __init__(self, file: Layer, overrides: Iterable[Level], place: Place) -> None:
+        self.file, self.overrides, self.place = file, tuple(overrides), place
+        self._places: dict[str, dict[Place, None]] = {}
+        self._used: set[tuple[str, Place]] = set()
+        self._unknown: dict[tuple[str, Place], InputError] = {}
+        self._code = functools.cache(LearnerCode.find)
+        self._name = functools.cache(lambda each: canonical_name(each.section, each.value, each.place))
+        self._checked = functools.cache(lambda owner, each: checked(owner, each.dotted, each.value, each.place))
+        self._apply = functools.lru_cache(1024)(self._applied)  # most cells of a table share most sections
+
+    def resolve(self, *cell: Layer, overridden: bool = True) -> Run:
+        """The run, with seed 1, that these layers give between the file's settings and the overrides."""
+        own = {section: self.section(section, *cell, overridden=overridden) for section in SECTIONS}
+        try:
+            dataset, backbone, scenario, learner = (own[section].build(section) for section in SECTIONS[:4])
+            defaults = scenario.train_defaults | learner.train_defaults(scenario.task_aware, dataset)
+            train = own["train"].build("train", defaults | dataset.train_defaults)
+            run = Run(dataset, backbone, scenario, learner, train, self._code(learner.name))
+            run.check()
+        except SettingError as error:
+            places = {key: [place] for section in own.values() for key, place in section.places.items()}
+            raise self._contradiction(error, places) from None
+        return run
+
+    def section(self, section: str, *cell: Layer, overridden: bool = True) -> Section:
+        return self._apply(section, _within(section, cell), overridden)
+
+    def pins(self, dotted: str, cell: Layer = ()) -> Assignment | None:
+        """The override that undoes whatever value this cell gives the key, if one does."""
+        section = dotted.partition(".")[0]
+        own = [each for level in self.overrides for layer in _within(section, level) for each in layer]
+        for each in reversed(own):
+            if each.dotted == dotted or each.key is None:
+                return each
+            if each.is_naming and self._name(each) != self._name_before_overrides(section, cell):
+                return each
+        return None
+
+    def check_keys_are_known(self) -> None:
+        """A key that some runs lack is inert for them. One that every run lacks is a mistake."""
+        for written, error in self._unknown.items():
+            if written not in self._used:
+                raise error
+
+    @contextmanager
+    def located(self) -> Iterator[None]:
+        """Add the places where the key of a `SettingError` got a value for any run."""
+        try:
+            yield
+        except SettingError as error:
+            raise self._contradiction(error, {key: list(places) for key, places in self._places.items()}) from None
+
+    def _contradiction(self, error: SettingError, places: dict[str, list[Place]]) -> Contradiction:
+        found = places.get(error.key) or places.get(f"{error.key.partition('.')[0]}.name") or [self.place]
+        labels = " or ".join(place.label for place in found[:_PLACES_SHOWN])
+        return Contradiction(f"{labels}{' or later' if found[_PLACES_SHOWN:] else ''}: {error}")
+
+    def _name_before_overrides(self, section: str, cell: Layer) -> str:
+        naming = [each for each in (*self.file, *cell) if each.section == section and each.is_naming]
+        return self._name(naming[-1]) if naming else DEFAULT_NAMES[section]
+
+    def _applied(self, section: str, cell: Level, overridden: bool) -> Section:
+        name, named_at = DEFAULT_NAMES.get(section), self.place
+        # With each, whether it was written together with the section's name, and so must be one of its keys.
+        assigned: dict[Assignment, bool] = {}
+        for rank, level in enumerate(((self.file,), cell, *(self.overrides if overridden else ()))):
+            loose: dict[Assignment, bool] = {}  # a row's keys hold for a column's learner, and the reverse
+            for layer in _within(section, level):
+                naming = sorted((each for each in layer if each.is_naming), key=lambda each: each.key is not None)
+                for each in naming:
+                    renamed = self._name(each) if section in DEFAULT_NAMES else None
+                    if renamed != name or each.key is None:
+                        loose = {} if each.key is None else loose
+                        self._check_dropped(section, name, named_at, assigned, loose)
+                        assigned = dict(loose)
+                    name, named_at = renamed, each.place
+                for each in layer:
+                    if not each.is_naming:
+                        assigned[each] = rank == 0 or (bool(naming) and not each.is_swept)
+                        loose |= {} if assigned[each] else {each: False}
+        result = self._read(section, name, named_at, assigned)
+        for dotted, place in result.places.items():
+            self._places.setdefault(dotted, {})[place] = None
+        return result
+
+    def _check_dropped(
+        self, section: str, name: str | None, named_at: Place, assigned: dict[Assignment, bool], kept: Iterable[Any]
+    ) -> None:
+        """A mistake is one even where another name takes its place."""
+        if dropped := {each: is_strict for each, is_strict in assigned.items() if each not in kept}:
+            with suppress(Contradiction):  # a learner that is replaced need not be on this machine
+                self._read(section, name, named_at, dropped)
+
+    def _read(self, section: str, name: str | None, named_at: Place, assigned: dict[Assignment, bool]) -> Section:
+        result = Section(self._owner(section, name, named_at))
+        if name is not None:
+            result.values["name"] = name
+        if name is not None and named_at is not self.place:
+            result.places[f"{section}.name"] = named_at
+        for each, is_strict in assigned.items():
+            key, written = str(each.key), (each.dotted, each.place)
+            if key in result.owner.fields():
+                self._used.add(written)
+                result.places[each.dotted] = each.place
+                result.values.pop(key, None)
+                if each.value is not None:
+                    result.values[key] = self._checked(result.owner, each)
+            elif is_strict or written not in self._unknown:
+                whose = "" if section in builtin_owners(section) else f" for {name}"
+                error = each.place.error(
+                    f"unknown key '{each.dotted}'{whose}. {nearest_key(section, key, result.owner)}"
+                )
+                if is_strict:
+                    raise error
+                self._unknown[written] = error
+        return result
+
+    def _owner(self, section: str, name: str | None, named_at: Place) -> type[Settings]:
+        try:
+            if section == "learner":
+                return self._code(name).settings_class()
+            owners = builtin_owners(section)
+            if owner := owners.get(section) or owners.get(str(name)):
+                return owner
+            raise SettingError(f"{section}.name", f"there is no {section} '{name}'. {suggest(name, owners)}")
+        except SettingError as error:
+            raise self._contradiction(error, {error.key: [named_at]}) from None
 
 
-def _canonical_name(each: Assignment) -> str:
-    if not isinstance(each.value, str) or not each.value.strip():
-        raise each.place.error(f"{each.dotted} must be a name, not {each.value!r}.")
-    name = each.value.strip()
-    if each.section == "learner" and is_file(name):
-        path, _, class_name = name.rpartition(":")
-        return f"{absolute(path, each.place)}:{class_name}"
-    if each.section == "backbone":
-        is_path = name.startswith((".", "/", "~")) or os.path.exists(each.place.folder / name)  # noqa: PTH110
-        return absolute(name, each.place) if is_path else name.lower()
-    spelled = {known.replace("_", ""): known for known in (*DATASETS, *SCENARIOS, *builtin_names())}
-    return spelled.get(name.lower().replace("-", "").replace("_", ""), name)
-
-
-def _unknown_key(owner: type[Settings], name: str | None, each: Assignment) -> InputError:
-    hint = suggest(each.key, owner.fields())
-    if not hint.startswith("Did") and each.key in TrainSettings.fields():
-        hint = f"Did you mean 'train.{each.key}'?"
-    return each.place.error(f"unknown key '{each.dotted}'{f' for {name}' if name else ''}. {hint}")
-
-
-def _nearest_dotted(dotted: str) -> str:
-    learners = [LearnerCode(name).settings_class() for name in builtin_names()]
-    owners = [DATASETS.values(), [BackboneSettings], SCENARIOS.values(), learners, [TrainSettings]]
-    keys = {f"{s}.{key}" for s, classes in zip(SECTIONS, owners, strict=True) for c in classes for key in c.fields()}
-    hint = suggest(dotted, [key for key in keys if key.endswith(f".{dotted.lower()}")] or keys)
-    return hint if len(hint) < 100 else f"Keys begin with {', '.join(SECTIONS)}."
+def _within(section: str, level: Level) -> Level:
+    return tuple(own for layer in level if (own := tuple(each for each in layer if each.section == section)))

@@ -2,22 +2,29 @@
 
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 from clsweep.errors import suggest
-from clsweep.experiment.reader import Block, Place
-from clsweep.experiment.resolver import Layer, Resolver, assignment, read_layer
-from clsweep.experiment.values import as_list
+from clsweep.experiment.reader import Block, Place, shown
+from clsweep.experiment.resolver import Contradiction, Layer, Resolver, assignment, dotted_keys, is_run_key, read_layer
+from clsweep.experiment.values import as_list, checked, read_text
 from clsweep.history import METRICS
-from clsweep.runs import Run
+from clsweep.runs import SECTIONS, Run
+from clsweep.settings import Settings, setting
+from clsweep.store.files import redact
 
 MAX_RUNS = 100_000
-_KEYS = ("title", "set", "rows", "grid", "columns", "metrics", "extremes", "published")
-_PUBLISHED = re.compile(r"(-?\d+(?:\.\d+)?)(?:\s*(?:±|\+-|\+/-)\s*(\d+(?:\.\d+)?))?")
+TABLE_KEYS = ("title", "set", "rows", "grid", "columns", "metrics", "extremes", "published")
+_PUBLISHED = re.compile(r"(-?\d+(?:\.\d+)?)\s*%?(?:\s*(?:±|\+-|\+/-)\s*(\d+(?:\.\d+)?)\s*%?)?")
 # A copy of the data at another place, and rounding, leave a run the paper's.
 _INCIDENTAL = {"dataset.source": None, "train.precision": None}
+
+
+class _Switches(Settings):
+    extremes: bool = setting(False, "show the best and the worst seed too")
 
 
 @dataclass(frozen=True)
@@ -66,15 +73,21 @@ class Variant:
     def heading(self, run: Run) -> Heading:
         if self.label is not None:
             return Heading(self.label, {})
-        settings = run.settings()  # the label tells what is run, which an override may have changed
-        swept = {each.dotted: settings.get(each.dotted, each.value) for each in self.layer}
-        return Heading(", ".join(map(label_of, swept, swept.values())), swept)
+        swept, told = {}, []
+        named = {each.section for each in self.layer if each.is_naming}
+        for each in self.layer:
+            values = getattr(run, each.section).values()  # the label tells what is run, which an override may change
+            value = values.get(each.key, each.value)
+            swept[each.dotted] = redact(value) if isinstance(value, str) else value
+            if each.key in values or each.section not in named:
+                told.append(label_of(each.dotted, swept[each.dotted]))
+        return Heading(", ".join(told), swept)
 
 
 def label_of(dotted: str, value: Any) -> str:
     key = dotted.partition(".")[2]
-    text = f"{value:g}" if isinstance(value, float) else str(value).lower() if isinstance(value, bool) else str(value)
-    return text if key == "name" else f"{key}={text}"
+    text = f"{value:.12g}" if isinstance(value, float) else str(value)
+    return text if key == "name" else f"{key}={text.lower() if isinstance(value, bool | None) else text}"
 
 
 def check_size(runs: int, place: Place) -> None:
@@ -84,19 +97,33 @@ def check_size(runs: int, place: Place) -> None:
 
 def read_variants(block: Block) -> list[Variant]:
     """Named mappings of overrides; or keys with lists of values, for their product."""
-    if block and all(isinstance(value, Block) or value is None for value in block.values()):
-        return [Variant(label, read_layer(block.block(label))) for label in block]
-    lists = [(key, as_list(values), place) for key, values, place in block.entries() if values is not None]
+    if all(_is_named(key, value) for key, value in block.items()):
+        return _named_variants(block)
+    lists = [(key, as_list(values), place) for key, values, place in dotted_keys(block).entries() if values is not None]
     for key, values, place in lists:
         if not values:
             raise place.error(f"{key} has no values.")
     check_size(math.prod(len(values) for _, values, _ in lists), block.place)
-    axes = [[assignment(key, value, place) for value in values] for key, values, place in lists]
+    axes = [[assignment(key, value, place, is_swept=True) for value in values] for key, values, place in lists]
     return [Variant(None, layer) for layer in product(*axes)] if axes else []
 
 
+def _is_named(key: str, value: Any) -> bool:
+    """`Small: {train.buffer: 500}` is a name; `train: {buffer: [0, 500]}` is not."""
+    if isinstance(value, Block):
+        return key.lower() not in SECTIONS or all(map(is_run_key, value))
+    return value is None and not is_run_key(key)
+
+
+def _named_variants(block: Block) -> list[Variant]:
+    for label, value, place in block.entries():
+        if is_run_key(label) and not isinstance(value, Block | None):
+            raise place.error(f"a row is a name with its overrides. Put {label} and its values under `grid`.")
+    return [Variant(label, read_layer(block.block(label))) for label in block]
+
+
 def read_metrics(value: Any, place: Place) -> list[str]:
-    names = [str(name).strip().lower() for name in as_list(value)]
+    names = [name.strip().lower() for each in as_list(value) for name in str(each).split(",")]
     for name in names:
         if name not in METRICS:
             raise place.error(f"unknown metric '{name}'. {suggest(name, METRICS)}")
@@ -111,6 +138,7 @@ def default_metrics(run: Run) -> list[str]:
 
 @dataclass(frozen=True)
 class _Layout:
+    name: str
     block: Block
     shared: Layer
     rows: list[Variant]
@@ -118,15 +146,22 @@ class _Layout:
 
     @classmethod
     def read(cls, name: str, block: Block) -> "_Layout":
-        block = block.only(_KEYS)
-        if not isinstance(block.get("extremes") or False, bool):
-            raise block.places["extremes"].error("extremes must be true or false.")
-        named = block.block("rows")
-        rows = [Variant(label, read_layer(named.block(label))) for label in named]
-        rows = [*rows, *read_variants(block.block("grid"))] or [Variant(name, ())]
+        block = block.only(TABLE_KEYS)
+        grid = read_variants(block.block("grid"))
+        rows = [*_named_variants(block.block("rows")), *grid] or [Variant(name, ())]
         columns = read_variants(block.block("columns")) or [Variant("", ())]
         check_size(len(rows) * len(columns), block.place)
-        return cls(block, read_layer(block.block("set")), rows, columns)
+        in_grid = {each.dotted for each in rows[-1].layer if each.is_swept}
+        for each in columns[0].layer:
+            if each.is_swept and each.dotted in in_grid:
+                raise each.place.error(f"{each.dotted} is in both `grid` and `columns`.")
+        return cls(name, block, read_layer(block.block("set")), rows, columns)
+
+    def try_each_value(self, resolver: Resolver) -> None:
+        """A mistake at the end of a large grid should not wait for all the cells before it."""
+        first_with = {each: row for row in reversed(self.rows) for each in row.layer if each.is_swept}
+        for row in reversed(dict.fromkeys(first_with.values())):
+            resolver.resolve(self.shared, row.layer, self.columns[0].layer)
 
     def runs(self, resolver: Resolver, overridden: bool) -> list[list[Run]]:
         return [
@@ -139,56 +174,84 @@ class _Layout:
         return default_metrics(run) if given is None else read_metrics(given, self.block.places["metrics"])
 
 
-class TableReader:
-    def __init__(self, resolver: Resolver, seeds: int) -> None:
-        self.resolver, self.seeds = resolver, seeds
-        self.notes: list[str] = []
-        self._runs = 0
+def read_tables(
+    blocks: dict[str, Block], as_written: Block, resolver: Resolver, seeds: int, notes: list[str]
+) -> list[Table]:
+    """`as_written` holds the tables before any override, which is what their published figures belong to."""
+    layouts, cells = [], 0
+    for name, block in blocks.items():  # all are counted before any is resolved, which is the slow part
+        layouts.append(layout := _Layout.read(name, block))
+        cells += len(layout.rows) * len(layout.columns)
+        check_size(cells * seeds, block.place)
+    for layout in layouts:
+        layout.try_each_value(resolver)
+    return [_table(layout, as_written.block(layout.name), resolver, notes) for layout in layouts]
 
-    def read(self, name: str, block: Block, as_written: Block) -> Table:
-        """`as_written` is the table before any override, which is what its published figures belong to."""
-        layout = _Layout.read(name, block)
-        self._runs += len(layout.rows) * len(layout.columns) * self.seeds
-        check_size(self._runs, block.place)
-        for dotted in dict.fromkeys(each.dotted for line in (*layout.rows, *layout.columns) for each in line.layer):
-            if place := self.resolver.pins(dotted):
-                self.notes.append(f"{place.label} gives {dotted} one value, which table '{name}' would vary.")
-        runs = layout.runs(self.resolver, overridden=True)
-        columns = _distinct([tuple(run.configuration for run in column) for column in zip(*runs, strict=True)])
-        rows = _distinct(
-            [row.label or tuple(run.configuration for run in runs[r]) for r, row in enumerate(layout.rows)]
-        )
-        published = self._published(_Layout.read(name, as_written)) if as_written.lowered().get("published") else {}
-        headings = [layout.rows[r].heading(runs[r][0]) for r in rows]
 
-        def cell(label: str, run: Run) -> Cell:
-            return Cell(run, published.get((label, _comparable(run)), {}) if published else {})
+def _table(layout: _Layout, as_written: Block, resolver: Resolver, notes: list[str]) -> Table:
+    block, runs = layout.block, layout.runs(resolver, overridden=True)
+    columns = _distinct([tuple(run.configuration for run in column) for column in zip(*runs, strict=True)])
+    rows = _distinct([row.label or tuple(run.configuration for run in runs[r]) for r, row in enumerate(layout.rows)])
+    notes += _flattening(layout, resolver) or _collapsing(layout, len(rows), len(columns))
+    published = {}
+    if block.block("published") and not as_written.lowered().get("published"):  # they come with the profile
+        published = _published(layout, runs)
+    elif block.block("published"):
+        with suppress(Contradiction):  # the file is not whole without its overrides, so no run of it is the paper's
+            original = _Layout.read(layout.name, as_written)
+            published = _published(original, original.runs(resolver, overridden=False))
+    headings = [layout.rows[r].heading(runs[r][0]) for r in rows]
 
-        return Table(
-            name,
-            str(layout.block.get("title") or name),
-            headings,
-            [layout.columns[c].heading(runs[0][c]) for c in columns],
-            [[cell(heading.label, runs[r][c]) for c in columns] for r, heading in zip(rows, headings, strict=True)],
-            layout.metrics(runs[0][0]),
-            bool(layout.block.get("extremes")),
-        )
+    def cell(label: str, run: Run) -> Cell:
+        return Cell(run, published.get((label, _comparable(run)), {}) if published else {})
 
-    def _published(self, layout: _Layout) -> dict[tuple[str, str], dict[str, Published]]:
-        """By row label and by the settings that the figures were published for."""
-        runs = layout.runs(self.resolver, overridden=False)
-        by_label = {row.heading(own[0]).label: own for row, own in zip(layout.rows, runs, strict=True)}
-        metrics, found = layout.metrics(runs[0][0]), {}
-        for label, values, place in layout.block.block("published").entries():
-            if label not in by_label:
-                raise place.error(f"the table has no row '{label}'. {suggest(label, by_label)}")
-            figures, wanted = [_figure(value, place) for value in as_list(values)], len(layout.columns) * len(metrics)
-            if len(figures) != wanted:
-                raise place.error(f"give {wanted} figures, one for each metric of each column. null skips one.")
-            for column, run in enumerate(by_label[label]):
-                own = zip(metrics, figures[column * len(metrics) :], strict=False)
-                found[label, _comparable(run)] = {metric: figure for metric, figure in own if figure is not None}
-        return found
+    extremes = block.get("extremes")
+    return Table(
+        layout.name,
+        read_text(block, "title") or layout.name,
+        headings,
+        [layout.columns[c].heading(runs[0][c]) for c in columns],
+        [[cell(heading.label, runs[r][c]) for c in columns] for r, heading in zip(rows, headings, strict=True)],
+        layout.metrics(runs[0][0]),
+        extremes is not None and checked(_Switches, "extremes", extremes, block.places["extremes"]),
+    )
+
+
+def _flattening(layout: _Layout, resolver: Resolver) -> list[str]:
+    lines = (*layout.rows, *layout.columns)
+    swept = {(each.dotted, tuple(n for n in line.layer if n.is_naming)): None for line in lines for each in line.layer}
+    pinned = {dotted: pin for dotted, names in swept if (pin := resolver.pins(dotted, (*layout.shared, *names)))}
+    return [
+        f"{pin.place.label} gives {dotted} one value, which table '{layout.name}' would vary."
+        for dotted, pin in pinned.items()
+    ]
+
+
+def _collapsing(layout: _Layout, rows: int, columns: int) -> list[str]:
+    counts = {"rows": (rows, len(layout.rows)), "columns": (columns, len(layout.columns))}
+    return [
+        f"table '{layout.name}' shows {kept:,} of its {written:,} {kind}: the rest would be the same runs again."
+        for kind, (kept, written) in counts.items()
+        if kept < written
+    ]
+
+
+def _published(layout: _Layout, runs: list[list[Run]]) -> dict[tuple[str, str], dict[str, Published]]:
+    """By row label and by the settings that the figures were published for."""
+    by_label = {row.heading(own[0]).label: own for row, own in zip(layout.rows, runs, strict=True)}
+    spellings = {label.lower(): label for label in by_label} | {label: label for label in by_label}
+    metrics, found = layout.metrics(runs[0][0]), {}
+    for written, values, place in layout.block.block("published").entries():
+        label = spellings.get(written) or spellings.get(written.lower())
+        if label is None:
+            raise place.error(f"the table has no row '{written}'. {suggest(written, by_label)}")
+        figures, wanted = [_figure(value, place) for value in as_list(values)], len(layout.columns) * len(metrics)
+        if len(figures) != wanted:
+            raise place.error(f"give {wanted} figures, one for each metric of each column. null skips one.")
+        for column, run in enumerate(by_label[label]):
+            own = zip(metrics, figures[column * len(metrics) :], strict=False)
+            found[label, _comparable(run)] = {metric: figure for metric, figure in own if figure is not None}
+    return found
 
 
 def _distinct(keys: list[Any]) -> list[int]:
@@ -208,5 +271,5 @@ def _figure(value: Any, place: Place) -> Published | None:
         return None
     match = _PUBLISHED.fullmatch(str(value).strip())
     if match is None:
-        raise place.error(f"a published figure is written 68.1 or 68.1±4.9, not {value!r}.")
+        raise place.error(f"a published figure is written 68.1 or 68.1±4.9, not {shown(value)}.")
     return Published(float(match[1]), float(match[2]) if match[2] else None)

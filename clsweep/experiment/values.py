@@ -1,24 +1,24 @@
 """One written value becomes a checked setting."""
 
 import functools
-import math
 import re
 import types
 import typing
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter
 
 from clsweep.errors import SettingError, suggest
-from clsweep.experiment.reader import DECIMAL_COMMA, Block, Place
+from clsweep.experiment.reader import NO_COMMA, Block, Place, shown
 from clsweep.settings import Settings
 
 S = TypeVar("S", bound=Settings)
+SWEEP_HINT = "To sweep a key, put it in a table's `grid` or a search's `space`."
 _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 _LARGEST_INTEGER = 2**31 - 1
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
 
 def alternatives(owner: type[Settings], key: str) -> list[Any]:
@@ -55,32 +55,26 @@ def adapter(owner: type[Settings], key: str) -> TypeAdapter[Any]:
 
 def checked(owner: type[Settings], dotted: str, value: Any, place: Place) -> Any:
     key = dotted.rpartition(".")[2]
-    kinds, given = alternatives(owner, key), value
-    if isinstance(value, str):
-        by_lower = {str(word).lower(): word for word in words(owner, key)}
-        # null restores a default, so switching off an optional key that has one takes another word.
-        value = (by_lower | ({"none": None} if type(None) in kinds else {})).get(value.strip().lower(), value)
-    elif str in kinds and isinstance(value, int | float) and not isinstance(value, bool):
-        value = str(value)
     try:
-        if isinstance(value, bool) and bool not in kinds:
-            raise ValueError(value)
-        value = adapter(owner, key).validate_python(value)
-    except (ValidationError, ValueError):
-        hint = " ".join(_hints(owner, key, given))
-        raise place.error(f"{dotted} must be {expectation(owner, key)}, not {_shown(given)}. {hint}".strip()) from None
-    if isinstance(value, str) and owner.fields()[key].metadata.get("path"):
-        return absolute(value, place)
-    return tuple(value) if isinstance(value, list) else value
+        result = adapter(owner, key).validate_python(_meant(owner, key, value))
+    except ValueError:  # pydantic's ValidationError is one
+        cause = f"{dotted} must be {expectation(owner, key)}, not {shown(value)}. {_hint(owner, key, value)}"
+        raise place.error(cause.strip()) from None
+    if isinstance(result, str) and owner.fields()[key].metadata.get("path"):
+        return absolute(result, place)
+    return tuple(result) if isinstance(result, list) else result
 
 
 def absolute(path: str, place: Place) -> str:
     if "://" in path and not path.startswith("file://"):
         return path
     try:
-        return str((place.folder / Path(path.removeprefix("file://")).expanduser()).resolve())
+        resolved = (place.folder / Path(path.removeprefix("file://")).expanduser()).resolve()
+        resolved.exists()  # it need not, but asking raises for a name too long or a folder that is closed
     except (RuntimeError, ValueError, OSError) as error:
-        raise place.error(f"{path!r} is not a usable path: {error}") from None
+        cause = str(getattr(error, "strerror", error)).removesuffix(".")
+        raise place.error(f"{shown(path)} is not a usable path: {cause}.") from None
+    return str(resolved)
 
 
 def read_settings(owner: type[S], section: str, block: Block) -> S:
@@ -95,6 +89,14 @@ def read_settings(owner: type[S], section: str, block: Block) -> S:
     return settings
 
 
+def read_text(block: Block, key: str) -> str:
+    """A name or a title; empty if there is none."""
+    value = block.get(key)
+    if isinstance(value, Block | list):
+        raise block.places[key].error(f"{key} must be text, not {shown(value)}. Put it in quotes.")
+    return "" if value is None else str(value).strip()
+
+
 def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
@@ -104,18 +106,35 @@ def _annotations(owner: type[Settings]) -> dict[str, Any]:
     return typing.get_type_hints(owner)
 
 
-def _shown(value: Any) -> str:
-    return str(value).lower() if isinstance(value, bool) else repr(value)[:60]
+def _meant(owner: type[Settings], key: str, value: Any) -> Any:
+    """Quotes and letter case make no difference."""
+    kinds = alternatives(owner, key)
+    if isinstance(value, bool):
+        if bool not in kinds:
+            raise ValueError("true is not a number")
+        return value
+    if not isinstance(value, str):
+        return str(value) if str in kinds and isinstance(value, int | float) else value
+    text = value.strip()
+    if not text:
+        raise ValueError("a blank path would be the file's own folder")
+    # null restores a default, so switching off an optional key that has one takes another word.
+    known = {str(word).lower(): word for word in words(owner, key)} | ({"none": None} if type(None) in kinds else {})
+    if text.lower() in known:
+        return known[text.lower()]
+    return float(text) if str not in kinds and _NUMBER.fullmatch(text) else text
 
 
-def _hints(owner: type[Settings], key: str, value: Any) -> Iterator[str]:
-    is_ratio = 1 in (bounds(owner, key).get("le"), bounds(owner, key).get("lt"))
-    percent = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(%?)", str(value).strip())
-    if isinstance(value, str) and re.fullmatch(r"-?\d*,\d+(e-?\d+)?", value.strip()):
-        yield DECIMAL_COMMA
-    elif is_ratio and percent and (percent[2] or 2 <= math.floor(float(percent[1])) <= 100):
-        yield f"It is a ratio, not a percentage: write {float(percent[1]) / 100:g}."
-    elif isinstance(value, list):
-        yield "To sweep a key, put it in a table's `grid` or a search's `space`."
-    elif isinstance(value, str) and (hint := suggest(value, map(str, words(owner, key)))).startswith("Did"):
-        yield hint
+def _hint(owner: type[Settings], key: str, value: Any) -> str:
+    limits, text = bounds(owner, key), str(value).strip()
+    percent = re.fullmatch(r"(\d{1,3}(?:\.\d+)?)\s*(%?)", text)
+    if isinstance(value, list):
+        return SWEEP_HINT
+    if re.fullmatch(r"-?\d*(,\d+)+(e-?\d+)?", text):
+        return NO_COMMA
+    if limits.get("le", limits.get("lt", 2)) <= 1 and percent and (percent[2] or 2 <= float(percent[1]) <= 100):
+        return f"It is a ratio, not a percentage: write {float(percent[1]) / 100:g}."
+    if int in alternatives(owner, key) and isinstance(value, int | float) and value > _LARGEST_INTEGER:
+        return f"The largest is {min(limits.get('le', _LARGEST_INTEGER), _LARGEST_INTEGER):,}."
+    hint = suggest(text, map(str, words(owner, key)))
+    return hint if hint.startswith("Did") else ""

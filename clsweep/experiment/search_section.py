@@ -1,0 +1,159 @@
+"""The `search` section is read and checked, so that no mistake waits for the trial that meets it."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from clsweep.experiment.names import canonical_name
+from clsweep.experiment.reader import Block, Place
+from clsweep.experiment.resolver import Assignment, Layer, Resolver, assignment, dotted_keys
+from clsweep.experiment.space import SEARCH_KEYS, Dimension, Option, RangeSettings, Search, SearchSettings, walk
+from clsweep.experiment.tables import Variant, check_size, default_metrics, read_metrics, read_variants
+from clsweep.experiment.values import alternatives, as_list, read_settings
+from clsweep.runs import Run
+from clsweep.settings import Settings
+
+Space = tuple[Dimension, ...]
+
+
+def read_search(block: Block, resolver: Resolver, seeds: int, notes: list[str]) -> Search:
+    block = block.only(SEARCH_KEYS)
+    scalars = Block(block.place)
+    for key, value, place in block.entries():
+        if key in SearchSettings.fields():
+            scalars.put(key, value, place)
+    settings = read_settings(SearchSettings, "search", scalars)
+    space = _unpinned(_read_space(block.block("space")), resolver, (), notes)
+    if not space:
+        cause = "a search needs a `space` with at least one key that can vary."
+        raise block.place.error(" ".join([cause, *notes]))
+    across = read_variants(block.block("across")) or [Variant("", ())]
+    finals = (min(settings.finalists, settings.trials) + 1) * settings.final_seeds
+    check_size((settings.trials * seeds + finals) * len(across), block.place)
+    fixed = {each.dotted for variant in across for each in variant.layer}
+    for dimension in walk(space):
+        if dimension.key in fixed:
+            raise dimension.place.error(f"{dimension.key} is in both `space` and `across`.")
+    for dotted in sorted(fixed):
+        if pins := [pin for variant in across if (pin := resolver.pins(dotted, variant.layer))]:
+            notes.append(f"{pins[0].place.label} gives {dotted} one value, which `across` would vary.")
+    defaults = {(run := resolver.resolve(variant.layer)).configuration: (variant, run) for variant in across}
+    across, runs = [variant for variant, _ in defaults.values()], [run for _, run in defaults.values()]
+    given, place = block.get("objective"), block.places.get("objective", block.place)
+    objectives = default_metrics(runs[0])[:1] if given is None else read_metrics(given, place)
+    for objective in objectives:
+        if missing := next((run for run in runs if not _is_measured(objective, run)), None):
+            raise place.error(f"these {missing.scenario.name} runs do not measure {objective}.")
+    search = Search(
+        settings, _checked(space, resolver, [(each.layer,) for each in across]), across, objectives, resolver
+    )
+    search.variants()
+    return search
+
+
+def _is_measured(metric: str, run: Run) -> bool:
+    if metric.startswith("probe"):
+        return run.train.linear_probe
+    if metric.startswith("step"):
+        return run.train.measure_cost and not run.scenario.task_aware
+    return metric != ("a_auc" if run.scenario.task_aware else "plasticity")
+
+
+def _read_space(block: Block) -> Space:
+    space = []
+    for written, value, place in dotted_keys(block).entries():
+        if value is None:
+            continue
+        key = assignment(written, None, place).dotted
+        if isinstance(value, Block) and all(isinstance(each, Block | None) for each in value.values()):
+            options = [Option(choice, _read_space(value.block(choice))) for choice in value]
+        else:
+            options = [Option(_read_range(each) if isinstance(each, Block) else each) for each in as_list(value)]
+        if not options:
+            raise place.error(f"{key} has no values.")
+        space.append(Dimension(key, tuple(options), place))
+    # Names come first: they decide which other keys there are.
+    return tuple(sorted(space, key=lambda dimension: not dimension.is_name))
+
+
+def _read_range(block: Block) -> RangeSettings:
+    limits = read_settings(RangeSettings, "range", block)
+    if None in (block.lowered().get("low"), block.lowered().get("high")) or limits.low >= limits.high:
+        raise block.place.error("a range needs `low` and `high`, with low below high.")
+    if limits.log and (limits.low <= 0 or limits.step is not None):
+        raise block.place.error("a log range needs low above 0, and takes no step.")
+    if limits.step is not None and limits.low + limits.step > limits.high + limits.step * 1e-9:
+        raise block.place.error("the step is longer than the range.")
+    return limits
+
+
+def _unpinned(space: Space, resolver: Resolver, names: Layer, notes: list[str]) -> Space:
+    """Less the keys that an override gives one value. What is searched only with that value stays."""
+    kept: list[Dimension] = []
+    for dimension in space:
+        pin = resolver.pins(dimension.key, names)
+        if pin is None:
+            options = (replace(o, nested=_unpinned(o.nested, resolver, names, notes)) for o in dimension.options)
+            kept.append(replace(dimension, options=tuple(options)))
+            continue
+        notes.append(f"{pin.place.label} gives {dimension.key} one value, so it is not searched.")
+        if pin.dotted != dimension.key:
+            continue
+        chosen = _spelling(pin, pin.value, pin.place)
+        nested = next((o.nested for o in dimension.options if _spelling(pin, o.value, dimension.place) == chosen), ())
+        if not dimension.is_name:
+            kept += _unpinned(nested, resolver, names, notes)
+            continue
+        # Trials must still give the name, or the override would start their section afresh.
+        names = (*names, pin)
+        if nested or any(other.key.startswith(f"{pin.section}.") and not other.is_name for other in space):
+            kept.append(replace(dimension, options=(Option(chosen, _unpinned(nested, resolver, names, notes)),)))
+    return tuple(kept)
+
+
+def _spelling(key: Assignment, value: Any, place: Place) -> str:
+    return canonical_name(key.section, value, place) if key.is_naming else str(value).lower()
+
+
+def _checked(space: Space, resolver: Resolver, cells: list[tuple[Layer, ...]]) -> Space:
+    """Each value is tried in every cell, which is a scenario with a choice of names, and gets its usual spelling."""
+    result = []
+    for dimension in space:
+        options, named = {}, []
+        for option in dimension.options:
+            value = _checked_value(dimension, option.value, resolver, cells)
+            naming = assignment(dimension.key, value, dimension.place)
+            own = [(*cell, (naming,)) for cell in cells] if dimension.is_name else cells
+            for inner in option.nested if dimension.is_name else ():  # written under a name, so one of its keys
+                resolver.section(naming.section, (naming, assignment(inner.key, None, inner.place)))
+            options[repr(value)] = Option(value, _checked(option.nested, resolver, own))
+            named += own if dimension.is_name else []
+        cells = named or cells
+        check_size(len(cells), dimension.place)
+        result.append(replace(dimension, options=tuple(options.values())))
+    return tuple(result)
+
+
+def _checked_value(dimension: Dimension, written: Any, resolver: Resolver, cells: list[tuple[Layer, ...]]) -> Any:
+    section, _, key = dimension.key.partition(".")
+    is_range, spelt = isinstance(written, RangeSettings), written
+    if is_range and dimension.is_prepared:
+        raise dimension.place.error(f"{dimension.key} takes a list of choices, not a range.")
+    for value in (written.low, written.high) if is_range else (written,):
+        layer = (assignment(dimension.key, value, dimension.place, is_swept=True),)
+        for cell in cells:
+            own = resolver.section(section, *cell, layer, overridden=False)
+            if is_range and key in own.owner.fields():
+                _check_range(dimension, written, own.owner)
+            elif not is_range:
+                spelt = own.values.get(key, spelt)
+    # None would restore the default, and an absolute path would tie the search to one folder.
+    return written if spelt is None or (isinstance(spelt, str) and Path(spelt).is_absolute()) else spelt
+
+
+def _check_range(dimension: Dimension, limits: RangeSettings, owner: type[Settings]) -> None:
+    kinds = alternatives(owner, dimension.key.partition(".")[2])
+    if int not in kinds and float not in kinds:
+        raise dimension.place.error(f"{dimension.key} is not a number, so it takes a list of choices, not a range.")
+    if int in kinds and (limits.step or 1) % 1:
+        raise dimension.place.error(f"{dimension.key} is a whole number, so its step must be one too.")

@@ -1,0 +1,50 @@
+"""Times are the processor's, so that a busy machine does not fail them."""
+
+import time
+
+import pytest
+from rich.console import Console
+
+from clsweep.experiment.plan import Plan
+from clsweep.report.model import Report
+from clsweep.report.overview import print_plan
+
+
+def grid(gammas, margins):
+    return f"{{grid: {{learner.gamma: {list(gammas)}, learner.margin: {list(range(1, margins + 1))}}}}}"
+
+
+LAUGHS = "a0: &a0 [1]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 10}]\n" for n in range(1, 12))
+TOO_MUCH = {
+    "bytes": ("#" * 300_000, "at most 256,000 bytes"),
+    "aliases": (LAUGHS, "at most 30,000 keys and values"),
+    "a loop of aliases": ("a: &a [*a]", "32 levels deep"),
+    "values": ("seeds: [" + "1," * 120_000 + "]", "at most 30,000 keys and values"),
+    "depth": ("a: " + "[" * 100_000, "32 levels deep"),
+    "a grid": (f"tables: {{t: {grid(range(1000), 1000)}}}", "1,000,000 runs, and a plan holds at most 100,000"),
+    "tables together": (f"seeds: 1\ntables: {{t: &t {grid(range(250), 250)}, u: *t}}", "125,000 runs"),
+    "seeds": (f"seeds: {list(range(1001))}\ntables: {{t: {grid(range(10), 10)}}}", "100,100 runs"),
+    "trials": ("search: {space: {train.lr: [1, 2]}, trials: 1e9}", "a plan holds at most"),
+    "finalists": (
+        "search: {space: {train.lr: [1, 2]}, trials: 200, finalists: 200, final_seeds: 1000}",
+        "a plan holds",
+    ),
+    "the last of many values": (f"seeds: 1\ntables: {{t: {grid([*range(299), -1], 300)}}}", "not -1"),
+}
+
+
+@pytest.mark.parametrize(("text", "cause"), TOO_MUCH.values(), ids=TOO_MUCH)
+def test_too_much_is_refused_quickly(refusal, text, cause):
+    start = time.process_time()
+    assert cause in refusal(text)
+    assert time.process_time() - start < 3
+
+
+@pytest.mark.parametrize(("margins", "seeds"), [(20, [1, 2, 3, 4, 5]), (100, 1)])
+def test_ten_thousand_runs_are_planned_in_seconds(load, store, capsys, margins, seeds):
+    start = time.process_time()
+    plan = Plan(load(f"seeds: {seeds}\ntables: {{t: {grid(range(100), margins)}}}"), store)
+    plan.check()
+    print_plan(Report(plan), Console())
+    assert time.process_time() - start < 5
+    assert "10,000 runs" in capsys.readouterr().out
