@@ -44,15 +44,15 @@ profiles:
     dataset: {name: digits, train_per_class: 16, test_per_class: 8}
     backbone: {name: facebook/dinov2-small, image_size: 42}
     scenario: {tasks: 5, rho: 0.1}
-    learner: {prompt_length: 5}
+    learner: {prompt_length: 1}  # DINOv2 hardly lets an image reach the outputs of a longer prompt
     train: {epochs: 2, batch_size: 16}
     tables: {lambda: {grid: {learner.lambda: [dynamic, 0, 0.5, 1]}}}
     seeds: [1, 2]
   cpu:
     dataset: {classes: 20, train_per_class: 50, test_per_class: 15}
-    backbone: {name: facebook/dinov2-small, image_size: 70}
+    backbone: {name: facebook/dinov2-small, image_size: 56}
     scenario: {tasks: 5, rho: 0.05}
-    learner: {prompt_length: 5}
+    learner: {prompt_length: 1}  # DINOv2 hardly lets an image reach the outputs of a longer prompt
     train: {epochs: 2, batch_size: 16, augment: none, normalize: backbone}
     tables: {lambda: {grid: {learner.lambda: [dynamic, 0, 0.5, 1]}}}
     seeds: [1, 2, 3]

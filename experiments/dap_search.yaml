@@ -20,7 +20,7 @@ profiles:
     dataset: {name: digits, train_per_class: 20, test_per_class: 8}
     backbone: {name: facebook/dinov2-small, image_size: 42}
     scenario: {tasks: 5, rho: 0.1}
-    learner: {prompt_length: 5}
+    learner: {prompt_length: 1}  # DINOv2 hardly lets an image reach the outputs of a longer prompt
     train: {epochs: 2, batch_size: 16}
     search: {trials: 8, validation: 0.2, finalists: 1, final_seeds: 2}
     seeds: [1]
@@ -28,7 +28,7 @@ profiles:
     dataset: {classes: 20, train_per_class: 50, test_per_class: 15}
     backbone: {name: facebook/dinov2-small, image_size: 56}
     scenario: {tasks: 5, rho: 0.05}
-    learner: {prompt_length: 5}
+    learner: {prompt_length: 1}  # DINOv2 hardly lets an image reach the outputs of a longer prompt
     train: {epochs: 2, batch_size: 16, augment: none, normalize: backbone}
     search: {trials: 8, validation: 0.2, finalists: 1, final_seeds: 3}
     seeds: [1]

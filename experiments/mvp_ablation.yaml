@@ -67,6 +67,6 @@ profiles:
   cpu:
     dataset: {classes: 20, train_per_class: 100, test_per_class: 20}
     backbone: {name: facebook/dinov2-small, image_size: 70}
-    train: {eval_every: 500, buffer: 0, augment: none, normalize: backbone}
+    train: {batch_size: 16, updates: 1, eval_every: 500, buffer: 0, augment: none, normalize: backbone}
     tables: {gamma: null, margin: null}
     seeds: [1, 2, 3]

@@ -106,7 +106,7 @@ def train_runs(runs: Sequence[Run], journal: Journal, memory: float | None = Non
         journal: Where outcomes, checkpoints and events go.
         memory: This worker's bytes on its device. Members that would crowd it are left for a later cohort.
     """
-    with _deterministic(journal.workers.device):
+    with deterministic(journal.workers.device):
         for cohort in cohorts_of(runs):
             _train_within_memory(cohort, journal, _MEMBERS_SHARE_OF_MEMORY * (memory or math.inf))
 
@@ -171,7 +171,7 @@ def _is_unsettled(run: Run, journal: Journal) -> bool:
 
 
 @contextmanager
-def _deterministic(device: torch.device) -> Iterator[None]:
+def deterministic(device: torch.device) -> Iterator[None]:
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     settings = torch.utils.deterministic
     before, filled = torch.get_deterministic_debug_mode(), settings.fill_uninitialized_memory

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from clsweep.errors import StoreError
+from clsweep.errors import InputError, StoreError
 from clsweep.history import History
 from clsweep.settings import digest
 from clsweep.store.files import Record, Store
@@ -40,6 +40,16 @@ class Results:
 
     def is_done(self, run_id: str) -> bool:
         return self.store.exists(f"results/{run_id}.json")
+
+    def find(self, run_id: str) -> Record:
+        """The result whose id this is, or begins with."""
+        run_id = run_id.strip().lower()
+        matches = sorted(each for each in self._ids("results") if run_id and each.startswith(run_id))
+        if len(matches) > 1:
+            raise InputError(f"{len(matches)} runs' ids begin with {run_id}, such as {matches[0]} and {matches[1]}.")
+        if not matches:
+            raise InputError(f"{self.store} has no finished run '{run_id}'. `clsweep plan FILE` lists the ids.")
+        return self.results(matches)[matches[0]]
 
     def failure(self, run_id: str) -> Record | None:
         return self.store.read(f"failures/{run_id}.json")

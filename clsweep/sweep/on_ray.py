@@ -25,6 +25,7 @@ from clsweep.sweep.ray_jobs import HEAD, Crashed, Mailbox, Started, trial, unsha
 from clsweep.train_settings import Precision
 
 _SECONDS_BEFORE_SAYING_SO = 45
+_SECONDS_BETWEEN_POLLS = 0.5
 _UNLIMITED_NODES = 1000
 
 
@@ -80,7 +81,7 @@ class OnRay:
     @contextmanager
     def _marker(self) -> Iterator[str | None]:
         """A file by which a node can tell that it sees this very store. Nodes that join later look for it too."""
-        if self.is_private or not self.store.is_local:
+        if self.is_private and self.store.is_local:
             yield None
             return
         marker = f".driver-{uuid.uuid4().hex}"
@@ -177,10 +178,12 @@ class _Searcher(tune.search.Searcher):
 
 class _Poller(tune.Callback):
     def __init__(self, searcher: _Searcher) -> None:
-        self.searcher = searcher
+        self.searcher, self.polled_at = searcher, 0.0
 
     def on_step_end(self, iteration: int, trials: list[Any], **info: object) -> None:
-        self.searcher.poll()
+        if time.monotonic() - self.polled_at >= _SECONDS_BETWEEN_POLLS:
+            self.polled_at = time.monotonic()
+            self.searcher.poll()
 
 
 def _best_precision(on_gpu: bool) -> Precision:

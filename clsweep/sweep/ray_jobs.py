@@ -109,6 +109,6 @@ class _PreemptionNotice:
 
 def unshared_store(store: str, node: str) -> str:
     return (
-        f"The store {store} is a folder on the driver's machine, and the node {node} cannot see it."
+        f"The store {store} is the driver's alone: a worker on the node {node} cannot see it."
         " Use a store that all nodes share, such as s3://BUCKET/PREFIX or a mounted file system."
     )

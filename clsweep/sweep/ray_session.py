@@ -28,7 +28,7 @@ _DRIVER = {
     # Nothing is ever restored from Tune's own snapshots.
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",
 }
-_WORKERS = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2", "RAY_CHDIR_TO_TRIAL_DIR": "0"}
+_WORKERS = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5", "RAY_CHDIR_TO_TRIAL_DIR": "0"}
 _PRIVATE = {
     # Despite its name, this keeps Ray on loopback on Linux too.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -38,6 +38,8 @@ _PRIVATE = {
     "RAY_enable_metrics_collection": "false",
     # Workers have their own environment, so Ray could not use ones that it started ahead of time.
     "RAY_enable_worker_prestart": "false",
+    # By default, any other program on the machine would starve the training.
+    "RAY_worker_niceness": "0",
 }
 _LONGEST_TEMPORARY_FOLDER = 24  # Ray adds 70 characters, and a socket's path ends at 107
 _TOKEN = secrets.token_hex(32)  # Ray reads it once in a process
@@ -77,7 +79,10 @@ def ray_session(address: str | None) -> Iterator[Path]:
 
         if ray.is_initialized():
             raise InputError("This process has already joined Ray. Call ray.shutdown() first, or run in process.")
-        stack.callback(_shut_down, set(psutil.Process().children(recursive=True)))
+        stack.callback(_shut_down, scratch, set(psutil.Process().children(recursive=True)))
+        # Ray announces each dead worker in a paragraph, whatever `log_to_driver` says. The dispatcher takes a line.
+        ray._private.worker._worker_logs_enabled = False
+        stack.callback(setattr, ray._private.worker, "_worker_logs_enabled", True)
         options: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
         terminate = signal.getsignal(signal.SIGTERM)
         if address:
@@ -121,13 +126,17 @@ def _start(scratch: Path, options: dict[str, Any]) -> None:
         )
 
 
-def _shut_down(not_ours: set[psutil.Process]) -> None:
+def _shut_down(scratch: Path, not_ours: set[psutil.Process]) -> None:
     import ray
 
     started = [child for child in psutil.Process().children(recursive=True) if child not in not_ours]
     try:
         ray.shutdown()
     finally:  # agents and busy workers would linger for up to a minute
+        # A worker that was born during the shutdown has lost its parent, but its arguments name our folder.
+        started += [
+            each for each in psutil.process_iter(["cmdline"]) if f"{scratch}/" in " ".join(each.info["cmdline"] or [])
+        ]
         for process in started:
             with suppress(psutil.NoSuchProcess):
                 process.kill()

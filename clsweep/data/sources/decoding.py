@@ -42,9 +42,13 @@ def decode(picture: Picture, side: int) -> np.ndarray:
     if isinstance(picture, np.ndarray):
         return picture
     with reading(f"the image {picture.place}"):
-        image = _open(picture.read(), picture.place)
-        ImageOps.exif_transpose(image, in_place=True)
-        return np.asarray(_central_square(_as_rgb(image), side))
+        return square_pixels(_open(picture.read(), picture.place), side)
+
+
+def square_pixels(image: Image.Image, side: int) -> np.ndarray:
+    """Turns `image` upright in place."""
+    ImageOps.exif_transpose(image, in_place=True)
+    return np.asarray(_central_square(_as_rgb(image), side))
 
 
 def _open(content: bytes, place: str) -> Image.Image:

@@ -1,0 +1,1 @@
+"""Speed is measured here, never in a test. Each module runs as `python -m benchmarks.NAME`."""

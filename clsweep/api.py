@@ -1,0 +1,99 @@
+"""The Python API: what the command line does, with results as DataFrames."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from clsweep.experiment import file
+from clsweep.experiment.plan import Plan
+from clsweep.report.model import Report
+from clsweep.report.terminal import plain_console
+from clsweep.store.files import DEFAULT_URL, Store
+from clsweep.sweep.driver import Driver, Options
+
+if TYPE_CHECKING:
+    from clsweep.engine.predictor import Predictor
+
+Location = str | os.PathLike[str]
+
+
+class Experiment:
+    """An experiment file against a store. Made by `load_experiment`."""
+
+    def __init__(self, experiment: file.Experiment, store: Store) -> None:
+        self._experiment, self._store = experiment, store
+        self._plan().check()
+
+    def run(
+        self,
+        *,
+        address: str | None = None,
+        mlflow: str | None = None,
+        in_process: bool = False,
+        fresh: bool = False,
+        quiet: bool = False,
+    ) -> pd.DataFrame:
+        """Train what the store lacks, and give `results()`. The arguments are `clsweep run`'s flags."""
+        Driver(self._plan(), Options(address, mlflow, in_process, fresh), plain_console(quiet=quiet)).run()
+        return self.results()
+
+    def results(self) -> pd.DataFrame:
+        """A row for each run: `id`, `name`, `seed`, `split`, `status`, then its metrics, then its dotted settings."""
+        report = Report(self._plan())
+        about = [
+            {"id": run.id, "name": report.name(run), "seed": run.seed, "split": run.split, "status": report.status(run)}
+            for run in report.runs
+        ]
+        metrics = pd.DataFrame([report.metrics(run) for run in report.runs], dtype=float)
+        return pd.concat([pd.DataFrame(about), metrics, pd.DataFrame([run.settings() for run in report.runs])], axis=1)
+
+    def curves(self) -> pd.DataFrame:
+        """A row for each evaluation of each finished run."""
+        report = Report(self._plan())
+        histories = zip(report.results, report.store.histories(report.results.values()), strict=True)
+        rows = [
+            (run_id, each.samples, each.task, each.task_end, history.accuracy(each), each.loss)
+            for run_id, history in histories
+            for each in history.evaluations
+        ]
+        return pd.DataFrame(rows, columns=["id", "samples", "task", "task_end", "accuracy", "loss"])
+
+    def _plan(self) -> Plan:
+        return Plan(self._experiment, self._store)
+
+
+def load_experiment(
+    path: Location,
+    *,
+    profile: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    store: Location = DEFAULT_URL,
+    storage_options: Mapping[str, Any] | None = None,
+) -> Experiment:
+    """Read and check an experiment file. `overrides` maps dotted keys to values, as `--set` does."""
+    assignments = [
+        f"{key}={json.dumps(value, default=_plain, ensure_ascii=False)}" for key, value in (overrides or {}).items()
+    ]
+    return Experiment(file.load_experiment(path, profile, assignments), Store(store, storage_options))
+
+
+def load_model(
+    run_id: str,
+    *,
+    store: Location = DEFAULT_URL,
+    storage_options: Mapping[str, Any] | None = None,
+    device: str = "cpu",
+    learner: str | None = None,
+) -> "Predictor":
+    """A finished run's model. `learner` is `FILE:CLASS`, for a learner of your own whose file has moved."""
+    from clsweep.engine.predictor import Predictor
+
+    return Predictor(Store(store, storage_options), run_id, device, learner)
+
+
+def _plain(value: Any) -> Any:
+    """For paths and NumPy's numbers."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -1,0 +1,88 @@
+"""A finished run as a classifier."""
+
+import os
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+from PIL import Image
+from torch import Tensor
+
+from clsweep.data.images import Images
+from clsweep.data.sources.decoding import decode, square_pixels
+from clsweep.data.sources.files import File
+from clsweep.engine.evaluation import seen_logits
+from clsweep.engine.feed import inference_batch_size
+from clsweep.engine.member import load_state
+from clsweep.engine.train import Model
+from clsweep.errors import InputError
+from clsweep.learners.batch import Batch
+from clsweep.learners.registry import LearnerCode
+from clsweep.randomness import seeded
+from clsweep.runs import Run
+from clsweep.store.files import Store
+from clsweep.store.results import Results
+
+Picture = str | os.PathLike[str] | Image.Image
+
+
+class Predictor:
+    """Made by `clsweep.load_model`."""
+
+    def __init__(self, store: Store, run_id: str, device: str | torch.device, learner: str | None = None) -> None:
+        results, self._store, self._device = Results(store), store, torch.device(device)
+        result = results.find(run_id)
+        code = LearnerCode.find(learner or result["settings"]["learner.name"])
+        if code.identity != result["learner"]:
+            raise InputError(f"{code.name} is not the code that run {result['id']} was trained with.")
+        self._run = run = Run.from_record(result, code)
+        if run.learner.is_oracle:
+            raise InputError(f"Run {result['id']} is an oracle: it needs each image's true task, so it cannot predict.")
+        self._model = Model.load(store, run, self._device)
+        with seeded(run.seed, "initial weights"):
+            self._learner = code.learner_class()(run.learner, self._model.setup).to(self._device)
+        load_state(self._learner, safetensors.torch.load(results.model(result)))
+        self.class_names: list[str] = self._model.manifest.class_names[: self._model.setup.classes]
+        #: As the run stored them.
+        self.metrics: dict[str, float | None] = result["metrics"]
+
+    def logits(self, images: Iterable[Picture]) -> Tensor:
+        """A row for each image and a column for each of `class_names`, on the CPU."""
+        rows = [_pixels(image, self._model.manifest.side) for image in images]
+        if not rows:
+            return torch.empty(0, len(self.class_names))
+        return self._logits(Images.of(np.stack(rows), torch.zeros(len(rows))), torch.arange(len(rows)))
+
+    def predict(self, images: Iterable[Picture]) -> list[str]:
+        return [self.class_names[label] for label in self.logits(images).argmax(dim=-1)]
+
+    def test_accuracy(self) -> float:
+        """Score the run's test set again. For a run on the test split this is its `a_last`."""
+        images = Images.load(self._store, self._model.manifest, self._run.dataset, "test")
+        predicted_N = self._logits(images, torch.arange(len(images))).argmax(dim=-1)
+        return 100 * (predicted_N == images.labels_N).double().mean().item()
+
+    def _logits(self, images: Images, rows: Tensor) -> Tensor:
+        images, seen_C = (
+            images.to(self._device),
+            torch.ones(len(self.class_names), dtype=torch.bool, device=self._device),
+        )
+        parts = []
+        for rows_B in rows.split(inference_batch_size(self._device)):
+            load = partial(self._model.transforms.for_testing, images.take(rows_B))
+            batch = Batch(load, self._model.setup.vit, self._run.scenario.tasks - 1)
+            parts.append(seen_logits(self._learner, batch, seen_C).float().cpu())
+        return torch.cat(parts)
+
+
+def _pixels(image: Picture, side: int) -> np.ndarray:
+    """Exactly as the training images were prepared."""
+    if isinstance(image, Image.Image):
+        return square_pixels(image.copy(), side)
+    path = Path(os.path.expanduser(image))  # noqa: PTH111
+    if not path.is_file():
+        raise InputError(f"{path} is not a file.")
+    return decode(File((str(path),), path.stat().st_size, partial(path.open, "rb")), side)
