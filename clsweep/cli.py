@@ -28,6 +28,10 @@ app.add_typer(data, name="data")
 
 class Format(StrEnum):
     table = "table"
+    md = "md"
+    csv = "csv"
+    latex = "latex"
+    html = "html"
     json = "json"
     winner = "winner"
 
@@ -97,6 +101,7 @@ def plan(
     overrides: Overrides = None,
     store: StoreUrl = STORE,
     storage_options: StorageOptions = None,
+    draw: Annotated[Path | None, typer.Option(metavar="PATH", help="Draw the stream, as PNG, PDF or SVG.")] = None,
 ) -> None:
     """Check a file, and list its runs, its cohorts and the work left."""
     planned = _plan(file, profile, overrides, store, storage_options)
@@ -104,6 +109,11 @@ def plan(
     from clsweep.report.overview import print_plan
 
     print_plan(Report(planned), _console())
+    if draw is not None:
+        from clsweep.report.formats import write_planned_stream
+
+        write_planned_stream(planned, draw)
+        print(f"The stream is drawn in {draw}.")
 
 
 @app.command()
@@ -129,21 +139,28 @@ def report(
     overrides: Overrides = None,
     store: StoreUrl = STORE,
     storage_options: StorageOptions = None,
-    format_: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.table,
+    format_: Annotated[
+        Format | None, typer.Option("--format", case_sensitive=False, help="By default, that of --out's suffix.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(metavar="PATH", help="Write to a file.")] = None,
+    figures: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the figures, as PDF and PNG.")] = None,
 ) -> None:
     """Print or write the results."""
     planned = _plan(file, profile, overrides, store, storage_options)
-    from clsweep.report.formats import render
+    from clsweep.report.formats import format_of, render, write_figures
     from clsweep.report.model import Report
     from clsweep.report.terminal import print_report
 
-    if out is None and format_ == Format.table:
-        print_report(Report(planned), _console())
+    results, format_name = Report(planned), format_ or format_of(out)
+    if out is None and format_name == Format.table:
+        print_report(results, _console())
     elif out is None:
-        sys.stdout.write(render(Report(planned), format_))
+        sys.stdout.write(render(results, format_name))
     else:
-        _write(out, render(Report(planned), format_), keep=file)
+        _write(out, render(results, format_name), keep=file)
+    if figures is not None:
+        count = write_figures(results, figures)
+        print(f"Figures in {figures}: {count}." if count else "There is nothing to draw yet.", file=sys.stderr)
 
 
 @app.command()
@@ -166,6 +183,30 @@ def ui(
 def sync(store: StoreUrl = STORE, storage_options: StorageOptions = None, mlflow: Mlflow = None) -> None:
     """Fill in or rebuild MLflow from the store."""
     _sync(_store_with_sweeps(store, storage_options), mlflow)
+
+
+@app.command()
+def predict(
+    run_id: Annotated[str, typer.Argument(metavar="RUN_ID", help="A finished run's id, or its beginning.")],
+    images: Annotated[list[Path], typer.Argument(metavar="IMAGE...")],
+    store: StoreUrl = STORE,
+    storage_options: StorageOptions = None,
+    learner: Annotated[
+        str | None, typer.Option(metavar="FILE:CLASS", help="Your own learner, if it has moved.")
+    ] = None,
+) -> None:
+    """Classify images with a finished run: a line for each, with its path and its class."""
+    from clsweep.store.results import Results
+
+    opened = _store(store, storage_options)
+    Results(opened).find(run_id)  # before torch is imported
+    if missing := [path for path in images if not path.is_file()]:
+        raise InputError(f"{missing[0]} is not a file.")
+    from clsweep.engine.predictor import Predictor
+
+    predictor = Predictor(opened, run_id, "cuda" if _has_gpu() else "cpu", learner)
+    for path, name in zip(images, predictor.predict(images), strict=True):
+        print(f"{path}\t{name}")
 
 
 @data.command()
@@ -200,27 +241,45 @@ def list_() -> None:
     print_catalogue(_console())
 
 
+@app.command()
+def init(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A bundled experiment; see `clsweep list`.")],
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="A .yaml file, or a folder.")] = Path(),
+) -> None:
+    """Copy a bundled experiment, with a schema for your editor. Never overwrites."""
+    from clsweep.experiment.init import copy_experiment
+
+    print("\n".join(copy_experiment(name, path)))
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of experiment files."""
+    from clsweep.experiment.schema import schema_text
+
+    sys.stdout.write(schema_text())
+
+
 def main() -> None:
-    signal.signal(signal.SIGTERM, _interrupt)
-    signal.signal(signal.SIGINT, _interrupt)
+    received = []
+
+    def interrupt(number: int, _frame: object) -> None:
+        received.append(number)
+        if len(received) == 1:  # a second one must not cut the clean-up short
+            raise KeyboardInterrupt  # the one exception that Ray's native waits pass on
+
+    signal.signal(signal.SIGINT, interrupt)
+    signal.signal(signal.SIGTERM, interrupt)
     try:
         app()
-    except ClsweepError as error:
+    except BaseException as error:
+        if received:  # whatever Ray or Typer has made of it on its way here
+            print("Interrupted. The same command goes on from here.", file=sys.stderr)
+            sys.exit(INTERRUPTED)
+        if not isinstance(error, ClsweepError):
+            raise
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(error.exit_code)
-    except _Interrupted:
-        print("Interrupted. The same command goes on from here.", file=sys.stderr)
-        sys.exit(INTERRUPTED)
-
-
-class _Interrupted(BaseException):
-    """Not KeyboardInterrupt, which Ray and Typer each handle in their own way."""
-
-
-def _interrupt(_number: int, _frame: object) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):  # a second one must not cut the clean-up short
-        signal.signal(number, lambda *_: None)
-    raise _Interrupted
 
 
 def _console() -> "Console":
@@ -277,14 +336,12 @@ def _sync(store: "Store", uri: str | None) -> None:
 
 
 def _write(path: Path, text: str, keep: Path) -> None:
+    from clsweep.report.formats import write_file
+
     path = path.expanduser()
     if path.exists() and path.samefile(keep):
         raise InputError(f"--out {path} is the experiment file itself.")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8", newline="")
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    write_file(path, text.encode())
 
 
 def _has_gpu() -> bool:
