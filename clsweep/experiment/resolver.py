@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -114,6 +114,7 @@ class Resolver:
         self._unknown: dict[tuple[str, Place], InputError] = {}
         self._code = functools.cache(LearnerCode.find)
         self._name = functools.cache(lambda each: canonical_name(each.section, each.value, each.place))
+        self._checked: Callable[..., Any]
         self._checked = functools.cache(lambda owner, each: checked(owner, each.dotted, each.value, each.place))
         self._apply = functools.lru_cache(1024)(self._applied)  # most cells of a table share most sections
 

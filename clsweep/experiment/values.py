@@ -4,8 +4,9 @@ import functools
 import re
 import types
 import typing
+from collections.abc import Hashable
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, cast
 
 from pydantic import Field, TypeAdapter
 
@@ -23,7 +24,7 @@ _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
 def alternatives(owner: type[Settings], key: str) -> list[Any]:
     """The members of a key's union type, or the type alone."""
-    annotation = _annotations(owner)[owner.fields()[key].name]
+    annotation = _annotations(cast(Hashable, owner))[owner.fields()[key].name]
     is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
     return list(typing.get_args(annotation)) if is_union else [annotation]
 
@@ -45,18 +46,20 @@ def expectation(owner: type[Settings], key: str) -> str:
 
 
 @functools.cache
-def adapter(owner: type[Settings], key: str) -> TypeAdapter[Any]:
+def _adapter(owner: Any, key: str) -> TypeAdapter[Any]:
     def limited(kind: Any) -> Any:
         limits: dict[str, Any] = {"le": _LARGEST_INTEGER} if kind is int else {"allow_inf_nan": False}
-        return Annotated[kind, Field(**limits | bounds(owner, key))] if kind in (int, float) else kind
+        limits |= bounds(owner, key)
+        return Annotated[kind, Field(**limits)] if kind in (int, float) else kind
 
-    return TypeAdapter(typing.Union[tuple(map(limited, alternatives(owner, key)))])  # noqa: UP007
+    union: Any = typing.Union[tuple(map(limited, alternatives(owner, key)))]  # noqa: UP007
+    return TypeAdapter(union)
 
 
 def checked(owner: type[Settings], dotted: str, value: Any, place: Place) -> Any:
     key = dotted.rpartition(".")[2]
     try:
-        result = adapter(owner, key).validate_python(_meant(owner, key, value))
+        result = _adapter(cast(Hashable, owner), key).validate_python(_meant(owner, key, value))
     except ValueError:  # pydantic's ValidationError is one
         cause = f"{dotted} must be {expectation(owner, key)}, not {shown(value)}. {_hint(owner, key, value)}"
         raise place.error(cause.strip()) from None
@@ -102,7 +105,7 @@ def as_list(value: Any) -> list[Any]:
 
 
 @functools.cache
-def _annotations(owner: type[Settings]) -> dict[str, Any]:
+def _annotations(owner: Any) -> dict[str, Any]:
     return typing.get_type_hints(owner)
 
 

@@ -1,0 +1,154 @@
+"""A JSON Schema of the experiment file, for editors. It describes the usual spelling; loading accepts more."""
+
+import dataclasses
+import json
+from typing import Any
+
+from clsweep.experiment.catalogue import sections, summary
+from clsweep.experiment.file import DEFAULT_SEEDS, Resources
+from clsweep.experiment.names import DEFAULT_NAMES
+from clsweep.experiment.space import RangeSettings, SearchSettings
+from clsweep.experiment.values import alternatives, bounds, words
+from clsweep.history import METRICS
+from clsweep.runs import SECTIONS
+from clsweep.settings import Settings
+
+Schema = dict[str, Any]
+_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
+_BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
+_NULL = {"type": "null"}
+# A user's own learner has keys that no schema knows.
+_OWN_LEARNERS_KEYS: Schema = {r"^learner\.": {}}
+
+
+def schema_text() -> str:
+    """JSON with a line for each definition. Fully indented, it would be ten thousand lines."""
+    schema = experiment_schema()
+    lines = ",\n".join(f"  {json.dumps(name)}: {json.dumps(each)}" for name, each in schema.pop("definitions").items())
+    return json.dumps(schema).removesuffix("}") + ', "definitions": {\n' + lines + "\n}}\n"
+
+
+def experiment_schema() -> Schema:
+    named = {section: owners for section, owners in sections().items() if section in SECTIONS}
+    keys = {
+        f"{section}.{key}": each for section in SECTIONS for key, each in _any_names(section, named[section]).items()
+    }
+    of_a_run = {key: _ref(key) for key in (*SECTIONS, *keys)}
+    swept = {key: _one_or_list(_ref(key)) for key in keys}
+    searched = {
+        key: {"anyOf": [_one_or_list({"anyOf": [_ref(key), _ref("range")]}), _by_name(_ref("space"))]} for key in keys
+    }
+    nested = {section: {"type": ["object", "array", "string", "null"]} for section in SECTIONS}
+    outline = _outline()
+    definitions = {
+        **keys,
+        **{section: _section(section, owners, list(keys)) for section, owners in named.items()},
+        **outline,
+        "overrides": _mapping(of_a_run, patternProperties=_OWN_LEARNERS_KEYS),
+        "variants": _mapping(
+            swept | nested, patternProperties=_OWN_LEARNERS_KEYS, additionalProperties=_ref("overrides")
+        ),
+        "space": _mapping(searched | nested, patternProperties=_OWN_LEARNERS_KEYS),
+        "range": _mapping(_keys(RangeSettings, with_defaults=False), type="object", required=["low", "high"]),
+        "metrics": _one_or_list({"anyOf": [{"const": name, "description": text} for name, text in METRICS.items()]}),
+    }
+    top = of_a_run | {key: _ref(key) for key in outline}
+    patterns: Schema = _OWN_LEARNERS_KEYS | {r"^(resources|search|tables)\.": {}}
+    profiles = _by_name(_mapping(top, patternProperties=patterns), "named overrides, chosen with --profile")
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "A clsweep experiment",
+        **_mapping(top | {"profiles": profiles}, type="object", patternProperties=patterns),
+        "definitions": definitions,
+    }
+
+
+def _outline() -> dict[str, Schema]:
+    text = {"type": ["string", "number", "null"]}
+    table = {
+        "title": text | {"description": "shown above the table"},
+        "set": _described("overrides", "overrides for every cell"),
+        "rows": _by_name(_ref("overrides"), "named overrides; the first is the baseline"),
+        "grid": _described("variants", "a row for each combination of these keys' values"),
+        "columns": _described("variants", "keys with lists of values, or named overrides"),
+        "metrics": _described("metrics", "what each cell shows"),
+        "extremes": {"type": ["boolean", "null"], "description": "show the best and the worst seed too"},
+        "published": _by_name(_one_or_list(text), "by row: a figure such as 68.1±4.9 for each metric of each column"),
+    }
+    search = {
+        "space": _described("space", "keys with their choices or ranges"),
+        "across": _described("variants", "the scenarios that every configuration is scored on"),
+        "objective": _described("metrics", "the metric to optimise, or several"),
+    }
+    seeds = _one_or_list({"type": "integer", "minimum": 0})
+    return {
+        "name": text | {"description": "by default, the file's name"},
+        "description": text,
+        "seeds": seeds | {"description": "each setting is run once with each", "default": list(DEFAULT_SEEDS)},
+        "resources": _mapping(_keys(Resources), description=Resources.__doc__),
+        "tables": _by_name(_mapping(table), "tables of runs, by name"),
+        "search": _mapping(search | _keys(SearchSettings), description="a search, in place of tables"),
+    }
+
+
+def _section(section: str, owners: dict[str, type[Settings]], dotted: list[str]) -> Schema:
+    every = {key.partition(".")[2]: _ref(key) for key in dotted if key.startswith(f"{section}.")}
+    mapping = _mapping(every, additionalProperties=section == "learner")
+    if section not in owners:  # once it is named, only that name's keys apply
+        cases = [
+            {"if": {"properties": {"name": {"const": name}}, "required": ["name"]}, "then": _mapping(_keys(owner))}
+            for name, owner in owners.items()
+        ]
+        mapping["allOf"] = cases
+    return {"anyOf": [mapping, _ref(f"{section}.name")]} if section in DEFAULT_NAMES else mapping
+
+
+def _any_names(section: str, owners: dict[str, type[Settings]]) -> dict[str, Schema]:
+    """Each key of a section, with the values that it takes under any name."""
+    if section in owners:  # the defaults of `train` depend on the other sections
+        return _keys(owners[section], with_defaults=section != "train")
+    forms: dict[str, list[Schema]] = {}
+    for owner in owners.values():
+        for key, form in _keys(owner, with_defaults=False).items():
+            if form not in forms.setdefault(key, []):
+                forms[key].append(form)
+    names = [{"const": name, "description": summary(owner)} for name, owner in owners.items()]
+    own = [{"type": "string", "description": "FILE.py:CLASS, or an entry point"}] if section == "learner" else []
+    merged = {key: all_[0] if len(all_) == 1 else {"anyOf": all_} for key, all_ in forms.items()}
+    return merged | {"name": {"anyOf": [*names, *own, _NULL], "default": DEFAULT_NAMES[section]}}
+
+
+def _keys(owner: type[Settings], with_defaults: bool = True) -> dict[str, Schema]:
+    keys = {}
+    for key, field in owner.fields().items():
+        kinds = alternatives(owner, key)
+        typed = {"type": [*(_TYPES[kind] for kind in kinds if kind in _TYPES), "null"]}
+        limited = typed | {_BOUNDS[name]: limit for name, limit in bounds(owner, key).items()}
+        fixed = [*words(owner, key), *(["none"] if type(None) in kinds and str not in kinds else [])]
+        keys[key] = {"anyOf": [{"enum": fixed}, limited]} if fixed else limited
+        if description := field.metadata.get("description"):
+            keys[key]["description"] = description
+        if with_defaults and field.default not in (dataclasses.MISSING, None):
+            keys[key]["default"] = field.default
+    return keys
+
+
+def _mapping(properties: dict[str, Schema], **more: Any) -> Schema:
+    return {"type": ["object", "null"], "properties": properties, "additionalProperties": False} | more
+
+
+def _by_name(value: Schema, description: str | None = None) -> Schema:
+    schema = {"type": ["object", "null"], "additionalProperties": value}
+    return schema if description is None else schema | {"description": description}
+
+
+def _one_or_list(value: Schema) -> Schema:
+    return {"anyOf": [value, {"type": ["array", "null"], "items": value}]}
+
+
+def _ref(name: str) -> Schema:
+    return {"$ref": f"#/definitions/{name}"}
+
+
+def _described(name: str, description: str) -> Schema:
+    return {"allOf": [_ref(name)], "description": description}  # draft 7 ignores whatever stands beside a $ref
