@@ -28,7 +28,7 @@ profiles:
     dataset: {name: digits, train_per_class: 8, test_per_class: 3}
     backbone: {name: facebook/dinov2-small, image_size: 28}
     train: {updates: 2, batch_size: 16, eval_every: 40}
-    tables: {alpha: {columns: {train.buffer: [0, 20]}}}
+    tables: {alpha: {grid: {learner.alpha: [0.1, 0.5]}, columns: {train.buffer: [0, 20]}}}
     seeds: [1]
   cpu:
     dataset: {name: cifar100, classes: 20, train_per_class: 32, test_per_class: 10}

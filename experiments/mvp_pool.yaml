@@ -21,6 +21,7 @@ profiles:
     dataset: {name: digits, train_per_class: 8, test_per_class: 3}
     backbone: {name: facebook/dinov2-small, image_size: 28}
     train: {updates: 2, batch_size: 16, eval_every: 40}
+    tables: {pool: {grid: {learner.pool_size: [5, 10]}, columns: {learner.top_k: [1, 5]}}}
     seeds: [1]
   cpu:
     dataset: {name: cifar100, classes: 20, train_per_class: 32, test_per_class: 10}
