@@ -1,5 +1,6 @@
 """The command line. Commands import what they need, so that `--help` and mistakes in a file answer at once."""
 
+import io
 import json
 import signal
 import sys
@@ -268,6 +269,8 @@ def main() -> None:
         if len(received) == 1:  # a second one must not cut the clean-up short
             raise KeyboardInterrupt  # the one exception that Ray's native waits pass on
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may lack ± and Δ
+        sys.stdout.reconfigure(errors="replace", line_buffering=True)
     signal.signal(signal.SIGINT, interrupt)
     signal.signal(signal.SIGTERM, interrupt)
     try:

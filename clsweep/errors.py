@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+_CHOICES_LISTED = 30
+
 
 class ClsweepError(Exception):
     """Something that the user can act on."""
@@ -33,8 +35,9 @@ class StoreError(ClsweepError):
 
 def suggest(word: object, valid: Iterable[str]) -> str:
     """A sentence that names the nearest valid word, or all of them when none is near."""
-    choices = sorted(valid)
-    nearest = difflib.get_close_matches(str(word).lower(), choices, n=1)
+    by_lower = {choice.lower(): choice for choice in sorted(valid)}
+    nearest = difflib.get_close_matches(str(word).lower(), by_lower, n=1)
     if nearest:
-        return f"Did you mean '{nearest[0]}'?"
-    return f"Choose from: {', '.join(choices)}." if choices else "There are none."
+        return f"Did you mean '{by_lower[nearest[0]]}'?"
+    listed = [*list(by_lower.values())[:_CHOICES_LISTED], *["and more"] * (len(by_lower) > _CHOICES_LISTED)]
+    return f"Choose from: {', '.join(listed)}." if listed else "There are none."

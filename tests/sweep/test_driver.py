@@ -155,3 +155,10 @@ def test_a_log_gets_plain_lines_with_an_eta_that_ignores_resumed_work(monkeypatc
         "Training: 60%, 0 of 2 runs done, ETA 0:04:00",
         "A failed: [x]",
     ]
+
+
+@pytest.mark.parametrize("command", ["plan", "status", "report"])
+def test_a_log_that_can_hold_only_ascii_is_no_error(world, file, command):
+    with Command(command, file, "--store", world.store(), PYTHONIOENCODING="ascii") as process:
+        assert process.wait() == 0
+        assert "pending" in process.output
