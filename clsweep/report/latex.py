@@ -2,14 +2,16 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
+from itertools import pairwise
 
 from clsweep.report.model import Report
 from clsweep.report.text import Grid, Text, conclusions, grids, one_line, progress
 
 #: A float cannot break across pages, and LaTeX holds only so many that it has not placed.
-_ROWS_A_FLOAT, _FLOATS_WAITING = 40, 16
-#: The characters that fit across a one-column paper, by type size.
-_SIZES = ((75, r"\small"), (90, r"\footnotesize"))
+_LINES_A_FLOAT, _LINES_A_HEAD, _FLOATS_WAITING = 45, 3, 16
+#: About 14 cm, the text of a one-column paper.
+_CHARACTERS_ACROSS = 96
 
 _GREEK = {
     letter: (str.lower if letter.islower() else str.title)(unicodedata.name(letter).split()[-1])
@@ -32,11 +34,10 @@ _CHARACTERS = {
 
 def as_latex(report: Report) -> str:
     blocks = [f"% {escape(report.experiment.title)}. {progress(report)}\n% Needs \\usepackage{{booktabs}}."]
-    parts = [(grid, start) for grid in grids(report) for start in range(0, len(grid.rows), _ROWS_A_FLOAT)]
-    for number, (grid, start) in enumerate(parts):
+    for number, table in enumerate(each for grid in grids(report) for each in _floats(grid)):
         if number and number % _FLOATS_WAITING == 0:
             blocks.append(r"\clearpage")
-        blocks.append(_float(grid, start))
+        blocks.append(table)
     return "\n\n".join([*blocks, *map(escape, conclusions(report))]) + "\n"
 
 
@@ -48,31 +49,46 @@ def escape(text: str) -> str:
 def _character(character: str) -> str:
     if character in _CHARACTERS or character.isascii():
         return _CHARACTERS.get(character, character)
-    base, *marks = unicodedata.normalize("NFD", character)
-    if base.isascii() and len(marks) == 1 and marks[0] in _ACCENTS:
-        return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
+    parts = unicodedata.normalize("NFD", character)
+    if parts[0].isascii() and parts[1:] in _ACCENTS:
+        return f"\\{_ACCENTS[parts[1:]]}{{{parts[0]}}}"
     return f"(U+{ord(character):04X})"  # pdflatex would stop at it
 
 
-def _float(grid: Grid, start: int) -> str:
-    caption = f"{grid.title}, continued." if start else f"{grid.title.removesuffix('.')}. {grid.caption}"
-    headings = [Text(heading) for heading in grid.headings]
-    width = sum(max(len(cell.text) for cell in column) for column in zip(headings, *grid.rows, strict=True))
-    size = next((size for most, size in _SIZES if width <= most), r"\scriptsize")
-    lines = [
-        r"\begin{table}[htbp]",
-        rf"  \caption{{{escape(caption)}}}",
-        rf"  \smallskip\centering{size}\setlength{{\tabcolsep}}{{4pt}}",
-        rf"  \begin{{tabular}}{{l{'r' * (len(headings) - 1)}}}",
-        r"    \toprule",
-        _row(headings),
-        r"    \midrule",
-        *map(_row, grid.rows[start : start + _ROWS_A_FLOAT]),
-        r"    \bottomrule",
-        r"  \end{tabular}",
-        r"\end{table}",
+def _floats(grid: Grid) -> Iterator[str]:
+    headings, parts = [Text(heading) for heading in grid.headings], _parts(grid)
+    step = max(1, _LINES_A_FLOAT // len(parts) - _LINES_A_HEAD)
+    for start in range(0, len(grid.rows), step):
+        caption = f"{grid.title}, continued." if start else f"{grid.title.removesuffix('.')}. {grid.caption}"
+        lines = [
+            r"\begin{table}[htbp]",
+            rf"  \caption{{{escape(caption)}}}",
+            r"  \footnotesize\setlength{\tabcolsep}{4pt}",
+        ]
+        for columns in parts:
+            lines += _tabular([[row[at] for at in columns] for row in (headings, *grid.rows[start : start + step])])
+        yield "\n".join([*lines, r"\end{table}"])
+
+
+def _parts(grid: Grid) -> list[list[int]]:
+    """The columns, in sets that each fit across a page and begin with the labels."""
+    widths = [
+        2 + max(len(heading), *(len(row[at].text) for row in grid.rows)) for at, heading in enumerate(grid.headings)
     ]
-    return "\n".join(lines)
+    starts = [at for at in range(1, len(widths)) if at not in grid.attached]
+    parts = [[0]]
+    for start, stop in pairwise([*starts, len(widths)]):
+        if len(parts[-1]) > 1 and sum(widths[at] for at in (*parts[-1], *range(start, stop))) > _CHARACTERS_ACROSS:
+            parts.append([0])
+        parts[-1] += range(start, stop)
+    return parts
+
+
+def _tabular(rows: list[list[Text]]) -> list[str]:
+    """Where it is wider than the text, it reaches into both margins alike."""
+    opening = rf"  \medskip\centerline{{\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}"
+    head, *body = map(_row, rows)
+    return [opening, r"    \toprule", head, r"    \midrule", *body, r"    \bottomrule", r"  \end{tabular}}"]
 
 
 def _row(cells: list[Text]) -> str:

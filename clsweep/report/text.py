@@ -27,6 +27,8 @@ class Grid:
     #: Each begins with its label.
     rows: list[list[Text]]
     caption: str = ""
+    #: The columns that belong with the one before them, should the grid be too wide for a page.
+    attached: frozenset[int] = frozenset()
 
 
 def grids(report: Report) -> list[Grid]:
@@ -106,7 +108,8 @@ def _column_grid(table: ScoredTable, column: int) -> Grid:
         caption += f" Δ is the paired difference from {table.rows[0].label}"
         corrected = f" corrected for {len(rows) - 1} comparisons" if len(rows) > 2 else ""
         caption += f", with a {LEVEL:.0%} interval{corrected}." if seeds > 1 else "."
-    return Grid(" · ".join(filter(None, [table.title, table.columns[column].label])), headings, rows, caption)
+    attached = frozenset(at for at, heading in enumerate(headings) if heading not in table.metrics)
+    return Grid(" · ".join(filter(None, [table.title, table.columns[column].label])), headings, rows, caption, attached)
 
 
 def _trials_grid(course: Course) -> Grid:

@@ -45,7 +45,7 @@ def mvp(world, tmp_path_factory):
 @pytest.fixture(scope="module")
 def pools(world, tmp_path_factory):
     """a_auc is pool size + 10 × top-k ± 1, but one run of one cell has failed."""
-    table = {"grid": {"learner.pool_size": [5, 10, 20], "learner.top_k": [1, 2]}}
+    table = {"grid": {"learner.pool_size": [5, 10, 20], "learner.top_k": [1, 2]}, "metrics": ["a_auc", "plasticity"]}
     plan = planned(world, tmp_path_factory.mktemp("pools"), ONLINE, L2P, seeds=[1, 3], tables={"t": table})
     for run in plan.table_runs:
         if (run.learner.pool_size, run.learner.top_k, run.seed) == (20, 2, 3):
@@ -93,7 +93,8 @@ def test_mvp_shows_the_masks_of_a_run_that_has_them(mvp):
 
 def test_sensitivity_draws_a_line_for_each_value_of_the_other_key(pools):
     chart = charts(pools)["sensitivity-t-pool_size"]
-    one, _, two, hollow = (line.get_xydata().tolist() for line in drawn(chart)[0].lines)
+    (axes,) = drawn(chart)  # online runs have no plasticity
+    one, _, two, hollow = (line.get_xydata().tolist() for line in axes.lines)
     assert one == [[5, 15], [10, 20], [20, 30]]
     assert (two, hollow) == ([[5, 25], [10, 30], [20, 39]], [[20, 39]])
     assert chart.notes == ["Incomplete: pool_size=20, top_k=2 (1 failed)."]

@@ -97,7 +97,12 @@ def test_any_character_compiles(tmp_path):
     assert "ABC" in typeset("\n\n".join(map(latex.escape, characters)), tmp_path)
 
 
-def test_a_long_table_is_split_over_pages(world, tmp_path):
-    grid = {"learner.pool_size": list(range(1, 101))}
-    report = Report(planned(world, tmp_path, ONLINE, seeds=[1], tables={"t": {"grid": grid}}))
-    assert typeset(render(report, "latex"), tmp_path).count("1pending1pending") == 100
+def test_a_long_and_wide_table_loses_nothing_off_the_page(world, tmp_path):
+    metrics = ["a_auc", "a_last", "a_avg", "forgetting"]
+    rows = {
+        f"a row with a name that is quite long indeed, as a user may well write {number}": {} for number in range(60)
+    }
+    report = Report(planned(world, tmp_path, ONLINE, seeds=[1], tables={"t": {"rows": rows, "metrics": metrics}}))
+    fragment = render(report, "latex")
+    assert fragment.count(r"\begin{tabular}") > fragment.count(r"\begin{table}") > 1
+    assert typeset(fragment, tmp_path).count("1pending") == 60 * 4

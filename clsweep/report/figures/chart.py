@@ -93,6 +93,7 @@ def legend(figure: Figure, entries: dict[str, Any]) -> None:
     handles: list[Artist] = list(entries.values())
     labels = [wrapped(label, 28) for label in entries]
     figure.set_figwidth(min(9.4, figure.get_figwidth() + 1.4))
+    figure.set_figheight(max(figure.get_figheight(), sum(0.22 + 0.15 * label.count("\n") for label in labels) + 0.3))
     figure.legend(handles, labels, loc="outside right upper")
 
 
@@ -100,11 +101,12 @@ def wrapped(label: str, width: int = 36) -> str:
     return textwrap.fill(one_line(label), width, max_lines=2, placeholder="…")
 
 
-def heat_map(axes: Axes, values: Any, decimals: int | None = None, **colouring: Any) -> AxesImage:
+def heat_map(axes: Axes, values: Any, decimals: int | None, cmap: str, **scale: Any) -> AxesImage:
     """Rows and columns count from 1, and NaN stays blank. With `decimals`, a small map shows its numbers."""
     values = np.asarray(values, dtype=float)
     rows, columns = values.shape
-    image = axes.imshow(values, aspect="auto", extent=(0.5, columns + 0.5, rows + 0.5, 0.5), **colouring)
+    colours = matplotlib.colormaps[cmap].with_extremes(bad="white")  # transparency leaves grey seams in a PDF
+    image = axes.imshow(values, colours, aspect="auto", extent=(0.5, columns + 0.5, rows + 0.5, 0.5), **scale)
     axes.grid(False)
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
@@ -126,7 +128,7 @@ def name_ticks(axis: Any, labels: Sequence[str], start: int = 0) -> None:
     """Of many labels, only some are shown."""
     step = math.ceil(len(labels) / _MOST_LABELLED)
     shown = [wrapped(label, 22) for label in labels[::step]]
-    is_crowded = axis.axis_name == "x" and len(shown) * max(map(len, shown)) > 40
+    is_crowded = axis.axis_name == "x" and len(shown) * max(map(len, shown)) > 32
     slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
     axis.set_ticks(range(start, start + len(labels), step), shown, **slant)
 
@@ -159,6 +161,10 @@ def place_values(axes: Axes, values: Sequence[Any]) -> dict[Any, float]:
 
 def value_text(value: Any) -> str:
     return label_of("any.name", value)
+
+
+def metric_text(metric: str) -> str:
+    return metric if metric.startswith("step_") else f"{metric} (%)"  # a cost's name holds its unit
 
 
 def key_text(key: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -40,9 +41,7 @@ def _draw(report: Report, run: Run, figure: Figure) -> None:
     figure.suptitle(wrapped(report.name(run), 100), x=0.01, ha="left", size=10)
     axes = figure.subplot_mosaic(layout)  # type: ignore[arg-type]
 
-    def show(
-        name: str, values: np.ndarray, title: str, x_label: str, decimals: int | None, **colouring: object
-    ) -> None:
+    def show(name: str, values: np.ndarray, title: str, x_label: str, decimals: int | None, **colouring: Any) -> None:
         figure.colorbar(heat_map(axes[name], values, decimals, **colouring), ax=axes[name], pad=0.02)
         axes[name].set(title=title, xlabel=x_label, ylabel="pool entry")
 

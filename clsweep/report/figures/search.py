@@ -11,7 +11,18 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from clsweep.report.figures.cells import choice_notes
-from clsweep.report.figures.chart import ALARM, COLOURS, FAINT, Chart, key_text, legend, panels, place_values, wrapped
+from clsweep.report.figures.chart import (
+    ALARM,
+    COLOURS,
+    FAINT,
+    Chart,
+    key_text,
+    legend,
+    metric_text,
+    panels,
+    place_values,
+    wrapped,
+)
 from clsweep.report.model import Report
 from clsweep.search.course import Course
 from clsweep.search.trials import Trial, pareto_front, signs
@@ -137,4 +148,4 @@ def _draw_front(course: Course, figure: Figure) -> None:
 
 
 def _axis_label(objective: str) -> str:
-    return f"validation {objective} (%)"
+    return f"validation {metric_text(objective)}"

@@ -22,6 +22,7 @@ from clsweep.report.figures.chart import (
     heat_map,
     key_text,
     legend,
+    metric_text,
     name_ticks,
     panels,
     place_values,
@@ -50,7 +51,7 @@ class Level:
     label: str
     cell: Cell
     colour: str
-    style: str = "--"
+    style: Any = "--"
 
 
 def sensitivity_charts(_report: Report, table: ScoredTable) -> Iterator[Chart]:
@@ -68,14 +69,22 @@ def pair_charts(_report: Report, table: ScoredTable) -> Iterator[Chart]:
     values = _swept_values(cells)
     for keys in combinations(values, 2):
         within = [cell for cell in cells if set(keys) <= set(cell.swept)]
-        if any(cell.has_results for cell in within):
+        if _measured(within):
             rest = max(within, key=lambda cell: cell.merit).label_without(*keys)
             shown = [cell for cell in within if cell.label_without(*keys) == rest]
             notes = gap_notes(shown) + ([f"Shows only {rest}, which has the best cell."] if shown != within else [])
             names = [key_text(key) for key in keys]
-            draw = partial(_draw_pair, shown, {key: values[key] for key in keys}, table.metrics[:2])
+            draw = partial(
+                _draw_pair, shown, {key: values[key] for key in keys}, _measured(shown)[:2] or _measured(within)[:1]
+            )
             caption = "Means over seeds. A cell that lacks some of its seeds has no colour."
             yield Chart("grid", " × ".join(names), caption, draw, joined(table.name, *names), table, notes)
+
+
+def _measured(cells: list[Cell]) -> list[str]:
+    """The first few of the metrics that have a value in these cells."""
+    found = dict.fromkeys(metric for cell in cells for metric, score in cell.scores.items() if score.summary)
+    return list(found)[:_MOST_METRICS]
 
 
 def _swept_values(cells: list[Cell]) -> dict[str, list[Any]]:
@@ -92,7 +101,7 @@ def _key_chart(table: ScoredTable, cells: list[Cell], key: str) -> Iterator[Char
         if key in cell.swept:
             groups.setdefault(cell.label_without(key), []).append(cell)
     shown = first_and_best(list(groups.values()), len(COLOURS))
-    if not any(cell.has_results for group in shown for cell in group):
+    if not (metrics := _measured([cell for group in shown for cell in group])):
         return
     lines = [Line(group[0].label_without(key), {cell.swept[key]: cell for cell in group}) for group in shown]
     others = [cell for cell in cells if key not in cell.swept]
@@ -102,7 +111,7 @@ def _key_chart(table: ScoredTable, cells: list[Cell], key: str) -> Iterator[Char
         *choice_notes(len(shown), len(groups), "lines: the first and the best"),
         *choice_notes(len(levels), len(others), "named rows"),
     ]
-    draw = partial(_draw_lines, key_text(key), lines, levels, table.metrics[:_MOST_METRICS])
+    draw = partial(_draw_lines, key_text(key), lines, levels, metrics)
     title = f"Sensitivity to {key_text(key)}"
     yield Chart("sensitivity", title, _BARS, draw, joined(table.name, key_text(key)), table, notes)
 
@@ -117,7 +126,7 @@ def _lambda_chart(table: ScoredTable, cells: list[Cell]) -> Chart | None:
             groups.setdefault(repr(settings), {}).setdefault(value, cell)
     compared = [group for group in groups.values() if "dynamic" in group and len(group) > 1]
     used = [cell for group in compared for cell in group.values()]
-    if not any(cell.has_results for cell in used):
+    if not (metrics := _measured(used)):
         return None
     lines, levels = [], []
     for group, colour in zip(compared[:_MOST_LEVELS], COLOURS, strict=False):
@@ -127,7 +136,7 @@ def _lambda_chart(table: ScoredTable, cells: list[Cell]) -> Chart | None:
         levels.append(Level(joined("dynamic λ", rest), dynamic, colour if len(compared) > 1 else COLOURS[1]))
     notes = gap_notes(used) + choice_notes(len(lines), len(compared), "comparisons")
     caption = f"{_BARS} The dashed line and its band are the dynamic λ."
-    draw = partial(_draw_lines, "fixed λ", lines, levels, table.metrics[:_MOST_METRICS])
+    draw = partial(_draw_lines, "fixed λ", lines, levels, metrics)
     return Chart("lambda", "Fixed against dynamic λ", caption, draw, table.name, table, notes)
 
 
@@ -142,7 +151,7 @@ def _draw_lines(name: str, lines: list[Line], levels: list[Level], metrics: list
                 axes.axhline(mean, color=level.colour, linestyle=level.style, linewidth=1.2)
                 axes.axhspan(mean - sd, mean + sd, color=level.colour, alpha=0.09, linewidth=0)
         axes.margins(x=0.08)
-        axes.set(xlabel=name, ylabel=f"{metric} (%)")
+        axes.set(xlabel=name, ylabel=metric_text(metric))
     entries = {line.label or name: Line2D([], [], color=c, marker="o") for line, c in zip(lines, COLOURS, strict=False)}
     entries |= {level.label: Line2D([], [], color=level.colour, linestyle=level.style) for level in levels}
     if len(entries) > 1:
@@ -178,5 +187,5 @@ def _draw_pair(cells: list[Cell], values: dict[str, list[Any]], metrics: list[st
         image = heat_map(axes, means, 1, cmap="viridis_r" if metric in LOWER_IS_BETTER else "viridis")
         name_ticks(axes.xaxis, list(map(value_text, xs)), start=1)
         name_ticks(axes.yaxis, list(map(value_text, ys)), start=1)
-        axes.set(title=f"{metric} (%)", xlabel=key_text(across), ylabel=key_text(down))
+        axes.set(title=metric_text(metric), xlabel=key_text(across), ylabel=key_text(down))
         figure.colorbar(image, ax=axes)
