@@ -49,7 +49,7 @@ profiles:
     tables: {lambda: {grid: {learner.lambda: [dynamic, 0, 0.5, 1]}}}
     seeds: [1, 2]
   cpu:
-    dataset: {classes: 20, train_per_class: 50, test_per_class: 15}
+    dataset: {classes: 20, train_per_class: 40, test_per_class: 10}
     backbone: {name: facebook/dinov2-small, image_size: 56}
     scenario: {tasks: 5, rho: 0.05}
     learner: {prompt_length: 1}  # DINOv2 hardly lets an image reach the outputs of a longer prompt

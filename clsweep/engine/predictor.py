@@ -85,4 +85,4 @@ def _pixels(image: Picture, side: int) -> np.ndarray:
     path = Path(os.path.expanduser(image))  # noqa: PTH111
     if not path.is_file():
         raise InputError(f"{path} is not a file.")
-    return decode(File((str(path),), path.stat().st_size, partial(path.open, "rb")), side)
+    return decode(File((str(path),), path.stat().st_size, lambda: path.open("rb")), side)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -173,7 +174,7 @@ def _is_unsettled(run: Run, journal: Journal) -> bool:
 @contextmanager
 def deterministic(device: torch.device) -> Iterator[None]:
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    settings = torch.utils.deterministic
+    settings: Any = torch.utils.deterministic
     before, filled = torch.get_deterministic_debug_mode(), settings.fill_uninitialized_memory
     # On a GPU, an operation with no deterministic kernel warns, so that it cannot end a sweep.
     torch.set_deterministic_debug_mode("warn" if device.type == "cuda" else "error")

@@ -55,10 +55,10 @@ class Plan:
             weights = self.weights(template.backbone) if template.learner.uses_vit else None
             with self.experiment.resolver.located():
                 template.check_prepared(manifest, weights)
-            is_resolved = template.train.precision == "auto" and self.precision is not None
+            precision = self.precision if template.train.precision == "auto" else None
             self._bound[template] = replace(
                 template,
-                train=replace(template.train, precision=self.precision) if is_resolved else template.train,
+                train=replace(template.train, precision=precision) if precision else template.train,
                 data_fingerprint=None if manifest is None else manifest.fingerprint,
                 weights_fingerprint=None if weights is None else weights.fingerprint,
             )

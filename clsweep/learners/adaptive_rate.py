@@ -27,7 +27,7 @@ class AdaptiveRate(HostState):
 
     def count_update(self) -> bool:
         """Whether this update ended a span."""
-        self.updates += 1
+        self.updates.add_(1)
         return bool(self.updates % self.span == 0)
 
     def record(self, decrease: Tensor) -> None:
@@ -43,5 +43,5 @@ class AdaptiveRate(HostState):
         high_R, low_R = self.decreases_2R.numpy()
         p = ttest_ind(low_R, high_R, equal_var=False, alternative="greater").pvalue
         if p < SIGNIFICANCE or p > 1 - SIGNIFICANCE:
-            self.power += 1 if p < SIGNIFICANCE else -1
+            self.power.add_(1 if p < SIGNIFICANCE else -1)
             self.decreases_2R.fill_(torch.nan)

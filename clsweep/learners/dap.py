@@ -82,7 +82,7 @@ class DAP(Learner[Tensor]):
         return self.weighted_sum_LD + self.boosting_LD.detach() / self.size
 
     def end_task(self, task: Task) -> None:
-        self.weighted_sum_LD += self.boosting_LD / self.size
+        self.weighted_sum_LD.add_(self.boosting_LD / self.size)
         if self.settings.is_oracle:
             self.task_prompts_TLD[task.index] = self.boosting_LD
             self.task_of_class_C[task.new_classes] = task.index

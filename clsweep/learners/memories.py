@@ -18,8 +18,8 @@ class BalancedMemory(HostState):
     def __init__(self, size: int) -> None:
         super().__init__()
         self.size = size
-        self.rows_M = nn.Buffer(torch.zeros(0, dtype=torch.long))
-        self.labels_M = nn.Buffer(torch.zeros(0, dtype=torch.long))
+        self.rows_M: Tensor = nn.Buffer(torch.zeros(0, dtype=torch.long))
+        self.labels_M: Tensor = nn.Buffer(torch.zeros(0, dtype=torch.long))
 
     def __len__(self) -> int:
         return len(self.rows_M)

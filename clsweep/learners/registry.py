@@ -92,7 +92,6 @@ def _defined_in(module: str, base: type) -> Any:
     return [each for each in classes if issubclass(each, base) and each.__module__ == module][-1]
 
 
-@functools.cache
 def _settings_of(learner: type) -> Any:
     owner = next(each for each in learner.__mro__ if "settings" in inspect.get_annotations(each))
     return inspect.get_annotations(owner, eval_str=True)["settings"]

@@ -13,8 +13,8 @@ class Sums(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.gram_MM = nn.Buffer(torch.zeros(0, dtype=torch.float64))
-        self.cross_MC = nn.Buffer(torch.zeros(0, dtype=torch.float64))
+        self.gram_MM: Tensor = nn.Buffer(torch.zeros(0, dtype=torch.float64))
+        self.cross_MC: Tensor = nn.Buffer(torch.zeros(0, dtype=torch.float64))
 
     @property
     def is_empty(self) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from clsweep.errors import InputError
 from clsweep.experiment.file import Resources
@@ -22,6 +23,10 @@ class Nodes:
     memory: float | None = None
     count: int = 1
 
+    @classmethod
+    def having(cls, resources: dict[str, float], count: int = 1) -> "Nodes":
+        return cls(resources.get("CPU", 0), resources.get("GPU", 0), resources.get("memory"), count)
+
 
 @dataclass(frozen=True)
 class Capacity:
@@ -35,6 +40,17 @@ class Capacity:
     def __str__(self) -> str:
         each = f"{self.cpus} CPU" + (f" and {self.gpus:g} GPU" if self.gpus else "")
         return f"{self.jobs} at a time, each on {f'{self.workers} workers of ' if self.workers > 1 else ''}{each}"
+
+
+def launchable_nodes(launcher: dict[str, Any]) -> list[Nodes]:
+    """The most that the autoscaler of a `ray up` file may have at once."""
+    nodes, left = [], launcher.get("max_workers", 0)
+    for name, kind in launcher.get("available_node_types", {}).items():
+        is_head = name == launcher["head_node_type"]
+        workers = min(left, kind.get("max_workers", 0 if is_head else left))
+        nodes.append(Nodes.having(kind.get("resources", {}), is_head + workers))
+        left -= workers
+    return nodes
 
 
 def fit(resources: Resources, nodes: list[Nodes], runs: int, update_bytes: float) -> Capacity:

@@ -23,7 +23,7 @@ from clsweep.search.course import Course
 from clsweep.search.winner import winner_file
 from clsweep.store.files import Record
 from clsweep.store.results import Results
-from clsweep.store.sweeps import record_wave
+from clsweep.store.sweeps import record_wave, save_attachments, sweep_key
 from clsweep.sweep.capacity import Capacity, Nodes, fit
 from clsweep.sweep.dispatcher import Dispatcher
 from clsweep.sweep.display import Display
@@ -165,12 +165,18 @@ class Driver:
             self._tracker.expect([{**run.to_record(), "labels": report.course.labels[run.key]} for run in report.runs])
             if report.course.finalists:
                 self.store.write_bytes(f"{report.course.folder}/winner.yaml", winner_file(report.course).encode())
-        with tempfile.TemporaryDirectory() as folder:
-            if self.has_trained:
+        if self.has_trained:
+            self._save_attachments(report)
+        if problem := self._tracker.close("FINISHED" if report.is_complete else "FAILED"):
+            self.say(f"MLflow is behind the store ({problem}). `clsweep sync` fills it in.")
+
+    def _save_attachments(self, report: Report) -> None:
+        try:
+            with tempfile.TemporaryDirectory() as folder:
                 write_attachments(report, Path(folder))
-            status = "FINISHED" if report.is_complete else "FAILED"
-            if problem := self._tracker.close(status, Path(folder) if self.has_trained else None):
-                self.say(f"MLflow is behind the store ({problem}). `clsweep sync` fills it in.")
+                save_attachments(self.store, sweep_key(self.experiment.title), Path(folder))
+        except Exception as error:  # the runs are done, and their tables must still be printed
+            self.say(f"The report for MLflow could not be made: {error}")
 
     @property
     def _description(self) -> str:

@@ -12,13 +12,13 @@ from typing import Any
 import psutil
 import ray
 from ray import tune
-from ray._private.state import state as cluster_state
 from ray.util.placement_group import PlacementGroup
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+from ruamel.yaml import YAML
 
 from clsweep.errors import InputError
 from clsweep.store.files import Store
-from clsweep.sweep.capacity import Capacity, Nodes
+from clsweep.sweep.capacity import Capacity, Nodes, launchable_nodes
 from clsweep.sweep.dispatcher import Dispatcher, Watcher
 from clsweep.sweep.job import Job
 from clsweep.sweep.ray_jobs import HEAD, Crashed, Mailbox, Started, trial, unshared_store
@@ -26,7 +26,6 @@ from clsweep.train_settings import Precision
 
 _SECONDS_BEFORE_SAYING_SO = 45
 _SECONDS_BETWEEN_POLLS = 0.5
-_UNLIMITED_NODES = 1000
 
 
 class OnRay:
@@ -39,14 +38,9 @@ class OnRay:
         alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         if self.is_private:
             return [Nodes(alive[0].get("CPU", 0), alive[0].get("GPU", 0), psutil.virtual_memory().total)]
-        config = cluster_state.get_cluster_config()
-        groups = [(dict(group.resources), group.max_count) for group in config.node_group_configs] if config else []
-        if not any(resources.get("CPU") and count for resources, count in groups):  # no autoscaler
-            groups = [(resources, 1) for resources in alive]
-        return [
-            Nodes(own.get("CPU", 0), own.get("GPU", 0), own.get("memory"), _UNLIMITED_NODES if count < 0 else count)
-            for own, count in groups
-        ]
+        launcher = Path("~/ray_bootstrap_config.yaml").expanduser()  # where `ray up` leaves its file on the head
+        autoscaled = launchable_nodes(YAML(typ="safe").load(launcher)) if launcher.exists() else []
+        return autoscaled or [Nodes.having(resources) for resources in alive]
 
     def precision(self, capacity: Capacity) -> Precision:
         if self.is_private:

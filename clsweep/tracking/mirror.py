@@ -1,5 +1,6 @@
 """One sweep in MLflow. Every call can be repeated: runs are found by a tag, and points by their key and step."""
 
+import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -9,7 +10,7 @@ from mlflow.entities import Metric, Param, RunTag
 from clsweep.history import History
 from clsweep.store.files import Record, Store
 from clsweep.store.results import Results
-from clsweep.store.sweeps import read_waves
+from clsweep.store.sweeps import read_waves, sweep_key, unpack_attachments
 from clsweep.tracking.location import connect, local_folder
 
 _RUN_ID, _OUTCOME, _PARENT = "clsweep.id", "clsweep.outcome", "sweep"
@@ -18,7 +19,7 @@ _RUNS_AT_A_TIME = 200
 
 class Mirror:
     def __init__(self, store: Store, uri: str | None, title: str, description: str) -> None:
-        self.results, self.client = Results(store), connect(store, uri)
+        self.results, self.client, self.key = Results(store), connect(store, uri), sweep_key(title)
         self.experiment_id = self._experiment(title, None if uri else (local_folder(store) / "artifacts").as_uri())
         #: By clsweep's run id: MLflow's id, what its outcome was last logged from, and the points that it has.
         self._ids: dict[str, str] = {}
@@ -62,8 +63,10 @@ class Mirror:
                 self.client.set_terminated(self._ids[run_id], "KILLED")
         self.client.set_terminated(self._ids[_PARENT], status)
 
-    def attach(self, folder: Path) -> None:
-        self.client.log_artifacts(self._ids[_PARENT], str(folder))
+    def attach_report(self) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            unpack_attachments(self.results.store, self.key, Path(folder))
+            self.client.log_artifacts(self._ids[_PARENT], folder)
 
     def _experiment(self, title: str, artifacts: str | None) -> str:
         experiment = self.client.get_experiment_by_name(title)
@@ -135,6 +138,7 @@ def sync_sweep(store: Store, uri: str | None, key: str) -> tuple[str, int]:
     runs = list({run["id"]: run for wave in waves for run in wave["runs"]}.values())
     mirror = Mirror(store, uri, waves[0]["title"], waves[0]["description"])
     mirror.settle(runs)
+    mirror.attach_report()
     mirror.close("FINISHED")
     return waves[0]["title"], len(runs)
 

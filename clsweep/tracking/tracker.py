@@ -4,7 +4,6 @@ import queue
 import threading
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from clsweep.engine.events import Ended, Evaluated, Event
@@ -40,14 +39,13 @@ class Tracker:
             self._ended.put(self._runs[event.run_id])
             self._actions.put((self._settle_ended, False))
 
-    def close(self, status: str, attachments: Path | None = None) -> str | None:
+    def close(self, status: str) -> str | None:
         """Fill in whatever was missed. Gives the reason if MLflow is still behind the store."""
 
         def finish(mirror: "Mirror") -> None:
             if status != "KILLED":
                 mirror.settle(list(self._runs.values()))
-            if attachments is not None:
-                mirror.attach(attachments)
+                mirror.attach_report()
             mirror.close(status, self._started)
 
         self._actions.put((finish, True))

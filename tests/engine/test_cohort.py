@@ -2,6 +2,7 @@ import pickle
 import subprocess
 import sys
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 import torch
@@ -87,7 +88,7 @@ def test_unaugmented_updates_share_their_batch_and_change_nothing(world, monkeyp
 
 def test_anytime_evaluations_follow_the_first_batch_past_each_multiple(world, runs, alone):
     starts = world.stage(runs[0]).feed.stream.starts
-    ends = [min(at + 8, stop) for start, stop in zip(starts, starts[1:], strict=False) for at in range(start, stop, 8)]
+    ends = [min(at + 8, stop) for start, stop in pairwise(starts) for at in range(start, stop, 8)]
     expected = [min(end for end in ends if end >= multiple) for multiple in (24, 48, 72, 96)]
     assert [each.samples for each in alone[0].evaluations if not each.task_end] == expected
     assert [each.samples for each in alone[0].evaluations if each.task_end] == starts[1:]

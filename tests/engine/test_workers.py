@@ -25,7 +25,8 @@ from tests.engine.test_workers import train_recording
 folder, rank = sys.argv[1], int(sys.argv[2])
 dist.init_process_group("gloo", f"file://{folder}/rendezvous", rank=rank, world_size=2)
 runs, store = pickle.load(open(f"{folder}/job", "rb"))
-torch.save([train_recording(run, store, Workers.of_process_group(torch.device("cpu"))) for run in runs], f"{folder}/{rank}")
+workers = Workers.of_process_group(torch.device("cpu"))
+torch.save([train_recording(run, store, workers) for run in runs], f"{folder}/{rank}")
 """
 
 

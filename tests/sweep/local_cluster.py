@@ -5,14 +5,14 @@ import sys
 import time
 from pathlib import Path
 
-# Without these, Ray asks cloud metadata addresses where it is, and reports that it will not report.
-assert (Path.home() / "ray_bootstrap_config.yaml").exists()
-assert os.environ["RAY_USAGE_STATS_REPORT_URL"] == "disabled"
-assert os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] == "0"
-
 from ray._raylet import GcsClient
 from ray.cluster_utils import Cluster
 from ray.core.generated.autoscaler_pb2 import DrainNodeReason
+
+# Without these, a head asks cloud metadata addresses where it is, and reports that it will not report.
+assert (Path.home() / "ray_bootstrap_config.yaml").exists()
+assert os.environ["RAY_USAGE_STATS_REPORT_URL"] == "disabled"
+assert os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] == "0"
 
 SMALL = {"object_store_memory": 100_000_000}
 cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False, **SMALL})

@@ -8,6 +8,7 @@ import socket
 import threading
 
 import pytest
+import torch
 
 from clsweep.engine.events import Ended, Progressed
 from clsweep.experiment.file import load_experiment
@@ -20,7 +21,7 @@ from clsweep.sweep.driver import Driver, Options
 from clsweep.tracking.location import connect
 from clsweep.tracking.mirror import sync_sweep
 from tests.kit import ONLINE
-from tests.servers import free_port
+from tests.servers import free_port, wait_for
 from tests.sweep.commands import GATED, Command, Gate, assert_mlflow_holds_each_run_once, outcomes
 
 QUICK = {**ONLINE, "train.updates": 1}
@@ -85,7 +86,16 @@ def test_a_dead_mlflow_costs_no_training_and_sync_fills_it_in_once(world, file):
     assert "`clsweep sync` fills it in" in said
     for _ in range(2):
         sync_sweep(store, None, *sweep_keys(store))
-    assert_mlflow_holds_each_run_once(connect(store, None), "small", outcomes(file, store))
+    assert_mlflow_holds_each_run_once(client := connect(store, None), "small", outcomes(file, store))
+    [parent] = client.search_runs(["1"], "tags.`clsweep.id` = 'sweep'")
+    assert [artifact.path for artifact in client.list_artifacts(parent.info.run_id)] == ["a.txt"]
+
+
+def test_a_figure_that_cannot_be_drawn_costs_no_result(world, file, monkeypatch):
+    monkeypatch.setattr("clsweep.sweep.driver.write_attachments", lambda *_: 1 / 0)
+    report, said = drive(file, world.store(), "seeds=1")
+    assert report.is_complete
+    assert "could not be made" in said
 
 
 def test_an_mlflow_that_never_answers_delays_no_training(world, file, monkeypatch):
@@ -107,6 +117,15 @@ def test_a_failed_run_exits_1_and_shows_as_failed(world, tmp_path):
     with Command("report", *arguments, "--format", "json") as command:
         assert command.wait() == 0
         assert [run["status"] for run in json.loads(command.output)["runs"]] == ["done", "failed"]
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
+def test_without_a_gpu_or_a_profile_the_first_line_names_the_profiles(world, tmp_path):
+    file = world.experiment(tmp_path / "large.yaml", QUICK, seeds=1, profiles={"demo": {}, "cpu": {}})
+    with Command("run", file, "--store", world.store(), "--in-process") as command:
+        first = wait_for(lambda: command.output.partition("\n")[0], "the first line")
+    assert "sized for GPUs" in first
+    assert "--profile demo or --profile cpu" in first
 
 
 def test_ctrl_c_exits_130_and_two_drivers_then_finish_the_sweep_together(world, tmp_path):

@@ -1,22 +1,24 @@
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from ruamel.yaml import YAML
 
 from clsweep.engine.events import Progressed
 from clsweep.errors import InputError
 from clsweep.experiment.file import Resources
 from clsweep.experiment.waves import Wave
 from clsweep.store.results import Results
-from clsweep.sweep.capacity import Nodes, fit
+from clsweep.sweep.capacity import Nodes, fit, launchable_nodes
 from clsweep.sweep.dispatcher import Dispatcher
 from clsweep.sweep.job import Job
 from clsweep.sweep.packing import pack
 from tests.kit import ONLINE
 
 GB = 1e9
-AWS = [Nodes(0, 0), Nodes(8, 1, count=4)]
+AWS = launchable_nodes(YAML(typ="safe").load(Path(__file__).parents[2] / "cluster" / "aws.yaml"))
 
 
 def fake_runs(sizes):
