@@ -1,23 +1,32 @@
 """The command line. Commands import what they need, so that `--help` and mistakes in a file answer at once."""
 
 import io
-import json
 import signal
 import sys
-from contextlib import suppress
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from clsweep import __version__
+from clsweep.arguments import (
+    STORE,
+    File,
+    Format,
+    Mlflow,
+    Overrides,
+    Profile,
+    StorageOptions,
+    StoreUrl,
+    open_plan,
+    open_store,
+    open_store_with_sweeps,
+)
 from clsweep.errors import ClsweepError, InputError
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from clsweep.experiment.plan import Plan
     from clsweep.store.files import Store
 
 INTERRUPTED = 130
@@ -25,34 +34,6 @@ INTERRUPTED = 130
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 data = typer.Typer(no_args_is_help=True, help="Data sets.")
 app.add_typer(data, name="data")
-
-
-class Format(StrEnum):
-    table = "table"
-    md = "md"
-    csv = "csv"
-    latex = "latex"
-    html = "html"
-    json = "json"
-    winner = "winner"
-
-
-File = Annotated[Path, typer.Argument(metavar="FILE", help="An experiment file.")]
-Profile = Annotated[str | None, typer.Option("--profile", metavar="NAME", help="One of the file's profiles.")]
-Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key. Repeatable.")]
-StoreUrl = Annotated[
-    str, typer.Option("--store", metavar="URL", envvar="CLSWEEP_STORE", help="A folder or fsspec URL.")
-]
-StorageOptions = Annotated[
-    list[str] | None, typer.Option("--storage-option", metavar="KEY=VALUE", help="For fsspec. Repeatable.")
-]
-Mlflow = Annotated[
-    str | None,
-    typer.Option(
-        "--mlflow", metavar="URI", envvar="CLSWEEP_MLFLOW", help="A server. By default, SQLite on local disk."
-    ),
-]
-STORE = "clsweep-store"
 
 
 @app.callback(invoke_without_command=True)
@@ -76,7 +57,7 @@ def run(
     fresh: Annotated[bool, typer.Option("--fresh", help="Train again what the store already has.")] = False,
 ) -> None:
     """Train what the store lacks, then print the tables."""
-    plan = _plan(file, profile, overrides, store, storage_options)
+    plan = open_plan(file, profile, overrides, store, storage_options)
     from clsweep.report.model import Report
     from clsweep.report.overview import print_summary
     from clsweep.report.terminal import print_report
@@ -105,7 +86,7 @@ def plan(
     draw: Annotated[Path | None, typer.Option(metavar="PATH", help="Draw the stream, as PNG, PDF or SVG.")] = None,
 ) -> None:
     """Check a file, and list its runs, its cohorts and the work left."""
-    planned = _plan(file, profile, overrides, store, storage_options)
+    planned = open_plan(file, profile, overrides, store, storage_options)
     from clsweep.report.model import Report
     from clsweep.report.overview import print_plan
 
@@ -126,7 +107,7 @@ def status(
     storage_options: StorageOptions = None,
 ) -> None:
     """Show progress and failures, from the store alone."""
-    planned = _plan(file, profile, overrides, store, storage_options)
+    planned = open_plan(file, profile, overrides, store, storage_options)
     from clsweep.report.model import Report
     from clsweep.report.overview import print_status
 
@@ -147,7 +128,7 @@ def report(
     figures: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the figures, as PDF and PNG.")] = None,
 ) -> None:
     """Print or write the results."""
-    planned = _plan(file, profile, overrides, store, storage_options)
+    planned = open_plan(file, profile, overrides, store, storage_options)
     from clsweep.report.formats import format_of, render, write_figures
     from clsweep.report.model import Report
     from clsweep.report.terminal import print_report
@@ -171,7 +152,7 @@ def ui(
     port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
 ) -> None:
     """Serve the MLflow UI for a store, on loopback."""
-    opened = _store_with_sweeps(store, storage_options)
+    opened = open_store_with_sweeps(store, storage_options)
     from clsweep.tracking.ui import HOST, check_port, serve
 
     check_port(port)
@@ -183,7 +164,7 @@ def ui(
 @app.command()
 def sync(store: StoreUrl = STORE, storage_options: StorageOptions = None, mlflow: Mlflow = None) -> None:
     """Fill in or rebuild MLflow from the store."""
-    _sync(_store_with_sweeps(store, storage_options), mlflow)
+    _sync(open_store_with_sweeps(store, storage_options), mlflow)
 
 
 @app.command()
@@ -199,7 +180,7 @@ def predict(
     """Classify images with a finished run: a line for each, with its path and its class."""
     from clsweep.store.results import Results
 
-    opened = _store(store, storage_options)
+    opened = open_store(store, storage_options)
     Results(opened).find(run_id)  # before torch is imported
     if missing := [path for path in images if not path.is_file()]:
         raise InputError(f"{missing[0]} is not a file.")
@@ -221,7 +202,7 @@ def prepare(
     """Turn a source into shards in the store."""
     from clsweep.experiment.file import read_dataset
 
-    settings, opened = read_dataset(name, source, overrides or []), _store(store, storage_options)
+    settings, opened = read_dataset(name, source, overrides or []), open_store(store, storage_options)
     from clsweep.data.prepare import prepare_dataset
     from clsweep.sweep.display import Display
 
@@ -289,38 +270,6 @@ def _console() -> "Console":
     from clsweep.report.terminal import plain_console
 
     return plain_console() if sys.stdout.isatty() else plain_console(width=1000)
-
-
-def _store(url: str, options: list[str] | None) -> "Store":
-    from clsweep.store.files import Store
-
-    values: dict[str, Any] = {}
-    for option in options or []:
-        key, equals, values[key] = option.partition("=")
-        if not equals:
-            raise InputError("--storage-option takes KEY=VALUE.")
-        if values[key] in ("true", "false") or values[key].startswith(("{", "[")):
-            with suppress(ValueError):
-                values[key] = json.loads(values[key])
-    return Store(url, values)
-
-
-def _store_with_sweeps(url: str, options: list[str] | None) -> "Store":
-    from clsweep.store.sweeps import sweep_keys
-
-    store = _store(url, options)
-    if not sweep_keys(store):
-        raise InputError(f"Nothing has been run in the store {store}. --store names another.")
-    return store
-
-
-def _plan(file: Path, profile: str | None, overrides: list[str] | None, url: str, options: list[str] | None) -> "Plan":
-    from clsweep.experiment.file import load_experiment
-    from clsweep.experiment.plan import Plan
-
-    planned = Plan(load_experiment(file, profile, overrides or []), _store(url, options))
-    planned.check()
-    return planned
 
 
 def _sync(store: "Store", uri: str | None) -> None:

@@ -41,3 +41,7 @@ def suggest(word: object, valid: Iterable[str]) -> str:
         return f"Did you mean '{by_lower[nearest[0]]}'?"
     listed = [*list(by_lower.values())[:_CHOICES_LISTED], *["and more"] * (len(by_lower) > _CHOICES_LISTED)]
     return f"Choose from: {', '.join(listed)}." if listed else "There are none."
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -5,6 +5,7 @@ from collections import Counter
 
 from rich.console import Console
 
+from clsweep.errors import counted
 from clsweep.experiment.work import total_flops
 from clsweep.report.model import Report
 from clsweep.report.terminal import print_failures, print_grid
@@ -25,11 +26,17 @@ def print_summary(report: Report, console: Console) -> None:
         console.print(_search_summary(report.course))
     if report.runs:
         counts = ", ".join(f"{len(report.with_status(each)):,} {each}" for each in ("done", "failed", "pending"))
-        console.print(f"{len(report.runs):,} runs in {len(cohorts_of(report.runs)):,} cohorts: {counts}.")
+        console.print(
+            f"{counted(len(report.runs), 'run')} in {counted(len(cohorts_of(report.runs)), 'cohort')}: {counts}."
+        )
     if pending and report.course is None:
         flops = total_flops(report.plan, pending)
         known = "is known once the data and the weights are in the store" if flops is None else f"is about {_si(flops)}"
         console.print(f"The work left {known}.")
+        if flops is not None and not report.plan.is_ready:
+            console.print(
+                "It may be less: equal runs in the store are found once the first run has chosen a precision."
+            )
 
 
 def print_plan(report: Report, console: Console) -> None:
@@ -68,7 +75,7 @@ def _search_summary(course: Course) -> str:
     final = (settings.finalists + 1) * len(search.across) * settings.final_seeds
     return (
         f"A {search.sampler} search of {', '.join(search.keys)} for {' and '.join(search.objectives)}, across"
-        f" {len(search.across)} scenarios and {len(course.plan.experiment.seeds)} seeds.\n"
+        f" {counted(len(search.across), 'scenario')} and {counted(len(course.plan.experiment.seeds), 'seed')}.\n"
         f"{len(course.trials)} of {settings.trials} trials{f' ({states})' if states else ''}. In all it takes at most"
         f" {most:,} validation runs and {final:,} final runs."
     )

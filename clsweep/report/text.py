@@ -155,7 +155,7 @@ def _difference(difference: Difference | None) -> str:
     if difference is None:
         return ""
     interval = difference.interval
-    return f"{difference.mean:+.2f}" + (f" [{interval[0]:+.2f}, {interval[1]:+.2f}]" if interval else "")
+    return f"{difference.mean:+z.2f}" + (f" [{interval[0]:+z.2f}, {interval[1]:+z.2f}]" if interval else "")
 
 
 def _extremes(figure: Figure) -> str:

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from clsweep.engine.events import Ended, Event, Progressed
+from clsweep.errors import counted
 
 _SECONDS_BETWEEN_LINES = 30
 _SECONDS_BEFORE_AN_ETA = 5
@@ -44,7 +45,7 @@ class Display:
     def begin(self, title: str, costs: dict[str, float]) -> None:
         self._title, self._costs, self._fractions, self._ended = title, costs, {}, set()
         self._total, self._done, self._watched, self._first_at = sum(costs.values()), 0.0, 0.0, None
-        self._show(title, 0, f"{len(costs)} runs, starting", at_once=True)
+        self._show(title, 0, f"{counted(len(costs), 'run')}, starting", at_once=True)
 
     def observe(self, event: Event, name: Callable[[str], str]) -> None:
         if isinstance(event, Progressed):
