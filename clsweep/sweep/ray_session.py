@@ -40,6 +40,7 @@ _PRIVATE = {
     "RAY_enable_worker_prestart": "false",
     # By default, any other program on the machine would starve the training.
     "RAY_worker_niceness": "0",
+    "RAY_raylet_start_wait_time_s": "120",
 }
 _LONGEST_TEMPORARY_FOLDER = 24  # Ray adds 70 characters, and a socket's path ends at 107
 _TOKEN = secrets.token_hex(32)  # Ray reads it once in a process
@@ -115,15 +116,12 @@ def _start(scratch: Path, options: dict[str, Any]) -> None:
             " RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 first, or run in process."
         )
     workers = {**_WORKERS, "HOME": str(Path.home())}  # for credentials and caches
-    with guarded_home(scratch):
-        ray.init(
-            "local",
-            include_dashboard=False,
-            object_store_memory=100_000_000,  # nothing large passes through Ray
-            runtime_env={"env_vars": workers},
-            _temp_dir=str(scratch),
-            **options,
-        )
+    options |= {"include_dashboard": False, "runtime_env": {"env_vars": workers}, "_temp_dir": str(scratch)}
+    try:
+        with guarded_home(scratch):
+            ray.init("local", object_store_memory=100_000_000, **options)  # nothing large passes through Ray
+    except Exception as error:  # Ray raises a bare one when a busy machine is slow to start it
+        raise ClsweepError(f"Ray did not start: {str(error).splitlines()[0]} --in-process needs no Ray.") from None
 
 
 def _shut_down(scratch: Path, not_ours: set[psutil.Process]) -> None:
