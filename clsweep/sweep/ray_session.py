@@ -40,7 +40,6 @@ _PRIVATE = {
     "RAY_enable_worker_prestart": "false",
     # By default, any other program on the machine would starve the training.
     "RAY_worker_niceness": "0",
-    "RAY_raylet_start_wait_time_s": "120",
 }
 _LONGEST_TEMPORARY_FOLDER = 24  # Ray adds 70 characters, and a socket's path ends at 107
 _TOKEN = secrets.token_hex(32)  # Ray reads it once in a process
