@@ -109,6 +109,8 @@ def _draw_curves(report: Report, curve: Curve, rows: list[list[Cell]], columns: 
                 )
                 entries[cell.row.label] = Line2D([], [], color=colour, linewidth=2)
     for label, axes in by_column.items():
+        for band in axes.collections:  # many rows' bands overlap, and would add up to a dark slab
+            band.set_alpha(min(0.12, 0.3 / len(axes.collections)))
         low, high = axes.get_ylim()
         axes.set(title=wrapped(label), xlabel=curve.x_label, ylim=(max(low, -1), min(high, 101)))
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
@@ -126,7 +128,7 @@ def _draw_band(axes: Axes, by_seed: list[list[tuple[int, float | None]]], cell: 
     axes.plot(x, mean, color=colour, linestyle="--" if cell.lead.has_gaps else "-", marker=marker, markersize=3)
     if len(by_seed) > 1:
         sd = y.std(axis=1, ddof=1)
-        axes.fill_between(x, (mean - sd).clip(0), (mean + sd).clip(max=100), color=colour, alpha=0.11, linewidth=0)
+        axes.fill_between(x, (mean - sd).clip(0), (mean + sd).clip(max=100), color=colour, linewidth=0)
 
 
 def _draw_matrices(report: Report, cells: list[Cell], figure: Figure) -> None:
