@@ -25,10 +25,10 @@ profiles:
     search: {trials: 8, validation: 0.2, finalists: 1, final_seeds: 2}
     seeds: [1]
   cpu:
-    dataset: {classes: 20, train_per_class: 40, test_per_class: 10}
+    dataset: {classes: 20, train_per_class: 50, test_per_class: 15}
     backbone: {name: facebook/dinov2-small, image_size: 56}
     scenario: {tasks: 5, rho: 0.05}
-    learner: {prompt_length: 1}  # DINOv2 hardly lets an image reach the outputs of a longer prompt
+    learner: {prompt_length: 5}
     train: {epochs: 2, batch_size: 16, augment: none, normalize: backbone}
     search: {trials: 8, validation: 0.2, finalists: 1, final_seeds: 3}
     seeds: [1]
