@@ -11,7 +11,7 @@ demo: $(VENV)/installed
 	$(BIN)/clsweep run experiments/mvp_ablation.yaml --profile demo
 
 test: $(VENV)/installed
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

@@ -45,9 +45,9 @@ profiles:
     tables: {memory: {set: {train.buffer: 20}}}
     seeds: [1]
   cpu:
-    dataset: {classes: 20, train_per_class: 32, test_per_class: 10}
+    dataset: {classes: 20, train_per_class: 20, test_per_class: 10}
     backbone: {name: facebook/dinov2-small, image_size: 56}
     learner: {projection_size: 1000, memory_epochs: 4}
-    train: {updates: 2, batch_size: 16, eval_every: 160, augment: none, normalize: backbone}
+    train: {updates: 2, batch_size: 16, eval_every: 100, augment: none, normalize: backbone}
     tables: {memory: {set: {train.buffer: 100}}}
     seeds: [1, 2, 3]

@@ -57,3 +57,9 @@ def s3_endpoint():
 
     with s3_server() as endpoint:
         yield endpoint
+
+
+def pytest_collection_modifyitems(items):
+    """Files that start servers take longest, so they go first, and no worker is left with one at the end."""
+    slow = {item.path for item in items if item.get_closest_marker("servers")}
+    items.sort(key=lambda item: item.path not in slow)
