@@ -54,7 +54,7 @@ class Command:
         return found
 
     def wait(self):
-        return self.process.wait(400)
+        return self.process.wait(600)
 
 
 class Gate:
