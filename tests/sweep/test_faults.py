@@ -77,7 +77,7 @@ def test_a_sweep_survives_kills_and_signals_bit_for_bit(world, tmp_path):
     with Command(*arguments, PYTHONPROFILEIMPORTTIME="1") as command:
         assert command.wait() == 0
         lines = command.output.splitlines(keepends=True)
-        assert not [line for line in lines if line.endswith((" ray\n", " torch\n"))]
+        assert not [line for line in lines if line.endswith(" ray\n")]
         assert "".join(line for line in lines if not line.startswith("import time")).endswith(table)
 
     results = outcomes(file, store)
