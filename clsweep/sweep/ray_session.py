@@ -28,7 +28,12 @@ _DRIVER = {
     # Nothing is ever restored from Tune's own snapshots.
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",
 }
-_WORKERS = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5", "RAY_CHDIR_TO_TRIAL_DIR": "0"}
+_WORKERS = {
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    # A cold or busy node can take over Train's own minute to import torch, and each retry would begin again.
+    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "900",
+}
 _PRIVATE = {
     # Despite its name, this keeps Ray on loopback on Linux too.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
