@@ -59,7 +59,7 @@ def run(
     """Train what the store lacks, then print the tables."""
     plan = open_plan(file, profile, overrides, store, storage_options)
     from clsweep.report.model import Report
-    from clsweep.report.overview import print_summary
+    from clsweep.report.overview import print_summary, print_work
     from clsweep.report.terminal import print_report
     from clsweep.sweep.driver import Driver, Options
 
@@ -69,6 +69,7 @@ def run(
         choices = " or ".join(f"--profile {name}" for name in plan.experiment.profiles)
         console.print(f"This job is sized for GPUs, and this machine has none. For a smaller one, add {choices}.")
     print_summary(before, console)
+    print_work(before, console)
     report = driver.run()
     print_report(report, console)
     if report.course is not None and report.course.finalists:
@@ -84,13 +85,15 @@ def plan(
     store: StoreUrl = STORE,
     storage_options: StorageOptions = None,
     draw: Annotated[Path | None, typer.Option(metavar="PATH", help="Draw the stream, as PNG, PDF or SVG.")] = None,
+    gpu: Annotated[str | None, typer.Option(metavar="NAME", help="Give the hours on this GPU, such as H100.")] = None,
 ) -> None:
     """Check a file, and list its runs, its cohorts and the work left."""
     planned = open_plan(file, profile, overrides, store, storage_options)
+    from clsweep.experiment.pace import of_gpu
     from clsweep.report.model import Report
     from clsweep.report.overview import print_plan
 
-    print_plan(Report(planned), _console())
+    print_plan(Report(planned), _console(), None if gpu is None else of_gpu(gpu))
     if draw is not None:
         from clsweep.report.formats import write_planned_stream
 

@@ -6,6 +6,7 @@ import safetensors.torch
 import timm
 import torch
 
+from clsweep.backbones import kernels
 from clsweep.backbones.load import load_vit
 from clsweep.backbones.prepare import prepare_backbone
 from clsweep.backbones.settings import BackboneSettings, Weights
@@ -98,6 +99,20 @@ def test_bf16_differs_from_fp32_only_by_rounding():
     for exact, rounded in zip(*results, strict=True):
         assert rounded.dtype == torch.float32
         assert 0 < (exact - rounded).norm() < 0.05 * exact.norm()
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_a_cpu_without_bf16_units_rounds_as_torch_does(monkeypatch, bias):
+    monkeypatch.setattr(kernels, "CPU_HAS_BF16", False)
+    torch.manual_seed(0)
+    layer = torch.nn.Linear(64, 48, bias).bfloat16().requires_grad_(False)
+    inputs, results = torch.randn(5, 7, 64).bfloat16().requires_grad_(), []
+    for _ in ("plain", "packed"):
+        outputs = layer(inputs)
+        results.append((outputs, *torch.autograd.grad(outputs.square().sum(), inputs)))
+        kernels.pack_linear_layers(layer, torch.bfloat16)
+    torch.testing.assert_close(results[1], results[0], rtol=2**-7, atol=2**-7)
+    torch.testing.assert_close(kernels.project(layer, inputs, slice(8)), results[0][0][..., :8], rtol=2**-7, atol=2**-7)
 
 
 @pytest.mark.parametrize(("kind", "prefix"), [("vit", ""), ("vit", "vit."), ("dinov2", "")])

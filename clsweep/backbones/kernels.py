@@ -8,33 +8,50 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+_ON_X86 = platform.machine() == "x86_64"
+CPU_HAS_BF16 = any(torch.cpu.get_capabilities().get(units) for units in ("avx512_bf16", "amx_bf16"))
+
+
+def project(layer: nn.Linear, inputs: Tensor, outputs: slice) -> Tensor:
+    """Only some of a layer's outputs."""
+    bias = None if layer.bias is None else _widened(layer.bias[outputs])
+    return F.linear(_widened(inputs), _widened(layer.weight[outputs]), bias).to(inputs.dtype)
+
 
 def attend(queries_BHNE: Tensor, keys_BHNE: Tensor, values_BHNE: Tensor) -> Tensor:
     if queries_BHNE.is_cpu and queries_BHNE.dtype == torch.bfloat16:
         # The CPU's fused kernel makes poor use of bf16 units: with its backward pass it takes three times as long.
-        scores_BHNN = (queries_BHNE * queries_BHNE.shape[-1] ** -0.5) @ keys_BHNE.transpose(-1, -2)
-        return scores_BHNN.softmax(dim=-1) @ values_BHNE
+        scores_BHNN = _product(queries_BHNE * queries_BHNE.shape[-1] ** -0.5, keys_BHNE.transpose(-1, -2))
+        return _product(scores_BHNN.softmax(dim=-1), values_BHNE)
     return F.scaled_dot_product_attention(queries_BHNE, keys_BHNE, values_BHNE)
 
 
 def pack_linear_layers(model: nn.Module, dtype: torch.dtype) -> None:
     """On x86, lay a frozen model's weights out for oneDNN once, where each plain product would do it again."""
-    if platform.machine() != "x86_64" or not torch.backends.mkldnn.is_available():
-        return
-    if dtype == torch.float32 or (dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()):
+    if _ON_X86 and torch.backends.mkldnn.is_available() and dtype != torch.float16:
         for layer in model.modules():
             if type(layer) is nn.Linear:
                 layer.__class__ = _FrozenLinear
 
 
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    return (_widened(left) @ _widened(right)).to(left.dtype)
+
+
+def _widened(tensor: Tensor) -> Tensor:
+    """bf16 units add up in fp32 too, so this gives their result. Torch's own stand-in is many times slower."""
+    lacks_units = tensor.is_cpu and _ON_X86 and not CPU_HAS_BF16
+    return tensor.float() if lacks_units and tensor.dtype == torch.bfloat16 else tensor
+
+
 class _FrozenLinear(nn.Linear):
     @cached_property
     def packed(self) -> Tensor:
-        return torch.ops.mkldnn._reorder_linear_weight(self.weight)
+        return torch.ops.mkldnn._reorder_linear_weight(_widened(self.weight))
 
     @cached_property
     def packed_transpose(self) -> Tensor:
-        return torch.ops.mkldnn._reorder_linear_weight(self.weight.T.contiguous())
+        return torch.ops.mkldnn._reorder_linear_weight(_widened(self.weight).T.contiguous())
 
     def forward(self, input: Tensor) -> Tensor:
         return _Product.apply(input, self) if input.is_cpu else super().forward(input)
@@ -44,8 +61,12 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, layer: _FrozenLinear) -> Tensor:
         ctx.layer = layer
-        return torch.ops.mkldnn._linear_pointwise(inputs, layer.packed, layer.bias, "none", [], "")
+        return _packed_linear(inputs, layer.packed, None if layer.bias is None else _widened(layer.bias))
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return torch.ops.mkldnn._linear_pointwise(gradient, ctx.layer.packed_transpose, None, "none", [], ""), None
+        return _packed_linear(gradient, ctx.layer.packed_transpose, None), None
+
+
+def _packed_linear(inputs: Tensor, packed: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(_widened(inputs), packed, bias, "none", [], "").to(inputs.dtype)

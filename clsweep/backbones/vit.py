@@ -5,13 +5,13 @@ for one block, 2 × L × D, with or without a batch axis in front.
 """
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
-import torch.nn.functional as F
 from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 
-from clsweep.backbones.kernels import attend, pack_linear_layers
+from clsweep.backbones.kernels import attend, pack_linear_layers, project
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _CLASS_TOKEN = slice(0, 1)
@@ -30,6 +30,11 @@ class ViT(nn.Module):
             pack_linear_layers(self.model.blocks, dtype)
         self.width: int = self.model.embed_dim
         self.depth = len(self.model.blocks)
+        self._compiled_block: Callable[..., Tensor] | None = None
+
+    def compile_blocks(self, backend: Any = "inductor") -> None:
+        """A few graphs of one block serve every block, member and batch: no learner's setting is traced."""
+        self._compiled_block = torch.compile(_block, backend=backend)
 
     @property
     def class_position_D(self) -> Tensor:
@@ -76,10 +81,18 @@ class ViT(nn.Module):
         return torch.stack([keys, values], dim=-3).float()
 
     def _run(self, tokens_BND: Tensor, blocks: int, read: slice, prefixes: Mapping[int, Tensor]) -> Tensor:
-        for index in range(blocks):
-            is_last = index == blocks - 1
-            tokens_BND = _block(self.model.blocks[index], tokens_BND, prefixes.get(index), read if is_last else None)
-        return tokens_BND
+        for index in range(blocks - 1):
+            tokens_BND = self._whole_block(self.model.blocks[index], tokens_BND, prefixes.get(index))
+        return _block(self.model.blocks[blocks - 1], tokens_BND, prefixes.get(blocks - 1), read)
+
+    def _whole_block(self, block: Block, tokens_BND: Tensor, prefix: Tensor | None) -> Tensor:
+        # The compiler would make another graph for each axis of length 1.
+        if self._compiled_block is None or len(tokens_BND) == 1 or (prefix is not None and prefix.shape[-2] == 1):
+            return _block(block, tokens_BND, prefix, None)
+        tokens_BND = _with_free_axes(tokens_BND, 0, 1)
+        if prefix is not None:
+            prefix = _with_free_axes(prefix.expand(len(tokens_BND), -1, -1, -1), 0, 2)
+        return self._compiled_block(block, tokens_BND, prefix, None)
 
 
 class TrainableViT(nn.Module):
@@ -103,7 +116,7 @@ def _block(block: Block, tokens_BND: Tensor, prefix: Tensor | None, read: slice 
         queries, keys, values = attention.qkv(normed_BND).chunk(3, dim=-1)
     else:
         tokens_BND = tokens_BND[:, read]
-        queries = _project(attention.qkv, normed_BND[:, read], slice(attention.attn_dim))
+        queries = project(attention.qkv, normed_BND[:, read], slice(attention.attn_dim))
         keys, values = _keys_and_values(block, normed_BND)
     q_BNHE, k_BNHE, v_BNHE = (each.unflatten(-1, (attention.num_heads, -1)) for each in (queries, keys, values))
     q_BNHE, k_BNHE = attention.q_norm(q_BNHE), attention.k_norm(k_BNHE)
@@ -116,9 +129,12 @@ def _block(block: Block, tokens_BND: Tensor, prefix: Tensor | None, read: slice 
     return tokens_BND + block.ls2(block.mlp(block.norm2(tokens_BND)))
 
 
+def _with_free_axes(tensor: Tensor, *axes: int) -> Tensor:
+    tensor = tensor.contiguous()
+    for axis in axes:
+        torch._dynamo.maybe_mark_dynamic(tensor, axis)
+    return tensor
+
+
 def _keys_and_values(block: Block, normed: Tensor) -> tuple[Tensor, ...]:
-    return _project(block.attn.qkv, normed, slice(block.attn.attn_dim, None)).chunk(2, dim=-1)
-
-
-def _project(layer: nn.Linear, inputs: Tensor, outputs: slice) -> Tensor:
-    return F.linear(inputs, layer.weight[outputs], None if layer.bias is None else layer.bias[outputs])
+    return project(block.attn.qkv, normed, slice(block.attn.attn_dim, None)).chunk(2, dim=-1)

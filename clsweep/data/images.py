@@ -68,7 +68,7 @@ class Images:
 
 def send(tensor: Tensor, device: torch.device) -> Tensor:
     """Copy from the CPU without making the host wait for the device."""
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
 def _row_type(side: int) -> np.dtype:

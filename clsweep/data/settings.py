@@ -23,6 +23,8 @@ class DatasetSettings(Settings):
 
     #: What is read when there is no `source`.
     download: ClassVar[Download | None] = None
+    #: Classes, and about how many training and test images each has: for estimates before the data is prepared.
+    usual_size: ClassVar[tuple[int, int, int] | None] = None
     #: Mean and deviation, for `train.normalize: dataset`.
     statistics: ClassVar[tuple[Colour, Colour]] = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
     autoaugment_policy: ClassVar[Literal["cifar10", "imagenet"]] = "imagenet"
@@ -53,6 +55,7 @@ class Cifar100(DatasetSettings):
     """CIFAR-100: 100 classes of 500 training and 100 test images, 32 pixels a side."""
 
     download = Download("https://www.cs.toronto.edu/~kriz/cifar-100-python.tar.gz", "eb9058c3a382ffc7106e4002c42a8d85")
+    usual_size = (100, 500, 100)
     statistics = ((0.5071, 0.4867, 0.4408), (0.2675, 0.2565, 0.2761))
     autoaugment_policy = "cifar10"
 
@@ -64,6 +67,7 @@ class Cifar10(DatasetSettings):
     """CIFAR-10: 10 classes of 5,000 training and 1,000 test images, 32 pixels a side."""
 
     download = Download("https://www.cs.toronto.edu/~kriz/cifar-10-python.tar.gz", "c58f30108f718f92721af3b95e74349a")
+    usual_size = (10, 5000, 1000)
     statistics = ((0.4914, 0.4822, 0.4465), (0.2470, 0.2435, 0.2616))
     autoaugment_policy = "cifar10"
 
@@ -74,6 +78,7 @@ class Cifar10(DatasetSettings):
 class Digits(DatasetSettings):
     """scikit-learn's 1,797 handwritten digits, 8 pixels a side. Needs no download."""
 
+    usual_size = (10, 144, 36)
     train_defaults: ClassVar[dict[str, Any]] = {"augment": "none", "normalize": "backbone", "cutmix": 0.0}
 
     def stored_side(self) -> int:
@@ -88,6 +93,7 @@ class TinyImageNet(DatasetSettings):
     """Tiny-ImageNet: 200 classes of 500 training and 50 test images, 64 pixels a side."""
 
     download = Download("http://cs231n.stanford.edu/tiny-imagenet-200.zip", "90528d7ca1a48142e341f4ef8d21d0de")
+    usual_size = (200, 500, 50)
     statistics = ((0.4802, 0.4481, 0.3975), (0.2302, 0.2265, 0.2262))
 
     def stored_side(self) -> int:
@@ -106,6 +112,7 @@ class ImageNetR(DatasetSettings):
     download = Download(
         "https://people.eecs.berkeley.edu/~hendrycks/imagenet-r.tar", "a61312130a589d0ca1a8fca1f2bd3337"
     )
+    usual_size = (200, 120, 30)
     view = 224 / 256
 
     def stored_side(self) -> int:

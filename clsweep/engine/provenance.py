@@ -6,6 +6,7 @@ from importlib.metadata import version
 import torch
 
 import clsweep
+from clsweep.backbones.kernels import CPU_HAS_BF16
 from clsweep.engine.workers import Workers
 from clsweep.store.files import Record
 from clsweep.train_settings import Precision
@@ -14,8 +15,7 @@ from clsweep.train_settings import Precision
 def best_precision(device: torch.device) -> Precision:
     if device.type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    capabilities = torch.cpu.get_capabilities()
-    return "bf16" if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16") else "fp32"
+    return "bf16" if CPU_HAS_BF16 else "fp32"
 
 
 def hardware_name(device: torch.device) -> str:

@@ -77,6 +77,9 @@ class Stage:
     @classmethod
     def load(cls, store: Store, run: Run, workers: Workers) -> "Stage":
         model = Model.load(store, run, workers.device)
+        # A compiled block's operations cannot be counted.
+        if workers.compiles and model.setup.vit is not None and not run.train.measure_cost:
+            model.setup.vit.compile_blocks()
         images = Images.load(store, model.manifest, run.dataset, "train").to(workers.device)
         tasks = make_tasks(run.scenario, images.labels_N, model.setup.classes, run.seed)
         training_rows = torch.arange(len(images))

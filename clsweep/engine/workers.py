@@ -20,6 +20,8 @@ class Workers:
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     rank: int = 0
     count: int = 1
+    #: Whether the frozen backbone goes through `torch.compile`.
+    compiles: bool = False
 
     @classmethod
     def of_process_group(cls, device: torch.device) -> "Workers":

@@ -34,6 +34,7 @@ class Resources(Settings):
     gpus_per_worker: float | Literal["auto"] = setting("auto", "0, 1, or a fraction to share a GPU", ge=0, le=1)
     cohort_size: int | Literal["auto"] = setting("auto", "most runs trained in lock-step", ge=1)
     checkpoint_seconds: float = setting(120.0, "time between checkpoints within a task", ge=0)
+    compile: bool = setting(True, "on a GPU, run the frozen backbone through torch.compile")
 
 
 class _Seed(Settings):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from clsweep.experiment.plan import Plan, unique
 from clsweep.runs import Run
+from clsweep.store.files import Record
 
 Labels = dict[str, str]
 
@@ -27,6 +28,9 @@ class Wave:
                     known.append(label)
         joined = {key: {kind: "; ".join(all_) for kind, all_ in own.items() if all_} for key, own in places.items()}
         return cls(title, unique(run for run, _ in labelled), joined)
+
+    def records(self) -> list[Record]:
+        return [{**run.to_record(), "labels": self.labels[run.key]} for run in self.runs]
 
 
 def run_name(*parts: str, seed: int) -> str:

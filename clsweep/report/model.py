@@ -11,7 +11,9 @@ from clsweep.report.statistics import Difference, Summary, paired_difference, su
 from clsweep.runs import Run
 from clsweep.search.course import Course, trial_label
 from clsweep.store.files import Record
+from clsweep.store.index import read_results
 from clsweep.store.results import Results, Status
+from clsweep.store.sweeps import sweep_key
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,15 @@ class Report:
 
     @cached_property
     def results(self) -> dict[str, Record]:
-        return self.store.results(run.key for run in self.with_status("done"))
+        return self._read_results(update=False)
+
+    def update_index(self) -> None:
+        """Let later reports on a remote store read all these results in one request."""
+        self.results = self._read_results(update=True)
+
+    def _read_results(self, update: bool) -> dict[str, Record]:
+        versions = self._outcomes.done_among(run.key for run in self.runs)
+        return read_results(self.plan.store, sweep_key(self.experiment.title), versions, update)
 
     @cached_property
     def failures(self) -> dict[str, Record]:

@@ -6,7 +6,8 @@ from collections import Counter
 from rich.console import Console
 
 from clsweep.errors import counted
-from clsweep.experiment.work import total_flops
+from clsweep.experiment import pace
+from clsweep.experiment.work import estimate, total_flops
 from clsweep.report.model import Report
 from clsweep.report.terminal import print_failures, print_grid
 from clsweep.report.text import Grid, Text
@@ -18,7 +19,7 @@ _PREFIXES = ("", "k", "M", "G", "T", "P", "E", "Z")
 
 
 def print_summary(report: Report, console: Console) -> None:
-    experiment, pending = report.experiment, report.with_status("pending")
+    experiment = report.experiment
     console.print(f"{experiment.title} → {report.plan.store}", style="bold")
     for note in experiment.notes:
         console.print(f"Note: {note}")
@@ -29,18 +30,29 @@ def print_summary(report: Report, console: Console) -> None:
         console.print(
             f"{counted(len(report.runs), 'run')} in {counted(len(cohorts_of(report.runs)), 'cohort')}: {counts}."
         )
-    if pending and report.course is None:
-        flops = total_flops(report.plan, pending)
-        known = "is known once the data and the weights are in the store" if flops is None else f"is about {_si(flops)}"
-        console.print(f"The work left {known}.")
-        if flops is not None and not report.plan.is_ready:
-            console.print(
-                "It may be less: equal runs in the store are found once the first run has chosen a precision."
-            )
 
 
-def print_plan(report: Report, console: Console) -> None:
+def print_work(report: Report, console: Console, gpu: pace.Pace | None = None) -> None:
+    flops, plan = _flops_left(report), report.plan
+    if flops is None:
+        console.print("The work left is known once the data and the weights are in the store.")
+    if not flops:
+        return
+    bound = "about" if report.course is None else "at most about"
+    is_prepared = all(plan.bind(template, 0).data_fingerprint for template in plan.templates())
+    console.print(f"The work left is {bound} {_si(flops)}{'' if is_prepared else ', if the data has its usual size'}.")
+    if is_prepared and not plan.is_ready:
+        console.print("It may be less: equal runs in the store are found once the first run has chosen a precision.")
+    speed = gpu or pace.of_finished(plan, report.with_status("done")) or pace.at_hand()
+    if speed is None:
+        console.print("This machine's GPU is not a known one. `plan --gpu NAME` gives the hours on one that is.")
+    else:
+        console.print(f"That is {_duration(flops / speed.flops_a_second)} on {speed.hardware}, {speed.basis}.")
+
+
+def print_plan(report: Report, console: Console, gpu: pace.Pace | None = None) -> None:
     print_summary(report, console)
+    print_work(report, console, gpu)
     cohorts = cohorts_of(report.runs)
     numbered = [(number, run) for number, cohort in enumerate(cohorts, 1) for run in cohort]
     rows = [
@@ -55,6 +67,8 @@ def print_plan(report: Report, console: Console) -> None:
 
 def print_status(report: Report, console: Console) -> None:
     print_summary(report, console)
+    if report.with_status("done"):
+        print_work(report, console)
     started = report.store.started()
     under_way = [run for run in report.with_status("pending") if run.key in started]
     if under_way:
@@ -71,14 +85,38 @@ def _position(report: Report, run: Run) -> str:
 def _search_summary(course: Course) -> str:
     settings, search = course.settings, course.search
     states = ", ".join(f"{count} {state}" for state, count in Counter(t.state for t in course.trials).items())
-    most = sum(course.runs_in_a_round(min(settings.batch, left)) for left in range(settings.trials, 0, -settings.batch))
-    final = (settings.finalists + 1) * len(search.across) * settings.final_seeds
+    most, final = _most_runs(course)
     return (
         f"A {search.sampler} search of {', '.join(search.keys)} for {' and '.join(search.objectives)}, across"
         f" {counted(len(search.across), 'scenario')} and {counted(len(course.plan.experiment.seeds), 'seed')}.\n"
         f"{len(course.trials)} of {settings.trials} trials{f' ({states})' if states else ''}. In all it takes at most"
         f" {most:,} validation runs and {final:,} final runs."
     )
+
+
+def _most_runs(course: Course) -> tuple[int, int]:
+    """On the validation split, and on the test set."""
+    settings = course.settings
+    rounds = (min(settings.batch, left) for left in range(settings.trials, 0, -settings.batch))
+    final = (settings.finalists + 1) * len(course.search.across) * settings.final_seeds
+    return sum(map(course.runs_in_a_round, rounds)), final
+
+
+def _flops_left(report: Report) -> float | None:
+    plan, pending = report.plan, report.with_status("pending")
+    if report.course is None or report.course.finalists:
+        return total_flops(plan, pending)
+    works = [estimate(plan, template) for template in plan.templates()]
+    if None in works:
+        return None
+    left = max(sum(_most_runs(report.course)) - len(report.with_status("done")), len(pending))
+    return left * max(work.own + work.shared for work in works if work)
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 3600:
+        return counted(math.ceil(seconds / 60), "minute")
+    return f"{seconds / 3600:,.{int(seconds < 36_000)}f} hours"
 
 
 def _si(flops: float) -> str:

@@ -75,7 +75,7 @@ class Course:
         best = ranked(self.trials, self.search.objectives)[: self.settings.finalists]
         final = Wave.of("Final comparison on the test set", self._final_runs(best))
         # A time budget ends a search early and leaves no mark but the final runs themselves.
-        if best and (is_over or {run.key for run in final.runs} <= self.results.outcomes().done):
+        if best and (is_over or {run.key for run in final.runs} <= self.results.outcomes().done.keys()):
             self.finalists = best
             yield self._met(final)
 

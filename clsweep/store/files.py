@@ -1,5 +1,6 @@
 """Atomic, versioned files on any fsspec URL."""
 
+import hashlib
 import json
 import os
 import re
@@ -113,6 +114,17 @@ class Store:
             return sorted(name for name in names if not name.startswith("."))
         return []
 
+    def versions(self, folder: str) -> dict[str, str]:
+        """Like `names`, each with a token that changes when a remote file is written again."""
+        if self.is_local:
+            return dict.fromkeys(self.names(folder), "")
+        with self._explained("list", folder), suppress(FileNotFoundError):
+            entries = {
+                entry["name"].rpartition("/")[2]: entry for entry in self._fs.ls(self._full(folder), detail=True)
+            }
+            return {name: _version(entry) for name, entry in entries.items() if not name.startswith(".")}
+        return {}
+
     def remove(self, path: str) -> None:
         """Remove a file or a whole folder, if it is there."""
         with self._explained("remove", path), suppress(FileNotFoundError):
@@ -193,6 +205,11 @@ class Store:
         if version > FORMAT:
             raise StoreError(f"{self}/{path} has format {version}, from a newer clsweep. Upgrade clsweep to read it.")
         return dict(record)
+
+
+def _version(entry: Record) -> str:
+    """File systems name their checksums and times differently, so all that a listing says goes in."""
+    return hashlib.sha256(json.dumps(entry, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
 def _encode(record: Mapping[str, Any]) -> bytes:

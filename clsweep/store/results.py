@@ -7,7 +7,7 @@ failures/ID.json          why the last attempt failed
 checkpoints/ID/           of unfinished runs
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -23,11 +23,15 @@ Status = Literal["done", "failed", "pending"]
 class Outcomes:
     """Which runs are done and which have failed, from two listings."""
 
-    done: frozenset[str]
+    #: With the version of each one's result.
+    done: Mapping[str, str]
     failed: frozenset[str]
 
     def status(self, run_id: str | None) -> Status:
         return "done" if run_id in self.done else "failed" if run_id in self.failed else "pending"
+
+    def done_among(self, run_ids: Iterable[str]) -> dict[str, str]:
+        return {run_id: self.done[run_id] for run_id in run_ids if run_id in self.done}
 
 
 class Results:
@@ -35,8 +39,8 @@ class Results:
         self.store = store
 
     def outcomes(self) -> Outcomes:
-        done = self._ids("results")
-        return Outcomes(done, self._ids("failures") - done)
+        done = {name.removesuffix(".json"): version for name, version in self.store.versions("results").items()}
+        return Outcomes(done, self._ids("failures").difference(done))
 
     def is_done(self, run_id: str) -> bool:
         return self.store.exists(f"results/{run_id}.json")
@@ -90,7 +94,7 @@ class Results:
 
     def forget(self, run_ids: Iterable[str]) -> None:
         wanted, outcomes = set(run_ids), self.outcomes()
-        for run_id, result in self.results(wanted & outcomes.done).items():
+        for run_id, result in self.results(outcomes.done_among(wanted)).items():
             self.store.remove(f"results/{run_id}.json")
             self._remove_artifacts(result["artifacts"])
         self.clear_failures(wanted & outcomes.failed)

@@ -94,5 +94,5 @@ class Dispatcher:
         failures = self.results.failures(new & outcomes.failed)
         retried = {run_id for run_id, failure in failures.items() if not failure["permanent"]}
         self.results.clear_failures(retried)
-        self.results.clear_checkpoints(new & outcomes.done)  # a driver died between a result and its clean-up
+        self.results.clear_checkpoints(outcomes.done_among(new))  # a driver died between a result and its clean-up
         return [run for run in runs if run.key in retried or outcomes.status(run.key) == "pending"]

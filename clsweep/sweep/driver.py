@@ -82,7 +82,7 @@ class Driver:
         return report
 
     def begin(self, wave: Wave, pending: list[Run]) -> None:
-        records = [{**run.to_record(), "labels": wave.labels[run.key]} for run in wave.runs]
+        records = wave.records()
         record_wave(self.store, self.experiment.title, self._description, records)
         self._tracker.expect(records)
         self._labels = wave.labels
@@ -152,8 +152,10 @@ class Driver:
         capacity, resources = self._capacity, self.experiment.resources
         job_cost = capacity.workers * (_JOB_FLOPS_A_GPU * capacity.gpus or _JOB_FLOPS_A_CPU * capacity.cpus)
         size = None if resources.cohort_size == "auto" else resources.cohort_size
-        packed = pack(runs, self._cost, capacity.jobs, size, job_cost)
-        return [Job(0, cohorts, self.store, capacity, resources.checkpoint_seconds, self._origin) for cohorts in packed]
+        # Seed by seed, jobs get a like mix of learners, so that errors in the estimates cancel.
+        packed = pack(sorted(runs, key=lambda run: run.seed), self._cost, capacity.jobs, size, job_cost)
+        job = Job(0, [], self.store, capacity, resources.checkpoint_seconds, self._origin, resources.compile)
+        return [replace(job, cohorts=cohorts) for cohorts in packed]
 
     def _cost(self, run: Run) -> float:
         work = estimate(self.plan, run)
@@ -161,6 +163,7 @@ class Driver:
         return work.own + work.shared / 8  # as one of a typical cohort
 
     def _conclude(self, report: Report) -> None:
+        report.update_index()
         if report.course is not None:
             self._tracker.expect([{**run.to_record(), "labels": report.course.labels[run.key]} for run in report.runs])
             if report.course.finalists:

@@ -1,7 +1,7 @@
 """A job: some cohorts, trained in turn by one group of workers. Ray and `--in-process` both end up here."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from clsweep.engine.events import Event
@@ -22,6 +22,7 @@ class Job:
     capacity: Capacity
     checkpoint_seconds: float
     origin: Record
+    compiles_on_gpus: bool = True
 
     @property
     def runs(self) -> list[Run]:
@@ -39,6 +40,7 @@ class Job:
         memory = self.capacity.memory
         if workers.device.type == "cuda":
             memory = self.capacity.gpus * torch.cuda.get_device_properties(workers.device).total_memory
+            workers = replace(workers, compiles=self.compiles_on_gpus)
         journal = Journal(self.store, workers, announce, self.checkpoint_seconds, preempted, self.origin)
         for cohort in self.cohorts:
             train_runs(cohort, journal, memory)

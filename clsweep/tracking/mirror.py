@@ -9,6 +9,7 @@ from mlflow.entities import Metric, Param, RunTag
 
 from clsweep.history import History
 from clsweep.store.files import Record, Store
+from clsweep.store.index import read_results
 from clsweep.store.results import Results
 from clsweep.store.sweeps import read_waves, sweep_key, unpack_attachments
 from clsweep.tracking.location import connect, local_folder
@@ -46,16 +47,16 @@ class Mirror:
 
     def settle(self, runs: list[Record]) -> None:
         """Bring these runs' outcomes over from the store."""
-        outcomes = self.results.outcomes()
-        for start in range(0, len(runs), _RUNS_AT_A_TIME):
-            by_id = {run["id"]: run for run in runs[start : start + _RUNS_AT_A_TIME]}
-            results = self.results.results(outcomes.done & set(by_id)).values()
-            stale = [result for result in results if self._outcomes.get(result["id"]) != result["artifacts"]]
-            for result, history in zip(stale, self.results.histories(stale), strict=True):
+        outcomes, by_id = self.results.outcomes(), {run["id"]: run for run in runs}
+        results = read_results(self.results.store, self.key, outcomes.done_among(by_id)).values()
+        stale = [result for result in results if self._outcomes.get(result["id"]) != result["artifacts"]]
+        for start in range(0, len(stale), _RUNS_AT_A_TIME):
+            some = stale[start : start + _RUNS_AT_A_TIME]
+            for result, history in zip(some, self.results.histories(some), strict=True):
                 self._finish(by_id[result["id"]], result, history)
-            for run_id, failure in self.results.failures(outcomes.failed & set(by_id)).items():
-                if self._outcomes.get(run_id) != "failed":
-                    self._end(by_id[run_id], "FAILED", "failed", {"failure": failure["reason"]})
+        for run_id, failure in self.results.failures(outcomes.failed.intersection(by_id)).items():
+            if self._outcomes.get(run_id) != "failed":
+                self._end(by_id[run_id], "FAILED", "failed", {"failure": failure["reason"]})
 
     def close(self, status: str, unfinished: Iterable[str] = ()) -> None:
         for run_id in unfinished:

@@ -1,0 +1,35 @@
+"""A sweep's results in one file, since a remote store takes a request for each.
+
+It is only a cache. An entry counts while the listing shows the very file that it was copied from.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from clsweep.errors import StoreError
+from clsweep.store.files import Record, Store
+from clsweep.store.results import Results
+
+#: Fewer results are read as quickly one by one.
+FEWEST_INDEXED = 100
+
+
+def read_results(store: Store, sweep: str, versions: Mapping[str, str], update: bool = False) -> dict[str, Record]:
+    """The results of finished runs, by id.
+
+    Args:
+        store: Where they lie.
+        sweep: The sweep's key.
+        versions: For each id, its version in `Outcomes.done`.
+        update: Bring the index up to date as well.
+    """
+    if store.is_local or len(versions) < FEWEST_INDEXED:
+        return Results(store).results(versions)
+    path, entries = f"indexes/{sweep}.json", dict[str, Record]()
+    with suppress(StoreError):  # the results themselves may be whole
+        entries = (store.read(path) or {}).get("results", {})
+    lacking = Results(store).results(key for key, version in versions.items() if f"{key}@{version}" not in entries)
+    results = {key: lacking.get(key) or entries[f"{key}@{version}"] for key, version in versions.items()}
+    if update and lacking:
+        store.write(path, {"results": {f"{key}@{version}": results[key] for key, version in versions.items()}})
+    return results

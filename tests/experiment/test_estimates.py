@@ -1,0 +1,94 @@
+import os
+from dataclasses import replace
+
+import pytest
+from rich.console import Console
+
+from clsweep.engine.cost import flop_counter
+from clsweep.errors import InputError
+from clsweep.experiment import pace
+from clsweep.experiment.file import load_experiment
+from clsweep.experiment.plan import Plan
+from clsweep.experiment.work import estimate, total_flops
+from clsweep.report.model import Report
+from clsweep.report.overview import print_work
+from tests.kit import ONLINE, TASK_AWARE
+
+
+def said(plan, gpu=None):
+    console = Console(record=True, width=1000)
+    print_work(Report(plan), console, gpu)
+    return console.export_text()
+
+
+def test_the_papers_run_is_estimated_before_anything_is_downloaded(load, store):
+    plan = Plan(load("seeds: 1"), store)
+    work = estimate(plan, plan.table_runs[0])
+    # 35 GFLOP a pass; 150,000 updates of about two passes, and 390,000 tests, at an eighth of the shared queries.
+    assert work.own + work.shared / 8 == pytest.approx(35e9 * (2 * 150e3 + 390e3 + 160e3 / 8), rel=0.05)
+    assert "2 minutes on one H100, assuming 40%" in said(plan, pace.of_gpu("h100"))
+    assert not store.local_path().exists()
+
+
+@pytest.mark.parametrize("text", ["backbone: {name: someone/mystery}", "dataset: {name: folder, source: s3://b/x}"])
+def test_what_no_name_tells_is_not_guessed(load, store, text):
+    assert "is known once" in said(Plan(load(text), store))
+
+
+def test_a_search_has_a_bound_that_grows_with_its_trials(load, store):
+    texts = [said(Plan(load(f"search: {{space: {{train.lr: [1, 2]}}, trials: {n}}}"), store)) for n in (32, 3200)]
+    assert all("at most about" in text for text in texts)
+    assert ["EFLOP" in text and float(text.split()[7]) > 50 for text in texts] == [False, True]
+
+
+@pytest.mark.parametrize("settings", [ONLINE, ONLINE | {"train.buffer": 20}, TASK_AWARE | {"learner.name": "dap"}])
+def test_the_estimate_is_near_the_count(world, tmp_path, settings):
+    larger = {"backbone.image_size": 80, "train.updates": 1, "dataset.test_per_class": 4}
+    # The images are larger, so that the prompts are a small part of the tokens.
+    plan = Plan(load_experiment(world.experiment(tmp_path / "e.yaml", settings, larger, seeds=1)), world.store())
+    with flop_counter() as counter:
+        world.train(*plan.table_runs)
+    assert total_flops(plan, plan.table_runs) == pytest.approx(counter.get_total_flops(), rel=0.4)
+
+
+def test_finished_runs_set_the_pace(world, tmp_path):
+    experiment = load_experiment(world.experiment(tmp_path / "e.yaml", ONLINE, {"train.updates": 1}, seeds=[1, 2, 3]))
+    plan = Plan(experiment, world.store())
+    [first] = Plan(replace(experiment, seeds=[1]), plan.store).table_runs
+    world.train(first, store=plan.store)
+    path = f"results/{first.id}.json"
+    plan.store.write(path, plan.store.read(path) | {"seconds": 5400})
+    assert "That is 3.0 hours on one job's hardware" in said(plan)
+
+
+@pytest.mark.parametrize(
+    ("name", "known"),
+    [
+        ("NVIDIA H100 80GB HBM3", "H100"),
+        ("h100-pcie", "H100 PCIe"),
+        ("NVIDIA A100-SXM4-40GB", "A100"),
+        ("a10g", "A10G"),
+        ("NVIDIA A10", "A10"),
+        ("rtx4090", "RTX 4090"),
+        ("NVIDIA L40S", "L40S"),
+    ],
+)
+def test_a_gpu_is_known_as_people_and_drivers_name_it(name, known):
+    assert pace.of_gpu(name).hardware == f"one {known}"
+
+
+@pytest.mark.parametrize("name", ["", "NVIDIA L40", "RTX A1000", "T400"])
+def test_another_gpu_is_not_mistaken_for_a_known_one(name):
+    with pytest.raises(InputError, match="It knows H200"):
+        pace.of_gpu(name)
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [("echo Tesla T4", "on one T4"), ("echo Voodoo 2", "is not a known one"), ("exit 9", "this machine's CPUs")],
+)
+def test_the_hardware_at_hand_is_asked(load, store, tmp_path, monkeypatch, script, expected):
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{script}\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    assert expected in said(Plan(load("seeds: 1"), store))

@@ -1,0 +1,50 @@
+import uuid
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from clsweep.store import index
+from clsweep.store.files import Store
+from clsweep.store.results import Results
+from tests.servers import s3_store
+
+
+@pytest.fixture(autouse=True)
+def small_sweeps_are_indexed(monkeypatch):
+    monkeypatch.setattr(index, "FEWEST_INDEXED", 1)
+
+
+def read(store, update=False):
+    return index.read_results(store, "sweep", Results(store).outcomes().done, update)
+
+
+@given(st.lists(st.tuples(st.sampled_from(["write", "remove", "index", "damage"]), st.sampled_from("abc"))))
+def test_whatever_happens_to_the_results_the_index_never_shows_another(actions):
+    store, expected = Store(f"memory://{uuid.uuid4().hex}"), {}
+    for number, (action, key) in enumerate(actions):
+        if action == "write":
+            store.write(f"results/{key}.json", {"number": number})
+            expected[key] = {"number": number}
+        elif action == "remove":
+            store.remove(f"results/{key}.json")
+            expected.pop(key, None)
+        elif action == "damage":
+            store.write_bytes("indexes/sweep.json", b"{")
+        assert read(store, update=action == "index") == expected
+
+
+def test_on_s3_only_results_that_changed_are_read_again(s3_endpoint, monkeypatch):
+    store, requested, read_many = s3_store(s3_endpoint), [], Store.read_many
+    for key in "abc":
+        store.write(f"results/{key}.json", {"score": 1})
+    read(store, update=True)
+    store.write("results/b.json", {"score": 2})  # as long as before, and most likely within the same second
+
+    def noting(self, paths):
+        requested.extend(paths := list(paths))
+        return read_many(self, paths)
+
+    monkeypatch.setattr(Store, "read_many", noting)
+    assert read(store) == {"a": {"score": 1}, "b": {"score": 2}, "c": {"score": 1}}
+    assert requested == ["results/b.json"]
