@@ -71,6 +71,8 @@ def random_stage(run: Run, architecture: str, classes: int, per_class: int, scor
     images = Images.of(pixels, labels).to(DEVICE)
     build = partial(timm.create_model, architecture, num_classes=0, img_size=size)
     vit = ViT(build, DTYPES[run.train.precision]).to(DEVICE)
+    if DEVICE.type == "cuda":
+        vit.compile_blocks()
     transforms = Transforms(run.dataset, run.train.augment, size, torch.tensor(run.dataset.statistics), DEVICE)
     stream = Stream(make_tasks(run.scenario, labels, classes, run.seed), labels, classes)
     feed = Feed(images, stream, transforms, vit, Workers(DEVICE), run.seed)

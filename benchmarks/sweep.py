@@ -1,0 +1,95 @@
+"""A whole sweep through `clsweep run`, against plain Ray Tune with one trial for each run.
+
+Both sides use this engine, so the ratio is what cohorts and packing save. Ray Tune finds the data already prepared.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from benchmarks.common import DEVICE, parser, show
+from clsweep.engine.journal import Journal
+from clsweep.engine.train import train_runs
+from clsweep.engine.workers import Workers
+from clsweep.experiment.file import load_experiment
+from clsweep.experiment.plan import Plan
+from clsweep.report.model import Report
+from clsweep.runs import Run
+from clsweep.store.files import Store
+from clsweep.store.results import Results
+from clsweep.sweep.ray_session import ray_session
+
+ABLATION = Path(__file__).parents[1] / "experiments" / "mvp_ablation.yaml"
+ON_GPU = DEVICE.type == "cuda"
+
+
+def plain_tune(runs: list[Run], store: Store) -> None:
+    def train(config: dict[str, Any]) -> dict[str, int]:
+        torch.set_num_threads(1)
+        train_runs([runs[config["run"]]], Journal(store, Workers(DEVICE)))
+        return config
+
+    with ray_session(None) as scratch:
+        from ray import tune
+
+        tune.Tuner(
+            tune.with_resources(train, {"cpu": 1, "gpu": int(ON_GPU)}),
+            param_space={"run": tune.grid_search(list(range(len(runs))))},
+            run_config=tune.RunConfig(storage_path=str(scratch), verbose=0),
+        ).fit()
+
+
+def share_outside_training(report: Report, seconds: float) -> float:
+    """Of all the machine's time. A core or GPU that waits for the last job to end counts as outside."""
+    busy = sum(
+        result["seconds"] * result["provenance"]["workers"] * (1 if ON_GPU else result["provenance"]["threads"])
+        for result in report.results.values()
+    )
+    return 1 - busy / seconds / (torch.cuda.device_count() if ON_GPU else os.cpu_count() or 1)
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("file", nargs="?", type=Path, default=ABLATION)
+    options.add_argument("--profile", default="demo")
+    options.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    options.add_argument("--store", type=Path, help="a new folder, to keep the results in")
+    options.add_argument("--no-baseline", action="store_true", help="skip plain Ray Tune")
+    arguments = options.parse_args()
+    if arguments.store and arguments.store.exists():
+        options.error(f"{arguments.store} exists, and its finished runs would not be timed.")
+    experiment = load_experiment(arguments.file, arguments.profile, arguments.set)
+    with tempfile.TemporaryDirectory() as folder:
+        store, second = Store(arguments.store or Path(folder, "clsweep")), Store(Path(folder, "plain"))
+        flags = ["--profile", arguments.profile, "--store", str(store), *(f"--set={each}" for each in arguments.set)]
+        started = time.monotonic()
+        subprocess.run([sys.executable, "-m", "clsweep", "run", arguments.file, *flags], stdout=sys.stderr, check=True)
+        seconds, report = time.monotonic() - started, Report(Plan(experiment, store))
+        figures = {
+            "runs": len(report.runs),
+            "seconds": seconds,
+            "share_outside_training": share_outside_training(report, seconds),
+        }
+        if not arguments.no_baseline:
+            for prepared in ("datasets", "backbones"):
+                shutil.copytree(store.local_path(prepared), second.local_path(prepared))
+            started = time.monotonic()
+            plain_tune(report.runs, second)
+            plain_seconds, plain = time.monotonic() - started, Results(second).results(report.results)
+            figures |= {
+                "seconds_plain_tune": plain_seconds,
+                "speedup": plain_seconds / seconds,
+                "identical": all(plain[key]["metrics"] == each["metrics"] for key, each in report.results.items()),
+            }
+    show(figures, arguments.json)
+
+
+if __name__ == "__main__":
+    main()
