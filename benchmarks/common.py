@@ -31,6 +31,8 @@ from clsweep.train_settings import TrainSettings
 
 DEVICE = torch.device("cuda", 0) if torch.cuda.is_available() else torch.device("cpu")
 
+Clock = Callable[[], float]
+
 
 def parser(description: str | None) -> argparse.ArgumentParser:
     made = argparse.ArgumentParser(description=description)
@@ -47,9 +49,9 @@ def show(figures: dict[str, Any], as_json: bool) -> None:
         print(f"{name}: {value:.4g}" if isinstance(value, float) else f"{name}: {value}")
 
 
-def seconds(action: Callable[[], object]) -> float:
-    """On one CPU thread this is processor time, which other programs disturb less than the clock."""
-    clock = time.process_time if DEVICE.type == "cpu" and torch.get_num_threads() == 1 else time.perf_counter
+def seconds(action: Callable[[], object], clock: Clock | None = None) -> float:
+    """On one CPU thread the default is processor time, which other programs disturb less than the wall's."""
+    clock = clock or (time.process_time if DEVICE.type == "cpu" and torch.get_num_threads() == 1 else time.perf_counter)
     wait = torch.cuda.synchronize if DEVICE.type == "cuda" else lambda: None
     wait()
     start = clock()

@@ -1,10 +1,12 @@
 """The engine against the plain way, on ViT-B/16 at 224 with random weights, augmentation included.
 
-Each kind of batch is timed by itself, and the times are added in the proportions of the papers' protocols.
+Each kind of batch is timed by itself, and the times are added in the proportions of the papers' protocols. All take
+turns, so that a machine whose speed drifts favours none, and each one's fastest time counts.
 """
 
 import resource
 import sys
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +16,7 @@ from typing import Any
 import timm
 import torch
 
-from benchmarks.common import DEVICE, make_run, parser, random_stage, seconds, show
+from benchmarks.common import DEVICE, Clock, make_run, parser, random_stage, seconds, show
 from benchmarks.plain import PlainDAP, PlainMVP
 from clsweep.backbones.kernels import pack_linear_layers
 from clsweep.backbones.vit import DTYPES
@@ -30,19 +32,24 @@ TOKENS, WIDTH, DEPTH = 197, 768, 12
 UPDATES, TESTS, FIRST_TESTS = 3, 7.8, 0.2
 #: For each training image of TICL CIFAR-100: updates in each of the two phases, and tested images.
 DAP_UPDATES, DAP_TESTS = 5, 5.16
+#: The last thing that a batch computes once for all members.
+SHARED = {"mvp": "early_features_BD", "l2p": "features_BD", "dap": "tokens_BND"}
+MATRIX_SIDE = 8192 if DEVICE.type == "cuda" else 2048
+
+Actions = dict[str, Callable[[], object]]
 
 
 @dataclass(frozen=True)
 class Costs:
     """For one batch: what a cohort pays once, and what each member pays."""
 
-    shared_update: float
-    own_update: float
-    shared_test: float
-    own_test: float
+    shared_update: float = 0.0
+    own_update: float = 0.0
+    shared_test: float = 0.0
+    own_test: float = 0.0
     test_query: float = 0.0
 
-    def of_mvp(self, members: int) -> float:
+    def online(self, members: int) -> float:
         shared = UPDATES * self.shared_update + TESTS * self.shared_test + FIRST_TESTS * self.test_query
         return shared / members + UPDATES * self.own_update + TESTS * self.own_test
 
@@ -52,15 +59,11 @@ class Costs:
 
 
 class Bench:
-    def __init__(self, learner: str, precision: str, batch: int, repeats: int) -> None:
-        scenario = SiBlurry(name="si_blurry", tasks=1) if learner == "mvp" else TaskImbalanced(name="ticl", tasks=1)
-        self.run, self.repeats = make_run(learner, scenario, SIZE, {"precision": precision}), repeats
+    def __init__(self, learner: str, precision: str, batch: int) -> None:
+        scenario = SiBlurry(name="si_blurry", tasks=1) if learner != "dap" else TaskImbalanced(name="ticl", tasks=1)
+        self.run = make_run(learner, scenario, SIZE, {"precision": precision})
         self.stage = random_stage(self.run, ARCHITECTURE, CLASSES, per_class=4, scored=0)
         self.feed, self.rows, self.keys = self.stage.feed, torch.arange(batch), count()
-
-    def fastest(self, action: Callable[[], object]) -> float:
-        action()
-        return min(seconds(action) for _ in range(self.repeats))
 
     def update(self) -> Any:
         return self.feed.update(self.rows, "general", len(self.feed.stream.rows), (next(self.keys),))
@@ -68,23 +71,23 @@ class Bench:
     def test_batch(self) -> Any:
         return self.feed.plain(self.feed.images, self.rows, oracle=False)
 
-    def engine(self) -> Costs:
-        member, is_mvp = self.stage.member(self.run), self.run.learner.name == "mvp"
+    def engine(self) -> Actions:
+        member, name = self.stage.member(self.run), self.run.learner.name
         member.begin_phase(Phase("general"), resuming=False)
         task = Task(0, self.rows, self.feed.stream.classes, self.feed.stream.classes[:0], self.feed)
         member.call(member.learner.begin_task, (0,), task)
         update, tested, seen = self.update(), self.test_batch(), torch.ones(CLASSES, dtype=torch.bool, device=DEVICE)
-        assert self.feed.vit is not None
-        with deterministic(DEVICE):
-            return Costs(
-                self.fastest(lambda: getattr(self.update().batch, "early_features_BD" if is_mvp else "tokens_BND")),
-                self.fastest(lambda: member.step(member.backward(update), update, task, 0)),
-                self.fastest(lambda: self.test_batch().tokens_BND),
-                self.fastest(lambda: seen_logits(member.learner, tested, seen)),
-                self.fastest(partial(self.feed.vit.before_last_block, tested.tokens_BND)) if is_mvp else 0.0,
-            )
+        actions: Actions = {
+            "shared_update": lambda: getattr(self.update().batch, SHARED[name]),
+            "own_update": lambda: member.step(member.backward(update), update, task, 0),
+            "shared_test": lambda: self.test_batch().tokens_BND,
+            "own_test": lambda: seen_logits(member.learner, tested, seen),
+        }
+        if name != "dap":
+            actions["test_query"] = lambda: getattr(self.test_batch(), SHARED[name])
+        return {kind: deterministic(DEVICE)(action) for kind, action in actions.items()}
 
-    def plain(self) -> Costs:
+    def plain(self) -> Actions:
         vit = timm.create_model(ARCHITECTURE, num_classes=0)
         model = (PlainMVP if self.run.learner.name == "mvp" else PlainDAP)(vit, CLASSES).to(DEVICE)
         optimizer = torch.optim.Adam([parameter for parameter in model.parameters() if parameter.requires_grad])
@@ -96,7 +99,7 @@ class Bench:
             optimizer.step()
 
         test = torch.no_grad()(lambda: model.logits(self.test_batch().images_B3SS))
-        return Costs(0.0, self.fastest(step), 0.0, self.fastest(test))
+        return {"own_update": step, "own_test": test}
 
 
 def mvp_flops() -> Costs:
@@ -109,50 +112,64 @@ def mvp_flops() -> Costs:
     return Costs(embedding + query, forward + backward, embedding, forward, query)
 
 
-def matmul_peak(precision: str) -> float:
-    """FLOP/s of a large product, by the faster of torch's own route and the engine's."""
-    side = 8192 if DEVICE.type == "cuda" else 2048
-    layer = torch.nn.Linear(side, side).requires_grad_(False).to(DEVICE, DTYPES[precision])
-    inputs = torch.randn_like(layer.weight)
-    times = [seconds(partial(layer, inputs)) for _ in range(5)]
-    pack_linear_layers(layer, DTYPES[precision])
-    return 2 * side**3 / min(*times, *(seconds(partial(layer, inputs)) for _ in range(5)))
+def large_products(precision: str) -> Actions:
+    """By torch's own route and by the engine's."""
+    layers = {route: torch.nn.Linear(MATRIX_SIDE, MATRIX_SIDE).requires_grad_(False) for route in ("own", "packed")}
+    pack_linear_layers(layers["packed"], DTYPES[precision])
+    inputs = torch.randn(MATRIX_SIDE, MATRIX_SIDE).to(DEVICE, DTYPES[precision])
+    return {route: partial(layer.to(inputs), inputs) for route, layer in layers.items()}
+
+
+def fastest(groups: dict[str, Actions], rounds: int, clock: Clock | None = None) -> dict[str, dict[str, float]]:
+    times = defaultdict(list)
+    for _ in range(rounds):
+        for group, actions in groups.items():
+            for name, action in actions.items():
+                times[group, name].append(seconds(action, clock))
+    return {group: {name: min(times[group, name]) for name in actions} for group, actions in groups.items()}
+
+
+def memory(bench: Bench) -> dict[str, float]:
+    """Of the engine, so it is called before anything else is built."""
+    for action in bench.engine().values():
+        action()
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return {
+        "member_megabytes": bench.stage.member(bench.run).size_in_bytes / 1e6,
+        "peak_gigabytes": (torch.cuda.max_memory_allocated() if DEVICE.type == "cuda" else peak) / 1e9,
+    }
 
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--batch", type=int, default=32 if DEVICE.type == "cuda" else 8)
-    options.add_argument("--repeats", type=int, default=3)
+    options.add_argument("--batch", type=int, default=32 if DEVICE.type == "cuda" else 4)
+    options.add_argument("--rounds", type=int, default=8, help="at least 2, as the first warms up")
     options.add_argument("--threads", type=int, default=1)
     arguments = options.parse_args()
     torch.set_num_threads(arguments.threads)
-    default, bench = best_precision(DEVICE), partial(Bench, batch=arguments.batch, repeats=arguments.repeats)
-    plain = {learner: bench(learner, "fp32").plain() for learner in ("mvp", "dap")}
-    plain_mvp, plain_dap = plain["mvp"].of_mvp(1), plain["dap"].of_dap(1)
-    by_precision = {}
-    for precision in dict.fromkeys(["fp32", default]):
-        mvp, dap, peak = bench("mvp", precision).engine(), bench("dap", precision).engine(), matmul_peak(precision)
-        by_precision[precision] = {
-            "speedup_alone": plain_mvp / mvp.of_mvp(1),
-            "speedup_cohort8": plain_mvp / mvp.of_mvp(COHORT),
-            "share_of_matmul_peak": arguments.batch * mvp_flops().of_mvp(COHORT) / mvp.of_mvp(COHORT) / peak,
+    default, batch = best_precision(DEVICE), arguments.batch
+    precisions = list(dict.fromkeys([default, "fp32"]))
+    figures: dict[str, Any] = {"precision": default, **memory(Bench("mvp", default, batch))}
+    groups = {f"matmul {precision}": large_products(precision) for precision in precisions}
+    for learner in ("mvp", "dap"):
+        groups[f"{learner} plain"] = Bench(learner, "fp32", batch).plain()
+        groups |= {f"{learner} {precision}": Bench(learner, precision, batch).engine() for precision in precisions}
+    times = fastest(groups, arguments.rounds)
+    plain_mvp, plain_dap = Costs(**times["mvp plain"]).online(1), Costs(**times["dap plain"]).of_dap(1)
+    for precision in precisions:
+        mvp, dap = Costs(**times[f"mvp {precision}"]), Costs(**times[f"dap {precision}"])
+        peak = 2 * MATRIX_SIDE**3 / min(times.pop(f"matmul {precision}").values())
+        own = {
+            "speedup_alone": plain_mvp / mvp.online(1),
+            "speedup_cohort8": plain_mvp / mvp.online(COHORT),
+            "share_of_matmul_peak": batch * mvp_flops().online(COHORT) / mvp.online(COHORT) / peak,
             "matmul_peak_gflops": peak / 1e9,
             "dap_speedup_alone": plain_dap / dap.of_dap(1),
             "dap_speedup_cohort8": plain_dap / dap.of_dap(COHORT),
-            "ms_an_image": {name: round(1000 * cost / arguments.batch, 1) for name, cost in vars(mvp).items()},
         }
-    last = bench("mvp", default)
-    peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    figures = {
-        "precision": default,
-        **by_precision.pop(default),
-        **{f"{precision}_{name}": value for precision, own in by_precision.items() for name, value in own.items()},
-        "plain_ms_an_image": {
-            name: round(1000 * cost / arguments.batch, 1) for name, cost in vars(plain["mvp"]).items() if cost
-        },
-        "member_megabytes": last.stage.member(last.run).size_in_bytes / 1e6,
-        "peak_gigabytes": (torch.cuda.max_memory_allocated() if DEVICE.type == "cuda" else peak_bytes) / 1e9,
-    }
+        figures |= {name if precision == default else f"{precision}_{name}": value for name, value in own.items()}
+    for group, costs in times.items():
+        figures[f"ms an image, {group}"] = {name: round(1000 * cost / batch, 1) for name, cost in costs.items()}
     show(figures, arguments.json)
 
 

@@ -42,7 +42,8 @@ def main() -> None:
         (folder / "vit").mkdir()
         model = timm.create_model(architecture, num_classes=0, **VIT)
         safetensors.torch.save_file(model.state_dict(), folder / "vit" / "model.safetensors")
-        (folder / "vit" / "config.json").write_text(json.dumps({"architecture": architecture, "model_args": VIT}))
+        config = {"architecture": architecture, "model_args": VIT, "pretrained_cfg": model.pretrained_cfg}
+        (folder / "vit" / "config.json").write_text(json.dumps(config))
         for times in (1, 10):
             source, file, store = folder / f"source{times}", folder / "large.yaml", f"--store={folder / 'store'}"
             write_source(source, times)

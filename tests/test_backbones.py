@@ -153,6 +153,15 @@ def test_a_missing_tensor_never_stays_random(store, tmp_path):
         prepare_backbone(store, settings)
 
 
+@pytest.mark.parametrize("missing", ["pretrained_cfg", "mean", "std"])
+def test_a_key_that_a_configuration_lacks_is_named(store, tmp_path, missing):
+    statistics = {key: [0.5] * 3 for key in ("mean", "std") if key != missing}
+    config = {"architecture": "vit_tiny_patch16_224", "pretrained_cfg": statistics}
+    (tmp_path / "config.json").write_text(json.dumps({key: config[key] for key in config if key != missing}))
+    with pytest.raises(InputError, match=f"it lacks '{missing}'"):
+        prepare_backbone(store, BackboneSettings(name=str(tmp_path)))
+
+
 @pytest.mark.parametrize(
     ("name", "message"),
     [

@@ -28,7 +28,9 @@ def attend(queries_BHNE: Tensor, keys_BHNE: Tensor, values_BHNE: Tensor) -> Tens
 
 def pack_linear_layers(model: nn.Module, dtype: torch.dtype) -> None:
     """On x86, lay a frozen model's weights out for oneDNN once, where each plain product would do it again."""
-    if _ON_X86 and torch.backends.mkldnn.is_available() and dtype != torch.float16:
+    # Without AVX-512, torch's own fp32 product is the faster one.
+    gains = dtype == torch.bfloat16 or (dtype == torch.float32 and torch.backends.cpu.get_cpu_capability() == "AVX512")
+    if gains and _ON_X86 and torch.backends.mkldnn.is_available():
         for layer in model.modules():
             if type(layer) is nn.Linear:
                 layer.__class__ = _FrozenLinear

@@ -42,6 +42,8 @@ def prepare_backbone(store: Store, settings: BackboneSettings) -> Weights:
         _check_complete(model, tensors)
     except Exception as error:  # hubs, archives and models each fail in their own way
         cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+        if isinstance(error, KeyError):
+            cause = f"it lacks {cause}"
         key = "backbone.weights" if settings.weights else "backbone.name"
         hint = "" if isinstance(error, InputError) else " A local folder or `backbone.weights` needs no download."
         raise SettingError(key, f"cannot load {settings.source}: {cause}.{hint}") from None
