@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.common import DEVICE, parser, show
-from benchmarks.engine import COHORT, Bench, Costs, fastest
+from benchmarks.engine import COHORT, Actions, Bench, Costs, fastest
 from clsweep.engine.provenance import best_precision
 
 
@@ -27,7 +27,7 @@ def main() -> None:
             print(what, file=avalanche.stdin, flush=True)
             return float(avalanche.stdout.readline())
 
-        groups = {
+        groups: dict[str, Actions] = {
             "avalanche": {"own_update": partial(ask, "update"), "own_test": partial(ask, "test")},
             "clsweep": Bench("l2p", precision, arguments.batch).engine(),
         }
