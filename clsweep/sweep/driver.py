@@ -34,7 +34,7 @@ from clsweep.tracking.tracker import Tracker
 from clsweep.train_settings import Precision
 
 #: About twenty minutes of one GPU or of one core, beside which a job's start is nothing.
-_JOB_FLOPS_A_GPU, _JOB_FLOPS_A_CPU = 1e17, 1e14
+_JOB_FLOPS_A_GPU, _JOB_FLOPS_A_CPU = 1e17, 2e14
 
 
 @dataclass(frozen=True)

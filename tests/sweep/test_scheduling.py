@@ -32,10 +32,19 @@ def test_packing_places_each_run_once_in_a_cohort_of_its_own_kind(sizes, slots, 
     runs, costs = fake_runs(sizes), [data.draw(st.floats(0, 1e6)) for _ in sizes]
     jobs = pack(runs, lambda run: costs[run.cohort_key], slots, cohort_size, data.draw(st.floats(1, 1e9)))
     cohorts = [cohort for job in jobs for cohort in job]
-    assert [run for cohort in cohorts for run in cohort] == runs
+    assert sorted(run.key for cohort in cohorts for run in cohort) == [run.key for run in runs]
     assert all(
         len({run.cohort_key for run in cohort}) == 1 and len(cohort) <= (cohort_size or 32) for cohort in cohorts
     )
+
+
+@given(st.lists(st.integers(1, 32), min_size=1, max_size=20), st.integers(1, 9), st.integers(1, 100))
+def test_slots_that_take_jobs_in_turn_end_together_and_few_cohorts_are_cut(sizes, slots, job_cost):
+    jobs, ends = pack(fake_runs(sizes), lambda run: 1, slots, None, job_cost), [0] * slots
+    for job in jobs:
+        ends[ends.index(min(ends))] += sum(map(len, job))
+    assert max(ends) - min(ends) <= 1
+    assert sum(map(len, jobs)) < len(sizes) + slots
 
 
 @pytest.mark.parametrize(
@@ -44,6 +53,7 @@ def test_packing_places_each_run_once_in_a_cohort_of_its_own_kind(sizes, slots, 
         ([8, 8, 8], 2, 1e9, [[8, 4], [4, 8]]),  # one cohort is cut, so that both slots end together
         ([8], 4, 1e9, [[2], [2], [2], [2]]),
         ([8, 8, 8, 8], 2, 1, [[8], [8], [8], [8]]),  # long cohorts are jobs of their own
+        ([8] * 6, 2, 10, [[8, 8, 8], [8, 8, 8]]),  # and a short remainder is not
     ],
 )
 def test_auto_fills_the_slots_and_cuts_few_cohorts(sizes, slots, job_cost, expected):
