@@ -41,11 +41,11 @@ tables:
 
 profiles:
   demo:
-    dataset: {name: digits, train_per_class: 16, test_per_class: 8}
-    backbone: {name: facebook/dinov2-small, image_size: 42}
+    dataset: {name: digits, train_per_class: 16, test_per_class: 6}
+    backbone: {image_size: 32}  # on DINOv2, so short a run leaves DAP at chance
     scenario: {tasks: 5, rho: 0.1}
-    learner: {prompt_length: 1}  # DINOv2 hardly lets an image reach the outputs of a longer prompt
-    train: {epochs: 2, batch_size: 16}
+    learner: {prompt_length: 1}
+    train: {epochs: 1, batch_size: 16, augment: none, normalize: backbone}
     tables: {lambda: {grid: {learner.lambda: [dynamic, 0, 0.5, 1]}}}
     seeds: [1, 2]
   cpu:

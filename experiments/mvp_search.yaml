@@ -23,8 +23,8 @@ search:
 
 profiles:
   demo:
-    dataset: {name: digits, train_per_class: 20, test_per_class: 10}
-    backbone: {name: facebook/dinov2-small, image_size: 42}
+    dataset: {name: digits, train_per_class: 20, test_per_class: 6}
+    backbone: {name: facebook/dinov2-small, image_size: 28}
     train: {updates: 1, batch_size: 16, eval_every: 50}
     search: {trials: 8, halving: 4, validation: 0.2, finalists: 1, final_seeds: 2}
     seeds: [1]
