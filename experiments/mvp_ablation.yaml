@@ -59,9 +59,9 @@ tables:
 
 profiles:
   demo:
-    dataset: {name: digits, train_per_class: 60, test_per_class: 20}
+    dataset: {name: digits, train_per_class: 40, test_per_class: 10}
     backbone: {name: facebook/dinov2-small, image_size: 42}
-    train: {updates: 1, eval_every: 100, buffer: 0}
+    train: {batch_size: 16, updates: 1, eval_every: 100, buffer: 0, augment: none, normalize: backbone}
     tables: {gamma: null, margin: null}
     seeds: [1, 2]
   cpu:
