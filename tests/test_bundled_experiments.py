@@ -42,8 +42,11 @@ def test_it_plans_with_an_empty_store(name, profile, store):
 @pytest.mark.parametrize("profile", DATA_OF_PROFILE)
 def test_a_profile_is_small_and_shows_nothing_published(name, profile, store):
     experiment = load(name, profile)
+    is_daps_demo = profile == "demo" and name in ("dap_ablation", "dap_search")
+    backbone = "google/vit-base-patch16-224-in21k" if is_daps_demo else "facebook/dinov2-small"
     for run in Plan(experiment, store).templates():
-        assert (run.dataset.name, run.backbone.name) == (DATA_OF_PROFILE[profile], "facebook/dinov2-small")
+        assert (run.dataset.name, run.backbone.name) == (DATA_OF_PROFILE[profile], backbone)
+        assert run.backbone.image_size <= (32 if is_daps_demo else 70)
         assert run.dataset.train_per_class <= 100
         assert run.backbone.image_size % 14 == 0
     assert not any(cell.published for table in experiment.tables for cell in cells(table))
