@@ -48,7 +48,7 @@ def test_a_profile_is_small_and_shows_nothing_published(name, profile, store):
         assert (run.dataset.name, run.backbone.name) == (DATA_OF_PROFILE[profile], backbone)
         assert run.backbone.image_size <= (32 if is_daps_demo else 70)
         assert run.dataset.train_per_class <= 100
-        assert run.backbone.image_size % 14 == 0
+        assert run.backbone.image_size % (16 if is_daps_demo else 14) == 0
     assert not any(cell.published for table in experiment.tables for cell in cells(table))
 
 
