@@ -29,6 +29,8 @@ class LearnerSettings(Settings):
     min_depth: ClassVar[int] = 1
     #: Why the learner cannot split a batch over several workers, if it cannot.
     one_worker_because: ClassVar[str | None] = None
+    #: Why the learner cannot run where a later task brings old classes again, as a new domain does, if it cannot.
+    needs_new_classes_because: ClassVar[str | None] = None
     #: True for a learner that picks its own rows, through `rehearse` or a phase's `rows`. It gets a cohort to itself.
     picks_rows: ClassVar[bool] = False
 

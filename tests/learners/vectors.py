@@ -43,9 +43,13 @@ def vector_stage(reference, run, images, labels, task_sizes):
         model.load_state_dict(safetensors.torch.load_file(reference / "vectors" / "tiny_vit.safetensors"))
         return model
 
-    data, vit, rows = FloatImages(images, labels.long()), ViT(build), torch.arange(len(labels))
-    feed = Feed(data, Stream(list(rows.split(task_sizes)), data.labels_N, CLASSES), data, vit, Workers(), run.seed)
-    setup = Setup(vit, CLASSES, len(task_sizes), run.scenario.task_aware, 16, run.train)
+    return stage_of(ViT(build), run, images, labels, task_sizes, CLASSES)
+
+
+def stage_of(vit, run, images, labels, task_sizes, classes):
+    data, rows = FloatImages(images, labels.long()), torch.arange(len(labels))
+    feed = Feed(data, Stream(list(rows.split(task_sizes)), data.labels_N, classes), data, vit, Workers(), run.seed)
+    setup = Setup(vit, classes, len(task_sizes), run.scenario.task_aware, images.shape[-1], run.train)
     return Stage(setup, feed, Evaluator(feed, data, rows), rows)
 
 
