@@ -69,6 +69,8 @@ class Evaluation:
     notes: dict[str, Any] = field(default_factory=dict)
     #: The means of what the learner logged since the evaluation before.
     scalars: dict[str, float] = field(default_factory=dict)
+    #: The scored images of each class, where they are only a part of `History.totals`.
+    part_totals: list[int] = field(default_factory=list)
 
 
 @dataclass
@@ -90,7 +92,8 @@ class History:
 
     def to_record(self) -> dict[str, Any]:
         """Without the optional fields that are empty, so that a colleague's earlier clsweep can read it."""
-        return asdict(self, dict_factory=lambda pairs: {k: v for k, v in pairs if v or k not in ("costs", "scalars")})
+        optional = ("costs", "scalars", "part_totals")
+        return asdict(self, dict_factory=lambda pairs: {k: v for k, v in pairs if v or k not in optional})
 
     def has_reached(self, evaluation: Evaluation, share: float) -> bool:
         """A share is of the stream's samples or, where the tasks are known, of their number."""
@@ -116,7 +119,7 @@ class History:
     def accuracy(self, evaluation: Evaluation, among: Iterable[int] | None = None) -> float | None:
         """Over the classes seen, or over these positions in `classes`. None if they have no scored image."""
         positions = [p for p in (range(len(self.classes)) if among is None else among) if p < len(evaluation.correct)]
-        total = sum(self.totals[p] for p in positions)
+        total = sum((evaluation.part_totals or self.totals)[p] for p in positions)
         return 100 * sum(evaluation.correct[p] for p in positions) / total if total else None
 
     def task_matrix(self) -> list[list[float | None]]:

@@ -22,8 +22,8 @@ ENGINE_REVISION = 1
 SECTIONS = ("dataset", "backbone", "scenario", "learner", "train")
 
 _SHARED_BY_A_COHORT = (
-    *("batch_size", "updates", "buffer", "eval_every", "epochs"),
-    *("augment", "normalize", "cutmix", "precision"),
+    *("batch_size", "updates", "buffer", "eval_every", "eval_parts", "epochs"),
+    *("augment", "view", "normalize", "cutmix", "precision"),
 )
 
 
@@ -59,7 +59,7 @@ class Run:
     def configuration(self) -> str:
         """A hash of the run less its seed and split."""
         task_aware = self.scenario.task_aware
-        online_only = {"train.updates", "train.buffer", "train.eval_every", "train.measure_cost"}
+        online_only = {f"train.{key}" for key in ("updates", "buffer", "eval_every", "eval_parts", "measure_cost")}
         inert = online_only if task_aware else {"train.epochs"}
         inert |= {"learner.name", *self.learner.inert_in(task_aware)}
         sections = [section for section in SECTIONS if section != "backbone" or self.learner.uses_vit]

@@ -1,10 +1,12 @@
 """The `train` section. The scenario, then the learner, then the data set replace these defaults."""
 
+from dataclasses import replace
 from typing import Literal
 
 from clsweep.settings import Settings, setting
 
 Precision = Literal["fp32", "bf16", "fp16"]
+View = Literal["bilinear", "crop", "whole"]
 
 
 class TrainSettings(Settings):
@@ -13,6 +15,9 @@ class TrainSettings(Settings):
     updates: int = setting(3, "online: updates on each step, each freshly augmented", ge=1)
     buffer: int = setting(0, "online: samples in the replay memory", ge=0)
     eval_every: int = setting(1000, "online: stream samples between anytime evaluations", ge=1)
+    eval_parts: int = setting(
+        1, "online: the anytime evaluations take turns over this many parts of the test set", neutral=1, ge=1, le=1000
+    )
     epochs: int = setting(5, "task-aware: epochs a phase", ge=1)
     logit_mask: Literal["seen", "batch", "task"] = setting("seen", "the classes that compete in training")
     optimizer: Literal["adam", "sgd"] = setting("adam", "Adam has betas 0.9 and 0.999")
@@ -20,6 +25,9 @@ class TrainSettings(Settings):
     weight_decay: float = setting(0.0, "L2 penalty, added to the gradient", ge=0)
     clip_norm: float | None = setting(None, "largest gradient norm", gt=0)
     augment: Literal["autoaugment", "resized_crop", "crop_flip", "none"] = setting("autoaugment", "augmentation")
+    test_view: Literal["auto", "crop", "whole"] = setting(
+        "auto", "of unaugmented images: a bicubic resize, with or without a centre crop", neutral="auto"
+    )
     normalize: Literal["dataset", "backbone", "none"] = setting("dataset", "whose pixel statistics to use")
     cutmix: float = setting(0.0, "share of updates that use CutMix", ge=0, le=1)
     linear_probe: bool = setting(False, "after each task, score a fresh linear head over all classes")
@@ -27,4 +35,17 @@ class TrainSettings(Settings):
     precision: Literal["auto", "fp32", "bf16", "fp16"] = setting("auto", "of the frozen backbone")
 
     def inert(self) -> set[str]:
-        return {"momentum"} if self.optimizer == "adam" else set()
+        is_implied = self.view == replace(self, test_view="auto").view
+        return {*["momentum"] * (self.optimizer == "adam"), *["test_view"] * is_implied}
+
+    @property
+    def view(self) -> View:
+        """How an unaugmented image is shown."""
+        if self.test_view == "auto":
+            return "crop" if self.augment == "resized_crop" else "bilinear"
+        return self.test_view
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether training sees the images just as testing does."""
+        return self.augment == "none" and not self.cutmix

@@ -107,7 +107,7 @@ def plain(bench: Bench, name: str) -> Figures:
 
     @torch.no_grad()
     def test() -> None:
-        for batch, _ in rig.stage.evaluator.batches(setup.classes, oracle=False):
+        for batch, *_ in rig.stage.evaluator.batches(setup.classes, oracle=False):
             model.logits(batch.images_B3SS)
 
     phases, tested = 2 if name == "dap" else 1, min(seconds(test, time.perf_counter) for _ in range(2))

@@ -1,5 +1,6 @@
 """Stored weights become a ViT at the image size asked for."""
 
+from functools import partial
 from typing import Any
 
 import timm
@@ -27,14 +28,13 @@ def fitted(tensors: dict[str, Tensor], model: VisionTransformer) -> dict[str, Te
 
 
 def load_vit(store: Store, weights: Weights, image_size: int, precision: str) -> ViT:
-    path = cached(
-        f"{weights.sha256[:16]}.safetensors", lambda draft: download_checked(store, weights.path, weights.sha256, draft)
-    )
-
     def build() -> VisionTransformer:
+        path = cached(
+            f"{weights.sha256[:16]}.safetensors", partial(download_checked, store, weights.path, weights.sha256)
+        )
         model = empty_model(weights.architecture, {**weights.arguments, "img_size": image_size})
         # Copies are aligned alike in every process, which a mapped file is not, and BLAS rounds by alignment.
         model.load_state_dict({name: t.clone() for name, t in fitted(load_file(path), model).items()}, assign=True)
         return model
 
-    return ViT(build, DTYPES[precision])
+    return ViT(build, DTYPES[precision], width_and_depth=(weights.width, weights.depth))

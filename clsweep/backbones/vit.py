@@ -23,21 +23,48 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 class ViT(nn.Module):
     """Held in `dtype`. Features come back in fp32."""
 
+    model: VisionTransformer
+    width: int
+    depth: int
+
     def __init__(
-        self, build: Callable[[], VisionTransformer], dtype: torch.dtype = torch.float32, frozen: bool = True
+        self,
+        build: Callable[[], VisionTransformer],
+        dtype: torch.dtype = torch.float32,
+        frozen: bool = True,
+        width_and_depth: tuple[int, int] | None = None,
     ) -> None:
+        """Given its width and depth, it is built only once something else of it is needed."""
         super().__init__()
-        self.build, self.dtype = build, dtype
-        self.model = build().to(dtype).requires_grad_(not frozen).eval()
-        if frozen:
-            pack_linear_layers(self.model.blocks, dtype)
-        self.width: int = self.model.embed_dim
-        self.depth = len(self.model.blocks)
+        self.build, self.dtype, self._frozen = build, dtype, frozen
         self._compiled_block: CompiledBlock | None = None
+        self._compile_with: Any = None
+        self._place = nn.Buffer(torch.empty(0), persistent=False)  # it follows `to`, which an unbuilt model cannot
+        self.width, self.depth = width_and_depth or (self.model.embed_dim, len(self.model.blocks))
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "model" and not self.is_built:
+            self._build()
+        return super().__getattr__(name)
+
+    @property
+    def is_built(self) -> bool:
+        return "model" in self._modules
+
+    def _build(self) -> None:
+        # Whoever asks first must not have their draws moved, or pass their modes on to the weights.
+        with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
+            self.model = self.build().to(self._place.device, self.dtype).requires_grad_(not self._frozen).eval()
+            if self._frozen:
+                pack_linear_layers(self.model.blocks, self.dtype)
+            if self._compile_with is not None:
+                self.compile_blocks(self._compile_with)
 
     def compile_blocks(self, backend: Any = "inductor") -> None:
         """Call it once the ViT is on its device. If compiling fails, it warns and the blocks stay as they are."""
-        self._compiled_block = CompiledBlock.attempt(run_block, self.model.blocks[0], self.width, backend)
+        self._compile_with = backend
+        if self.is_built:
+            self._compiled_block = CompiledBlock.attempt(run_block, self.model.blocks[0], self.width, backend)
 
     @property
     def class_position_D(self) -> Tensor:

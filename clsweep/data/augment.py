@@ -17,6 +17,7 @@ from torchvision.transforms import InterpolationMode, v2
 
 from clsweep.data.images import send
 from clsweep.data.settings import DatasetSettings
+from clsweep.train_settings import View
 
 _PADDING = 4
 _TEST_CROP = 224 / 256
@@ -24,14 +25,25 @@ _TEST_CROP = 224 / 256
 
 class Transforms:
     def __init__(
-        self, dataset: DatasetSettings, augment: str, size: int, mean_and_std: Tensor, device: torch.device
+        self,
+        dataset: DatasetSettings,
+        augment: str,
+        size: int,
+        mean_and_std: Tensor,
+        device: torch.device,
+        test_view: View | None = None,
     ) -> None:
         self.augment, self.size, self.view = augment, size, dataset.view
+        self.test_view = test_view or ("crop" if augment == "resized_crop" else "bilinear")
         self.mean_3SS, self.std_3SS = mean_and_std.to(device).view(2, 3, 1, 1)
         self.autoaugment = v2.AutoAugment(v2.AutoAugmentPolicy(dataset.autoaugment_policy))
 
     def for_testing(self, pixels_B3SS: Tensor) -> Tensor:
-        if self.augment == "resized_crop":
+        if self.test_view == "whole":
+            return self._normalize(
+                _resize(self._in_view(pixels_B3SS), self.size, InterpolationMode.BICUBIC).clamp(0, 1)
+            )
+        if self.test_view == "crop":
             resized = _resize(pixels_B3SS, int(self.size / _TEST_CROP), InterpolationMode.BICUBIC).clamp(0, 1)
             return self._normalize(v2.functional.center_crop(resized, [self.size]))
         return self._normalize(_resize(self._in_view(pixels_B3SS), self.size))

@@ -178,10 +178,13 @@ class Cohort:
         is_last = task_end and task.index + 1 == len(self.stream.tasks) and self.feed.vit is not None
         spreads = {member: FeatureSpread(self.evaluator.totals, len(seen_C)) for member in self.members if is_last}
         has_oracle = any(member.run.learner.is_oracle for member in self.members)
-        for number, (batch, labels_B) in enumerate(self.evaluator.batches(len(seen), has_oracle)):
+        part = None if task_end else self.evaluator.part(samples // self.run.train.eval_every)
+        recalls = samples == self.stream.starts[task.index + 1]  # within a stream, every step moves the edits
+        for number, scored in enumerate(self.evaluator.batches(len(seen), has_oracle, part)):
+            labels_B, key = scored.labels_B, (samples, number * workers.count + workers.rank)
             for member in list(self.members):
                 with self._isolated(member, on_every_worker=False):
-                    encoded, logits_BC = member.score(batch, seen_C, (samples, number * workers.count + workers.rank))
+                    encoded, logits_BC = member.score(scored, seen_C, key, recalls)
                     best_B, predicted_B = logits_BC.max(dim=-1)
                     # A score that is not finite turns its class's count into NaN.
                     correct[member].index_add_(0, labels_B, (predicted_B == labels_B) + 0 * best_B.float())
@@ -189,9 +192,12 @@ class Cohort:
                         spreads[member].add(encoded, labels_B)
         for member in self.members if is_last else ():
             member.feature_similarity = spreads[member].mean_cosine(workers)
-        self._each(lambda member: self._record(member, task, samples, task_end, correct[member]))
+        totals = self.evaluator.part_totals(len(seen), part)
+        self._each(lambda member: self._record(member, task, samples, task_end, correct[member], totals))
 
-    def _record(self, member: Member, task: Task, samples: int, task_end: bool, correct_C: Tensor) -> None:
+    def _record(
+        self, member: Member, task: Task, samples: int, task_end: bool, correct_C: Tensor, totals: list[int]
+    ) -> None:
         correct = self.feed.workers.sum(correct_C).cpu()[self.stream.seen(samples)]
         if not correct.isfinite().all():
             raise Diverged(f"diverged: a prediction was no longer finite after {samples} samples.")
@@ -200,11 +206,9 @@ class Cohort:
             with member.contained("probe", task.index):
                 notes["probe"] = self.evaluator.linear_probe(member.learner, self.probe_rows)
         loss, now = member.take_mean_loss(), time.time_ns() // 1_000_000
-        member.history.evaluations.append(
-            Evaluation(
-                samples, task.index, task_end, correct.long().tolist(), loss, now, notes, member.scalars.take_means()
-            )
-        )
+        counts, scalars = correct.long().tolist(), member.scalars.take_means()
+        evaluation = Evaluation(samples, task.index, task_end, counts, loss, now, notes, scalars, part_totals=totals)
+        member.history.evaluations.append(evaluation)
         self.journal.evaluated(member)
 
     def _save(self, position: Position) -> None:

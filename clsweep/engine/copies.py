@@ -3,7 +3,7 @@
 What is shared is still computed once. Copying it costs far less than a pass of the backbone.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -12,10 +12,12 @@ import torch
 from torch import Tensor
 
 from clsweep import switches
-from clsweep.backbones.vit import ViT
+from clsweep.backbones.edits import Edit
 from clsweep.engine.feed import Feed
+from clsweep.engine.recall import Recall
 from clsweep.learners.base import Encoded, InputStatistics, Learner, Task
 from clsweep.learners.batch import Batch, Targets
+from clsweep.learners.phases import Kind
 
 
 def own(argument: Any) -> Any:
@@ -38,8 +40,8 @@ def _copy(engines: switches.Switches, shared: Callable[[], Tensor]) -> Tensor:
 class OwnBatch(Batch):
     """What follows from images or tokens that the member has changed is computed again, for it alone."""
 
-    def __init__(self, shared: Batch, learner: Learner[Any]) -> None:
-        self._shared, self._copy = shared, partial(_copy, switches.current())
+    def __init__(self, shared: Batch, learner: Learner[Any], recall: Recall | None = None) -> None:
+        self._shared, self._recall, self._copy = shared, recall, partial(_copy, switches.current())
         self._copies: dict[str, Tensor] = {}
         labels_B = own(shared.true_labels_B) if learner.settings.is_oracle else None
         load_images = partial(self._copy, lambda: shared.images_B3SS)
@@ -56,10 +58,15 @@ class OwnBatch(Batch):
             return self.vit.embed(self.images_B3SS)
         return self._copies.setdefault("tokens_BND", self._copy(lambda: self._shared.tokens_BND))
 
-    def _unprompted(self, name: str, compute: Callable[[ViT, Tensor], Tensor]) -> Tensor:
-        if name not in self.frozen and self._is_untouched:
-            self.frozen[name] = self._copy(lambda: self._shared._unprompted(name, compute))
-        return super()._unprompted(name, compute)
+    def encode(self, edits: Iterable[Edit]) -> Tensor:
+        if (edits := list(edits)) and self._recall is not None and self._is_untouched:
+            return self._recall.encode(edits, partial(super().encode, edits))
+        return super().encode(edits)
+
+    def unprompted(self, kind: Kind) -> Tensor:
+        if kind not in self.frozen and self._is_untouched:
+            self.frozen[kind] = self._copy(lambda: self._shared.unprompted(kind))
+        return super().unprompted(kind)
 
     def _entering(self, block: int) -> Tensor:
         if self._is_untouched:

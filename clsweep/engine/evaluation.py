@@ -1,46 +1,75 @@
 """Scoring on the classes seen so far. C classes, B batch, N images, D width."""
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from clsweep.data.images import Images, send
-from clsweep.engine.feed import Feed, inference_batch_size
+from clsweep.engine.features import inference_batch_size
+from clsweep.engine.feed import Feed
 from clsweep.engine.workers import Workers
 from clsweep.learners.base import Learner
 from clsweep.learners.batch import Batch
 
 _PROBE_PENALTY = 1e-3
 _PROBE_ITERATIONS = 100
+#: For the scored images' tokens at the first edited block. Those of 10,000 images in ViT-B/16 take 3 GB in bf16.
+_KEPT_TOKEN_BYTES = 1 << 30
+
+
+class ScoredBatch(NamedTuple):
+    batch: Batch
+    labels_B: Tensor
+    #: Equal whenever the batch holds the same images.
+    key: Hashable
 
 
 class Evaluator:
     """Images are sorted by when their class arrives, so each evaluation reads a longer prefix in the same batches.
 
-    That is what lets a batch's unprompted pass be kept from one evaluation to the next.
+    That is what lets work on a batch be kept from one evaluation to the next.
     """
 
-    def __init__(self, feed: Feed, images: Images, rows: Tensor) -> None:
-        self.feed, self.images = feed, images
+    def __init__(self, feed: Feed, images: Images, rows: Tensor, parts: int = 1) -> None:
+        self.feed, self.images, self.parts = feed, images, parts
         by_class = [rows[images.labels_N[rows] == label] for label in feed.stream.classes]
         self.totals = [len(each) for each in by_class]
         self.rows = torch.cat(by_class)
-        self._frozen: dict[int, tuple[int, dict[str, Tensor]]] = {}
+        self._entered: dict[Hashable, dict[int, Tensor]] = {}
+        self._room = _KEPT_TOKEN_BYTES
 
-    def batches(self, seen: int, oracle: bool) -> Iterator[tuple[Batch, Tensor]]:
-        """This worker's batches of the first `seen` classes, with their labels."""
-        workers, stop = self.feed.workers, sum(self.totals[:seen])
+    def part(self, number: int) -> int | None:
+        """The part that the anytime evaluation of this number scores. None is the whole."""
+        return number % self.parts if self.parts > 1 else None
+
+    def part_totals(self, seen: int, part: int | None) -> list[int]:
+        """Each seen class's images in a part, or nothing for the whole."""
+        if part is None:
+            return []
+        counts = self.images.labels_N[self._rows(seen, part)].bincount(minlength=self.feed.stream.class_count)
+        return counts[self.feed.stream.classes[:seen]].tolist()
+
+    def batches(self, seen: int, oracle: bool, part: int | None = None) -> Iterator[ScoredBatch]:
+        """This worker's batches of the first `seen` classes."""
+        workers, rows = self.feed.workers, self._rows(seen, part)
         size = inference_batch_size(workers.device)
-        for start in range(workers.rank * size, stop, workers.count * size):
-            rows_B = self.rows[start : min(start + size, stop)]
-            if self._frozen.get(start, (0,))[0] != len(rows_B):
-                self._frozen[start] = len(rows_B), {}
-            labels_B = send(self.images.labels_N[rows_B], workers.device)
-            yield self.feed.plain(self.images, rows_B, oracle, self._frozen[start][1]), labels_B
+        for start in range(workers.rank * size, len(rows), workers.count * size):
+            rows_B = rows[start : start + size]
+            batch, key = self.feed.plain(self.images, rows_B, oracle), (part, start, len(rows_B))
+            batch.entered = dict(self._entered.get(key, {}))
+            yield ScoredBatch(batch, send(self.images.labels_N[rows_B], workers.device), key)
+            if len(rows_B) == size and key not in self._entered and batch.entered:
+                self._room -= sum(tokens.nbytes for tokens in batch.entered.values())
+                self._entered[key] = batch.entered if self._room >= 0 else {}
+
+    def _rows(self, seen: int, part: int | None) -> Tensor:
+        """Dealing them out in turn gives each part its share of each class."""
+        rows = self.rows[: sum(self.totals[:seen])]
+        return rows if part is None else rows[part :: self.parts]
 
     def linear_probe(self, learner: Learner[Any], training_rows: Tensor) -> float:
         """The accuracy over all classes of a logistic regression on the learner's standardised features."""

@@ -38,4 +38,9 @@ class Noted:
     message: str
 
 
-Event = Progressed | Evaluated | Ended | Paused | Noted
+@dataclass(frozen=True)
+class FeaturesStored:
+    images: int
+
+
+Event = Progressed | Evaluated | Ended | Paused | Noted | FeaturesStored

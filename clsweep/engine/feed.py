@@ -12,18 +12,15 @@ from torch import Tensor
 from clsweep.backbones.vit import ViT
 from clsweep.data.augment import CutMix, Transforms
 from clsweep.data.images import Images, send
+from clsweep.engine.features import Features, inference_batch_size
 from clsweep.engine.stream import Stream
 from clsweep.engine.workers import Workers, each_tensor
 from clsweep.learners.base import Encoded, InputStatistics, Learner
 from clsweep.learners.batch import Batch, Targets
+from clsweep.learners.phases import Kind
 from clsweep.randomness import seeded
 
 T = TypeVar("T")
-
-
-def inference_batch_size(device: torch.device) -> int:
-    """Fixed for a kind of device: matrix products round by their shape, and results must repeat."""
-    return 256 if device.type == "cuda" else 32
 
 
 @dataclass(frozen=True)
@@ -49,6 +46,8 @@ class Feed:
     cutmix: float = 0.0
     #: The task in progress.
     task: int = 0
+    #: Those of `images` and of the scored images. Without them, each pass is computed where it is asked for.
+    features: Sequence[Features] = ()
     _last_frozen: tuple[Tensor, Tensor] | None = None
 
     @property
@@ -65,6 +64,8 @@ class Feed:
             mix = CutMix.draw(len(rows_B), self.transforms.size) if torch.rand(()) < self.cutmix else None
         gather = partial(self.workers.gather, whole=len(rows_B))
         batch = Batch(partial(self._augmented, rows_B, mix, key), self.vit, self.task, phase, gather)
+        if not self.is_random:
+            batch.stored = self._stored(self.images, rows_B[self.workers.share(len(rows_B))])
         device, labels_B = self.workers.device, self.labels_N[rows_B]
         seen_C = self.stream.as_mask(self.stream.seen(samples))
         old_C = self.stream.as_mask(self.stream.seen(self.stream.starts[self.task]))
@@ -78,7 +79,7 @@ class Feed:
             batch, lambda mask: Targets(labels_B, allowed[mask], masks[0], masks[1], rows_B, task, phase, mixed), key
         )
 
-    def plain(self, images: Images, rows_B: Tensor, oracle: bool, frozen: dict[str, Tensor] | None = None) -> Batch:
+    def plain(self, images: Images, rows_B: Tensor, oracle: bool) -> Batch:
         """An unaugmented batch."""
         labels_B = send(images.labels_N[rows_B], self.workers.device) if oracle else None
         return Batch(
@@ -86,10 +87,15 @@ class Feed:
             self.vit,
             self.task,
             true_labels_B=labels_B,
-            frozen={} if frozen is None else frozen,
+            stored=self._stored(images, rows_B),
         )
 
+    def _stored(self, images: Images, rows_B: Tensor) -> Callable[[Kind], Tensor] | None:
+        return next((partial(each.take, rows_B) for each in self.features if each.images is images), None)
+
     def frozen_features(self, rows: Tensor) -> Tensor:
+        if stored := self._stored(self.images, rows):
+            return stored("features")
         if self._last_frozen is None or not torch.equal(self._last_frozen[0], rows):  # members ask in turn
             self._last_frozen = rows.clone(), self._over(self.images, rows, False, lambda batch: batch.features_BD)
         return self._last_frozen[1]

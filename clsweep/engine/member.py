@@ -1,7 +1,7 @@
 """One run inside a cohort: its learner, its optimisers and its history."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import islice
@@ -12,13 +12,13 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from clsweep.engine.copies import OwnBatch, own
-from clsweep.engine.evaluation import encode_and_score
+from clsweep.engine.evaluation import ScoredBatch, encode_and_score
 from clsweep.engine.feed import Update
+from clsweep.engine.recall import Recall
 from clsweep.engine.scalars import Scalars
 from clsweep.engine.workers import Workers, each_tensor
 from clsweep.history import History
 from clsweep.learners.base import Learner, Phase, Setup, Task
-from clsweep.learners.batch import Batch
 from clsweep.randomness import seeded, seeded_beyond_torch
 from clsweep.runs import Run
 from clsweep.store.files import Record
@@ -59,6 +59,7 @@ class Member:
         # Kept on the device, so that no update waits for the host.
         self._loss_sum = torch.zeros((), dtype=torch.float64, device=workers.device)
         self._updates = 0
+        self._recalls: dict[Hashable, Recall] = {}
 
     @property
     def size_in_bytes(self) -> int:
@@ -139,12 +140,17 @@ class Member:
         self._scaler.step(optimizer)
         self._scaler.update()
 
-    def score(self, shared: Batch, seen_C: Tensor, key: tuple[int, ...]) -> tuple[Any, Tensor]:
+    def score(self, shared: ScoredBatch, seen_C: Tensor, key: tuple[int, ...], recalls: bool) -> tuple[Any, Tensor]:
         """A test batch's encoding, and its logits for the classes seen."""
-        batch = OwnBatch(shared, self.learner)
+        recall = None
+        if recalls and self.run.code.is_builtin:  # a user's learner may have changed its backbone meanwhile
+            recall = self._recalls[shared.key] = Recall(self._recalls.get(shared.key))
+        batch = OwnBatch(shared.batch, self.learner, recall)
         with self.contained("test", *key):
             scored = encode_and_score(self.learner, batch, seen_C)
         self.learner._logged.clear()  # only training counts
+        if recall is not None:
+            recall.end()
         return scored
 
     def check_finite(self, samples: int) -> None:

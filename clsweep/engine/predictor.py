@@ -17,7 +17,7 @@ from clsweep.data.sources.decoding import decode, squared
 from clsweep.data.sources.levels import Span
 from clsweep.data.sources.listing import local_file
 from clsweep.engine.evaluation import seen_logits
-from clsweep.engine.feed import inference_batch_size
+from clsweep.engine.features import inference_batch_size
 from clsweep.engine.member import load_state
 from clsweep.engine.train import Model
 from clsweep.errors import InputError

@@ -3,7 +3,7 @@
 import gc
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -15,17 +15,19 @@ from clsweep.backbones.settings import Weights
 from clsweep.backbones.vit import ViT
 from clsweep.data.augment import Transforms
 from clsweep.data.images import Images
-from clsweep.data.manifest import Manifest
+from clsweep.data.manifest import Manifest, Split
 from clsweep.engine.checkpoints import Position, latest_checkpoint
 from clsweep.engine.cohort import NOT_A_MEMBERS_FAULT, Cohort
 from clsweep.engine.determinism import deterministic
 from clsweep.engine.evaluation import Evaluator
-from clsweep.engine.events import Ended
+from clsweep.engine.events import Ended, FeaturesStored
+from clsweep.engine.features import Features
 from clsweep.engine.feed import Feed
 from clsweep.engine.journal import Journal
 from clsweep.engine.member import Member
 from clsweep.engine.stream import Stream
 from clsweep.engine.workers import Workers
+from clsweep.feature_sets import FeatureShare
 from clsweep.history import History
 from clsweep.learners.base import Setup
 from clsweep.runs import Run, cohorts_of
@@ -60,7 +62,23 @@ class Model:
             statistics = ((0.0,) * 3, (1.0,) * 3)
         classes = len(manifest.kept_counts(run.dataset, "train"))
         setup = Setup(vit, classes, run.scenario.tasks, run.scenario.task_aware, size, run.train)
-        return cls(manifest, setup, Transforms(run.dataset, run.train.augment, size, torch.tensor(statistics), device))
+        transforms = Transforms(run.dataset, run.train.augment, size, torch.tensor(statistics), device, run.train.view)
+        return cls(manifest, setup, transforms)
+
+    @classmethod
+    def for_workers(cls, store: Store, run: Run, workers: Workers) -> "Model":
+        model = cls.load(store, run, workers.device)
+        # A compiled block's operations cannot be counted.
+        if workers.compiles and model.setup.vit is not None and not run.train.measure_cost:
+            model.setup.vit.compile_blocks()
+        return model
+
+    def open(self, store: Store, run: Run, split: Split, device: torch.device) -> tuple[Images, Features | None]:
+        images = Images.load(store, self.manifest, run.dataset, split)
+        if self.setup.vit is None:
+            return images.to(device), None
+        features = Features(store, run, split, images, self.transforms, self.setup.vit, device)
+        return features.images, features
 
 
 @dataclass(frozen=True)
@@ -75,22 +93,21 @@ class Stage:
 
     @classmethod
     def load(cls, store: Store, run: Run, workers: Workers) -> "Stage":
-        model = Model.load(store, run, workers.device)
-        # A compiled block's operations cannot be counted.
-        if workers.compiles and model.setup.vit is not None and not run.train.measure_cost:
-            model.setup.vit.compile_blocks()
-        images = Images.load(store, model.manifest, run.dataset, "train").to(workers.device)
+        model = Model.for_workers(store, run, workers)
+        images, features = model.open(store, run, "train", workers.device)
         tasks = make_tasks(run.scenario, images.labels_N, model.setup.classes, run.seed)
-        training_rows = torch.arange(len(images))
+        training_rows, test_features = torch.arange(len(images)), None
         if run.validation:  # the test set is not even opened
             tasks, scored_rows = hold_out(tasks, images.labels_N, run.validation, run.seed)
             scored, training_rows = images, training_rows[~torch.isin(training_rows, scored_rows)]
         else:
-            scored = Images.load(store, model.manifest, run.dataset, "test").to(workers.device)
+            scored, test_features = model.open(store, run, "test", workers.device)
             scored_rows = torch.arange(len(scored))
         stream = Stream(tasks, images.labels_N, model.setup.classes)
         feed = Feed(images, stream, model.transforms, model.setup.vit, workers, run.seed, run.train.cutmix)
-        return cls(model.setup, feed, Evaluator(feed, scored, scored_rows), training_rows)
+        # A step whose cost is measured pays for its own unprompted pass.
+        feed.features = [each for each in (None if run.train.measure_cost else features, test_features) if each]
+        return cls(model.setup, feed, Evaluator(feed, scored, scored_rows, run.train.eval_parts), training_rows)
 
     def member(self, run: Run) -> Member:
         stream = self.feed.stream
@@ -103,6 +120,22 @@ class Stage:
 
     def cohort(self, members: list[Member], journal: Journal) -> Cohort:
         return Cohort(members, self.feed, self.evaluator, self.probe_rows, journal)
+
+
+def store_features(share: FeatureShare, journal: Journal, stopping: Callable[[], bool]) -> None:
+    """The workers deal the share's shards out among themselves. Those that the store has are not read."""
+    store, workers, whole = journal.store, journal.workers, share.whole
+    with deterministic(workers):
+        _, features = Model.for_workers(store, whole.run, workers).open(store, whole.run, whole.split, workers.device)
+        assert features is not None
+        there = {f"{whole.folder}/{name}" for name in store.names(whole.folder)}
+        for number in range(len(features.shards))[share.number :: share.of][workers.rank :: workers.count]:
+            if stopping():
+                break
+            if features.path(number, whole.kind) not in there:
+                features.shard(number, whole.kind)
+            journal.announce(FeaturesStored(len(features.shards[number])))
+    workers.any(False)  # the first worker speaks for the slot, so it waits for the others
 
 
 def train_runs(runs: Sequence[Run], journal: Journal, memory: float | None = None, until: float = 1.0) -> None:

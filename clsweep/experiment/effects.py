@@ -11,7 +11,7 @@ from clsweep.settings import Settings
 
 #: By whether a scenario is task-aware, the keys that only the other protocol reads.
 _OF_THE_OTHER_PROTOCOL = {
-    True: {"train.updates", "train.buffer", "train.eval_every", "train.measure_cost"},
+    True: {"train.updates", "train.buffer", "train.eval_every", "train.eval_parts", "train.measure_cost"},
     False: {"train.epochs"},
 }
 

@@ -14,7 +14,7 @@ from clsweep.experiment.values import alternatives
 from clsweep.runs import Run
 from clsweep.settings import Settings, setting
 
-ASYNC_KEYS = ("first_rung", "warm_start")
+ASYNC_KEYS = ("first_rung", "warm_start", "eval_parts")
 
 
 class SearchSettings(Settings):
@@ -30,6 +30,9 @@ class SearchSettings(Settings):
     validation: float = setting(0.1, "share of the training data that is held out and scored", gt=0, le=0.5)
     halving: int = setting(3, "one in this many configurations passes each rung; 1 prunes none", ge=1)
     first_rung: float = setting(0.2, "async: the share of a stream at which runs are first ranked", gt=0, le=1)
+    eval_parts: int | Literal["auto"] = setting(
+        "auto", "async: `train.eval_parts` for the validation runs; auto takes up to 8, of 500 images or more", ge=1
+    )
     warm_start: bool = setting(False, "async: begin with the space's configurations that the store has scored")
     finalists: int = setting(3, "best configurations to retrain and score on the test set", ge=1)
     final_seeds: int = setting(5, "fresh seeds for that", ge=1, le=1000)

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from clsweep.backbones.edits import Edit
 from clsweep.backbones.vit import ViT
+from clsweep.learners.phases import Kind
 
 
 @dataclass
@@ -29,8 +30,12 @@ class Batch:
     whole: Callable[[Tensor], Tensor] = lambda tensor: tensor
     #: Only for oracles.
     true_labels_B: Tensor | None = None
-    #: Unprompted passes. Evaluation hands in the same dictionary each time it meets the same images.
+    #: The unprompted passes that have been asked for.
     frozen: dict[str, Tensor] = field(default_factory=dict)
+    #: Gives those of unaugmented images, from the store.
+    stored: Callable[[Kind], Tensor] | None = None
+    #: By block, the unedited tokens on their way into it. Evaluation keeps them, where they fit.
+    entered: dict[int, Tensor] = field(default_factory=dict)
 
     @cached_property
     def images_B3SS(self) -> Tensor:
@@ -44,12 +49,12 @@ class Batch:
     @property
     def features_BD(self) -> Tensor:
         """The frozen feature, which most prompt methods use as their query."""
-        return self._unprompted("features", ViT.encode)
+        return self.unprompted("features")
 
     @property
     def early_features_BD(self) -> Tensor:
         """The class token before the last block: MVP's query."""
-        return self._unprompted("early features", ViT.before_last_block)
+        return self.unprompted("early features")
 
     def encode(self, edits: Iterable[Edit]) -> Tensor:
         """The feature under these edits. The blocks before the first of them are run once for the whole cohort."""
@@ -59,22 +64,18 @@ class Batch:
         first = min(max(0, min(each.block for each in edits)), self.vit.depth - 1)
         return self.vit.encode(self._entering(first) if first else self.tokens_BND, edits, start=first)
 
-    @cached_property
-    def _entered(self) -> dict[int, Tensor]:
-        """Not among `frozen`: a whole test set's tokens would be too many to keep."""
-        return {}
-
     def _entering(self, block: int) -> Tensor:
-        if block not in self._entered:
+        if block not in self.entered:
             assert self.vit is not None
-            self._entered[block] = self.vit.entering(block, self.tokens_BND)
-        return self._entered[block]
+            self.entered[block] = self.vit.entering(block, self.tokens_BND)
+        return self.entered[block]
 
-    def _unprompted(self, name: str, compute: Callable[[ViT, Tensor], Tensor]) -> Tensor:
-        if name not in self.frozen:
+    def unprompted(self, kind: Kind) -> Tensor:
+        if kind not in self.frozen:
             assert self.vit is not None
-            self.frozen[name] = compute(self.vit, self.tokens_BND)
-        return self.frozen[name]
+            compute = self.vit.encode if kind == "features" else self.vit.before_last_block
+            self.frozen[kind] = self.stored(kind) if self.stored else compute(self.tokens_BND)
+        return self.frozen[kind]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ follow from it. Planning reads it, so nothing here imports torch.
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from clsweep.train_settings import TrainSettings
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 #: A backward pass, in forward passes: through frozen weights, and through weights that train.
 BACKWARD, BACKWARD_WITH_WEIGHTS = 1.1, 2.0
+#: What an unprompted pass gives: `Batch.features_BD` or `Batch.early_features_BD`.
+Kind = Literal["features", "early features"]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 from clsweep.data.settings import DatasetSettings
-from clsweep.learners.phases import BACKWARD, Network, Passes, Phase, TaskOutline
+from clsweep.learners.phases import BACKWARD, Kind, Network, Passes, Phase, TaskOutline
 from clsweep.settings import Settings, setting
 from clsweep.train_settings import TrainSettings
 
@@ -25,6 +25,8 @@ class LearnerSettings(Settings):
     protocols: ClassVar[tuple[Protocol, ...]] = ("online", "task_aware")
     #: False for a learner that brings its own network. The `backbone` section is then inert.
     uses_vit: ClassVar[bool] = True
+    #: What its unprompted passes are for, so that a sweep can compute them ahead on all slots.
+    frozen_feature: ClassVar[Kind] = "features"
     #: The fewest blocks that the ViT may have.
     min_depth: ClassVar[int] = 1
     #: Why the learner cannot split a batch over several workers, if it cannot.

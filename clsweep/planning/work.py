@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
+from clsweep.feature_sets import FeatureSet
 from clsweep.learners.phases import Network, Passes, Phase, TaskOutline
 from clsweep.planning.load import Load
 from clsweep.planning.plan import Plan
@@ -67,6 +68,14 @@ def _estimate(plan: Plan, run: Run) -> Work | None:
     tally.add_fixed_tests(evaluations - is_last_double)
     tally.add_tests(evaluations, scored, seen, probed=train.linear_probe * tasks * (sum(available) + scored))
     return Work(tally.own, tally.shared, tally.memory)
+
+
+def feature_work(plan: Plan, wanted: FeatureSet) -> tuple[int, float]:
+    """The set's images, and the operations that they take. The data and the weights must be in the store."""
+    counts, shape = _counts(plan, wanted.run), _shape(plan, wanted.run)
+    assert counts is not None
+    images = sum(counts[wanted.split == "test"])
+    return images, images * _Tally(wanted.run, shape)._network().flops
 
 
 def total_load(plan: Plan, runs: Iterable[Run]) -> Load | None:

@@ -1,6 +1,7 @@
 """What both schedules of a search share: its streams, its place in the store, and the final comparison."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import count, islice
 from statistics import fmean
 from typing import Any
@@ -15,6 +16,7 @@ from clsweep.settings import digest
 from clsweep.store.results import Results
 
 _FIRST_FINAL_SEED = 1001
+_MOST_PARTS, _FEWEST_IN_A_PART = 8, 500
 
 
 class Course:
@@ -87,8 +89,18 @@ class Course:
             f"{objective} has no value." if isinstance(objective, OwnMetric) else unforeseen
         )
 
+    def for_validation(self, run: Run) -> Run:
+        """Its anytime evaluations score only a part, unless the file has chosen how many there are."""
+        manifest, parts = self.plan.manifest(run.dataset), self.settings.eval_parts
+        if not self.search.is_async or run.scenario.task_aware or run.train.eval_parts > 1 or manifest is None:
+            return run
+        if parts == "auto":
+            scored = self.settings.validation * sum(manifest.kept_counts(run.dataset, "train"))
+            parts = max(1, min(_MOST_PARTS, int(scored // _FEWEST_IN_A_PART)))
+        return run if parts == 1 else replace(run, train=replace(run.train, eval_parts=parts))
+
     def _validation_runs(self, trial: Trial, streams: int) -> list[tuple[Run, Labels]]:
-        templates = self.search.runs(trial.params)
+        templates = [self.for_validation(run) for run in self.search.runs(trial.params)]
         return [
             self._labelled(trial, scenario, self.plan.bind(templates[scenario], seed, self.settings.validation))
             for seed, scenario in self.streams[:streams]

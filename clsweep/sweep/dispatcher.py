@@ -5,14 +5,15 @@ It remembers nothing that the store does not, beyond this command. Nothing that 
 
 import random
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from clsweep.engine.events import Ended, Event, Noted, Paused, Progressed
+from clsweep.engine.events import Ended, Event, FeaturesStored, Noted, Paused, Progressed
 from clsweep.planning.backlog import Backlog, Lot, Order
 from clsweep.planning.sources import Source
 from clsweep.sweep.backend import JobEnded
 from clsweep.sweep.claims import Claims
 from clsweep.sweep.crashes import Crashes
+from clsweep.sweep.feature_jobs import FeatureJobs
 from clsweep.sweep.ledger import Ledger
 from clsweep.sweep.machines import Machines
 from clsweep.sweep.stop import Stop
@@ -29,6 +30,7 @@ class Dispatcher:
     ledger: Ledger
     claims: Claims
     watcher: Watcher
+    features: FeatureJobs
     stop: Stop = field(default_factory=Stop)
     _crashes: Crashes = field(default_factory=Crashes)
     _running: int = 0
@@ -40,9 +42,12 @@ class Dispatcher:
     def run(self) -> None:
         while self._has_work() and not self.stop.is_due():
             backend, slots = self.machines.backend, self.machines.slots
-            wanted = self._running + self.backlog.most_cohorts + self.source.unasked
+            wanted = self._running + len(self.features) + self.backlog.most_cohorts + self.source.unasked
             free = backend.free_slots(self.machines.capacity, max(1, min(slots, wanted)))
             self._ask(free, slots)
+            for share in self.features.cut(free):
+                backend.start(replace(self.machines.job(Lot([])), features=share))
+            free = 0 if self.features else free
             for lot in self._claimed(self.backlog.cut(free, slots, is_all=not self.source.unasked)):
                 backend.start(self.machines.job(lot))
                 self._running += 1
@@ -72,6 +77,7 @@ class Dispatcher:
         waiting = {order.run.key for order in unmet}
         self._behind += [order for order in unmet if order.run.key in self.backlog]
         self.backlog.add([order for order in unmet if order.run.key not in self.backlog])
+        self.features.expect((order.run for order in unmet), lambda: self.machines.slots)
         self.source.tell([order for order in orders if order.run.key not in waiting])
 
     def _claimed(self, lots: list[Lot]) -> list[Lot]:
@@ -96,6 +102,8 @@ class Dispatcher:
                 self._admit([order], [order] if order in left else [])
 
     def _observe(self, event: Event) -> None:
+        if isinstance(event, FeaturesStored):
+            self.features.progressed(event.images)
         if isinstance(event, Progressed):
             self.backlog.progressed(event.run_ids, event.fraction)
         self.ledger.observe(event)
@@ -104,6 +112,9 @@ class Dispatcher:
     def _tell(self, ended: list[JobEnded]) -> None:
         settled = []
         for job, cause in ended:
+            if job.features is not None:
+                self.features.ended(job.features, has_failed=cause is not None)
+                continue
             orders, left = job.lot.orders, self.ledger.left_by(job.lot.orders)
             self._running -= 1
             self.backlog.ended(orders)

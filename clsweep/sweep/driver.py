@@ -28,6 +28,7 @@ from clsweep.store.sweeps import record_wave, save_attachments, sweep_key
 from clsweep.sweep.claims import Claims
 from clsweep.sweep.dispatcher import Dispatcher
 from clsweep.sweep.display import Display
+from clsweep.sweep.feature_jobs import FeatureJobs
 from clsweep.sweep.ledger import Ledger
 from clsweep.sweep.machines import Machines
 from clsweep.sweep.preparation import notes_on, prepare, wanted_by
@@ -80,7 +81,8 @@ class Driver:
                 backlog = Backlog(self._cost, None if size == "auto" else size)
                 ledger = Ledger(Results(self.store), self.options.fresh)
                 if source := self._source(claims):
-                    Dispatcher(source, backlog, machines, ledger, claims, watcher, stop).run()
+                    features = FeatureJobs(self.plan, self.display.preparing)
+                    Dispatcher(source, backlog, machines, ledger, claims, watcher, features, stop).run()
                 if stop.is_due() and not (source and source.is_over):
                     self.stopped_by = stop.reason
                     self.say(f"Stopping after a checkpoint, as {stop.reason}.")

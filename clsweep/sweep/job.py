@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from clsweep.engine.events import Event, Noted
+from clsweep.feature_sets import FeatureShare
 from clsweep.planning.backlog import Lot
 from clsweep.planning.capacity import Capacity
 from clsweep.store.files import Record, Store
@@ -30,6 +31,8 @@ class Job:
     origin: Record
     compiles_on_gpus: bool = True
     deterministic: bool = True
+    #: What to compute, in a job that trains nothing.
+    features: FeatureShare | None = None
 
     def perform(self, announce: Callable[[Event], None], preempted: Notice = _never, stopping: Notice = _never) -> None:
         """As one of the slot's workers. It checkpoints when `preempted`, and when `stopping` it then returns."""
@@ -51,7 +54,7 @@ class Job:
         import torch
 
         from clsweep.backbones import compiled
-        from clsweep.engine.train import train_runs
+        from clsweep.engine.train import store_features, train_runs
         from clsweep.sweep.stoppable import StoppableJournal, Stopped
 
         torch.set_num_threads(self.capacity.cpus)
@@ -63,6 +66,8 @@ class Job:
             self.store, workers, announce, self.checkpoint_seconds, preempted, self.origin, stopping=stopping
         )
         with _announced(compiled.log, announce), suppress(Stopped):
+            if self.features is not None:
+                store_features(self.features, journal, stopping)
             train_runs(self.lot.runs, journal, memory, self.lot.until)
 
 

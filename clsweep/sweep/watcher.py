@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from clsweep.engine.events import Event, Noted
+from clsweep.engine.events import Event, FeaturesStored, Noted
 from clsweep.planning.waves import Wave
 from clsweep.runs import Run
 from clsweep.store.sweeps import record_wave
@@ -28,6 +28,8 @@ class Watcher:
             self._display.begin(wave.title, {run.key: self._cost(run) for run in pending}, wave.until, unasked)
 
     def observe(self, event: Event) -> None:
+        if isinstance(event, FeaturesStored):
+            return
         if not isinstance(event, Noted):
             self._tracker.observe(event)
             self._display.observe(event, self._names.__getitem__)

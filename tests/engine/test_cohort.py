@@ -9,7 +9,6 @@ import torch
 
 from clsweep.backbones.vit import ViT
 from clsweep.engine.cohort import Cohort
-from clsweep.engine.evaluation import Evaluator
 from clsweep.engine.journal import Journal
 from clsweep.engine.stream import Reservoir
 from clsweep.engine.train import train_runs
@@ -63,20 +62,6 @@ def test_a_cohort_computes_each_query_once(world, runs, monkeypatch):
     calls.clear()
     world.train(*runs)
     assert calls == for_one
-
-
-def test_kept_test_queries_save_work_and_change_nothing(world, runs, alone, monkeypatch):
-    batches, reused = Evaluator.batches, []
-
-    def forgetful(evaluator, *arguments):
-        for batch, labels in batches(evaluator, *arguments):
-            reused.append(bool(batch.frozen))
-            batch.frozen.clear()
-            yield batch, labels
-
-    monkeypatch.setattr(Evaluator, "batches", forgetful)
-    assert world.train(runs[0]) == alone[:1]
-    assert any(reused)
 
 
 def test_unaugmented_updates_share_their_batch_and_change_nothing(world, monkeypatch):

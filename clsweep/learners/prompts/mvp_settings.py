@@ -23,6 +23,7 @@ class MVPSettings(HeadSettings):
     contrastive_form: Form = setting("paper", "paper: over all keys; released: over the chosen ones")
 
     protocols = ("online",)
+    frozen_feature = "early features"
     min_depth = 5
 
     def check(self) -> None:

@@ -1,0 +1,108 @@
+"""Unprompted features of unaugmented images, computed once and kept in the store. N images, B batch, D width.
+
+Matrix products round by the batch that a row is in. So a shard is a fixed stretch of one class, and is always computed
+whole, in the same batches: a run's numbers do not depend on who computed it, or on whether it was there.
+"""
+
+import zlib
+from contextlib import suppress
+from functools import partial
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError
+from torch import Tensor
+
+from clsweep import switches
+from clsweep.backbones.vit import ViT
+from clsweep.data.augment import Transforms
+from clsweep.data.images import Images, send
+from clsweep.data.manifest import Split
+from clsweep.feature_sets import FeatureSet
+from clsweep.learners.batch import Batch
+from clsweep.learners.phases import Kind
+from clsweep.runs import Run
+from clsweep.settings import digest
+from clsweep.store.files import Store
+
+SHARD_ROWS = 512
+
+
+def inference_batch_size(device: torch.device) -> int:
+    """Fixed for a kind of device: matrix products round by their shape, and results must repeat."""
+    return 256 if device.type == "cuda" else 32
+
+
+class Features:
+    """Those of one split."""
+
+    def __init__(
+        self,
+        store: Store,
+        run: Run,
+        split: Split,
+        images: Images,
+        transforms: Transforms,
+        vit: ViT,
+        device: torch.device,
+    ) -> None:
+        """`images` must not have been moved yet, as their places in the whole data set name the shards."""
+        self.store, self._set, self._transforms, self._vit = store, partial(FeatureSet, run, split), transforms, vit
+        self._places_N, self.images, self._switches = images.index_N, images.to(device), switches.current()
+        by_class = images.labels_N.argsort(stable=True).split(images.labels_N.bincount().tolist())
+        self.shards = [rows for own in by_class if len(own) for rows in own.split(SHARD_ROWS)]
+        self._shard_N = torch.empty(len(images), dtype=torch.long)
+        for number, rows in enumerate(self.shards):
+            self._shard_N[rows] = number
+        self._held: dict[Kind, tuple[Tensor, set[int]]] = {}
+
+    def take(self, rows_B: Tensor, kind: Kind) -> Tensor:
+        # A learner may be asking, inside an autocast or the like that must not reach the store.
+        with torch.inference_mode(False), switches.switched(self._switches), torch.no_grad():
+            device = self.images.device
+            if kind not in self._held:
+                self._held[kind] = torch.empty(len(self.images), self._vit.width, device=device), set()
+            held_ND, loaded = self._held[kind]
+            for number in sorted(set(self._shard_N[rows_B].tolist()) - loaded):
+                held_ND[send(self.shards[number], device)] = send(self.shard(number, kind), device)
+                loaded.add(number)
+            return held_ND[send(rows_B, device)]
+
+    def shard(self, number: int, kind: Kind) -> Tensor:
+        """On the CPU. One that the store lacks, or holds damaged, is computed and written."""
+        path = self.path(number, kind)
+        if (features_ND := unpacked(self.store.read_bytes(path))) is None:
+            features_ND = self._compute(self.shards[number], kind)
+            if not self.store.exists(about := f"{self._set(kind).folder}/about.json"):
+                self.store.write(about, self._set(kind).about)
+            self.store.write_bytes(path, _packed(features_ND))
+        return features_ND
+
+    def path(self, number: int, kind: Kind) -> str:
+        whole, places = self._set(kind), self._places_N[self.shards[number]].tolist()
+        return f"{whole.folder}/{whole.split}-{digest(places)}.safetensors"
+
+    @torch.no_grad()
+    def _compute(self, rows: Tensor, kind: Kind) -> Tensor:
+        batches = (
+            Batch(partial(self._transforms.for_testing, self.images.take(rows_B)), self._vit, task=0)
+            for rows_B in rows.split(inference_batch_size(self.images.device))
+        )
+        return torch.cat([batch.unprompted(kind) for batch in batches]).cpu()
+
+
+def unpacked(content: bytes | None) -> Tensor | None:
+    """None if the file is missing or damaged."""
+    with suppress(SafetensorError, KeyError):
+        tensors = safetensors.torch.load(content or b"")
+        if tensors["crc32"] == _checksum(tensors["features"]):
+            return tensors["features"]
+    return None
+
+
+def _packed(features_ND: Tensor) -> bytes:
+    return safetensors.torch.save({"features": features_ND, "crc32": torch.tensor(_checksum(features_ND))})
+
+
+def _checksum(features_ND: Tensor) -> int:
+    return zlib.crc32(features_ND.numpy().tobytes())
