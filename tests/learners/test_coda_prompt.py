@@ -31,7 +31,7 @@ def test_a_prefix_is_the_papers_weighted_sum(world):
     torch.testing.assert_close(learner.encode(batch), learner.vit.encode(batch.tokens_BND, prefixes))
 
 
-def test_past_components_stay_fixed_and_new_ones_start_orthonormal_to_them(world):
+def test_past_components_stay_fixed_and_new_ones_start_nearly_orthonormal_to_them(world):
     driver = Driver(world, TASK_AWARE, CODA, {"train.weight_decay": 0.01, "learner.orthogonality_weight": 0.1})
     starts, ends = driver.record("begin_task"), driver.record("end_task")
     driver.train()
@@ -42,7 +42,8 @@ def test_past_components_stay_fixed_and_new_ones_start_orthonormal_to_them(world
         for kind in KINDS:
             so_far = torch.cat([start[f"{kind}.{each}"] for each in range(task + 1)], dim=1)
             expected = torch.eye(4 * (task + 1))[-4:].expand(5, -1, -1)
-            torch.testing.assert_close(so_far[:, -4:] @ so_far.mT, expected, atol=1e-5, rtol=0)
+            # Training has moved the past rows a little from being orthogonal, which the release disregards.
+            torch.testing.assert_close(so_far[:, -4:] @ so_far.mT, expected, atol=0.05 if task else 1e-5, rtol=0)
 
 
 def test_future_components_cannot_affect_the_output(world):
@@ -67,10 +68,21 @@ def test_more_components_than_dimensions_still_have_unit_length(world):
     torch.testing.assert_close(keys.norm(dim=-1), torch.ones(5, 100))
 
 
-@pytest.mark.parametrize(("epochs", "last"), [(1, 1), (20, math.cos(0.495 * math.pi))])
-def test_the_rate_falls_on_a_cosine_even_with_one_epoch(world, epochs, last):
+@pytest.mark.parametrize(("epochs", "last"), [(1, 1), (2, 1), (20, math.cos(0.495 * math.pi * 18 / 19))])
+def test_the_rate_falls_on_a_cosine_that_lags_by_an_epoch(world, epochs, last):
     learner = Driver(world, TASK_AWARE, CODA, {"train.epochs": epochs}).learner
     assert [learner.lr_factor(None, None, epoch) for epoch in (0, epochs - 1)] == pytest.approx([1, last])
+
+
+@pytest.mark.parametrize(("size", "updates"), [(10, [10] * 6), (40, [32] * 2)])
+def test_a_dropped_short_batch_holds_other_images_each_epoch_and_spares_a_small_task(world, size, updates):
+    keys = {"learner.drop_short_batch": True, "train.batch_size": size, "scenario.rho": 1, "train.epochs": 2}
+    driver = Driver(world, TASK_AWARE, CODA, keys)
+    met = driver.record("after_update", lambda encoded, targets: (targets.task, targets.rows_B))
+    driver.train()
+    batches = [rows for task, rows in met if task == 0]
+    assert list(map(len, batches)) == updates
+    assert set(torch.cat(batches).tolist()) == set(driver.stream.tasks[0].tolist())
 
 
 def test_it_refuses_fewer_components_than_tasks(world):

@@ -4,6 +4,7 @@ B batch, N prompted blocks, M components, D width, F a flattened prefix.
 """
 
 import math
+from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
@@ -36,6 +37,13 @@ class CODAPrompt(Prompted[Tensor]):
         if self.setup.task_aware and task.index > 0:
             self._draw(task.index)
 
+    def complete_phase(self, phase: Phase, task: Task) -> Phase:
+        phase, rows, size = super().complete_phase(phase, task), task.rows, self.setup.train.batch_size
+        if phase.stream or not self.settings.drop_short_batch or len(rows) < size:
+            return phase
+        # An epoch ends after as many of the shuffled rows as `rows` has.
+        return replace(phase, rows=rows[: len(rows) // size * size], order=lambda: rows[torch.randperm(len(rows))])
+
     def edits(self, batch: Batch) -> list[Prefix]:
         keys_NMD, attention_NMD, prompts_NMF = self.active(batch.task)
         # cos(q ⊙ A, K), as two matrix products in place of a B × M × D tensor.
@@ -54,7 +62,8 @@ class CODAPrompt(Prompted[Tensor]):
         return loss + self.settings.orthogonality_weight * sum(map(_overlap, self.active(targets.task)))
 
     def lr_factor(self, task: Task, phase: Phase, epoch: int) -> float:
-        return math.cos(99 * math.pi * epoch / (200 * max(1, self.setup.train.epochs - 1)))
+        """The released schedule gives the first two epochs the full rate."""
+        return math.cos(99 * math.pi * max(0, epoch - 1) / (200 * max(1, self.setup.train.epochs - 1)))
 
     def active(self, task: int) -> list[Tensor]:
         """The keys, attention vectors and prompts so far. Only the current task's take a gradient."""
@@ -68,12 +77,20 @@ class CODAPrompt(Prompted[Tensor]):
     def _draw(self, group: int) -> None:
         for kind in (self.keys, self.attention, self.prompts):
             fresh = kind[group].copy_(torch.randn(kind[group].shape))  # a GPU would draw other numbers
-            fresh.copy_(_orthonormal(torch.cat(list(kind)[: group + 1], dim=1))[:, -fresh.shape[1] :])
+            fresh.copy_(_gram_schmidt(torch.cat(list(kind)[: group + 1], dim=1), fresh.shape[1]))
 
 
-def _orthonormal(rows_NMD: Tensor) -> Tensor:
-    """Gram-Schmidt, up to signs. No more than D rows can be orthogonal, so it starts afresh after every D."""
-    return torch.cat([torch.linalg.qr(rows.mT).Q.mT for rows in rows_NMD.split(rows_NMD.shape[-1], dim=1)], dim=1)
+def _gram_schmidt(rows_NMD: Tensor, fresh: int) -> Tensor:
+    """The last `fresh` rows, less their projection on each earlier row, at unit length.
+
+    As released, trained rows are treated as if they were still orthogonal to one another. No more than D rows can be,
+    so it starts afresh after every D.
+    """
+    rows_NMD, (count, size) = F.normalize(rows_NMD.double(), dim=-1), rows_NMD.shape[1:]
+    for row in range(count - fresh, count):
+        own_N1D, earlier_NMD = rows_NMD[:, row : row + 1], rows_NMD[:, row - row % size : row]
+        own_N1D.copy_(F.normalize(own_N1D - own_N1D @ earlier_NMD.mT @ earlier_NMD, dim=-1))
+    return rows_NMD[:, -fresh:]
 
 
 def _overlap(rows_NMD: Tensor) -> Tensor:

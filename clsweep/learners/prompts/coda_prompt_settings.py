@@ -13,12 +13,17 @@ class CODAPromptSettings(HeadSettings):
     components: int = setting(100, "components a block, shared equally among the tasks", ge=1, le=10_000)
     prefix_rows: int = setting(4, "a component's key rows, and as many value rows", ge=1, le=1000)
     orthogonality_weight: float = setting(0.0, "μ, the weight of the orthogonality penalty", ge=0)
+    drop_short_batch: bool = setting(False, "task-aware: skip an epoch's last, short batch, as released", neutral=False)
 
+    revision = 2
     min_depth = 5
 
     def train_defaults(self, task_aware: bool, dataset: DatasetSettings) -> dict[str, Any]:
         epochs = 50 if dataset.name == "imagenet_r" else 20
         return {"lr": 0.001, "batch_size": 128, "epochs": epochs} if task_aware else {}
+
+    def inert_in(self, task_aware: bool) -> set[str]:
+        return set() if task_aware else {"learner.drop_short_batch"}
 
     def check_run(self, task_aware: bool, train: TrainSettings, tasks: int) -> None:
         if task_aware and self.components < tasks:
