@@ -40,7 +40,11 @@ class DAP(Learner[Tensor]):
         self.largest.clamp_(min=len(task.rows))
 
     def complete_phase(self, phase: Phase, task: Task) -> Phase:
-        return replace(phase, restart=[self.boosting_LD]) if phase.name == "boosting" else phase
+        if phase.name != "boosting":
+            return phase
+        # An old class's row of the head has been shaped by λ, so runs that differ in it are twins no longer.
+        has_old_classes = torch.isin(task.data.labels_N[task.rows], task.old_classes).any()
+        return replace(phase, restart=[self.boosting_LD], twin_key=None if has_old_classes else phase.twin_key)
 
     def edits(self, batch: Batch) -> list[Tokens]:
         if batch.phase == "boosting":

@@ -23,6 +23,10 @@ class DAPSettings(HeadSettings):
 
     protocols = ("task_aware",)
 
+    def __post_init__(self) -> None:
+        if self.is_oracle:  # the other forms, and so the class, have no such need
+            vars(self)["needs_new_classes_because"] = "as an oracle it finds a test image's task from its class"
+
     def inert(self) -> set[str]:
         if self.prompts != "both":
             return {"lambda", "anchor_form"}
