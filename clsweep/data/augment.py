@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torchvision.transforms import InterpolationMode, v2
 
+from clsweep.data.autoaugment import AutoAugmentEach
 from clsweep.data.images import send
 from clsweep.data.settings import DatasetSettings
 from clsweep.train_settings import View
@@ -36,7 +37,7 @@ class Transforms:
         self.augment, self.size, self.view = augment, size, dataset.view
         self.test_view = test_view or ("crop" if augment == "resized_crop" else "bilinear")
         self.mean_3SS, self.std_3SS = mean_and_std.to(device).view(2, 3, 1, 1)
-        self.autoaugment = v2.AutoAugment(v2.AutoAugmentPolicy(dataset.autoaugment_policy))
+        self.autoaugment = AutoAugmentEach(v2.AutoAugmentPolicy(dataset.autoaugment_policy))
 
     def for_testing(self, pixels_B3SS: Tensor) -> Tensor:
         if self.test_view == "whole":
@@ -55,15 +56,25 @@ class Transforms:
         if self.augment == "resized_crop":
             return self._normalize(self._sample(pixels_B3SS, _draw_resized_crops(whole)[places_B], "border"))
         pixels_B3SS = self._in_view(pixels_B3SS)
-        if self.augment == "crop_flip":
+        if self.augment in ("crop_flip", "autoaugment_each"):
             windows_B23 = _draw_shifts(whole, self.size)[places_B]
-            return self._normalize(self._sample(_resize(pixels_B3SS, self.size), windows_B23, "zeros"))
+            shifted = self._sample(_resize(pixels_B3SS, self.size), windows_B23, "zeros")
+            if self.augment == "autoaugment_each":
+                shifted = self._autoaugment_each(shifted, places_B, whole)
+            return self._normalize(shifted)
         with _SentConstants():
             pixels_B3SS = self.autoaugment(pixels_B3SS)  # one draw for the batch, as in Si-Blurry's released program
         padded = F.pad(_resize(pixels_B3SS, self.size), [_PADDING] * 4)
         top, left = torch.randint(2 * _PADDING + 1, (2,)).tolist()
         cropped = padded[..., top : top + self.size, left : left + self.size]
         return self._normalize(cropped.flip(-1) if torch.rand(()) < 0.5 else cropped)
+
+    def _autoaugment_each(self, images_B3SS: Tensor, places_B: Tensor, whole: int) -> Tensor:
+        """After the resize, as in SinglePrompt's released program."""
+        draws, pixels_B3SS = self.autoaugment.draw(whole, self.size), images_B3SS.mul_(255).round_().byte()
+        with _SentConstants():
+            pixels_B3SS = self.autoaugment.apply_in_place(pixels_B3SS, [draws[place] for place in places_B.tolist()])
+        return v2.functional.to_dtype(pixels_B3SS, scale=True)
 
     def _in_view(self, pixels_B3SS: Tensor) -> Tensor:
         return v2.functional.center_crop(pixels_B3SS, [round(pixels_B3SS.shape[-1] * self.view)])
