@@ -1,0 +1,31 @@
+"""FlyPrompt's router: ridge regression from a wide random projection of frozen features to the expert that met them.
+
+B batch, D width, M projection size, E experts.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from clsweep.learners.prototypes.ridge import Sums, solve_from
+
+
+class Router(nn.Module):
+    def __init__(self, width: int, size: int, experts: int) -> None:
+        super().__init__()
+        self.projection_DM = nn.Buffer(torch.randn(width, size))
+        self.weights_ME = nn.Buffer(torch.zeros(size, experts, dtype=torch.float64))
+        self.sums = Sums()
+
+    def forward(self, features_BD: Tensor) -> Tensor:
+        return self._project(features_BD) @ self.weights_ME
+
+    def add(self, features_BD: Tensor, expert: int) -> None:
+        truth_BE = self.weights_ME.new_zeros(len(features_BD), self.weights_ME.shape[1])
+        truth_BE[:, expert].fill_(1)
+        self.sums.add(self._project(features_BD), truth_BE)
+
+    def solve(self, penalty: float) -> None:
+        self.weights_ME.copy_(solve_from([self.sums], penalty)[1])
+
+    def _project(self, features_BD: Tensor) -> Tensor:
+        return (features_BD.double() @ self.projection_DM.double()).relu_()
