@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from clsweep.backbones.edits import Edit, Prefix, Tokens
+from clsweep.errors import SettingError
 from clsweep.learners.base import Setup, Task
 from clsweep.learners.batch import Batch, Targets
 from clsweep.learners.parts import cosine_distance, uniform_parameter
@@ -34,6 +35,11 @@ class DualPrompt(Prompted[Matched]):
     def begin_task(self, task: Task) -> None:
         if self.setup.task_aware and task.index > 0:
             self.experts[task.index].copy_(self.experts[task.index - 1])
+        if not self.setup.task_aware and task.index == 0:
+            if self.settings.g_prompts:
+                self._load("g_prompts", [self.general], "learner.g_length")
+            if self.settings.e_prompts:
+                self._load("e_prompts", list(self.experts), "learner.pool_size, learner.e_length")
 
     def encode(self, batch: Batch) -> Matched:
         edits = self._edits(GENERAL_BLOCKS, self.general)
@@ -42,16 +48,29 @@ class DualPrompt(Prompted[Matched]):
             distances_B1 = cosine_distance(batch.features_BD, self.keys[batch.task])[:, None]
         else:
             learned = batch.task + 1 if self.setup.task_aware else len(self.keys)
-            vote = self.setup.task_aware and self.settings.vote_at_test
-            entries_B1, distances_B1 = choose(batch, torch.stack(list(self.keys)[:learned]), 1, vote)
+            entries_B1, distances_B1 = self.match(batch, torch.stack(list(self.keys)[:learned]))
             edits += self._edits(EXPERT_BLOCKS, torch.stack(list(self.experts)[:learned], dim=1), entries_B1)
         return Matched(batch.encode(edits), distances_B1)
+
+    def match(self, batch: Batch, keys_PD: Tensor) -> tuple[Tensor, Tensor]:
+        """Each sample's expert, and its distance to the key."""
+        return choose(batch, keys_PD, 1, vote=self.setup.task_aware and self.settings.vote_at_test)
 
     def logits(self, encoded: Matched) -> Tensor:
         return self.head(encoded.features_BD)
 
     def loss(self, encoded: Matched, targets: Targets) -> Tensor:
         return super().loss(encoded, targets) + self.settings.key_weight * encoded.distances_BK.mean()
+
+    def _load(self, key: str, prompts: list[Tensor], deciding: str) -> None:
+        """A file has an entry for each prompt, whose tokens run block by block."""
+        loaded, shape = self.setup.attached[key], (len(prompts), *prompts[0].flatten(0, 1).shape)
+        if loaded.shape != shape:
+            found, needed = (" × ".join(map(str, each)) for each in (loaded.shape, shape))
+            cause = f"its tensor is {found or 'one number'}, but {deciding} and the backbone's width ask for {needed}."
+            raise SettingError(f"learner.{key}", cause)
+        for prompt, tokens in zip(prompts, loaded, strict=True):
+            prompt.copy_(tokens.reshape(prompt.shape))
 
     def _edits(self, blocks: tuple[int, ...], prompts: Tensor, chosen_BK: Tensor | None = None) -> list[Edit]:
         by_block = zip(blocks, prompts, strict=True)
