@@ -24,14 +24,14 @@ class Operation(NamedTuple):
 Draw = list[Operation | None]
 
 
-class AutoAugmentEach(v2.AutoAugment):  # type: ignore[misc]
+class AutoAugmentEach(v2.AutoAugment):
     def draw(self, count: int, side: int) -> list[Draw]:
         policies, chances = (
             torch.randint(len(self._policies), (count,)).tolist(),
             torch.rand(count, _STAGES, 2).tolist(),
         )
         return [
-            [self._operation(*stage, *own, side) for stage, own in zip(self._policies[policy], pairs, strict=False)]
+            [self._operation(stage, own, side) for stage, own in zip(self._policies[policy], pairs, strict=False)]
             for policy, pairs in zip(policies, chances, strict=True)
         ]
 
@@ -48,9 +48,8 @@ class AutoAugmentEach(v2.AutoAugment):  # type: ignore[misc]
                 )
         return pixels_B3SS
 
-    def _operation(
-        self, name: str, probability: float, strength: int | None, chance: float, sign: float, side: int
-    ) -> Operation | None:
+    def _operation(self, stage: tuple[str, float, int | None], uniforms: list[float], side: int) -> Operation | None:
+        (name, probability, strength), (chance, sign) = stage, uniforms
         if chance >= probability:
             return None
         table, is_signed = self._AUGMENTATION_SPACE[name]
