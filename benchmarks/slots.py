@@ -37,8 +37,9 @@ class Sleep:
     """Stands for a job."""
 
     lot: Lot
+    features = None
 
-    def perform(self, announce: Callable[[Event], None], _preempted: object) -> None:
+    def perform(self, announce: Callable[[Event], None], *_notices: object) -> None:
         [run], began = self.lot.runs, time.time()
         announce(Noted("began", run.key))
         time.sleep(random.Random(run.key).uniform(SHORTEST, LONGEST))

@@ -16,6 +16,7 @@ from clsweep.store.files import DEFAULT_URL, Store
 from clsweep.sweep.display import Display
 from clsweep.sweep.driver import Driver, Options
 from clsweep.sweep.preparation import prepare_all, unchecked
+from clsweep.upkeep.catalogue import Catalogue
 
 if TYPE_CHECKING:
     from clsweep.engine.predictor import Predictor
@@ -101,6 +102,14 @@ def load_model(
     from clsweep.engine.predictor import Predictor
 
     return Predictor(Store(store, storage_options), run_id, device, learner)
+
+
+def load_runs(
+    *conditions: str, store: Location = DEFAULT_URL, storage_options: Mapping[str, Any] | None = None
+) -> pd.DataFrame:
+    """A row for each finished or failed run of the store that meets these conditions of `clsweep runs`."""
+    catalogue = Catalogue.read(Store(store, storage_options))
+    return pd.DataFrame(catalogue.where(conditions), columns=catalogue.columns)
 
 
 def _results(report: Report) -> pd.DataFrame:

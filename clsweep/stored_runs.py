@@ -1,13 +1,21 @@
 """A finished run, made again from its result and from the user's code that the store kept with it."""
 
 from contextlib import nullcontext, suppress
+from dataclasses import MISSING
+from functools import cache
+from typing import Any
 
+from clsweep.backbones.settings import BackboneSettings
+from clsweep.data.settings import DATASETS
 from clsweep.errors import InputError
 from clsweep.learners.registry import BUILTIN, LearnerCode
 from clsweep.plugins.code import Code, Kind, is_file
 from clsweep.plugins.kept import fetch
 from clsweep.runs import Run
+from clsweep.scenarios.settings import SCENARIOS
+from clsweep.settings import Settings
 from clsweep.store.files import Record, Store
+from clsweep.train_settings import TrainSettings
 
 
 def stored_run(store: Store, result: Record, learner: str | None = None) -> Run:
@@ -19,6 +27,27 @@ def stored_run(store: Store, result: Record, learner: str | None = None) -> Run:
     kinds: list[Kind] = ["dataset", "scenario"]
     plugins = [_code(store, result, kind, result["settings"][f"{kind}.name"]) for kind in kinds if kind in result]
     return Run.from_record(result, LearnerCode(name, own, result["learner"] if own else None), plugins)
+
+
+def stored_settings(record: Record) -> dict[str, Any]:
+    """With the keys that have been added since, at the values that the run stands for. No user's code is run."""
+    settings = record["settings"]
+    added = _neutral_values(*(settings[f"{section}.name"] for section in ("dataset", "scenario", "learner")))
+    return settings | {key: value for key, value in added.items() if key not in settings}
+
+
+@cache
+def _neutral_values(dataset: str, scenario: str, learner: str) -> dict[str, Any]:
+    classes: dict[str, type[Settings] | None] = {
+        "dataset": DATASETS.get(dataset),
+        "backbone": BackboneSettings,
+        "scenario": SCENARIOS.get(scenario),
+        "learner": LearnerCode(learner).settings_class() if learner in BUILTIN else None,
+        "train": TrainSettings,
+    }
+    fields = {f"{name}.{key}": field for name, own in classes.items() if own for key, field in own.fields().items()}
+    neutral = {key: field.metadata.get("neutral", MISSING) for key, field in fields.items()}
+    return {key: value for key, value in neutral.items() if value is not MISSING}
 
 
 def _code(store: Store, result: Record, kind: Kind, name: str, is_given: bool = False) -> Code:

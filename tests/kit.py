@@ -97,7 +97,8 @@ class World:
     def store(self):
         """A new store that holds the data and the weights, and nothing else."""
         self.copies += 1
-        return Store(shutil.copytree(self.prepared.local_path(), self.folder / f"store{self.copies}"))
+        target, cache = self.folder / f"store{self.copies}", shutil.ignore_patterns("features")
+        return Store(shutil.copytree(self.prepared.local_path(), target, ignore=cache))
 
     def stage(self, run):
         """For driving a learner by hand: `stage.member(run).learner`, `stage.feed.update(...)`."""

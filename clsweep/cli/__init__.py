@@ -19,9 +19,11 @@ from clsweep.cli import (
     prepare,
     report,
     run,
+    runs,
     schema,
     show,
     status,
+    store,
     submit,
     sync,
     ui,
@@ -36,6 +38,7 @@ INTERRUPTED = 130
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _command in (run.run, plan.plan, status.status, report.report, show.show, ui.ui, sync.sync, predict.predict):
     app.command()(_command)
+app.command()(runs.runs)
 app.command()(prepare.prepare)
 app.command(context_settings=PASSES_OPTIONS_ON)(submit.submit)
 app.command(context_settings=PASSES_OPTIONS_ON)(doctor.doctor)
@@ -47,6 +50,10 @@ _data = typer.Typer(no_args_is_help=True, help="Data sets.")
 _data.command()(data.prepare)
 _data.command()(data.show)
 app.add_typer(_data, name="data")
+_store = typer.Typer(no_args_is_help=True, help="Look after a store.")
+for _upkeep in (store.du, store.verify, store.gc, store.copy):
+    _store.command()(_upkeep)
+app.add_typer(_store, name="store")
 
 
 @app.callback(invoke_without_command=True)

@@ -8,6 +8,7 @@ from rich.console import Console
 
 from clsweep.errors import counted
 from clsweep.planning import pace
+from clsweep.planning.changes import changes
 from clsweep.planning.load import Load
 from clsweep.planning.work import estimate, total_load
 from clsweep.report.formats.terminal import print_failures, print_grid
@@ -17,7 +18,7 @@ from clsweep.runs import Run, cohorts_of
 from clsweep.search.course import Course
 from clsweep.store.results import Status
 
-_LINES_SHOWN = 40
+_LINES_SHOWN, _CHANGES_SHOWN = 40, 10
 _PREFIXES = ("", "k", "M", "G", "T", "P", "E", "Z")
 
 
@@ -63,6 +64,11 @@ def print_work(report: Report, console: Console, gpu: pace.Pace | None = None, p
 
 def print_plan(report: Report, console: Console, gpu: pace.Pace | None = None, price: float | None = None) -> None:
     print_summary(report, console)
+    changed = changes(report.plan, report.with_status("pending"), report.labels)
+    for change, count in changed.most_common(_CHANGES_SHOWN):
+        console.print(f"{counted(count, 'run')} will be trained again: {change}.")
+    if len(changed) > _CHANGES_SHOWN:
+        console.print(f"There are {counted(len(changed) - _CHANGES_SHOWN, 'more such change')}.")
     print_work(report, console, gpu, price)
     cohorts = cohorts_of(report.runs)
     numbered = [(number, run) for number, cohort in enumerate(cohorts, 1) for run in cohort]

@@ -4,13 +4,9 @@ Matrix products round by the batch that a row is in. So a shard is a fixed stret
 whole, in the same batches: a run's numbers do not depend on who computed it, or on whether it was there.
 """
 
-import zlib
-from contextlib import suppress
 from functools import partial
 
-import safetensors.torch
 import torch
-from safetensors import SafetensorError
 from torch import Tensor
 
 from clsweep import switches
@@ -23,6 +19,7 @@ from clsweep.learners.batch import Batch
 from clsweep.learners.phases import Kind
 from clsweep.runs import Run
 from clsweep.settings import digest
+from clsweep.store.feature_files import packed, unpacked
 from clsweep.store.files import Store
 
 SHARD_ROWS = 512
@@ -72,11 +69,11 @@ class Features:
         """On the CPU. One that the store lacks, or holds damaged, is computed and written."""
         path = self.path(number, kind)
         if (features_ND := unpacked(self.store.read_bytes(path))) is None:
-            features_ND = self._compute(self.shards[number], kind)
+            features_ND = self._compute(self.shards[number], kind).numpy()
             if not self.store.exists(about := f"{self._set(kind).folder}/about.json"):
                 self.store.write(about, self._set(kind).about)
-            self.store.write_bytes(path, _packed(features_ND))
-        return features_ND
+            self.store.write_bytes(path, packed(features_ND))
+        return torch.from_numpy(features_ND)
 
     def path(self, number: int, kind: Kind) -> str:
         whole, places = self._set(kind), self._places_N[self.shards[number]].tolist()
@@ -89,20 +86,3 @@ class Features:
             for rows_B in rows.split(inference_batch_size(self.images.device))
         )
         return torch.cat([batch.unprompted(kind) for batch in batches]).cpu()
-
-
-def unpacked(content: bytes | None) -> Tensor | None:
-    """None if the file is missing or damaged."""
-    with suppress(SafetensorError, KeyError):
-        tensors = safetensors.torch.load(content or b"")
-        if tensors["crc32"] == _checksum(tensors["features"]):
-            return tensors["features"]
-    return None
-
-
-def _packed(features_ND: Tensor) -> bytes:
-    return safetensors.torch.save({"features": features_ND, "crc32": torch.tensor(_checksum(features_ND))})
-
-
-def _checksum(features_ND: Tensor) -> int:
-    return zlib.crc32(features_ND.numpy().tobytes())

@@ -9,7 +9,7 @@ from clsweep.plugins.code import Code
 from clsweep.settings import digest
 from clsweep.store.files import Store
 
-_FIRST = "code/first.json"
+FIRST_IDENTITIES = "code/first.json"
 
 
 def keep(store: Store, code: Code) -> None:
@@ -30,7 +30,7 @@ def fetch(store: Store, identity: str, name: str) -> Code | None:
 
 
 def first_identities(store: Store) -> dict[str, str]:
-    return dict((store.read(_FIRST) or {}).get("identities", {}))
+    return dict((store.read(FIRST_IDENTITIES) or {}).get("identities", {}))
 
 
 def note_first_identity(store: Store, first: str, code: Code) -> None:
@@ -38,7 +38,7 @@ def note_first_identity(store: Store, first: str, code: Code) -> None:
     known = first_identities(store)
     if first not in known:
         keep(store, code)
-        store.write(_FIRST, {"identities": known | {first: code.identity}})
+        store.write(FIRST_IDENTITIES, {"identities": known | {first: code.identity}})
 
 
 def _path(identity: str) -> str:

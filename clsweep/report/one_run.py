@@ -24,10 +24,12 @@ def run_grids(store: Store, result: Record) -> list[Grid]:
     ]
     about = {key: result[key] for key in ("seed", "split", "data_fingerprint", "weights_fingerprint", "seconds")}
     return [
-        _grid(f"Settings of run {result['id']}", ["", ""], list(result["settings"].items())),
-        _grid("Curve", ["samples", "task", "", "accuracy", "loss"], curve),
-        _grid("Metrics", ["", ""], list((result["metrics"] | result.get("scalars", {})).items())),
-        _grid("Provenance", ["", ""], list((about | {"learner": result["learner"]} | result["provenance"]).items())),
+        plain_grid(f"Settings of run {result['id']}", ["", ""], list(result["settings"].items())),
+        plain_grid("Curve", ["samples", "task", "", "accuracy", "loss"], curve),
+        plain_grid("Metrics", ["", ""], list((result["metrics"] | result.get("scalars", {})).items())),
+        plain_grid(
+            "Provenance", ["", ""], list((about | {"learner": result["learner"]} | result["provenance"]).items())
+        ),
     ]
 
 
@@ -58,7 +60,7 @@ def write_repetition(store: Store, result: Record, folder: Path) -> Path:
     return experiment
 
 
-def _grid(title: str, headings: list[str], rows: list[Any]) -> Grid:
+def plain_grid(title: str, headings: list[str], rows: list[Any]) -> Grid:
     def shown(value: Any) -> Text:
         return Text("" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value))
 

@@ -84,7 +84,7 @@ class Asynchronous(Course):
             from clsweep.search.warm_start import stored_trials
 
             defaults = self.scheduler.adopt(self._propose([], [], 1), are_free=False)
-            known = self._proposing.admit(stored_trials(self.plan, self.search, self.rules))
+            known = self._proposing.admit(stored_trials(self, self.rules))
             self._write(defaults + self.scheduler.adopt(known, are_free=True))
         self._hand_out(self.scheduler.running)
 

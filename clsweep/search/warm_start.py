@@ -4,22 +4,23 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from clsweep.experiment.resolver import Contradiction
-from clsweep.experiment.space import Search
-from clsweep.planning.plan import Plan
+from clsweep.search.course import Course
 from clsweep.search.proposals import trial_with
 from clsweep.search.scheduler import Rules
 from clsweep.search.trials import Trial
 from clsweep.store.results import Results
 
 
-def stored_trials(plan: Plan, search: Search, rules: Rules) -> Iterator[Trial]:
+def stored_trials(course: Course, rules: Rules) -> Iterator[Trial]:
     """Those whose first rung costs nothing. A score on the test set is never among them."""
+    plan, search = course.plan, course.search
     results, seed, validation = Results(plan.store), plan.experiment.seeds[0], search.settings.validation
     done = results.results(sorted(results.outcomes().done))
     for record in [*done.values(), *filter(None, map(results.paused, sorted(results.started())))]:
         if (record["seed"], record["validation"]) == (seed, validation):
             trial = trial_with(search, record["settings"])
             with suppress(Contradiction):
-                keys = [plan.bind(template, seed, validation).key for template in search.runs(trial.params)]
+                templates = map(course.for_validation, search.runs(trial.params))
+                keys = [plan.bind(template, seed, validation).key for template in templates]
                 if keys[0] == record["id"] and all(results.progress(key, rules.rungs[0].share) for key in keys):
                     yield trial

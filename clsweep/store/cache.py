@@ -44,6 +44,8 @@ def cached(name: str, build: Callable[[Path], None]) -> Path:
 
 
 def download_checked(store: Store, path: str, checksum: str, target: Path) -> None:
+    if not store.exists(path):
+        raise StoreError(f"{store}/{path} is missing. `clsweep prepare FILE` or `clsweep store copy --data` brings it.")
     for _attempt in range(2):  # damage in transit passes; damage at rest does not
         store.download(path, target)
         if sha256(target) == checksum:

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -124,6 +125,18 @@ class Store:
             }
             return {name: _version(entry) for name, entry in entries.items() if not name.startswith(".")}
         return {}
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        """The bytes of every file below a folder, by its path."""
+        with self._explained("list", folder):
+            found = self._fs.find(root := self._full(folder), detail=True)
+            return {folder + name[len(root) :]: entry["size"] for name, entry in found.items() if name[-1] != "/"}
+
+    def modified(self, path: str) -> float:
+        """In seconds since 1970. A file that has just gone counts as new."""
+        with self._explained("read", path), suppress(FileNotFoundError):
+            return float(self._fs.modified(self._full(path)).timestamp())
+        return time.time()
 
     def remove(self, path: str) -> None:
         """Remove a file or a whole folder, if it is there."""

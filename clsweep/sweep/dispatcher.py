@@ -30,8 +30,8 @@ class Dispatcher:
     ledger: Ledger
     claims: Claims
     watcher: Watcher
-    features: FeatureJobs
     stop: Stop = field(default_factory=Stop)
+    features: FeatureJobs = field(default_factory=lambda: FeatureJobs(None, lambda *_: None))
     _crashes: Crashes = field(default_factory=Crashes)
     _running: int = 0
     #: Orders for runs that another order, or another command, is training.

@@ -82,7 +82,7 @@ class Driver:
                 ledger = Ledger(Results(self.store), self.options.fresh)
                 if source := self._source(claims):
                     features = FeatureJobs(self.plan, self.display.preparing)
-                    Dispatcher(source, backlog, machines, ledger, claims, watcher, features, stop).run()
+                    Dispatcher(source, backlog, machines, ledger, claims, watcher, stop, features).run()
                 if stop.is_due() and not (source and source.is_over):
                     self.stopped_by = stop.reason
                     self.say(f"Stopping after a checkpoint, as {stop.reason}.")
@@ -102,7 +102,7 @@ class Driver:
 
     def _prepare(self, machines: Machines) -> None:
         wanted = wanted_by(self.plan)
-        prepare(self.plan, wanted, self.display)
+        prepare(self.plan, wanted, self.display, lambda: self.options.fresh or not Report(self.plan).is_complete)
         for note in notes_on(self.store, wanted):
             self.say(note)
         told = {subject_of(note) for note in self.experiment.notes}

@@ -17,7 +17,8 @@ _SHARES_A_SLOT = 4
 
 
 class FeatureJobs:
-    def __init__(self, plan: Plan, show: Callable[[str, int, int], None]) -> None:
+    def __init__(self, plan: Plan | None, show: Callable[[str, int, int], None]) -> None:
+        """With no plan, nothing is computed ahead."""
         self._plan, self._show = plan, show
         self._waiting: deque[FeatureShare] = deque()
         #: By set: the shares that wait or are under way.
@@ -30,6 +31,8 @@ class FeatureJobs:
         return self._open.total()
 
     def expect(self, runs: Iterable[Run], slots: Callable[[], int]) -> None:
+        if self._plan is None:
+            return
         for run in runs:
             for wanted in declared_sets(run) if self._is_new((run.configuration, run.validation)) else ():
                 if not self._is_new(wanted.marker):
@@ -51,7 +54,7 @@ class FeatureJobs:
         marker = share.whole.marker
         self._open[marker] -= 1
         self._failed |= {marker} if has_failed else set()
-        if not self._open[marker] and marker not in self._failed:
+        if self._plan and not self._open[marker] and marker not in self._failed:
             self._plan.store.write(marker, {})
 
     def _is_new(self, key: object) -> bool:

@@ -1,6 +1,6 @@
 """An experiment's data sets and backbones enter the store, and the notes on them reach the user."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from clsweep.backbones.settings import BackboneSettings
 from clsweep.data.settings import DatasetSettings
@@ -28,13 +28,15 @@ def unchecked(plan: Plan) -> list[Wanted]:
     return [each for each in wanted_by(plan) if _source(plan.store, each).awaits_a_check]
 
 
-def prepare(plan: Plan, wanted: Iterable[Wanted], display: Display) -> None:
-    """Prepare what is missing or unchecked."""
+def prepare(
+    plan: Plan, wanted: Iterable[Wanted], display: Display, needs_files: Callable[[], bool] = lambda: True
+) -> None:
+    """Prepare what is missing or unchecked. A copy of a store may have a manifest without its files."""
     for settings in wanted:
         is_a_check = _source(plan.store, settings).awaits_a_check
         if is_a_check:
             display.say(f"Reading {_title(settings)} once more, to check how an earlier clsweep read it.")
-        elif _is_stored(plan, settings):
+        elif _is_stored(plan, settings) and (_has_files(plan, settings) or not needs_files()):
             continue
         else:
             display.say(f"Preparing {_title(settings)}.")
@@ -73,6 +75,13 @@ def _source(store: Store, settings: Wanted) -> Source:
 
 def _is_stored(plan: Plan, settings: Wanted) -> bool:
     return (plan.manifest(settings) if isinstance(settings, DatasetSettings) else plan.weights(settings)) is not None
+
+
+def _has_files(plan: Plan, settings: Wanted) -> bool:
+    if isinstance(settings, BackboneSettings):
+        return (weights := plan.weights(settings)) is not None and plan.store.exists(weights.path)
+    manifest = plan.manifest(settings)
+    return manifest is not None and plan.store.exists(manifest.path_of(manifest.shards["train"][0]))
 
 
 def _prepare(store: Store, settings: Wanted, display: Display) -> None:

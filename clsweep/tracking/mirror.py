@@ -12,6 +12,7 @@ from clsweep.store.files import Record, Store
 from clsweep.store.index import read_results
 from clsweep.store.results import Results
 from clsweep.store.sweeps import read_waves, sweep_key, unpack_attachments
+from clsweep.tracking.bulk import WholeRun, insert_runs
 from clsweep.tracking.disks import local_folder
 from clsweep.tracking.location import connect
 
@@ -22,6 +23,7 @@ _RUNS_AT_A_TIME = 200
 class Mirror:
     def __init__(self, store: Store, uri: str | None, title: str, description: str) -> None:
         self.results, self.client, self.key = Results(store), connect(store, uri), sweep_key(title)
+        self._is_local = uri is None
         self.experiment_id = self._experiment(title, None if uri else (local_folder(store) / "artifacts").as_uri())
         #: By clsweep's run id: MLflow's id, what its outcome was last logged from, and the points that it has.
         self._ids: dict[str, str] = {}
@@ -64,8 +66,14 @@ class Mirror:
         stale = [result for result in results if self._outcomes.get(result["id"]) != result["artifacts"]]
         for start in range(0, len(stale), _RUNS_AT_A_TIME):
             some = stale[start : start + _RUNS_AT_A_TIME]
-            for result, history in zip(some, self.results.histories(some), strict=True):
-                self._finish(runs[result["id"]], result, history)
+            ended = list(zip(some, self.results.histories(some), strict=True))
+            if self._is_local:
+                self._insert(
+                    [(runs[result["id"]], result, own) for result, own in ended if result["id"] not in self._ids]
+                )
+            for result, history in ended:
+                if self._outcomes.get(result["id"]) != result["artifacts"]:
+                    self._finish(runs[result["id"]], result, history)
         for failure in failures:
             if self._outcomes.get(failure["id"]) != "failed":
                 self._end(runs[failure["id"]], "FAILED", "failed", {"failure": failure["reason"]})
@@ -119,21 +127,38 @@ class Mirror:
 
     def _ensure(self, run: Record, started: int | None = None) -> str:
         if run["id"] not in self._ids:
-            settings, labels = run["settings"], dict(run["labels"])
-            name = labels.pop("name")
-            tags = {
-                _RUN_ID: run["id"],
-                "mlflow.parentRunId": self._ids[_PARENT],
-                **labels,
-                **{section: settings[f"{section}.name"] for section in ("learner", "scenario", "dataset")},
-                **{key: str(run[key]) for key in ("seed", "split", "data_fingerprint", "weights_fingerprint")},
-                "precision": settings["train.precision"],
-            }
-            mlflow_id = self.client.create_run(self.experiment_id, started, tags, name).info.run_id
+            mlflow_id = self.client.create_run(
+                self.experiment_id, started, self._tags(run), run["labels"]["name"]
+            ).info.run_id
             self._ids[run["id"]], self._points[run["id"]] = mlflow_id, set()
-            params = {**settings, "seed": run["seed"]}
-            self.client.log_batch(mlflow_id, params=[Param(key, str(value)) for key, value in params.items()])
+            self.client.log_batch(mlflow_id, params=[Param(key, value) for key, value in _params(run).items()])
         return self._ids[run["id"]]
+
+    def _tags(self, run: Record) -> dict[str, str]:
+        settings = run["settings"]
+        return {
+            _RUN_ID: run["id"],
+            "mlflow.parentRunId": self._ids[_PARENT],
+            **{kind: label for kind, label in run["labels"].items() if kind != "name"},
+            **{section: settings[f"{section}.name"] for section in ("learner", "scenario", "dataset")},
+            **{key: str(run[key]) for key in ("seed", "split", "data_fingerprint", "weights_fingerprint")},
+            "precision": settings["train.precision"],
+        }
+
+    def _insert(self, ended: list[tuple[Record, Record, History]]) -> None:
+        """What `_finish` logs, for runs that MLflow has not met."""
+        whole = []
+        for run, result, history in ended:
+            last, points = history.evaluations[-1], dict[tuple[str, int], Metric]()
+            for key, value, timestamp, step in (*_curves(history), *_final_points(result, history)):
+                points.setdefault((key, step), Metric(key, value, timestamp, step))
+            outcome = {key: str(value) for key, value in result["provenance"].items()} | {_OUTCOME: result["artifacts"]}
+            times = last.time - round(1000 * result["seconds"]), last.time
+            whole.append(
+                WholeRun(run["labels"]["name"], *times, self._tags(run) | outcome, _params(run), [*points.values()])
+            )
+        for (_, result, _), mlflow_id in zip(ended, insert_runs(self.client, self.experiment_id, whole), strict=True):
+            self._ids[result["id"]], self._outcomes[result["id"]] = mlflow_id, result["artifacts"]
 
     def _finish(self, run: Record, result: Record, history: History) -> None:
         if self._outcomes.get(run["id"]) is not None:  # that was an earlier attempt
@@ -142,10 +167,9 @@ class Mirror:
         last = history.evaluations[-1]
         mlflow_id = self._ensure(run, last.time - round(1000 * result["seconds"]))
         self.log_curves(run, history)
-        known, values = self._points.pop(run["id"]), {**result["metrics"], "seconds": result["seconds"]}
-        final = {key: value for key, value in values.items() if value is not None and (key, last.samples) not in known}
-        metrics = [Metric(key, value, last.time, last.samples) for key, value in final.items()]
-        self.client.log_batch(mlflow_id, metrics=metrics)
+        known = self._points.pop(run["id"])
+        final = [Metric(*point) for point in _final_points(result, history) if (point[0], last.samples) not in known]
+        self.client.log_batch(mlflow_id, metrics=final)
         self._end(run, "FINISHED", result["artifacts"], result["provenance"], last.time)
 
     def _end(self, run: Record, status: str, outcome: str, tags: Record, ended: int | None = None) -> None:
@@ -165,6 +189,15 @@ def sync_sweep(store: Store, uri: str | None, key: str) -> tuple[str, int]:
     mirror.attach_report()
     mirror.close("FINISHED")
     return waves[0]["title"], len(runs)
+
+
+def _params(run: Record) -> dict[str, str]:
+    return {key: str(value) for key, value in {**run["settings"], "seed": run["seed"]}.items()}
+
+
+def _final_points(result: Record, history: History) -> list[tuple[str, float, int, int]]:
+    last, values = history.evaluations[-1], {**result["metrics"], "seconds": result["seconds"]}
+    return [(key, value, last.time, last.samples) for key, value in values.items() if value is not None]
 
 
 def _curves(history: History) -> Iterator[tuple[str, float, int, int]]:

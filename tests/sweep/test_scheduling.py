@@ -107,7 +107,7 @@ class Scripted:
         self.backend, self.slots, self.capacity = self, 1, None
 
     def job(self, lot):
-        return SimpleNamespace(lot=lot)
+        return SimpleNamespace(lot=lot, features=None)
 
     def free_slots(self, capacity, wanted):
         return 1

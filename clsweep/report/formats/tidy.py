@@ -33,7 +33,7 @@ def as_csv(report: Report) -> str:
     columns = dict.fromkeys([*_COLUMNS, *(column for line in lines for column in line if column not in _LAST_COLUMNS)])
     writer = csv.DictWriter(text, [*columns, *_LAST_COLUMNS], lineterminator="\n")
     writer.writeheader()
-    writer.writerows({column: _field(value) for column, value in line.items()} for line in lines)
+    writer.writerows({column: csv_field(value) for column, value in line.items()} for line in lines)
     return text.getvalue()
 
 
@@ -86,7 +86,7 @@ def _trial_lines(report: Report, course: Course) -> Iterator[Record]:
             yield {**place, "validation_score": score, "n": course.reach(trial), **trial.params, **grounds}
 
 
-def _field(value: Any) -> Any:
+def csv_field(value: Any) -> Any:
     if isinstance(value, bool):
         return str(value).lower()
     if not isinstance(value, str):

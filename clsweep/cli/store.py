@@ -1,0 +1,102 @@
+"""`clsweep store`."""
+
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from clsweep.cli.arguments import STORE, StorageOptions, StoreUrl, open_store, terminal
+from clsweep.errors import ClsweepError, InputError, counted
+
+if TYPE_CHECKING:
+    from clsweep.upkeep.inventory import Inventory, Usage
+
+
+def du(store: StoreUrl = STORE, storage_options: StorageOptions = None) -> None:
+    """Show what takes the room, by folder and by experiment."""
+    inventory = _inventory(store, storage_options)
+    _print_usage(f"{inventory.store} holds {_size(sum(inventory.sizes.values()))}", inventory.by_folder())
+    _print_usage("Runs' own files, by experiment", inventory.by_experiment())
+
+
+def verify(store: StoreUrl = STORE, storage_options: StorageOptions = None) -> None:
+    """Read every file, and name those that are damaged or missing."""
+    from clsweep.upkeep.verify import faults
+
+    found = faults(inventory := _inventory(store, storage_options))
+    for fault in found:
+        print(fault.path, fault.message)
+    if found:
+        raise ClsweepError(f"{inventory.store} has {counted(len(found), 'fault')}.")
+    print(f"{inventory.store} is sound, with {counted(len(inventory.done), 'finished run')}.")
+
+
+def gc(
+    store: StoreUrl = STORE,
+    storage_options: StorageOptions = None,
+    delete: Annotated[bool, typer.Option("--delete", help="Delete them. Without it, nothing changes.")] = False,
+    features: Annotated[bool, typer.Option("--features", help="Also the frozen features, a cache.")] = False,
+    checkpoints: Annotated[bool, typer.Option("--checkpoints", help="Also unfinished runs' checkpoints.")] = False,
+) -> None:
+    """List the files that nothing needs. Results are never among them."""
+    from clsweep.upkeep.garbage import garbage
+    from clsweep.upkeep.inventory import Usage
+
+    inventory = _inventory(store, storage_options)
+    found = garbage(inventory, features, checkpoints)
+    if not found:
+        print(f"{inventory.store} has nothing to delete. Files of the last day are left alone.")
+        return
+    # A manifest or a marker goes before the files that it vouches for.
+    for path in sorted((path for paths in found.values() for path in paths if delete), key=lambda p: p[-5:] != ".json"):
+        inventory.store.remove(path)
+    usage = [Usage(reason, len(paths), sum(map(inventory.sizes.__getitem__, paths))) for reason, paths in found.items()]
+    total = _size(sum(each.size for each in usage))
+    _print_usage(f"Deleted {total}" if delete else f"Nothing was deleted. --delete would free {total}", usage)
+
+
+def copy(
+    source: Annotated[str, typer.Argument(metavar="SRC", help="A store: a folder or fsspec URL.")],
+    target: Annotated[str, typer.Argument(metavar="DST", help="Another, which need not exist yet.")],
+    storage_options: StorageOptions = None,
+    data: Annotated[bool, typer.Option("--data", help="Also the data, weights, features and checkpoints.")] = False,
+) -> None:
+    """Add one store's results and models to another. Nothing that is there is lost."""
+    from clsweep.sweep.display import Display
+    from clsweep.upkeep.inventory import Inventory
+    from clsweep.upkeep.merge import carry_out, plan_merge
+
+    origin, goal = _inventory(source, storage_options), Inventory(open_store(target, storage_options))
+    if f"{goal.store}/".startswith(f"{origin.store}/"):
+        raise InputError(f"{goal.store} is the store {origin.store}, or lies within it. Give another place.")
+    merge = plan_merge(origin, goal, data)
+    paths = merge.paths
+    with closing(Display(terminal())) as display:
+        carry_out(merge, origin.store, goal.store, lambda done: display.preparing("Copying files", done, len(paths)))
+    size, runs = _size(sum(map(origin.sizes.__getitem__, paths))), counted(len(origin.done - goal.done), "new run")
+    print(f"Copied {runs} to {goal.store}, in {counted(len(paths), 'file')} of {size}.")
+    for note in merge.notes:
+        print(f"Note: {note}")
+
+
+def _inventory(url: str, options: list[str] | None) -> "Inventory":
+    from clsweep.upkeep.inventory import Inventory
+
+    store = open_store(url, options)
+    if not (store.names("sources") or store.names("sweeps")):
+        raise InputError(f"{store} is no store, or an empty one.")
+    return Inventory(store)
+
+
+def _print_usage(title: str, usage: "list[Usage]") -> None:
+    from clsweep.report.formats.terminal import print_grid
+    from clsweep.report.one_run import plain_grid
+
+    rows = [[each.label, f"{each.files:,}", _size(each.size)] for each in usage]
+    print_grid(plain_grid(title, ["", "files", "size"], rows), terminal())
+
+
+def _size(size: int) -> str:
+    from rich.filesize import decimal
+
+    return decimal(size)

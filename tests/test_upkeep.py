@@ -1,0 +1,262 @@
+"""`clsweep runs`, `clsweep store`, and what `plan` says has changed."""
+
+import csv
+import io
+import json
+import os
+import shutil
+import sqlite3
+import uuid
+from contextlib import closing
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from typer.testing import CliRunner
+
+import clsweep
+from clsweep.cli import app
+from clsweep.errors import ClsweepError, InputError, StoreError
+from clsweep.learners.baselines.linear_probe_settings import LinearProbeSettings
+from clsweep.store.files import Store
+from clsweep.store.sweeps import sweep_keys
+from clsweep.tracking.mirror import Mirror, sync_sweep
+from clsweep.upkeep.inventory import Inventory
+from clsweep.upkeep.merge import carry_out, plan_merge
+from clsweep.upkeep.verify import faults
+from tests.kit import ONLINE
+
+PROBE = ONLINE | {"learner.name": "linear_probe", "train.augment": "none", "train.cutmix": 0, "train.updates": 1}
+ROWS = {"slow": {"train.lr": 1e-4}, "=fast": {"train.lr": 0.01}, "means": {"learner": "simplecil"}}
+SEARCH = {"schedule": "async", "trials": 3, "finalists": 1, "final_seeds": 1, "space": {"train.lr": [0.1, 0.01, 0.02]}}
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+
+
+def train(file, store, **overrides):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("clsweep.sweep.driver.write_attachments", lambda *_: None)
+        return clsweep.load_experiment(file, store=str(store), overrides=overrides).run(in_process=True, quiet=True)
+
+
+@pytest.fixture(scope="module")
+def lab(world, tmp_path_factory):
+    """A store with a table and a search, and their files."""
+    folder, store, one_thread = tmp_path_factory.mktemp("lab"), world.store(), {"resources.cpus_per_worker": 1}
+    table = world.experiment(folder / "table.yaml", PROBE, one_thread, seeds=[1, 2], tables={"t": {"rows": ROWS}})
+    search = world.experiment(folder / "search.yaml", PROBE, one_thread, seeds=[1], search=SEARCH)
+    for file in (table, search):
+        train(file, store)
+    return store, table, search
+
+
+@pytest.fixture
+def copied(lab, tmp_path):
+    return Store(shutil.copytree(lab[0].local_path(), tmp_path / "store [1]"))
+
+
+def files(store):
+    return {path: store.read_bytes(path) for path in Inventory(store).sizes if not path.startswith("mlflow")}
+
+
+@pytest.mark.parametrize(
+    ("conditions", "count"),
+    [
+        (["experiment=table"], 6),
+        (["experiment = TAB*", "learner=simplecil"], 2),
+        (["experiment=table", "learner.name=linear_probe", "train.lr=1e-4,0.01"], 4),
+        (["experiment=table", "learner!=simplecil", "train.lr>=0.01", "seed==2"], 1),
+        (["experiment=table", "train.clip_norm=none", "train.linear_probe=false"], 6),
+        (["a_last>100"], 0),
+    ],
+    ids=str,
+)
+def test_runs_are_filtered_alike_in_every_format(lab, conditions, count):
+    frame = clsweep.load_runs(*conditions, store=str(lab[0]))
+    as_table, as_csv, as_json = (
+        command("runs", *conditions, "--store", lab[0], "--format", kind) for kind in ("table", "csv", "json")
+    )
+    assert len(frame) == count
+    assert [row["id"] for row in csv.DictReader(io.StringIO(as_csv))] == list(frame["id"])
+    assert [row["a_last"] for row in json.loads(as_json)] == list(frame["a_last"])
+    assert all(run_id in as_table for run_id in frame["id"])
+    assert ",=fast" not in as_csv
+
+
+def test_runs_are_sorted_and_cut_to_the_columns_asked_for(lab):
+    rows = json.loads(
+        command("runs", "--store", lab[0], "--sort", "a_auc", "--columns", "learner, a_auc", "--format=json")
+    )
+    assert list(rows[0]) == ["id", "learner.name", "a_auc"]
+    assert rows[0]["a_auc"] > rows[-1]["a_auc"]
+    assert rows == sorted(rows, key=lambda row: -row["a_auc"])
+
+
+@pytest.mark.parametrize(
+    ("condition", "cause"), [("mvp", "no condition"), ("train.lrr=1", "train.lr"), ("a_last>x", "number")]
+)
+def test_a_bad_condition_names_its_cause(lab, condition, cause):
+    with pytest.raises(InputError, match=cause):
+        command("runs", condition, "--store", lab[0])
+
+
+def test_a_run_stored_before_a_key_existed_has_its_neutral_value(copied):
+    for name in copied.names("results"):
+        result = copied.read(f"results/{name}")
+        del result["settings"]["train.eval_parts"]
+        copied.write(f"results/{name}", result)
+    assert set(clsweep.load_runs(store=str(copied))["train.eval_parts"]) == {1}
+
+
+def test_du_accounts_for_every_byte(copied):
+    inventory = Inventory(copied)
+    on_disk = sum(path.stat().st_size for path in copied.local_path().rglob("*") if path.is_file())
+    assert sum(each.size for each in inventory.by_folder()) == on_disk
+    assert {each.label for each in inventory.by_experiment()} == {"table", "search"}
+    assert "features" in command("store", "du", "--store", copied)
+
+
+@settings(max_examples=25)
+@given(data=st.data())
+def test_verify_names_any_file_that_is_cut_short(lab, data):
+    store = lab[0]
+    path = data.draw(st.sampled_from(sorted(each for each in files(store) if each[-4:] not in ("yaml", ".zip"))))
+    whole = store.read_bytes(path)
+    store.write_bytes(path, whole[: data.draw(st.integers(0, len(whole) - 1))])
+    try:
+        assert [fault.path for fault in faults(Inventory(store))] == [path]
+    finally:
+        store.write_bytes(path, whole)
+
+
+@pytest.mark.parametrize("folder", ["histories", "models", "datasets"])
+def test_verify_names_a_missing_file(copied, folder):
+    assert "is sound" in command("store", "verify", "--store", copied)
+    copied.remove(path := next(each for each in Inventory(copied).within(folder) if "manifest" not in each))
+    assert [fault.path for fault in faults(Inventory(copied))] == [path]
+    with pytest.raises(ClsweepError, match="1 fault"):
+        command("store", "verify", "--store", copied)
+
+
+def test_gc_deletes_only_old_garbage_and_only_when_told(copied):
+    needed, [done, *_] = files(copied), Inventory(copied).done
+    litter = [
+        f"models/{done}-0bad.safetensors",
+        f"checkpoints/{done}/0",
+        f"results/.{uuid.uuid4().hex}",
+        "datasets/0/a",
+    ]
+    for path in (*litter, "notes/mine.txt"):
+        copied.write_bytes(path, b"x")
+    assert "nothing to delete" in command("store", "gc", "--delete", "--store", copied)
+    for path in copied.local_path().rglob("*"):
+        os.utime(path, (0, 0))
+    assert "would free 4 bytes" in command("store", "gc", "--store", copied)
+    assert files(copied).keys() == {*needed, *litter}
+    command("store", "gc", "--delete", "--store", copied)
+    assert files(copied) == needed
+    command("store", "gc", "--delete", "--features", "--checkpoints", "--store", copied)
+    assert files(copied).keys() == {path for path in needed if not path.startswith(("features", "checkpoints"))}
+    assert copied.exists("notes/mine.txt")
+
+
+def test_gc_deletes_nothing_while_a_result_cannot_be_read(copied):
+    copied.write_bytes(Inventory(copied).within("results")[0], b"{")
+    for path in copied.local_path().rglob("*"):
+        os.utime(path, (0, 0))
+    before = files(copied)
+    with pytest.raises(StoreError, match="damaged"):
+        command("store", "gc", "--delete", "--store", copied)
+    assert files(copied) == before
+
+
+def test_a_copy_reports_without_the_data_and_fetches_it_only_to_train(lab, tmp_path):
+    (store, table, search), remote, laptop = lab, f"memory://{uuid.uuid4().hex}", Store(tmp_path / "laptop")
+    command("store", "copy", store, remote, "--data")
+    assert files(Store(remote)) == files(store)
+    command("store", "copy", remote, laptop)
+    assert "is sound" in command("store", "verify", "--store", laptop)
+    for file in (table, search):
+        assert command("report", file, "--store", laptop) == command("report", file, "--store", store)
+    assert "in 0 files" in command("store", "copy", store, laptop)
+    train(table, laptop)
+    assert not list(laptop.local_path().rglob("*.parquet"))
+    assert set(train(table, laptop, seeds=[3])["status"]) == {"done"}
+    assert list(laptop.local_path().rglob("*.parquet"))
+
+
+def test_a_copy_that_is_cut_short_is_sound_and_goes_on(lab, tmp_path):
+    source, target = Inventory(lab[0]), Store(tmp_path / "target")
+
+    def interrupt(done):
+        if done == 9:
+            raise KeyboardInterrupt
+
+    while (merge := plan_merge(source, Inventory(target), True)).paths:
+        try:
+            carry_out(merge, source.store, target, interrupt)
+        except KeyboardInterrupt:
+            assert faults(Inventory(target)) == []
+    assert files(target) == files(source.store)
+
+
+def test_a_copy_never_mixes_two_courses_of_a_search_or_replaces_a_result(lab, copied):
+    decisions = sorted(path for path in files(copied) if "/decisions/" in path)
+    copied.write(decisions[0], {"decisions": []})
+    copied.remove(decisions[-1])
+    copied.write(path := Inventory(copied).within("results")[0], copied.read(path) | {"seconds": 1234})
+    before = files(copied)
+    assert "took another course" in command("store", "copy", lab[0], copied)
+    assert files(copied) == before
+    with pytest.raises(InputError, match="within it"):
+        command("store", "copy", copied, copied.local_path("inner"))
+
+
+@pytest.mark.parametrize(
+    ("override", "said"),
+    [
+        ("train.batch_size=4", "6 runs will be trained again: train.batch_size was 8 and is 4."),
+        ("train.updates=2", "4 runs will be trained again: train.updates was 1 and is 2."),
+        ("dataset.side=8", "6 runs will be trained again: dataset.side was 16 and is 8."),
+        ("seeds=[3]", None),
+    ],
+)
+def test_plan_says_what_changed(lab, override, said):
+    lines = command("plan", lab[1], "--store", lab[0], "--set", override).splitlines()
+    assert [line for line in lines if "trained again" in line] == [said] * bool(said)
+
+
+def test_plan_says_when_a_release_or_the_files_changed(lab, copied, monkeypatch):
+    monkeypatch.setattr(LinearProbeSettings, "revision", 99)
+    said = "4 runs will be trained again: this release of clsweep corrects the results of linear_probe"
+    assert said in command("plan", lab[1], "--store", copied)
+    [name] = [each for each in copied.names("sources") if each.startswith("datasets")]
+    copied.write(f"sources/{name}", copied.read(f"sources/{name}") | {"stamp": "other"})
+    assert "6 runs will be trained again: the data set's files have changed" in command(
+        "plan", lab[1], "--store", copied
+    )
+
+
+def test_runs_written_in_bulk_are_those_that_mlflows_client_writes(copied, tmp_path, monkeypatch):
+    def rows(store):
+        shutil.rmtree(store.local_path("mlflow"))
+        for key in sweep_keys(store):
+            sync_sweep(store, None, key)
+        with closing(sqlite3.connect(store.local_path("mlflow/mlflow.db"))) as database:
+            own = (
+                "SELECT run_uuid, experiment_id || value FROM tags JOIN runs USING (run_uuid) WHERE key = 'clsweep.id'"
+            )
+            ids = database.execute(own).fetchall()
+            kept = "WHERE run_uuid IN (SELECT run_uuid FROM params)"
+            tables = ("runs", "tags", "params", "metrics", "latest_metrics")
+            text = "\n".join(repr(row) for table in tables for row in database.execute(f"SELECT * FROM {table} {kept}"))
+        for mlflow_id, run_id in ids:
+            text = text.replace(mlflow_id, run_id)
+        return sorted(text.replace(str(store), "STORE").splitlines())
+
+    first, second = (Store(shutil.copytree(copied.local_path(), tmp_path / name)) for name in ("a", "b"))
+    assert len(in_bulk := rows(first)) > 500
+    monkeypatch.setattr(Mirror, "_insert", lambda *_: None)
+    assert in_bulk == rows(second)
