@@ -58,7 +58,7 @@ def test_the_rates_alternate_and_move_once_ten_spans_of_each_disagree(lows_lead,
             span = update // 10
             rate.record(torch.tensor(0.01 * (span // 2 % 2) + lows_lead * (span % 2)))
     pair = [1] * 10 + [0.95] * 10
-    assert factors == pytest.approx(11 * pair + [moved * factor for factor in pair])
+    assert factors == pytest.approx(11 * pair + [moved * factor for factor in (pair[::-1] if lows_lead else pair)])
     assert rate.decreases_2R.isnan().sum() == (18 if lows_lead else 0)
 
 

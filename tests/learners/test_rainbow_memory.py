@@ -50,3 +50,13 @@ def test_the_memory_epochs_follow_torchs_warm_restarts(world):
         restarts.step()
     assert [learner.lr_factor(None, Phase("memory"), epoch) for epoch in range(256)] == pytest.approx(expected)
     assert learner.lr_factor(None, Phase(stream=True), 0) == 1
+
+
+def test_among_equals_the_earliest_class_gives_up_its_oldest_sample():
+    memory = BalancedMemory(4)
+    for row, label in enumerate([7, 7, 7, 3, 3, 5]):  # a 3 takes the first slot, so 7 no longer comes first there
+        memory.admit(torch.tensor(row), torch.tensor(label), torch.zeros(4))
+    assert memory.rows_M.tolist() == [4, 5, 2, 3]
+    for row in (6, 7):
+        memory.admit(torch.tensor(row), torch.tensor(3), torch.zeros(4))
+    assert memory.rows_M.tolist() == [7, 5, 2, 6]

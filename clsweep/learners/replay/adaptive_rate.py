@@ -17,12 +17,14 @@ class AdaptiveRate(HostState):
         self.updates = nn.Buffer(torch.tensor(0))
         #: The high rate is `step` to this power, as a factor of the base rate.
         self.power = nn.Buffer(torch.tensor(0))
+        #: How often the rates have moved. As released, each move also skips a turn.
+        self.moves = nn.Buffer(torch.tensor(0))
         #: The latest decreases of the loss, under the high rate and under the low. NaN marks an empty place.
         self.decreases_2R = nn.Buffer(torch.full((2, records), torch.nan, dtype=torch.float64))
 
     @property
     def factor(self) -> float:
-        is_low = self.updates // self.span % 2
+        is_low = (self.updates // self.span + self.moves) % 2
         return self.step ** int(self.power + is_low)
 
     def count_update(self) -> bool:
@@ -35,7 +37,7 @@ class AdaptiveRate(HostState):
         spans = int(self.updates) // self.span
         if spans <= UNRECORDED_SPANS or decrease.isnan():
             return
-        records_R = self.decreases_2R[(spans - 1) % 2]
+        records_R = self.decreases_2R[(spans - 1 + self.moves) % 2]
         records_R.copy_(records_R.roll(1))
         records_R[0] = decrease
         if self.decreases_2R.isnan().any():
@@ -43,6 +45,7 @@ class AdaptiveRate(HostState):
         p = welch_p_value(self.decreases_2R)
         if p < SIGNIFICANCE or p > 1 - SIGNIFICANCE:
             self.power.add_(1 if p < SIGNIFICANCE else -1)
+            self.moves.add_(1)
             self.decreases_2R.fill_(torch.nan)
 
 

@@ -14,6 +14,7 @@ class CLIBSettings(ERSettings):
     rate_span: int = setting(10, "updates at one rate before the other takes over", ge=1)
     rate_records: int = setting(10, "spans of each rate that the t-test compares", ge=2, le=10_000)
 
+    revision = 2
     picks_rows = True
 
     def inert(self) -> set[str]:

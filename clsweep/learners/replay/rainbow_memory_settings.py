@@ -12,6 +12,7 @@ class RainbowMemorySettings(ERSettings):
     memory_epochs: int = setting(256, "epochs on the memory alone at each task's end", ge=0)
     memory_batch_size: int = setting(64, "samples a step in those epochs", ge=1)
 
+    revision = 2
     picks_rows = True
 
     def inert(self) -> set[str]:
