@@ -2,9 +2,13 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from clsweep.learners.distillation.icarl_settings import ICaRLSettings
 from clsweep.learners.parts import distillation
+from clsweep.learners.phases import TaskOutline
 from tests.learners.by_hand import changed
-from tests.learners.exemplar_kit import Traced, at_task, mixed_batch
+from tests.learners.exemplar_kit import Traced, at_task, mixed_batch, tiny
+from tests.learners.vectors import train_recording
+from tests.parity.kit import parity_stage
 
 
 @pytest.fixture(scope="module")
@@ -62,3 +66,26 @@ def test_the_loss_distils_the_old_classes_alone(world):
 def test_weight_decay_drops_after_the_first_task(traced):
     optimizers = [next(traced.learner.phases(traced.task(index))).optimizer() for index in range(3)]
     assert [each.defaults["weight_decay"] for each in optimizers] == [0.0005, 0.0002, 0.0002]
+
+
+@pytest.mark.parametrize(
+    ("memory", "held"),
+    [({"learner.exemplars": 3}, 3), ({"learner.total_exemplars": 13}, 2), ({"learner.total_exemplars": 1}, 1)],
+)
+def test_a_class_that_recurs_keeps_exemplars_of_each_task_in_its_prototype(world, store, memory, held):
+    run = world.run(tiny("icarl"), {"train.epochs": 1}, memory)
+    stage = parity_stage(run, 3 * [torch.arange(8) % 2], classes=2)
+    member = stage.member(run)
+    train_recording(stage, member, store)
+    rows = member.learner.exemplar_rows
+    labels, tasks = rows % 2, rows // 8
+    assert (2 * tasks + labels).bincount().tolist() == 6 * [held]
+    unit = F.normalize(stage.feed.encode(member.learner, rows).features_BD, dim=-1)
+    means = torch.stack([unit[labels == label].mean(dim=0) for label in range(2)])
+    torch.testing.assert_close(member.learner.prototypes_CD, F.normalize(means, dim=-1))
+
+
+def test_the_plan_counts_exemplars_for_each_task_of_a_recurring_class():
+    settings = ICaRLSettings(name="icarl", exemplars=3)
+    assert settings.kept(TaskOutline(2, True, 8, new_classes=0, old_counts=(8, 8))) == 12
+    assert settings.kept(TaskOutline(2, True, 8, new_classes=2, old_counts=(8, 8))) == 6

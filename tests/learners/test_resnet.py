@@ -84,3 +84,10 @@ def test_sgd_keeps_no_momentum_from_a_first_step_that_fp16_skips(world):
         scaler.step(optimizer)
         scaler.update()
     assert torch.equal(weights, torch.ones(1000))
+
+
+@pytest.mark.parametrize("zero_init", [True, False])
+def test_blocks_start_as_their_shortcuts_unless_told_otherwise(world, zero_init):
+    state = Driver(world, tiny("bic"), {"learner.zero_init": zero_init}).learner.network.state_dict()
+    scales = torch.cat([tensor for name, tensor in state.items() if name.endswith("bn2.weight")])
+    assert scales.unique().tolist() == [0 if zero_init else 1]

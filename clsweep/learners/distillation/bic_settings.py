@@ -14,6 +14,8 @@ class BiCSettings(ResNetSettings):
     bias_epochs: int = setting(200, "epochs that fit the correction; 0 leaves it out", ge=0)
     bias_lr: float = setting(0.1, "the rate that fits the correction", gt=0)
 
+    needs_new_classes_because = "it corrects the bias of new classes against old ones"
+
     def check(self) -> None:
         if self.held_out >= self.exemplars:
             cause = f"holding out {self.held_out} of a class's {self.exemplars} exemplars leaves none to rehearse."

@@ -40,9 +40,14 @@ class EEIL(PlusPlusLearner):
 
     def first_stage_loss(self, encoded: Compared, targets: Targets) -> Tensor:
         logits_BC, teacher_BC = self.network.heads(encoded.features_BD), self.teacher.heads(encoded.teacher_BD)
-        return targets.cross_entropy(logits_BC) + head_distillation(
-            logits_BC, teacher_BC, self.in_head_TC[: targets.task]
-        )
+        skips_latest = self.settings.first_stage_form == "released" and targets.phase == "main"
+        distilled_TC = self.in_head_TC[: max(0, targets.task - skips_latest)]
+        return targets.cross_entropy(logits_BC) + head_distillation(logits_BC, teacher_BC, distilled_TC)
+
+    def lr_factor(self, task: Task, phase: Phase, epoch: int) -> float:
+        if phase.name == "finetune" and self.settings.first_stage_form == "released":
+            return self.milestone_factor(epoch)
+        return super().lr_factor(task, phase, epoch)
 
 
 def head_distillation(logits_BC: Tensor, teacher_BC: Tensor, in_head_TC: Tensor) -> Tensor:

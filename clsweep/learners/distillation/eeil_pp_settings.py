@@ -1,3 +1,5 @@
+from typing import Literal
+
 from clsweep.learners.distillation.exemplar_settings import PlusPlusSettings
 from clsweep.learners.phases import Phase, TaskOutline
 from clsweep.settings import setting
@@ -9,6 +11,13 @@ class EEILSettings(PlusPlusSettings):
 
     finetune_epochs: int = setting(40, "epochs on the exemplars and as many new images; 0 leaves them out", ge=0)
     finetune_lr: float = setting(0.001, "the rate of those epochs", gt=0)
+    first_stage_form: Literal["steady", "released"] = setting(
+        "steady",
+        "released: the main phase does not distil the latest old head, and fine-tuning has its milestones",
+        neutral="steady",
+    )
+
+    needs_new_classes_because = "it gives each task a head of its own classes, and distils each head apart"
 
     def inert(self) -> set[str]:
         return super().inert() | (set() if self.finetune_epochs else {"finetune_lr"})

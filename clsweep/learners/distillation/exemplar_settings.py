@@ -56,14 +56,16 @@ class ExemplarSettings(LearnerSettings):
         return {"train.lr": {"low": low, "high": high, "log": True}, "train.weight_decay": [0.0001, 0.0005, 0.002]}
 
     def kept(self, task: TaskOutline) -> int:
-        """The exemplars of the earlier tasks."""
-        return sum(min(count, self.exemplars) for count in task.old_counts)
+        """The exemplars of the earlier tasks. If this one brings no new class, each of those is taken to have all."""
+        visits = 1 if task.new_classes else task.index
+        return sum(min(count, visits * self.exemplars) for count in task.old_counts)
 
 
 class ResNetSettings(ExemplarSettings):
     network: Literal["auto", "resnet32", "resnet18"] = setting(
         "auto", "trained from scratch; auto takes resnet32 for images of up to 64 pixels a side"
     )
+    zero_init: bool = setting(True, "each block starts as its shortcut; false is as released", neutral=True)
 
     uses_vit = False
     one_worker_because = "its BatchNorm needs the whole batch"
@@ -92,9 +94,14 @@ class ResNetSettings(ExemplarSettings):
 class PlusPlusSettings(ResNetSettings):
     balance_epochs: int = setting(30, "epochs of the class-balanced ++ stage; 0 leaves it out", ge=0)
     balance_lr: float = setting(0.1, "the newest head's first rate in the ++ stage", gt=0)
+    balance_form: Literal["steady", "released"] = setting(
+        "steady",
+        "released: the factors decay and start at the head's rate, and a cosine's scale trains",
+        neutral="steady",
+    )
 
     def inert(self) -> set[str]:
-        return set() if self.balance_epochs else {"balance_lr"}
+        return set() if self.balance_epochs else {"balance_lr", "balance_form"}
 
     def declare_phases(self, task: TaskOutline, train: TrainSettings) -> list[Phase]:
         images, epochs = task.images + self.kept(task), self.balance_epochs

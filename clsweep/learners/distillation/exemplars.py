@@ -84,10 +84,16 @@ class ExemplarLearner(Learner[Any]):
         return self.settings.exemplars
 
     def end_task(self, task: Task) -> None:
-        for rows in by_class(self.training_rows(task), task.data.labels_N):
-            chosen = rows[herd(task.data.encode(self, rows).features_BD, self.herded_per_class)]
-            self.exemplar_rows = appended(self.exemplar_rows, chosen)
+        self.keep_exemplars(task)
         self.teacher.load_state_dict(self.network.state_dict())
+
+    def keep_exemplars(self, task: Task) -> None:
+        """A class that recurs keeps its earlier exemplars, and gains as many again."""
+        for rows in by_class(self.training_rows(task), task.data.labels_N):
+            self.exemplar_rows = appended(self.exemplar_rows, self.herded(task, rows, self.herded_per_class))
+
+    def herded(self, task: Task, rows: Tensor, count: int) -> Tensor:
+        return rows[herd(task.data.encode(self, rows).features_BD, count)]
 
 
 def by_class(rows: Tensor, labels_N: Tensor) -> list[Tensor]:

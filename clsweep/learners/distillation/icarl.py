@@ -11,7 +11,7 @@ from torch.optim import Optimizer
 from clsweep.backbones.vit import TrainableViT
 from clsweep.learners.base import Setup, Task
 from clsweep.learners.batch import Targets
-from clsweep.learners.distillation.exemplars import Compared, ExemplarLearner
+from clsweep.learners.distillation.exemplars import Compared, ExemplarLearner, by_class
 from clsweep.learners.distillation.icarl_settings import ICaRLSettings
 from clsweep.learners.distillation.task_heads import LinearHeads
 from clsweep.learners.parts import distillation, pairwise_cosine
@@ -19,12 +19,14 @@ from clsweep.learners.parts import distillation, pairwise_cosine
 
 class ICaRL(ExemplarLearner):
     settings: ICaRLSettings
-    training_only = (*ExemplarLearner.training_only, "network.heads.")
+    training_only = (*ExemplarLearner.training_only, "network.heads.", "herd_sizes")
 
     def __init__(self, settings: ICaRLSettings, setup: Setup) -> None:
         assert setup.vit is not None
         super().__init__(settings, setup, TrainableViT(setup.vit), LinearHeads(setup.classes, setup.vit.width))
         self.prototypes_CD = nn.Buffer(torch.zeros(setup.classes, setup.vit.width))
+        #: With `total_exemplars`: how many each class holds from each of its tasks.
+        self.herd_sizes: Tensor = nn.Buffer(torch.zeros(0, dtype=torch.long))
 
     def task_optimizer(self, task: Task, **overrides: float) -> Optimizer:
         decay = self.settings.later_weight_decay if task.index else self.setup.train.weight_decay
@@ -40,6 +42,21 @@ class ICaRL(ExemplarLearner):
         if targets.task == 0:
             return loss
         return loss + distillation(logits_BC[:, old], self.teacher.heads(encoded.teacher_BD)[:, old])
+
+    def keep_exemplars(self, task: Task) -> None:
+        if self.settings.total_exemplars:
+            self._share_exemplars(task)
+        else:
+            super().keep_exemplars(task)
+
+    def _share_exemplars(self, task: Task) -> None:
+        old, new = self.herd_sizes.tolist(), by_class(task.rows, task.data.labels_N)
+        share = max(1, self.settings.total_exemplars // (len(old) + len(new)))  # a prototype needs an exemplar
+        # Herding ranks its choices, so the first of them are the best smaller set.
+        herds = [rows[:share] for rows in self.exemplar_rows.cpu().split(old)]
+        herds += [self.herded(task, rows, share) for rows in new]
+        self.exemplar_rows = torch.cat(herds).to(self.exemplar_rows)
+        self.herd_sizes = torch.tensor([len(rows) for rows in herds]).to(self.herd_sizes)
 
     def end_task(self, task: Task) -> None:
         super().end_task(task)

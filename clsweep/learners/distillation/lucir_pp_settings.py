@@ -17,6 +17,8 @@ class LUCIRSettings(PlusPlusSettings):
     margin: float = setting(0.5, "of the ranking loss", ge=0)
     skip_small_tasks: bool = setting(True, "a task of at most 10 images a class gets only the ++ stage, as released")
 
+    needs_new_classes_because = "it trains only the new classes' head, and ranks the old classes against them"
+
     def declare_phases(self, task: TaskOutline, train: TrainSettings) -> list[Phase]:
         main, balance = super().declare_phases(task, train)
         is_small = task.images <= SMALL_CLASS * task.new_classes

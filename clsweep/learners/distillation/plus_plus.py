@@ -34,6 +34,10 @@ class PlusPlusLearner(ResNetLearner):
         """It reads the heads, not `logits`: the factors play no part in it."""
         raise NotImplementedError
 
+    def begin_task(self, task: Task) -> None:
+        super().begin_task(task)
+        self.factors_C.index_fill_(0, self.new_classes, 1)  # weight decay may have reached them before their time
+
     def complete_phase(self, phase: Phase, task: Task) -> Phase:
         if phase.name != "balance":
             return super().complete_phase(phase, task)
@@ -53,10 +57,21 @@ class PlusPlusLearner(ResNetLearner):
         return super().lr_factor(task, phase, epoch)
 
     def _balance_optimizer(self) -> Optimizer:
-        rate = self.settings.balance_lr
-        # Weight decay would shrink the factors of classes that are yet to come.
-        factors = {"params": [self.factors_C], "lr": rate / 10, "weight_decay": 0.0}
-        return self.make_optimizer([{"params": [self.network.heads.newest]}, factors], lr=rate)
+        rate, heads = self.settings.balance_lr, self.network.heads
+        factors = {"params": [self.factors_C], "lr": rate / 10}
+        if self.settings.balance_form == "steady":
+            return self.make_optimizer([{"params": [heads.newest]}, factors | {"weight_decay": 0.0}], lr=rate)
+        newest_and_scale = [each for each in heads.parameters() if each is not heads.old]
+        optimizer = self.make_optimizer([{"params": newest_and_scale}, factors], lr=rate)
+        optimizer.register_step_pre_hook(_equal_rates_at_first)
+        return optimizer
+
+
+def _equal_rates_at_first(optimizer: Optimizer, *_: object) -> None:
+    """As released, the factors' rate drops to a tenth only once the cosine has begun to fall."""
+    head, factors = optimizer.param_groups
+    if head["lr"] == head["initial_lr"]:
+        factors["lr"] = head["lr"]
 
 
 def balanced_order(rows: Tensor, labels_N: Tensor) -> Tensor:

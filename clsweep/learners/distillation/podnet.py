@@ -29,7 +29,7 @@ class PODNet(ResNetLearner):
     settings: PODNetSettings
 
     def __init__(self, settings: PODNetSettings, setup: Setup) -> None:
-        backbone = ResNet(settings, setup, relu_after_sums="none")
+        backbone = ResNet(settings, setup, relu_after_sums="none", padded_shortcuts=settings.padded_shortcuts)
         super().__init__(settings, setup, backbone, CosineHeads(setup.classes, backbone.width, settings.proxies))
         self.network.heads.old.requires_grad_(False)
 

@@ -4,6 +4,7 @@ from itertools import pairwise
 from typing import Literal
 
 import torch
+import torch.nn.functional as F
 from timm.models.resnet import BasicBlock, downsample_conv
 from torch import Tensor, nn
 
@@ -17,7 +18,11 @@ class ResNet(nn.Module):
     """fp32 weights, computed in the run's precision. Maps and features come back in fp32."""
 
     def __init__(
-        self, settings: ResNetSettings, setup: Setup, relu_after_sums: Literal["all", "not_last", "none"] = "all"
+        self,
+        settings: ResNetSettings,
+        setup: Setup,
+        relu_after_sums: Literal["all", "not_last", "none"] = "all",
+        padded_shortcuts: bool = False,
     ) -> None:
         super().__init__()
         self.name, self.dtype = settings.network_for(setup.image_size), DTYPES[setup.train.precision]
@@ -29,9 +34,9 @@ class ResNet(nn.Module):
             convolution = nn.Conv2d(3, 64, 7, 2, 3, bias=False)
             self.stem = nn.Sequential(convolution, nn.BatchNorm2d(64), nn.ReLU(), nn.MaxPool2d(3, 2, 1))
         self.width = widths[-1]
-        self.stages = nn.ModuleList(_stage(*pair, depth) for pair in pairwise([widths[0], *widths]))
+        self.stages = nn.ModuleList(_stage(*pair, depth, padded_shortcuts) for pair in pairwise([widths[0], *widths]))
         blocks = [module for module in self.modules() if isinstance(module, BasicBlock)]
-        for block in blocks:
+        for block in blocks if settings.zero_init else ():
             # Each block starts as its shortcut (Goyal et al., 2017). Otherwise a rate of 0.1 diverges on small tasks.
             block.zero_init_last()
         for block in {"all": [], "not_last": blocks[-1:], "none": blocks}[relu_after_sums]:
@@ -55,20 +60,27 @@ def pooled(map_BDSS: Tensor) -> Tensor:
     return map_BDSS.mean(dim=(2, 3))  # adaptive pooling has no deterministic backward pass on CUDA
 
 
-def _stage(inputs: int, width: int, depth: int) -> nn.Sequential:
+class _PaddedShortcut(nn.Module):
+    """He et al.'s option A: every other pixel, and as many channels again of zeros."""
+
+    def forward(self, map_BDSS: Tensor) -> Tensor:
+        return F.pad(map_BDSS[..., ::2, ::2], (0, 0, 0, 0, 0, map_BDSS.shape[1]))
+
+
+def _stage(inputs: int, width: int, depth: int, padded: bool) -> nn.Sequential:
     """A stage that widens also halves the map."""
-    first = (
-        BasicBlock(width, width)
-        if inputs == width
-        else BasicBlock(inputs, width, 2, downsample_conv(inputs, width, 1, 2))
-    )
+    if inputs == width:
+        first = BasicBlock(width, width)
+    else:
+        first = BasicBlock(inputs, width, 2, _PaddedShortcut() if padded else downsample_conv(inputs, width, 1, 2))
     return nn.Sequential(first, *(BasicBlock(width, width) for _ in range(depth - 1)))
 
 
 class ResNetLearner(ExemplarLearner):
     def lr_factor(self, task: Task, phase: Phase, epoch: int) -> float:
+        return self.milestone_factor(epoch) if phase.name == "main" else 1.0
+
+    def milestone_factor(self, epoch: int) -> float:
         """A tenth at each of the recipe's milestones, which keep their places when `train.epochs` changes."""
-        if phase.name != "main":
-            return 1.0
         recipe = RECIPES[self.network.backbone.name]
         return 0.1 ** sum(epoch * recipe.epochs >= each * self.setup.train.epochs for each in recipe.milestones)
