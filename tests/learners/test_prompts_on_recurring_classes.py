@@ -34,9 +34,10 @@ def test_a_task_with_no_new_class_trains_every_class_and_keeps_them(world, store
 
 def test_daps_lambdas_share_no_gradients_once_a_class_comes_back(world):
     def trained(*lambdas):
-        keys = KEYS | {"learner.name": "dap", "train.epochs": 1}
+        # Under the paper's form the first task's two anchors are one, and λ would not yet matter.
+        keys = KEYS | {"learner.name": "dap", "learner.anchor_form": "released", "train.epochs": 1}
         runs = [world.run(TASK_AWARE, keys, {"learner.lambda": each}) for each in lambdas]
-        stage = parity_stage(runs[0], [LABELS, LABELS[:8]], classes=4)
+        stage = parity_stage(runs[0], [LABELS, LABELS], classes=4)
         members = [stage.member(run) for run in runs]
         stage.cohort(list(members), Journal(world.store())).train(Position())
         return members[-1].learner.boosting_LD
