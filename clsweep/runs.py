@@ -11,6 +11,7 @@ from clsweep.data.settings import DATASETS, DatasetSettings
 from clsweep.errors import SettingError
 from clsweep.learners.registry import LearnerCode
 from clsweep.learners.settings import LearnerSettings
+from clsweep.plugins.attachments import Attachment
 from clsweep.plugins.code import Code, code_of
 from clsweep.scenarios.settings import SCENARIOS, ScenarioSettings
 from clsweep.settings import Settings, digest
@@ -41,6 +42,7 @@ class Run:
     #: None until the store has them.
     data_fingerprint: str | None = None
     weights_fingerprint: str | None = None
+    attachments: tuple[Attachment, ...] = ()
 
     @cached_property
     def id(self) -> str | None:
@@ -65,6 +67,7 @@ class Run:
         sections = [section for section in SECTIONS if section != "backbone" or self.learner.uses_vit]
         values = {key: value for section in sections for key, value in _effective(section, getattr(self, section))}
         values |= {f"{code.kind}.name": code.identity for code in self.plugins if code.kind != "learner"}
+        values |= {each.key: each.sha256 for each in self.attachments}
         return digest(
             {
                 "settings": {key: value for key, value in values.items() if key not in inert},
@@ -132,10 +135,13 @@ class Run:
             "validation": self.validation,
             "data_fingerprint": self.data_fingerprint,
             "weights_fingerprint": self.weights_fingerprint,
+            **({"attachments": {each.key: each.sha256 for each in self.attachments}} if self.attachments else {}),
         }
 
     @classmethod
-    def from_record(cls, record: Record, code: LearnerCode, plugins: Iterable[Code] = ()) -> "Run":
+    def from_record(
+        cls, record: Record, code: LearnerCode, plugins: Iterable[Code] = (), attachments: tuple[Attachment, ...] = ()
+    ) -> "Run":
         own = {each.kind: each for each in plugins}
         values: dict[str, dict[str, Any]] = {section: {} for section in SECTIONS}
         for dotted, value in record["settings"].items():
@@ -152,12 +158,13 @@ class Run:
             code.settings_class().from_values(values["learner"]),
             TrainSettings.from_values(values["train"]),
             code,
-            *(record[key] for key in ("seed", "validation", "data_fingerprint", "weights_fingerprint")),
+            **{key: record[key] for key in ("seed", "validation", "data_fingerprint", "weights_fingerprint")},
+            attachments=attachments or tuple(Attachment(*each) for each in record.get("attachments", {}).items()),
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A user's settings class exists on a worker only once its source has been run there.
-        return Run.from_record, (self.to_record(), self.code, self.plugins)
+        return Run.from_record, (self.to_record(), self.code, self.plugins, self.attachments)
 
     def _check_classes(self, classes: int) -> None:
         tasks = self.scenario.tasks

@@ -21,7 +21,8 @@ def setting(default: T, description: str, *, neutral: object = dataclasses.MISSI
         default: The value when the file gives none.
         description: One line for `clsweep list` and the JSON Schema.
         neutral: For a key added after a release, the value that keeps the old behaviour. It stays out of run ids.
-        limits: `ge`, `gt`, `le` and `lt` bound a number. `path=True` marks a path or URL.
+        limits: `ge`, `gt`, `le` and `lt` bound a number. `path=True` marks a path or URL. On a learner's path,
+            `attached=True` makes the file's one tensor a part of the run: see `Setup.attached`.
     """
     return dataclasses.field(default=default, metadata={"description": description, "neutral": neutral, **limits})
 

@@ -24,7 +24,9 @@ class TrainSettings(Settings):
     momentum: float = setting(0.9, "SGD's momentum", ge=0, lt=1)
     weight_decay: float = setting(0.0, "L2 penalty, added to the gradient", ge=0)
     clip_norm: float | None = setting(None, "largest gradient norm", gt=0)
-    augment: Literal["autoaugment", "resized_crop", "crop_flip", "none"] = setting("autoaugment", "augmentation")
+    augment: Literal["autoaugment", "autoaugment_each", "resized_crop", "crop_flip", "none"] = setting(
+        "autoaugment", "augmentation; autoaugment draws once for a batch, and autoaugment_each for each image"
+    )
     test_view: Literal["auto", "crop", "whole"] = setting(
         "auto", "of unaugmented images: a bicubic resize, with or without a centre crop", neutral="auto"
     )

@@ -19,6 +19,7 @@ from clsweep.engine.journal import Journal
 from clsweep.engine.train import Stage, train_runs
 from clsweep.engine.workers import Workers
 from clsweep.learners.registry import LearnerCode
+from clsweep.plugins.attachments import Attachment
 from clsweep.runs import SECTIONS, Run
 from clsweep.scenarios.settings import SCENARIOS
 from clsweep.store.files import Store
@@ -66,7 +67,8 @@ def build_run(settings):
     train = TrainSettings.from_values(defaults | own["train"])
     run = Run(dataset, BackboneSettings.from_values(own["backbone"]), scenario, learner, train, code)
     run.check()
-    return run
+    paths = learner.attached_paths(scenario.task_aware)
+    return replace(run, attachments=tuple(Attachment.read(*each) for each in paths.items()))
 
 
 class World:

@@ -16,6 +16,7 @@ from clsweep.backbones.vit import ViT
 from clsweep.data.augment import Transforms
 from clsweep.data.images import Images
 from clsweep.data.manifest import Manifest, Split
+from clsweep.engine.attached import attached_tensors
 from clsweep.engine.checkpoints import Position, latest_checkpoint
 from clsweep.engine.cohort import NOT_A_MEMBERS_FAULT, Cohort
 from clsweep.engine.determinism import deterministic
@@ -112,7 +113,7 @@ class Stage:
     def member(self, run: Run) -> Member:
         stream = self.feed.stream
         history = History(self.setup.task_aware, stream.classes.tolist(), self.evaluator.totals, stream.composition)
-        setup = replace(self.setup, train=run.train)
+        setup = replace(self.setup, train=run.train, attached=attached_tensors(run))
         if setup.vit is not None and not run.code.is_builtin:
             # It may hook, patch or train its backbone. Compiled graphs are the whole process's, so it gets none.
             setup = replace(setup, vit=ViT(setup.vit.build, setup.vit.dtype).to(self.feed.workers.device))

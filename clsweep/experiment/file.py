@@ -122,6 +122,11 @@ def load_experiment(
     experiment = Experiment(
         name, description, path, profile, list(profiles), seeds, resources, tables, search, notes, resolver, tunings
     )
+    notes += dict.fromkeys(
+        f"{run.learner.name}: {caution}"
+        for run in experiment.templates
+        for caution in run.learner.cautions(run.backbone, [each.sha256 for each in run.attachments])
+    )
     for first, second in combinations(experiment.own_metrics, 2):
         if first == second and first.code.identity != second.code.identity:
             raise root.place.error(f"{first.code.name} and {second.code.name} are both called {first}. Rename one.")

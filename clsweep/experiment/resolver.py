@@ -14,6 +14,7 @@ from clsweep.experiment.names import DEFAULT_NAMES, builtin_owners, canonical_na
 from clsweep.experiment.reader import Block, Place
 from clsweep.experiment.values import checked
 from clsweep.learners.registry import LearnerCode
+from clsweep.plugins.attachments import Attachment
 from clsweep.plugins.code import Code
 from clsweep.runs import SECTIONS, Run
 from clsweep.scenarios.settings import ScenarioSettings
@@ -118,6 +119,7 @@ class Resolver:
         self._used: set[tuple[str, Place]] = set()
         self._unknown: dict[tuple[str, Place], InputError] = {}
         self._code = functools.cache(LearnerCode.find)
+        self._attachment = functools.cache(Attachment.read)
         self._plugin = functools.cache(lambda section, name: Code.find(section, name, builtin_owners(section)))
         self._name = functools.cache(lambda each: canonical_name(each.section, each.value, each.place))
         self._checked: Callable[..., Any]
@@ -131,7 +133,8 @@ class Resolver:
             dataset, backbone, scenario, learner = (own[section].build(section) for section in SECTIONS[:4])
             defaults = scenario.train_defaults | learner.train_defaults(scenario.task_aware, dataset)
             train = own["train"].build("train", defaults | dataset.train_defaults)
-            run = Run(dataset, backbone, scenario, learner, train, self._code(learner.name))
+            attached = tuple(self._attachment(*each) for each in learner.attached_paths(scenario.task_aware).items())
+            run = Run(dataset, backbone, scenario, learner, train, self._code(learner.name), attachments=attached)
             run.check()
         except SettingError as error:
             places = {key: [place] for section in own.values() for key, place in section.places.items()}

@@ -4,8 +4,8 @@ All state must be parameters or buffers, which is what checkpoints hold; a buffe
 use the global generators, which the engine seeds before every call. What a hook is handed is the learner's own copy.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar, cast
 
 import torch
@@ -31,6 +31,8 @@ class Setup:
     task_aware: bool
     image_size: int
     train: TrainSettings
+    #: By key, the tensors in the files that the settings attach. A finished model is made again without them.
+    attached: Mapping[str, Tensor] = field(default_factory=dict)
 
 
 class InputStatistics(NamedTuple):

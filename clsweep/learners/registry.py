@@ -23,6 +23,8 @@ BUILTIN = {
     "mvp": ("prompts", "MVP"),
     "dap": ("prompts", "DAP"),
     "singleprompt": ("prompts", "SinglePrompt"),
+    "flyprompt": ("prompts", "FlyPrompt"),
+    "misa": ("prompts", "MISA"),
     "simplecil": ("prototypes", "SimpleCIL"),
     "ranpac": ("prototypes", "RanPAC"),
     "er": ("replay", "ER"),

@@ -1,9 +1,10 @@
 """What every learner's settings declare. Checking a file reads these, so nothing here imports torch."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
+from clsweep.backbones.settings import BackboneSettings
 from clsweep.data.settings import DatasetSettings
 from clsweep.learners.phases import BACKWARD, Kind, Network, Passes, Phase, TaskOutline
 from clsweep.settings import Settings, setting
@@ -46,6 +47,16 @@ class LearnerSettings(Settings):
     def inert_in(self, task_aware: bool) -> set[str]:
         """Dotted keys of the `learner` and `train` sections that cannot affect a result under this protocol."""
         return set()
+
+    def attached_paths(self, task_aware: bool) -> dict[str, str]:
+        """By dotted key, the files that the run starts from."""
+        values, inert = self.effective(), self.inert_in(task_aware)
+        paths = {f"learner.{key}": values[key] for key in values if self.fields()[key].metadata.get("attached")}
+        return {key: path for key, path in paths.items() if path is not None and key not in inert}
+
+    def cautions(self, backbone: BackboneSettings, checksums: Collection[str]) -> list[str]:
+        """Sentences that the user should read before training, given the attached files' SHA-256."""
+        return []
 
     def declare_phases(self, task: TaskOutline, train: TrainSettings) -> Sequence[Phase]:
         """The task's stretches of training, in order."""

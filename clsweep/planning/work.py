@@ -112,7 +112,9 @@ class _Tally:
             self._add(phase.passes, images, steps * repeats, 1 / repeats if is_reused else 1)
             weights = self._network().weights * phase.passes.sweeps * phase.passes.trains_weights
             self.own += Load(updates=steps * repeats, weights=steps * repeats * weights)
-            self.shared += Load(autoaugmented=images * (train.augment == "autoaugment"))
+            self.shared += Load(autoaugmented=images * train.augment.startswith("autoaugment"))
+            if train.augment == "autoaugment_each":  # it works on the resized images
+                self.shared += Load(pixels=images * self.side**2 / 2)
         self._add(phase.once, task.images, steps if phase.stream else task.images / _TEST_BATCH)
         self.own += Load(bytes=steps * phase.once.fixed_bytes)
 

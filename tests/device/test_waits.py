@@ -28,6 +28,7 @@ INHERENT = {
     "clib-online": {"CLIB.before_step", "CLIB.after_update"},
     # An evaluation's first batch solves for the weights, and reads each penalty's success and error.
     "ranpac-online": {"solve", "best_penalty"},
+    "flyprompt-online": {"solve"},
 }
 
 
@@ -65,11 +66,11 @@ def test_cuda_waits_where_the_simulated_device_does(world, device, case):
 
 
 @pytest.mark.parametrize("room", [0, math.inf], ids=["images on the host", "images on the device"])
-@pytest.mark.parametrize("augment", ["autoaugment", "resized_crop", "crop_flip"])
+@pytest.mark.parametrize("augment", ["autoaugment", "autoaugment_each", "resized_crop", "crop_flip"])
 def test_augmentation_never_waits(world, monkeypatch, augment, room):
     def images(device):
         feed = Stage.load(world.prepared, run, Workers(device)).feed
-        if augment != "autoaugment":
+        if not augment.startswith("autoaugment"):
             return [feed.update(torch.arange(4), "main", 8, (0,)).batch.images_B3SS]
         drawn = []
         for operation in feed.transforms.autoaugment._AUGMENTATION_SPACE:
