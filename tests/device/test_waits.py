@@ -23,6 +23,8 @@ STEPS = CASES | {
 }
 #: A step is an update or a test batch. Between them the engine reads counts and losses back, and writes checkpoints.
 STEP = {"Cohort._learn_from_stream", "Cohort._update", "Feed.update", "Evaluator.batches", "Member.score"}
+#: The weights are loaded, and a shard of features is written, by the first step that needs them.
+ONCE = {"ViT._build", "Features._compute"}
 INHERENT = {
     # Which sample leaves the memory, once a stream step, and which rate comes next, once a span, are the host's choice.
     "clib-online": {"CLIB.before_step", "CLIB.after_update"},
@@ -33,7 +35,7 @@ INHERENT = {
 
 
 def in_steps(waits):
-    return {wait.callers[0] for wait in waits if STEP.intersection(wait.callers)}
+    return {wait.callers[0] for wait in waits if STEP.intersection(wait.callers) and ONCE.isdisjoint(wait.callers)}
 
 
 @pytest.mark.parametrize("case", STEPS)
