@@ -25,6 +25,8 @@ def show_dataset(plan: Plan, settings: DatasetSettings, sheet: Path, console: Co
     store, manifest = plan.store, plan.manifest(settings)
     assert manifest is not None, "it is prepared first"
     print_grid(_counts(manifest, settings), console)
+    if manifest.domain_names:
+        print_grid(_domains(manifest, settings), console)
     pointer = Pointer.read(store, "datasets", settings.origin())
     if pointer is not None and pointer.summary:
         console.print(pointer.summary)
@@ -56,3 +58,12 @@ def _counts(manifest: Manifest, settings: DatasetSettings) -> Grid:
         f" {manifest.side} pixels. The fingerprint is {manifest.fingerprint}."
     )
     return Grid(f"The data set {settings.name}", ["class", "train", "test"], rows, caption)
+
+
+def _domains(manifest: Manifest, settings: DatasetSettings) -> Grid:
+    train, test = manifest.kept_domain_counts(settings, "train"), manifest.kept_domain_counts(settings, "test")
+    rows = []
+    for name, trained, tested in zip(manifest.domain_names, train, test, strict=True):
+        classes = sum(map(any, zip(trained, tested, strict=True)))
+        rows.append([Text(printable(name)), *(Text(f"{count:,}") for count in (classes, sum(trained), sum(tested)))])
+    return Grid("Its domains", ["domain", "classes", "train", "test"], rows, f"{counted(len(rows), 'domain')}.")

@@ -1,6 +1,7 @@
 """What the store says about a prepared data set.
 
 A shard is a Parquet file with two columns: `pixels`, the raw bytes of a side × side × 3 RGB image, and `label`.
+Data with domains has a third, `domain`.
 """
 
 from collections.abc import Sequence
@@ -25,7 +26,7 @@ class Shard:
 @dataclass(frozen=True)
 class Manifest:
     name: str
-    #: A hash of the class names, and of every label and pixel in order; of nothing else.
+    #: A hash of the class names, and of every label and pixel in order; of the domains likewise; of nothing else.
     fingerprint: str
     side: int
     class_names: list[str]
@@ -34,6 +35,10 @@ class Manifest:
     shards: dict[str, list[Shard]]
     #: For each depth of image above 8 bits that the source had, the values that became black and white.
     levels: dict[str, list[float]] = field(default_factory=dict)
+    #: Empty without domains. A domain may have images in only one split.
+    domain_names: list[str] = field(default_factory=list)
+    #: Images of each domain and class, by split. Empty without domains.
+    domain_counts: dict[str, list[list[int]]] = field(default_factory=dict)
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
@@ -53,8 +58,8 @@ class Manifest:
         return cls.from_record(record)
 
     def publish(self, store: Store, settings: DatasetSettings, notes: Sequence[str], summary: str | None) -> None:
-        # Without an empty `levels`, a colleague's earlier clsweep can still read the manifest.
-        record = {key: value for key, value in asdict(self).items() if value != {}}
+        # Without the keys that are empty, a colleague's earlier clsweep can still read the manifest.
+        record = {key: value for key, value in asdict(self).items() if value not in ({}, [])}
         sources.publish_manifest(store, "datasets", settings.origin(), settings.source, record, notes, summary)
 
     def path_of(self, shard: Shard) -> str:
@@ -62,7 +67,12 @@ class Manifest:
 
     def kept_counts(self, settings: DatasetSettings, split: Split) -> list[int]:
         """Images of each class once the settings have taken their subset."""
+        return [sum(counts) for counts in zip(*self.kept_domain_counts(settings, split), strict=True)]
+
+    def kept_domain_counts(self, settings: DatasetSettings, split: Split) -> list[list[int]]:
+        """The same for each domain. Data without domains counts as one."""
         if (settings.classes or 0) > len(self.class_names):
             raise SettingError("dataset.classes", f"{self.name} has only {len(self.class_names)} classes.")
         limit = settings.train_per_class if split == "train" else settings.test_per_class
-        return [min(count, limit or count) for count in self.counts[split][: settings.classes]]
+        domains = self.domain_counts[split] if self.domain_names else [self.counts[split]]
+        return [[min(count, limit or count) for count in counts[: settings.classes]] for counts in domains]

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -31,7 +31,6 @@ from clsweep.store.files import Store, redact
 GROUP_BYTES = 4 << 20
 GROUPS_PER_SHARD = 32
 
-_SCHEMA = pa.schema([("pixels", pa.binary()), ("label", pa.int64())])
 _STEPS = {"train": "Reading training images", "test": "Reading test images"}
 
 
@@ -94,36 +93,51 @@ def _write_shards(
     collection: Collection, settings: DatasetSettings, levels: Levels, workspace: Workspace
 ) -> tuple[Manifest, Survey]:
     names, side, survey = collection.class_names(), settings.stored_side(), Survey()
-    label_of = {name: label for label, name in enumerate(names)}
+    domains = collection.domain_names()
     fingerprint = hashlib.sha256(json.dumps(names).encode())
     counts: dict[str, list[int]] = {}
+    domain_counts: dict[str, list[list[int]]] = {}
     shards: dict[str, list[Shard]] = {}
     for split, rows in collection.splits().items():
-        sizes, labels = Counter(rows.classes), [label_of[name] for name in rows.classes]
+        sizes, columns = Counter(rows.classes), {"label": _numbered(rows.classes, names)}
         counts[split] = [sizes[name] for name in names]
-        fingerprint.update(json.dumps(labels).encode())
+        fingerprint.update(json.dumps(columns["label"]).encode())
+        if domains:
+            columns["domain"], pairs = (
+                _numbered(rows.domains, domains),
+                Counter(zip(rows.domains, rows.classes, strict=True)),
+            )
+            domain_counts[split] = [[pairs[domain, name] for name in names] for domain in domains]
+            fingerprint.update(json.dumps([domains, columns["domain"]]).encode())
         with closing(decode_all(rows.pictures(), side, levels)) as images:
             report = partial(workspace.progress, _STEPS[split])
-            groups = _row_groups(survey.watch(images), labels, side, fingerprint.update, report)
+            groups = _row_groups(survey.watch(images), columns, side, fingerprint.update, report)
             shards[split] = list(_write_split(groups, split, workspace.folder))
-    return Manifest(settings.name, fingerprint.hexdigest()[:16], side, names, counts, shards), survey
+    manifest = Manifest(settings.name, fingerprint.hexdigest()[:16], side, names, counts, shards)
+    return replace(manifest, domain_names=domains, domain_counts=domain_counts), survey
+
+
+def _numbered(names: Sequence[str], order: list[str]) -> list[int]:
+    number_of = {name: number for number, name in enumerate(order)}
+    return [number_of[name] for name in names]
 
 
 def _row_groups(
     images: Iterator[np.ndarray],
-    labels: list[int],
+    columns: dict[str, list[int]],
     side: int,
     add_to_hash: Callable[[bytes], None],
     report: Callable[[int, int], None],
 ) -> Iterator[pa.Table]:
-    group_rows = max(1, GROUP_BYTES // (side * side * 3))
-    report(0, len(labels))
-    for start in range(0, len(labels), group_rows):
+    schema = pa.schema([("pixels", pa.binary()), *((name, pa.int64()) for name in columns)])
+    group_rows, total = max(1, GROUP_BYTES // (side * side * 3)), len(columns["label"])
+    report(0, total)
+    for start in range(0, total, group_rows):
         pixels = [image.tobytes() for image in itertools.islice(images, group_rows)]
         for image in pixels:
             add_to_hash(image)
-        yield pa.table([pixels, labels[start : start + group_rows]], schema=_SCHEMA)
-        report(start + len(pixels), len(labels))
+        yield pa.table([pixels, *(values[start : start + group_rows] for values in columns.values())], schema=schema)
+        report(start + len(pixels), total)
 
 
 def _write_split(groups: Iterator[pa.Table], split: str, folder: Path) -> Iterator[Shard]:
@@ -131,7 +145,9 @@ def _write_split(groups: Iterator[pa.Table], split: str, folder: Path) -> Iterat
         path, rows = folder / f"{split}-{number:05}.parquet", 0
         with (
             writing_scratch(),
-            pq.ParquetWriter(path, _SCHEMA, compression="zstd", use_dictionary=False, write_statistics=False) as writer,
+            pq.ParquetWriter(
+                path, first.schema, compression="zstd", use_dictionary=False, write_statistics=False
+            ) as writer,
         ):
             for group in itertools.chain([first], itertools.islice(groups, GROUPS_PER_SHARD - 1)):
                 writer.write_table(group)

@@ -117,7 +117,8 @@ def test_an_earlier_pointer_serves_until_its_source_is_read_again(store, tmp_pat
 @pytest.mark.parametrize(("location", "note"), [(None, ""), ("/gone/away", "has gone"), ("s3://a/b", "data prepare")])
 def test_an_earlier_store_is_enough_where_the_source_is_not_at_hand(store, tmp_path, location, note):
     manifest = prepare(store, "folder", write(tmp_path / "source", pets())).manifest
-    assert set(store.read(f"datasets/{manifest.fingerprint}/manifest.json")) == set(vars(manifest)) - {"levels"}
+    first_keys = {"name", "fingerprint", "side", "class_names", "counts", "shards"}
+    assert set(store.read(f"datasets/{manifest.fingerprint}/manifest.json")) == first_keys
     settings = OwnFolder(name="folder", source=location)
     point_as_before(store, "datasets", settings.origin(), tmp_path / "source", manifest.fingerprint)
     shutil.rmtree(tmp_path / "source")

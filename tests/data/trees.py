@@ -38,6 +38,11 @@ def grey(shade):
     return encoded(image)
 
 
+def shaded(shades):
+    """From the shades in each folder."""
+    return {f"{folder}/{shade}.png": grey(shade) for folder, listed in shades.items() for shade in listed}
+
+
 def renamed(tree, old, new):
     return {name.replace(old, new): content for name, content in tree.items()}
 
@@ -118,9 +123,18 @@ class Prepared:
             for split in ("train", "test")
         }
 
+    @property
+    def domain_rows(self):
+        """Each split's (domain, class, shade) triples, in order."""
+        names = self.manifest.domain_names
+        return {
+            split: [(names[at], *row) for at, row in zip(self.table(split)["domain"].to_pylist(), rows, strict=True)]
+            for split, rows in self.rows.items()
+        }
+
 
 def prepare(store, name, source=None, **keys):
-    if name in ("folder", "parquet"):
+    if "side" in DATASETS[name].fields():
         keys.setdefault("side", 4)
     settings = DATASETS[name](name=name, source=source and str(source), **keys)
     manifest = prepare_dataset(store, settings)

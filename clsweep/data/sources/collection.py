@@ -2,8 +2,9 @@
 
 import itertools
 import math
+import re
 from collections import Counter
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Protocol
@@ -12,6 +13,11 @@ import numpy as np
 
 from clsweep.data.sources.notes import some_of
 from clsweep.errors import InputError
+
+
+def in_counting_order(name: str) -> tuple[list[str | int], str]:
+    """A key by which `day2` comes before `day10`."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))], name
 
 
 class Encoded(Protocol):
@@ -32,24 +38,43 @@ class Rows:
     #: The name of each row's class.
     classes: Sequence[str]
     pictures: Callable[[], Iterator[Picture]]
+    #: The name of each row's domain. Empty without domains.
+    domains: Sequence[str] = ()
 
     @classmethod
-    def of(cls, labelled: Sequence[tuple[str, Picture]]) -> "Rows":
-        return cls([name for name, _ in labelled], lambda: (picture for _, picture in labelled))
+    def of(cls, labelled: Sequence[tuple[str, Picture]], domains: Sequence[str] = ()) -> "Rows":
+        return cls([name for name, _ in labelled], lambda: (picture for _, picture in labelled), domains)
+
+    @classmethod
+    def of_domains(cls, labelled: Mapping[str, Sequence[tuple[str, Picture]]]) -> "Rows":
+        domains = [domain for domain, rows in labelled.items() for _ in rows]
+        return cls.of([row for rows in labelled.values() for row in rows], domains)
+
+    def followed_by(self, other: "Rows") -> "Rows":
+        return Rows(
+            [*self.classes, *other.classes],
+            lambda: itertools.chain(self.pictures(), other.pictures()),
+            [*self.domains, *other.domains],
+        )
 
     def where(self, kept: Sequence[bool]) -> "Rows":
-        return Rows(list(itertools.compress(self.classes, kept)), lambda: itertools.compress(self.pictures(), kept))
+        classes, domains = (list(itertools.compress(names, kept)) for names in (self.classes, self.domains))
+        return Rows(classes, lambda: itertools.compress(self.pictures(), kept), domains)
 
     def without(self, places: Container[str]) -> "Rows":
         return self.where([isinstance(each, np.ndarray) or each.place not in places for each in self.pictures()])
 
-    def hold_out(self, share: float) -> tuple["Rows", "Rows"]:
-        """Training and test rows. Each class gives `share` of its rows, at least one, evenly spaced among them."""
-        sizes, seen, held = Counter(self.classes), Counter[str](), []
-        quotas = {name: max(1, math.floor(size * Fraction(str(share)))) for name, size in sizes.items()}
-        for name in self.classes:
-            seen[name] += 1
-            held.append(seen[name] * quotas[name] % sizes[name] < quotas[name])
+    def hold_out(self, share: float, spared: Container[str] = ()) -> tuple["Rows", "Rows"]:
+        """Training and test rows. Each class gives `share` of its rows, at least one, evenly spaced among them.
+
+        It does so within each domain, except those that are `spared`.
+        """
+        groups = list(itertools.zip_longest(self.domains, self.classes))
+        sizes, seen, held = Counter(groups), Counter[tuple[str, str]](), []
+        quotas = {group: max(1, math.floor(size * Fraction(str(share)))) for group, size in sizes.items()}
+        for group in groups:
+            seen[group] += 1
+            held.append(group[0] not in spared and seen[group] * quotas[group] % sizes[group] < quotas[group])
         return self.where([not is_held for is_held in held]), self.where(held)
 
 
@@ -62,17 +87,30 @@ class Collection:
     order: Sequence[str] = ()
     #: What is held out if there is no test set. None for a benchmark, whose test set is never made up.
     test_share: float | None = None
+    #: The order of the domains, where it is not that of their names.
+    domain_order: Sequence[str] = ()
+    #: Domains that lie in `train` whole and give `test_share`, although others have a test set.
+    undivided: frozenset[str] = frozenset()
 
     def without(self, places: Container[str]) -> "Collection":
         """As if these images had never been in the source."""
         return replace(self, train=self.train.without(places), test=self.test and self.test.without(places))
 
     def splits(self) -> dict[str, Rows]:
+        if self.test is not None and self.undivided and self.test_share:
+            train, held = self.train.hold_out(self.test_share, spared=set(self.train.domains) - self.undivided)
+            return {"train": train, "test": self.test.followed_by(held)}
         if self.test is not None:
             return {"train": self.train, "test": self.test}
         if self.test_share is None:
             raise InputError("It has no labelled test set, such as test or val, beside the training set.")
         return dict(zip(("train", "test"), self.train.hold_out(self.test_share), strict=True))
+
+    def domain_names(self) -> list[str]:
+        """The domains that have images in either split."""
+        names = {*self.train.domains, *(self.test.domains if self.test else ())}
+        ordered = [name for name in self.domain_order if name in names]
+        return ordered + sorted(names - set(ordered), key=in_counting_order)
 
     def class_names(self) -> list[str]:
         """The classes that have images, in the order of their labels. Each must have some in both splits."""

@@ -45,7 +45,7 @@ def labelled_splits(files: Sequence[File], settings: FromFiles, notes: Notes) ->
     named += (folder for classes in chosen for folder in classes.values())
     note_unclassed(files, (image for folder in named for image in folder.all_images()), notes)
     if layout == "auto":
-        _leave_out_unlabelled(chosen, notes)
+        leave_out_unlabelled(chosen, notes)
         for classes in chosen:
             check_no_splits_among(classes)
         _note_subfolders(chosen, notes)
@@ -70,7 +70,7 @@ def note_unclassed(files: Iterable[File], accounted_for: Iterable[File], notes: 
         )
 
 
-def _leave_out_unlabelled(splits: list[Classes], notes: Notes) -> None:
+def leave_out_unlabelled(splits: list[Classes], notes: Notes) -> None:
     found = [(name, classes.pop(name)) for classes in splits for name in list(classes) if says_unlabelled(name)]
     if found:
         images = counted(sum(len(folder.all_images()) for _, folder in found), "image")

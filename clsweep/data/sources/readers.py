@@ -9,13 +9,16 @@ from clsweep.data.settings import (
     Digits,
     ImageNetR,
     OwnDataset,
+    OwnDomains,
     OwnFolder,
     OwnParquet,
+    RotatedDigits,
     TinyImageNet,
 )
 from clsweep.data.sources.cifar import CIFAR10, CIFAR100, read_cifar
 from clsweep.data.sources.collection import Collection
-from clsweep.data.sources.digits import read_digits
+from clsweep.data.sources.digits import read_digits, read_rotated_digits
+from clsweep.data.sources.domains import read_domains
 from clsweep.data.sources.files import File
 from clsweep.data.sources.folders import read_folders
 from clsweep.data.sources.imagenet_r import read_imagenet_r
@@ -36,6 +39,8 @@ def read_collection(settings: DatasetSettings, workspace: Workspace) -> Collecti
 
     notes = workspace.notes
     match settings:
+        case RotatedDigits():
+            return read_rotated_digits()
         case Digits():
             return read_digits()
         case Cifar10():
@@ -50,6 +55,8 @@ def read_collection(settings: DatasetSettings, workspace: Workspace) -> Collecti
             return read_imagenet_r(files(), lists, settings, notes)
         case OwnFolder():
             return replace(read_folders(files(), settings, notes), test_share=settings.test_share)
+        case OwnDomains():
+            return read_domains(files(), settings, notes, settings.test_share)
         case OwnParquet():
             return replace(read_parquet(files(), settings, notes), test_share=settings.test_share)
         case OwnDataset():

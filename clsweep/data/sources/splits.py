@@ -24,7 +24,7 @@ def choose_splits(
     rest = [name for name in names if name not in test]
     if not rest:
         raise InputError(f"dataset.test_split takes every split, {some_of(names)}, and leaves none to train on.")
-    train = _named("train_split", settings.train_split, rest, is_labelled) or _best("train", rest, is_labelled)
+    train = _named("train_split", settings.train_split, rest, is_labelled) or best_split("train", rest, is_labelled)
     if not train and REST in rest:
         train = [REST]
     if not train and len(rest) > 1:
@@ -35,7 +35,7 @@ def choose_splits(
     train = train or rest
     rest = [name for name in rest if name not in train]
     if settings.test_split == "auto":
-        test = _best("held out", rest, is_labelled)
+        test = best_split("held out", rest, is_labelled)
         if not test and (unused := list(filter(is_labelled, rest))):
             raise InputError(
                 f"Beside the training set, {some_of(train)}, it has {some_of(unused)}. Set dataset.test_split to"
@@ -82,7 +82,7 @@ def _named(key: str, value: str, names: Collection[str], is_labelled: Callable[[
     return [name for name in names if name in found]
 
 
-def _best(role: Role, names: Iterable[str], is_labelled: Callable[[str], bool]) -> list[str]:
+def best_split(role: Role, names: Iterable[str], is_labelled: Callable[[str], bool]) -> list[str]:
     ranked = sorted((preference(last), name) for name in names if role_of(last := name.rpartition("/")[2]) == role)
     for _, equals in groupby(ranked, key=lambda each: each[0]):
         labelled = [name for _, name in equals if is_labelled(name)]

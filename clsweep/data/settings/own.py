@@ -1,0 +1,55 @@
+"""A user's own images."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from clsweep.data.settings.base import FromFiles
+from clsweep.errors import SettingError
+from clsweep.settings import setting
+
+Layout = Literal["auto", "class", "split/class", "class/split"]
+
+
+class OwnImages(FromFiles):
+    side: int = setting(224, "images are scaled and cropped to a square of this many pixels", ge=1, le=1024)
+    test_share: float = setting(0.2, "the share of each class to test on, if the source has no test set", gt=0, lt=1)
+    black_level: float | None = setting(None, "the value of a 16- or 32-bit image that becomes black", neutral=None)
+    white_level: float | None = setting(None, "the value of a 16- or 32-bit image that becomes white", neutral=None)
+
+    def stored_side(self) -> int:
+        return self.side
+
+    def check(self) -> None:
+        super().check()
+        if self.white_level is None and self.black_level is not None:
+            raise SettingError("dataset.black_level", "it needs dataset.white_level too.")
+        if self.white_level is not None and self.white_level <= (self.black_level or 0):
+            raise SettingError("dataset.white_level", f"it must be above the black level, {self.black_level or 0:g}.")
+
+
+class OwnFolder(OwnImages):
+    """Your own images, in a folder for each class, or a zip or tar of such folders."""
+
+    layout: Layout = setting("auto", "what the folders' first and second levels are", neutral="auto")
+
+
+class OwnDomains(OwnImages):
+    """Your own images, in a folder for each domain, with class folders or train and test folders in each."""
+
+
+class OwnParquet(OwnImages):
+    """Your own images, in Parquet files as Hugging Face writes them."""
+
+    image_column: str | None = setting(None, "the column of images, if there are several")
+    label_column: str | None = setting(None, "the column of labels, if it has an unusual name")
+    negative_labels: bool = setting(False, "a negative label is a class, and no mark of a missing one", neutral=False)
+
+
+class OwnDataset(OwnImages):
+    """The base of a user's data set, whose code lists its images."""
+
+    needs_a_source = False
+
+    def images(self, split: Literal["train", "test"]) -> Iterable[tuple[Any, str | int]]:
+        """Each image (a path, a PIL image or a uint8 array) and its label. With no test images, some are held out."""
+        raise NotImplementedError(f"{type(self).__name__} must define `images`.")
