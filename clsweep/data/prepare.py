@@ -57,7 +57,9 @@ def prepare_dataset(store: Store, settings: DatasetSettings, progress: Progress 
 def _describe(settings: DatasetSettings) -> str:
     if settings.source is not None:
         return f"dataset.source {redact(settings.source)}"
-    return f"{settings.name} from {redact(settings.download.url)}" if settings.download else settings.name
+    if settings.download and not settings.further_downloads:
+        return f"{settings.name} from {redact(settings.download.url)}"
+    return settings.name
 
 
 def _write_soundly(collection: Collection, settings: DatasetSettings, workspace: Workspace) -> Manifest:

@@ -146,6 +146,13 @@ def test_a_subset_is_the_first_images_of_each_class_in_each_domain(rotated, clas
     assert images.labels_N.bincount().tolist() == rotated.manifest.kept_counts(subset, split)
 
 
+def test_the_estimate_of_a_subset_counts_every_domain(rotated):
+    subset = RotatedDigits(name="rotated_digits", classes=3, train_per_class=5, test_per_class=2)
+    kept = [rotated.manifest.kept_counts(subset, split) for split in ("train", "test")]
+    classes, train, test = subset.usual_subset()
+    assert kept == [[train] * classes, [test] * classes]
+
+
 def test_data_show_prints_each_domain(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shown = command("data", "show", "domains", "--source", write(tmp_path / "days", MIXED), "--set", "dataset.side=4")

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 from clsweep.errors import SettingError
 from clsweep.plugins.code import code_of
 from clsweep.settings import Settings, setting
+from clsweep.store import stamps
 
 Colour = tuple[float, float, float]
 
@@ -26,6 +27,8 @@ class DatasetSettings(Settings):
 
     #: What is read when there is no `source`.
     download: ClassVar[Download | None] = None
+    #: The other files to download, if it is published in several.
+    further_downloads: ClassVar[tuple[Download, ...]] = ()
     needs_a_source: ClassVar[bool] = True
     #: Classes, and about how many training and test images each has: for estimates before the data is prepared.
     usual_size: ClassVar[tuple[int, int, int] | None] = None
@@ -43,6 +46,17 @@ class DatasetSettings(Settings):
         """The side of the square images in the shards."""
         raise NotImplementedError
 
+    def usual_subset(self) -> tuple[int, int, int] | None:
+        """`usual_size` once the keys have taken their subset."""
+        if self.usual_size is None:
+            return None
+        (classes, train, test), domains = self.usual_size, len(self.usual_domains) or 1
+        train, test = (
+            min(train, domains * (self.train_per_class or train)),
+            min(test, domains * (self.test_per_class or test)),
+        )
+        return self.classes or classes, train, test
+
     def check(self) -> None:
         if self.source == "" or (self.source is None and self.download is None and self.needs_a_source):
             raise SettingError("dataset.source", f"{self.name} needs the path or URL of its images.")
@@ -52,6 +66,10 @@ class DatasetSettings(Settings):
         neutral = {key: field.metadata.get("neutral", MISSING) for key, field in self.fields().items()}
         keys = {key: value for key, value in self.values().items() if key not in _SUBSET_KEYS and value != neutral[key]}
         return keys | {"name": code.identity} if (code := code_of(type(self))) else keys
+
+    def stamp(self) -> str | None:
+        """It changes when the local files that are read do. None if they are not at hand."""
+        return stamps.stamp(self.source)
 
     def inert(self) -> set[str]:
         # The fingerprint stands for whatever these gave.

@@ -1,11 +1,14 @@
 """A user's own images."""
 
+import posixpath
 from collections.abc import Iterable
 from typing import Any, Literal
 
 from clsweep.data.settings.base import FromFiles
 from clsweep.errors import SettingError
-from clsweep.settings import setting
+from clsweep.settings import digest, setting
+from clsweep.store import stamps
+from clsweep.store.walk import Entry
 
 Layout = Literal["auto", "class", "split/class", "class/split"]
 
@@ -43,6 +46,38 @@ class OwnParquet(OwnImages):
     image_column: str | None = setting(None, "the column of images, if there are several")
     label_column: str | None = setting(None, "the column of labels, if it has an unusual name")
     negative_labels: bool = setting(False, "a negative label is a class, and no mark of a missing one", neutral=False)
+
+
+class OwnList(OwnImages):
+    """Your own images, named with their labels in a list file or a CSV file, which is the source."""
+
+    test_list: str | None = setting(None, "a second list, of the test images", path=True)
+    root: str | None = setting(None, "the folder or archive of the images, if not the list's folder", path=True)
+    path_column: str | int | None = setting(None, "the column of paths, by its name or counted from 1")
+    label_column: str | int | None = setting(None, "the column of labels, by its name or counted from 1")
+    split_column: str | int | None = setting(None, "the column of splits, by its name or counted from 1")
+    domain_column: str | int | None = setting(None, "the column of domains, by its name or counted from 1, or none")
+    negative_labels: bool = setting(False, "a negative label is a class, and no mark of a missing one")
+
+    def check(self) -> None:
+        if not self.source:
+            raise SettingError("dataset.source", "list needs the path or URL of its list file.")
+        super().check()
+
+    def image_root(self) -> str:
+        assert self.source is not None, "`check` asks for it"
+        return self.root or f"{posixpath.dirname(self.source.partition('?')[0]) or '.'}/"
+
+    def stamp(self) -> str | None:
+        if stamps.local_path(self.source) is None:
+            return None
+        places = [self.source, self.test_list, self.image_root()]
+        found = [stamps.stamp(place, _is_image) for place in places if place and "://" not in place]
+        return None if None in found else digest(found)
+
+
+def _is_image(entry: Entry) -> bool:
+    return entry.parts[-1].lower().endswith(stamps.IMAGE_SUFFIXES)
 
 
 class OwnDataset(OwnImages):

@@ -84,7 +84,7 @@ def split_column(types: Types, read: Callable[[str], list[Any]], place: str) -> 
 
 
 def split_names_in(column: str, kind: pa.DataType, values: list[Any]) -> list[str]:
-    if (role := _flagged_role(column, kind)) and set(values) <= {0, 1}:
+    if (role := flagged_role(column, kind)) and set(values) <= {0, 1}:
         return ["train" if bool(value) == (role == "train") else "test" for value in values]
     return ["(no split)" if value is None else str(value).strip() for value in values]
 
@@ -96,10 +96,10 @@ def holds_files(kind: pa.DataType) -> bool:
 
 
 def _is_of_splits(column: str, kind: pa.DataType) -> bool:
-    return column.strip().lower() in SPLIT_COLUMNS or _flagged_role(column, kind) is not None
+    return column.strip().lower() in SPLIT_COLUMNS or flagged_role(column, kind) is not None
 
 
-def _flagged_role(column: str, kind: pa.DataType) -> str | None:
+def flagged_role(column: str, kind: pa.DataType) -> str | None:
     """Such as fastai's `is_valid`, or CUB's `is_training_image`."""
     is_flag = pa.types.is_boolean(kind) or pa.types.is_integer(kind)
     return role_of(column) if is_flag and re.match("is[-_ A-Z]|(train|test)$", column) else None

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO
 
 from clsweep.errors import ClsweepError, InputError
@@ -28,6 +29,8 @@ class File:
     open: Callable[[], AbstractContextManager[IO[bytes]]]
     #: Why it cannot be opened, if the listing showed that already.
     obstacle: str | None = None
+    #: Where it lies on this machine, unless it is in an archive or at a URL.
+    path: Path | None = None
 
     @property
     def place(self) -> str:

@@ -41,7 +41,7 @@ class Labels:
         """The values that stand for the lack of a label. Hugging Face writes −1, and PyTorch −100."""
         found = set(self.among(parts))
         negative = set() if self._settings.negative_labels else set(filter(_is_negative, found))
-        if negative and not self.names and _is_a_scale(found - {None}):
+        if negative and not self.names and is_a_scale(found - {None}):
             notes.append(
                 f"Its labels are {some_of(map(str, found - {None}))}, so the negative ones count as classes."
                 " Set dataset.negative_labels to true to confirm that, or remove those rows."
@@ -92,7 +92,7 @@ def _is_negative(label: Label) -> bool:
     return label == "-1" or (isinstance(label, int) and label < 0)
 
 
-def _is_a_scale(labels: set[Label]) -> bool:
+def is_a_scale(labels: set[Label]) -> bool:
     """Such as ±1, or −2 to 2. Of −1, 0 and 1 the first more often marks a gap."""
     half = len(labels) // 2
     is_even = labels <= set(range(-half, half + 1))

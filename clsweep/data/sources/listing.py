@@ -14,7 +14,7 @@ _LITTER = ("._", ".DS_Store", ".git", ".cache", ".ipynb_checkpoints", ".venv", "
 
 
 def local_file(parts: tuple[str, ...], path: Path) -> File:
-    return File(parts, path.stat().st_size, partial(_open, path))
+    return File(parts, path.stat().st_size, partial(_open, path), path=path)
 
 
 def local_files(folder: Path, notes: Notes) -> list[File]:

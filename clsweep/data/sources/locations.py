@@ -4,6 +4,7 @@ import hashlib
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -43,14 +44,27 @@ def source_files(source: str, workspace: Workspace) -> list[File]:
 
 
 def downloaded_files(download: Download, workspace: Workspace) -> list[File]:
+    """The files of an archive, or the one list."""
     with _downloading(download.url):
         path = _fetch(download.url, workspace)
         with path.open("rb") as file:
             md5 = hashlib.file_digest(file, partial(hashlib.md5, usedforsecurity=False)).hexdigest()
         if md5 != download.md5:
             raise InputError(f"The download has the md5 {md5}, not {download.md5}.")
+    if download.url.endswith(".txt"):
+        return [local_file(parts_of(download.url)[-1:], path)]
     with reading("it"):
         return tidy(archive_files(path, workspace), workspace.notes)
+
+
+def files_inside(archive: File, workspace: Workspace) -> list[File]:
+    """The files of an archive that lies in a source, as if it had been unpacked there."""
+    try:
+        with reading("it"), archive.open() as stream:
+            inner = archive_files(archive.path or workspace.copy(stream, "Copying", archive.size), workspace)
+    except InputError as error:
+        raise InputError(f"{archive.place}: {error}") from None
+    return tidy((replace(file, parts=(*archive.parts[:-1], *file.parts)) for file in inner), workspace.notes)
 
 
 def single_file(location: str, workspace: Workspace) -> File:

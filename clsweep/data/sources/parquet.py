@@ -27,7 +27,9 @@ def read_parquet(files: Sequence[File], settings: FromFiles, notes: Notes) -> Co
     if not parquet_files(files):
         raise InputError("It holds no Parquet file. For class folders, set dataset.name to folder.")
     note_strays((file for file in files if not file.is_parquet), "a Parquet file", notes)
-    keys = settings if isinstance(settings, OwnParquet) else OwnParquet.from_values(settings.values())
+    keys = OwnParquet.from_values(
+        {key: value for key, value in settings.values().items() if key in OwnParquet.fields()}
+    )
     tables = by_split(parquet_files(files), given_names(keys), notes)
     splits = {name: list(map(Part, listed)) for name, listed in tables.items()}
 
