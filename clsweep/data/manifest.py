@@ -47,7 +47,7 @@ class Manifest:
 
     @classmethod
     def find(cls, store: Store, settings: DatasetSettings) -> Self | None:
-        record = sources.find_manifest(store, "datasets", settings.origin(), settings.source)
+        record = sources.find_manifest(store, "datasets", settings.origin(), settings.source, settings.stamp)
         return None if record is None else cls.from_record(record)
 
     @classmethod
@@ -60,7 +60,9 @@ class Manifest:
     def publish(self, store: Store, settings: DatasetSettings, notes: Sequence[str], summary: str | None) -> None:
         # Without the keys that are empty, a colleague's earlier clsweep can still read the manifest.
         record = {key: value for key, value in asdict(self).items() if value not in ({}, [])}
-        sources.publish_manifest(store, "datasets", settings.origin(), settings.source, record, notes, summary)
+        sources.publish_manifest(
+            store, "datasets", settings.origin(), settings.source, record, notes, summary, settings.stamp
+        )
 
     def path_of(self, shard: Shard) -> str:
         return f"{sources.folder_of('datasets', self.fingerprint)}/{shard.file}"

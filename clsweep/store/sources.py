@@ -4,7 +4,7 @@ A manifest describes content, which several sources may share. A pointer leads f
 holds what is true of that source alone: its stamp, the notes on it, and the revision of the readers that read it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Self
@@ -14,6 +14,8 @@ from clsweep.store import stamps
 from clsweep.store.files import Record, Store
 
 Kind = Literal["datasets", "backbones"]
+#: Gives a source's stamp, where more is read than is usual for its kind.
+Stamper = Callable[[], str | None]
 
 #: Raise it when a reader comes to read some source differently. Each local source is then read once more.
 READERS_REVISION = 2
@@ -42,9 +44,9 @@ class Pointer:
         """Whether it comes from earlier readers, which may have misread the source."""
         return self.revision < READERS_REVISION
 
-    def holds_for(self, kind: Kind, source: str | None) -> bool:
+    def holds_for(self, kind: Kind, source: str | None, stamper: Stamper | None = None) -> bool:
         """A source that has since gone counts as unchanged, so a store is enough by itself."""
-        now = stamps.first_stamp(source) if self.revision == 1 else stamps.stamp(source, _IS_READ[kind])
+        now = stamps.first_stamp(source) if self.revision == 1 else _stamp(kind, source, stamper)
         return now in (None, self.stamp)
 
 
@@ -84,13 +86,15 @@ def folder_of(kind: Kind, fingerprint: str) -> str:
     return f"{kind}/{fingerprint}"
 
 
-def find_manifest(store: Store, kind: Kind, origin: object, source: str | None) -> Record | None:
+def find_manifest(
+    store: Store, kind: Kind, origin: object, source: str | None, stamper: Stamper | None = None
+) -> Record | None:
     """The manifest of what `origin` was prepared into; None if it never was, or if its local source has changed.
 
     An outdated pointer counts until its source is read again, so that finished sweeps open as they are.
     """
     pointer = Pointer.read(store, kind, origin)
-    if pointer is None or not pointer.holds_for(kind, source):
+    if pointer is None or not pointer.holds_for(kind, source, stamper):
         return None
     return read_manifest(store, kind, pointer.fingerprint)
 
@@ -107,14 +111,19 @@ def publish_manifest(
     manifest: Record,
     notes: Sequence[str] = (),
     summary: str | None = None,
+    stamper: Stamper | None = None,
 ) -> None:
     """Call this last, once the files that the manifest lists are in the store."""
     fingerprint = manifest["fingerprint"]
     correction = _correction(Pointer.read(store, kind, origin), fingerprint, kind, source)
-    stamp = stamps.stamp(source, _IS_READ[kind])
+    stamp = _stamp(kind, source, stamper)
     pointer = Pointer(fingerprint, stamp, READERS_REVISION, list(notes), correction, summary)
     store.write(f"{folder_of(kind, fingerprint)}/manifest.json", manifest)
     store.write(_pointer_path(kind, origin), vars(pointer))
+
+
+def _stamp(kind: Kind, source: str | None, stamper: Stamper | None) -> str | None:
+    return stamper() if stamper else stamps.stamp(source, _IS_READ[kind])
 
 
 def _correction(before: Pointer | None, fingerprint: str, kind: Kind, source: str | None) -> str | None:

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from clsweep.data.manifest import Manifest
 from clsweep.data.settings import OwnList
 from clsweep.data.sources.entries import read_entries
 from clsweep.data.sources.files import File
@@ -131,6 +132,20 @@ def test_each_domain_gives_a_share_and_gaps_are_left_out(read):
     assert result.manifest.domain_counts["train"] == [[1, 0], [1, 1]]
     assert "3 unlabelled rows, such as line 8 of list.csv" in result.notes
     assert "in no list: 'x/9.png'" in result.notes and "'val.csv', set dataset.test_list" in result.notes
+
+
+@pytest.mark.parametrize("changed", ["list.txt", "test.txt", "1.png", "test/dog/6.png"])
+def test_a_changed_list_or_image_is_prepared_again_but_a_source_that_has_gone_is_not(store, tmp_path, changed):
+    lists = {"list.txt": b"1.png 0\ntrain/dog/3.png 1", "test.txt": b"test/cat/5.png 0\ntest/dog/6.png 1"}
+    folder = write(tmp_path / "source", pets() | {"1.png": grey(1)} | lists)
+    keys = {"name": "list", "source": str(folder / "list.txt"), "test_list": str(folder / "test.txt"), "side": 4}
+    manifest = prepare(store, **keys).manifest
+    write(folder, {"log.txt": b"started"})
+    assert Manifest.find(store, OwnList(**keys)) == manifest
+    write(folder, {changed: b"other"})
+    assert Manifest.find(store, OwnList(**keys)) is None
+    folder.rename(tmp_path / "moved")
+    assert Manifest.find(store, OwnList(**keys)) == manifest
 
 
 def test_a_missing_image_is_not_taken_for_a_namesake(read):

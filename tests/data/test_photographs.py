@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
+from clsweep.data.manifest import Manifest
 from clsweep.data.settings import DomainNet, Download
 from clsweep.errors import InputError
 from tests.data.trees import grey, parquet, pets, prepare, renamed, shaded, tarred, write, zipped
@@ -180,6 +181,19 @@ def test_domainnet_follows_its_lists(read):
     relabelled = read("domainnet", DOMAINNET | {"real_test.txt": lines("real/train/6.png 1")})
     assert relabelled.domain_rows["test"][-1] == ("real", "The_Mona_Lisa", 6)
     assert read("domainnet", pets("real/") | pets("sketch/")).manifest.domain_counts["test"] == [[1, 1], [1, 1]]
+
+
+@pytest.mark.parametrize("changed", ["real_test.txt", "real.zip"])
+def test_a_changed_list_or_archive_is_prepared_again(store, tmp_path, changed):
+    source = write(tmp_path / "source", DOMAINNET_PACKED)
+    manifest, settings = (
+        prepare(store, "domainnet", source).manifest,
+        DomainNet(name="domainnet", source=str(source), side=4),
+    )
+    write(source, {"log.txt": b"started"})
+    assert Manifest.find(store, settings) == manifest
+    write(source, {changed: b"other"})
+    assert Manifest.find(store, settings) is None
 
 
 def test_a_download_of_several_files_checks_each(store, read, monkeypatch):
