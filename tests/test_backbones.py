@@ -1,5 +1,6 @@
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
 import safetensors.torch
@@ -60,6 +61,7 @@ def save_as_transformers(model, folder, kind, prefix=""):
     safetensors.torch.save_file(tensors, folder / "model.safetensors")
     config = {"model_type": kind, "hidden_size": 32, "image_size": 16, "patch_size": 4, "num_hidden_layers": 3}
     config |= {"num_attention_heads": 2, **({"intermediate_size": 128} if is_vit else {"mlp_ratio": 4})}
+    config |= {"num_register_tokens": 2} if "registers" in kind else {}
     (folder / "config.json").write_text(json.dumps(config))
     (folder / "preprocessor_config.json").write_text(json.dumps({"image_mean": [0.5] * 3, "image_std": [0.5] * 3}))
     return BackboneSettings(name=str(folder))
@@ -126,6 +128,19 @@ def test_a_transformers_checkpoint_loads_into_timm_at_any_size(store, tmp_path, 
         weights.check_size(17)
 
 
+def test_so_does_dinov2_with_registers(store, tmp_path):
+    model, images = tiny("vit_small_patch14_reg4_dinov2", reg_tokens=2), torch.randn(2, 3, 16, 16)
+    state = model.state_dict()
+    # That layout has a position for the class token, which timm adds to the token.
+    state["pos_embed"] = torch.cat([state["cls_token"] / 2, state["pos_embed"]], dim=1)
+    state["cls_token"], state["embeddings.register_tokens"] = state["cls_token"] / 2, state.pop("reg_token")
+    saved = SimpleNamespace(state_dict=lambda: state)
+    weights = prepare_backbone(store, save_as_transformers(saved, tmp_path, "dinov2_with_registers"))
+    vit = load_vit(store, weights, 16, "fp32")
+    torch.testing.assert_close(vit.encode(vit.embed(images)), model(images), atol=1e-4, rtol=1e-4)
+    assert weights.prefers_own_statistics
+
+
 @pytest.mark.parametrize("file", ["weights.safetensors", "weights.pth"])
 def test_a_local_file_for_a_timm_architecture(store, tmp_path, file):
     model = timm.create_model("test_vit.r160_in1k").eval()
@@ -167,7 +182,7 @@ def test_a_key_that_a_configuration_lacks_is_named(store, tmp_path, missing):
     [
         ("vit_base_patch16_224", "full tag"),
         ("vit_bse_patch16_224.augreg_in21k", "vit_base_patch16_224"),
-        ("resnet18.a1_in1k", "VisionTransformer"),
+        ("resnet18", "full tag"),
         ("somebody/nothing", "needs no download"),  # the tests are offline
     ],
 )
@@ -181,4 +196,4 @@ def test_damaged_weights_are_named(store, tmp_path, monkeypatch):
     weights = prepare_backbone(store, save_as_transformers(tiny(), tmp_path / "model", "vit"))
     store.write_bytes(weights.path, store.read_bytes(weights.path)[:-1] + b"!")
     with pytest.raises(StoreError, match="does not match its checksum"):
-        load_vit(store, weights, 16, "fp32")
+        load_vit(store, weights, 16, "fp32").embed(torch.zeros(1, 3, 16, 16))

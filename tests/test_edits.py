@@ -1,6 +1,9 @@
 """Each edit, and any mix of them, against timm's own modules, one sample at a time."""
 
 import copy
+from functools import partial
+from itertools import chain
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -12,6 +15,7 @@ from torch import nn
 from clsweep.backbones.edits import Adapter, LowRank, Prefix, Tokens
 from clsweep.backbones.vit import ViT
 from clsweep.learners.batch import Batch
+from tests.backbones import kinds
 from tests.kit import ONLINE
 from tests.test_backbones import VARIANTS, tiny
 
@@ -22,11 +26,15 @@ MODELS = [tiny(**each) for each in (*VARIANTS, {"mlp_layer": SwiGLUPacked, "act_
 IMAGES = torch.randn(SIZE, 3, 16, 16, generator=torch.Generator().manual_seed(0))
 
 
-def linear_of(block, layer):
-    if layer in "qkv":
+def linears_of(block, layer):
+    """The layers, and their rows, whose weights an update's rows belong to."""
+    if layer in "qkv" and block.attn.qkv is not None:
         start = "qkv".index(layer) * WIDTH
-        return block.attn.qkv, slice(start, start + WIDTH)
-    return (block.attn.proj if layer == "proj" else getattr(block.mlp, layer)), slice(None)
+        return [(block.attn.qkv, slice(start, start + WIDTH))]
+    if layer == "fc1" and hasattr(block.mlp, "fc1_g"):
+        return [(block.mlp.fc1_g, slice(None)), (block.mlp.fc1_x, slice(None))]
+    name = f"attn.{layer}_proj" if layer in "qkv" else "attn.proj" if layer == "proj" else f"mlp.{layer}"
+    return [(block.get_submodule(name), slice(None))]
 
 
 def make(model, kind, block, scope):
@@ -43,8 +51,8 @@ def make(model, kind, block, scope):
     if kind == "adapter":
         return Adapter(block, draw(RANK, WIDTH), draw(WIDTH, RANK), draw(), down_bias=draw(RANK), up_bias=draw(WIDTH))
     if kind in LAYERS:
-        linear, rows = linear_of(model.blocks[block], kind)
-        return LowRank(block, kind, draw(RANK, linear.in_features), draw(len(linear.weight[rows]), RANK), 0.7)
+        weight = torch.cat([linear.weight[rows] for linear, rows in linears_of(model.blocks[block], kind)])
+        return LowRank(block, kind, draw(RANK, weight.shape[1]), draw(len(weight), RANK), 0.7)
     return Tokens(block, draw(3, WIDTH), kept=kind == "kept", read=kind == "read", **chosen)
 
 
@@ -54,30 +62,37 @@ def of_sample(tensor, axes, sample, chosen_BK=None):
     return tensor[sample] if tensor.ndim > axes else tensor
 
 
-def plain_block(block, tokens, edits, sample):
-    """Low-rank updates are merged into the weights. A prefix replaces what timm projects from some blank tokens."""
-    block, weights, prefixes = copy.deepcopy(block), {}, []
+def plain_block(block, tokens, edits, sample, rope):
+    """Low-rank updates are merged into the weights. A prefix joins what timm hands to torch's attention."""
+    weights, prefixes = {}, [torch.zeros(2, 0, WIDTH)]
     names = {module: name for name, module in block.named_modules()}
     for each in edits:
         if isinstance(each, LowRank):
-            linear, rows = linear_of(block, each.on)
-            weight = weights.setdefault(f"{names[linear]}.weight", linear.weight.detach().clone())
-            weight[rows] += each.scale * of_sample(each.up, 2, sample) @ of_sample(each.down, 2, sample)
+            linears = linears_of(block, each.on)
+            update = each.scale * of_sample(each.up, 2, sample) @ of_sample(each.down, 2, sample)
+            for (linear, rows), part in zip(linears, update.chunk(len(linears)), strict=True):
+                weights.setdefault(f"{names[linear]}.weight", linear.weight.detach().clone())[rows] += part
         elif isinstance(each, Prefix):
             prefixes.append(of_sample(each.keys_and_values, 3, sample, each.chosen_BK))
     length, between = tokens.shape[1], []
     dropped = [each for each in edits if isinstance(each, Tokens) and not (each.kept or each.read)]
     tokens = torch.cat([tokens, *(of_sample(each.tokens, 2, sample, each.chosen_BK)[None] for each in dropped)], dim=1)
-    if prefixes:
-        keys, values = torch.cat(prefixes, dim=1)
-        tokens, count = torch.cat([tokens, torch.zeros(1, len(keys), WIDTH)], dim=1), len(keys)
-        as_heads = keys.view(1, count, 2, -1).transpose(1, 2)
-        block.attn.qkv.register_forward_hook(
-            lambda _m, _i, out: torch.cat([out[:, :-count], torch.cat([values] * 3, dim=-1)[None]], dim=1)
-        )
-        block.attn.k_norm.register_forward_hook(lambda _m, _i, out: torch.cat([out[:, :, :-count], as_heads], dim=2))
-    block.norm2.register_forward_pre_hook(lambda _, inputs: between.append(inputs[0]))
-    outputs = torch.func.functional_call(block, weights, tokens)
+    more_keys, more_values = torch.cat(prefixes, dim=1).unflatten(-1, (2, WIDTH // 2)).transpose(1, 2)[:, None]
+
+    def attend(queries, keys, values, **_):
+        scores = queries @ torch.cat([keys, more_keys], dim=2).mT / keys.shape[-1] ** 0.5
+        return scores.softmax(dim=-1) @ torch.cat([values, more_values], dim=2)
+
+    arguments = {}
+    if rope is not None:  # prompts follow the patches here, and turn by an angle whose sine is 0 and cosine 1
+        still = torch.tensor([0.0, 1.0]).repeat_interleave(rope.shape[1] // 2)
+        prompts = tokens.shape[1] - block.attn.num_prefix_tokens - len(rope)
+        arguments = {"rope": torch.cat([rope, still.expand(prompts, -1)])}
+    with (
+        block.norm2.register_forward_pre_hook(lambda _, inputs: between.append(inputs[0])),
+        patch.object(nn.functional, "scaled_dot_product_attention", attend),
+    ):
+        outputs = torch.func.functional_call(block, weights, tokens, arguments)
     for each in (each for each in edits if isinstance(each, Adapter)):
         down, up = of_sample(each.down, 2, sample), of_sample(each.up, 2, sample)
         hidden = nn.functional.linear(between[0], down, of_sample(each.down_bias, 1, sample)).relu()
@@ -90,28 +105,38 @@ def plain_block(block, tokens, edits, sample):
 def plain(model, edits):
     features = []
     for sample, image in enumerate(IMAGES):
-        tokens, read = model.norm_pre(model._pos_embed(model.patch_embed(image[None]))), []
+        embedded, read = model._pos_embed(model.patch_embed(image[None])), []
+        tokens, rope = embedded if isinstance(embedded, tuple) else (embedded, None)
+        tokens, length = model.norm_pre(tokens), tokens.shape[1]
         for index, block in enumerate(model.blocks):
             own = [each for each in edits if each.block == index]
             for each in (each for each in own if isinstance(each, Tokens) and (each.kept or each.read)):
                 joined = of_sample(each.tokens, 2, sample, each.chosen_BK)
                 read += range(tokens.shape[1], tokens.shape[1] + len(joined)) if each.read else []
                 tokens = torch.cat([tokens, joined[None]], dim=1)
-            tokens = plain_block(block, tokens, own, sample)
-        features.append(model.fc_norm(model.norm(tokens))[0, read or [0]].mean(dim=0))
+            tokens = plain_block(block, tokens, own, sample, rope)
+        tokens = model.norm(tokens)
+        features.append(
+            model.fc_norm(tokens)[0, read].mean(dim=0) if read else model.forward_head(tokens[:, :length])[0]
+        )
     return torch.stack(features)
 
 
-def assert_as_timm(model, edits):
-    vit = ViT(lambda: copy.deepcopy(model))
-    tensors = [value for each in edits for value in vars(each).values() if getattr(value, "requires_grad", False)]
-    features, expected = Batch(IMAGES.clone, vit, 0).encode(edits), plain(model, edits)
-    assert not torch.allclose(expected, plain(model, []), atol=1e-3)
-    torch.testing.assert_close(features, expected, atol=1e-4, rtol=1e-4)
-    gradients = [
-        torch.autograd.grad(each.sin().sum(), tensors, materialize_grads=True) for each in (features, expected)
-    ]
-    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-3)
+def with_gradients(features, edits):
+    """The features, and then one flat gradient for each edit."""
+    tensors = [[value for value in vars(each).values() if getattr(value, "requires_grad", False)] for each in edits]
+    gradients = iter(torch.autograd.grad(features.sin().sum(), list(chain(*tensors)), materialize_grads=True))
+    return features, *(torch.cat([next(gradients).flatten() for _ in own]) for own in tensors)
+
+
+def assert_as_timm(model, edits, vit=None):
+    vit = vit or ViT(lambda: copy.deepcopy(model))
+    ours = with_gradients(Batch(IMAGES.clone, vit, 0).encode(edits), edits)
+    expected = with_gradients(plain(model, edits), edits)
+    assert not torch.allclose(expected[0], model(IMAGES), atol=1e-3)
+    torch.testing.assert_close(ours[0], expected[0], atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(ours[1:], expected[1:], atol=1e-3, rtol=1e-3)
+    return expected
 
 
 @pytest.mark.parametrize("scope", ["batch", "sample", "pool"])
@@ -133,6 +158,22 @@ def test_an_edit_gives_timms_features_and_gradients_in_each_block(kind, scope):
 def test_so_does_any_mix_on_any_kind_of_vit(model, wanted):
     torch.manual_seed(0)
     assert_as_timm(MODELS[model], [make(MODELS[model], *each) for each in wanted])
+
+
+@pytest.mark.parametrize("name", kinds.VITS)
+def test_so_does_each_edit_on_each_of_todays_vits(name):
+    model, vit = kinds.as_it_is_read(name), ViT(partial(kinds.model, name))
+    rounding = ViT(vit.build, torch.bfloat16)
+    torch.manual_seed(0)
+    every = [make(model, kind, block, "sample") for kind in KINDS for block in (1, DEPTH - 1)]
+    unread = [each for each in every if not getattr(each, "read", False)]
+    for edits in (every, unread):
+        exact = assert_as_timm(model, edits, vit)
+        rounded = with_gradients(Batch(IMAGES.clone, rounding, 0).encode(edits), edits)
+        for one, other in zip(exact, rounded, strict=True):
+            assert other.dtype == torch.float32
+            assert (one - other).norm() <= 0.15 * one.norm()
+        assert not torch.equal(exact[0], rounded[0])
 
 
 @pytest.mark.parametrize("block", [-1, DEPTH])

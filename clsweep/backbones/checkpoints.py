@@ -4,7 +4,7 @@ A *root* is the start that the names of one ViT's tensors share, such as `state_
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
 import torch
@@ -36,27 +36,30 @@ _TRAINING_STATE = re.compile(
 _MOMENTS = re.compile(r"(^|\.)(optimi[sz]er[^.]*|opt(?!\.target\.))\.")
 
 
-def backbone_of(tensors: Tensors, key: str | None) -> tuple[str, Tensors]:
-    """The ViT's root, and the tensors below it, heads included. With a `key`, the user has waived all others."""
-    matches = (_ROOT.fullmatch(name) for name in tensors)
-    roots = sorted({match[1] for match in matches if match and not _MOMENTS.search(match[1])})
+def backbone_of(tensors: Tensors, key: str | None, places: Sequence[str] = ()) -> tuple[str, Tensors]:
+    """The backbone's root, and the tensors below it, heads included. With a `key`, the user has waived all others.
+
+    A network that is no ViT is found by its `places`: the names of its tensors, in order.
+    """
+    roots, kind = _roots(tensors, places), "network" if places else "ViT"
     if not roots:
         held = f"Its tensors are {listed(tensors)}" if tensors else "It holds no tensor"
-        raise InputError(f"it has no patch embedding of a ViT, such as patch_embed.proj.weight. {held}")
+        mark = "patch embedding of a ViT, such as patch_embed.proj.weight"
+        raise InputError(f"it has no {f'{places[0]}, as timm names it' if places else mark}. {held}")
     by_root: dict[str | None, Tensors] = {root: {} for root in (*roots, None)}
     for name, tensor in tensors.items():
         own = max((root for root in roots if name.startswith(root)), key=len, default=None)
         by_root[own][name.removeprefix(own or "")] = tensor
     chosen = roots if key is None else _selected(roots, key)
     if not chosen:
-        raise SettingError(_KEY, f"the weights have no ViT under '{key}'. Choose {_choices(roots, roots)}.")
+        raise SettingError(_KEY, f"the weights have no {kind} under '{key}'. Choose {_choices(roots, roots)}.")
     root = chosen[0]
     if not all(_are_equal(by_root[root], by_root[other]) for other in chosen[1:]):
-        raise InputError(f"it holds {len(chosen)} different ViTs. Set `{_KEY}` to {_choices(chosen, roots)}")
+        raise InputError(f"it holds {len(chosen)} different {kind}s. Set `{_KEY}` to {_choices(chosen, roots)}")
     beside = {} if key else by_root[None]
     if unknown := [name for name, tensor in beside.items() if not _is_known_beside(roots, name, tensor)]:
-        advice = f"To load the ViT alone, set `{_KEY}` to {_choices([root], roots)}"
-        raise InputError(f"beside the ViT it holds {listed(unknown)}, which would go unused. {advice}")
+        advice = f"To load the {kind} alone, set `{_KEY}` to {_choices([root], roots)}"
+        raise InputError(f"beside the {kind} it holds {listed(unknown)}, which would go unused. {advice}")
     return root, by_root[root]
 
 
@@ -69,6 +72,18 @@ def is_known_extra(name: str, tensor: torch.Tensor) -> bool:
 def listed(names: Iterable[str]) -> str:
     first, *more = names
     return f"{first} and {len(more):,} more" if more else first
+
+
+def _roots(tensors: Tensors, places: Sequence[str]) -> list[str]:
+    mark = re.compile(rf"((?:[^.]*\.)*?){re.escape(places[0])}") if places else _ROOT
+    # A ResNet's first tensor is conv1.weight, and each of its blocks has one too, however many they are.
+    inner = tuple(_without_numbers(name) for name in places[1:] if mark.fullmatch(name))
+    matches = (mark.fullmatch(name) for name in tensors if not _without_numbers(name).endswith(inner))
+    return sorted({match[1] for match in matches if match and not _MOMENTS.search(match[1])})
+
+
+def _without_numbers(name: str) -> str:
+    return re.sub(r"\d+", "", name)
 
 
 def _is_known_beside(roots: list[str], name: str, tensor: torch.Tensor) -> bool:

@@ -36,14 +36,17 @@ def pack_linear_layers(model: nn.Module, dtype: torch.dtype) -> None:
                 layer.__class__ = _FrozenLinear
 
 
+def lacks_units_for(dtype: torch.dtype, inputs: Tensor) -> bool:
+    return dtype == torch.bfloat16 and inputs.is_cpu and _ON_X86 and not CPU_HAS_BF16
+
+
 def _product(left: Tensor, right: Tensor) -> Tensor:
     return (_widened(left) @ _widened(right)).to(left.dtype)
 
 
 def _widened(tensor: Tensor) -> Tensor:
     """bf16 units add up in fp32 too, so this gives their result. Torch's own stand-in is many times slower."""
-    lacks_units = tensor.is_cpu and _ON_X86 and not CPU_HAS_BF16
-    return tensor.float() if lacks_units and tensor.dtype == torch.bfloat16 else tensor
+    return tensor.float() if lacks_units_for(tensor.dtype, tensor) else tensor
 
 
 class _FrozenLinear(nn.Linear):

@@ -6,35 +6,57 @@ from typing import Any
 import timm
 import torch
 from safetensors.torch import load_file
-from timm.models.vision_transformer import VisionTransformer, checkpoint_filter_fn
-from torch import Tensor
+from timm.models.eva import Eva
+from torch import Tensor, nn
 
+from clsweep.backbones.kinds import Transformer, filtered
+from clsweep.backbones.network import WholeNetwork
 from clsweep.backbones.settings import Weights
 from clsweep.backbones.vit import DTYPES, ViT
 from clsweep.store.cache import cached, download_checked
 from clsweep.store.files import Store
 
 
-def empty_model(architecture: str, arguments: dict[str, Any]) -> VisionTransformer:
+def empty_model(architecture: str, arguments: dict[str, Any]) -> nn.Module:
     """A headless model with no weights at all, so a tensor that the checkpoint lacks cannot stay random."""
     with torch.device("meta"):
         return timm.create_model(architecture, num_classes=0, **arguments)
 
 
-def fitted(tensors: dict[str, Tensor], model: VisionTransformer) -> dict[str, Tensor]:
+def random_model(architecture: str, arguments: dict[str, Any]) -> nn.Module:
+    """A headless model with what no checkpoint holds, such as its rotary angles or its tables of indices."""
+    with torch.random.fork_rng(devices=[]):
+        return timm.create_model(architecture, num_classes=0, **arguments)
+
+
+def fitted(tensors: dict[str, Tensor], model: Transformer) -> dict[str, Tensor]:
     """The tensors that the model has a place for, with the position embedding resampled to its size."""
     places = model.state_dict()
-    return {name: tensor.float() for name, tensor in checkpoint_filter_fn(tensors, model).items() if name in places}
+    return {name: tensor.float() for name, tensor in filtered(tensors, model).items() if name in places}
 
 
 def load_vit(store: Store, weights: Weights, image_size: int, precision: str) -> ViT:
-    def build() -> VisionTransformer:
+    def build() -> nn.Module:
         path = cached(
             f"{weights.sha256[:16]}.safetensors", partial(download_checked, store, weights.path, weights.sha256)
         )
-        model = empty_model(weights.architecture, {**weights.arguments, "img_size": image_size})
-        # Copies are aligned alike in every process, which a mapped file is not, and BLAS rounds by alignment.
-        model.load_state_dict({name: t.clone() for name, t in fitted(load_file(path), model).items()}, assign=True)
-        return model
+        tensors = load_file(path)
+        return _vit(weights, tensors, image_size) if weights.network is None else _network(weights, tensors)
 
     return ViT(build, DTYPES[precision], width_and_depth=(weights.width, weights.depth))
+
+
+def _vit(weights: Weights, tensors: dict[str, Tensor], image_size: int) -> Transformer:
+    arguments = {**weights.arguments, "img_size": image_size}
+    model = empty_model(weights.architecture, arguments)
+    if isinstance(model, Eva):  # at one size, timm works the rotary angles out once
+        model = random_model(weights.architecture, arguments | {"dynamic_img_size": False})
+    # Copies are aligned alike in every process, which a mapped file is not, and BLAS rounds by alignment.
+    model.load_state_dict({name: t.clone() for name, t in fitted(tensors, model).items()}, assign=True)
+    return model
+
+
+def _network(weights: Weights, tensors: dict[str, Tensor]) -> WholeNetwork:
+    model = random_model(weights.architecture, weights.arguments)
+    model.load_state_dict({name: t for name, t in model.state_dict().items() if not t.is_floating_point()} | tensors)
+    return WholeNetwork(model, weights.width)

@@ -1,15 +1,17 @@
-"""A ViT's tensors against an architecture: each has a place and each place is filled, or the difference is named."""
+"""Tensors against an architecture: each has a place and each place is filled, or the difference is named."""
 
 import math
 import re
 from collections.abc import Iterator
 
 import torch
-from timm.models.vision_transformer import VisionTransformer, checkpoint_filter_fn
+from timm.models.eva import Eva
+from torch import nn
 
 from clsweep.backbones import google_layout, transformers_layout
 from clsweep.backbones.checkpoints import is_known_extra, listed
 from clsweep.backbones.files import Tensors
+from clsweep.backbones.kinds import Transformer, filtered
 from clsweep.errors import InputError
 
 _PATCHES = "patch_embed.proj.weight"
@@ -21,17 +23,18 @@ _FOREIGN_PATCHES = (
 )
 _RENAMES = {
     r"^blocks\.\d+\.(\d+)\.": r"blocks.\1.",  # DINOv2 trains its blocks in chunks
-    r"\.gamma_(\d)$": r".ls\1.gamma",  # DeiT III
 }
+#: DeiT III names its LayerScale as Eva does.
+_VIT_RENAMES = {r"\.gamma_(\d)$": r".ls\1.gamma"}
 #: What a tensor that only one side has stands for. The first that matches counts.
 _FEATURES = {
     r"(?i)lora": "LoRA adapters",
-    r"\.ls\d\.gamma": "LayerScale",
-    r"reg_token|register_tokens": "registers",
+    r"\.ls\d\.gamma|\.gamma_\d": "LayerScale",
+    r"reg_token|(register|storage)_tokens": "registers",
     r"dist_token": "a distillation token",
     r"cls_token": "a class token",
     r"\.[qk]_norm\.": "norms on queries and keys",
-    r"qkv\.bias": "biases on queries, keys and values",
+    r"qkv\.bias|\.[qv]_bias": "biases on queries, keys and values",
     r"rel_pos|relative_position": "relative position biases",
     r"^norm_pre\.": "a norm before the first block",
     r"^fc_norm\.": "a norm after average pooling",
@@ -46,7 +49,7 @@ class Mismatch(InputError):
         super().__init__("; ".join(differences))
 
 
-def matched(found: Tensors, model: VisionTransformer) -> Tensors:
+def matched(found: Tensors, model: Transformer) -> Tensors:
     """Exactly the model's tensors, in fp32. Only the position embedding is ever resampled."""
     tensors, places = _under_timms_names(found, model), model.state_dict()
     # timm's filter would resample other patches in silence, and fail on other positions without saying why.
@@ -54,12 +57,45 @@ def matched(found: Tensors, model: VisionTransformer) -> Tensors:
     if differences and _PATCHES not in tensors:
         raise Mismatch(*differences)
     if not differences:
-        tensors = checkpoint_filter_fn(tensors, model)
+        tensors = filtered(tensors, model) if not isinstance(model, Eva) else _filtered_for_eva(tensors, model)
     tensors = {name: tensor for name, tensor in tensors.items() if name in places or not is_known_extra(name, tensor)}
     if differences := [*differences, *_name_differences(tensors, places)] or [*_shape_differences(tensors, places)]:
         raise Mismatch(*differences)
+    return _checked_copies(tensors)
+
+
+def matched_network(found: Tensors, model: nn.Module) -> Tensors:
+    """The same for a model that only gives features. Its tensors must have timm's names, and none is resampled."""
+    classifiers = model.pretrained_cfg.get("classifier") or ()  # type: ignore[union-attr,operator]
+    heads = tuple(f"{name}." for name in ([classifiers] if isinstance(classifiers, str) else classifiers))
+    # What is no weight, such as a count of batches or a table of indices, the model makes for itself.
+    places = {name: tensor for name, tensor in model.state_dict().items() if tensor.is_floating_point()}
+    derived = {name for name, _ in model.named_buffers(remove_duplicate=False)}
+    tensors = {
+        name: tensor
+        for name, tensor in found.items()
+        if name in places or not (name in derived or name.startswith(heads) or is_known_extra(name, tensor))
+    }
+    extra, missing = [name for name in tensors if name not in places], [name for name in places if name not in tensors]
+    differences = [f"it has {listed(extra)}, which the architecture lacks"] if extra else []
+    differences += [f"it lacks {listed(missing)}"] if missing else []
+    if differences := differences or [*_shape_differences(tensors, places)]:
+        raise Mismatch(*differences)
+    return _checked_copies(tensors)
+
+
+def _filtered_for_eva(tensors: Tensors, model: Eva) -> Tensors:
+    """timm drops DINOv3's biases where the architecture has none. That is right only if they are zero."""
+    if "storage_tokens" not in tensors or getattr(model.blocks[0].attn, "q_bias", None) is not None:
+        return filtered(tensors, model)
+    biases = {name: tensor for name, tensor in tensors.items() if name.endswith(".qkv.bias")}
+    others = {name: tensor for name, tensor in tensors.items() if name not in biases}
+    return filtered(others, model) | {name: tensor for name, tensor in biases.items() if tensor.any()}
+
+
+def _checked_copies(tensors: Tensors) -> Tensors:
     for name, tensor in tensors.items():
-        if not tensor.is_floating_point():
+        if not (tensor.is_floating_point() or name.endswith(".num_batches_tracked")):
             raise InputError(f"{name} holds {tensor.dtype}. Quantised weights cannot be loaded")
         if not tensor.float().isfinite().all():
             raise InputError(f"{name} holds numbers that are not finite, as a training that diverged leaves them")
@@ -67,12 +103,12 @@ def matched(found: Tensors, model: VisionTransformer) -> Tensors:
     return {name: t.float().clone(memory_format=torch.contiguous_format) for name, t in tensors.items()}
 
 
-def check_heads(heads: int | None, model: VisionTransformer) -> None:
+def check_heads(heads: int | None, model: Transformer) -> None:
     if heads not in (None, wanted := model.blocks[0].attn.num_heads):
         raise Mismatch(f"it has {heads} attention heads, not {wanted}")
 
 
-def trained_size(found: Tensors, model: VisionTransformer) -> int | None:
+def trained_size(found: Tensors, model: Transformer) -> int | None:
     """The image side that the position embedding was made for, if that is not the architecture's."""
     patches = _positions(_under_timms_names(found, model), model)
     if patches in (None, model.patch_embed.num_patches):
@@ -80,7 +116,7 @@ def trained_size(found: Tensors, model: VisionTransformer) -> int | None:
     return int(math.isqrt(patches or 0) * model.patch_embed.patch_size[0])
 
 
-def _under_timms_names(found: Tensors, model: VisionTransformer) -> Tensors:
+def _under_timms_names(found: Tensors, model: Transformer) -> Tensors:
     if google_layout.is_google_layout(found):
         if found["embedding.kernel"].shape[-1] == model.embed_dim:  # another width is the greater difference
             check_heads(google_layout.attention_heads(found), model)
@@ -89,7 +125,7 @@ def _under_timms_names(found: Tensors, model: VisionTransformer) -> Tensors:
         found = transformers_layout.timm_tensors(found)
     tensors = {}
     for name, tensor in found.items():
-        for pattern, replacement in _RENAMES.items():
+        for pattern, replacement in (_RENAMES if isinstance(model, Eva) else _RENAMES | _VIT_RENAMES).items():
             name = re.sub(pattern, replacement, name)
         tensors[name] = tensor
     if "register_tokens" in tensors:  # timm knows DINOv2's own layout by its mask token
@@ -97,7 +133,7 @@ def _under_timms_names(found: Tensors, model: VisionTransformer) -> Tensors:
     return tensors
 
 
-def _patch_differences(tensors: Tensors, model: VisionTransformer) -> Iterator[str]:
+def _patch_differences(tensors: Tensors, model: Transformer) -> Iterator[str]:
     kernel = next((tensors[name] for name in (_PATCHES, *_FOREIGN_PATCHES) if name in tensors), None)
     place = model.state_dict().get(_PATCHES)
     if kernel is None or place is None:
@@ -114,7 +150,7 @@ def _patch_differences(tensors: Tensors, model: VisionTransformer) -> Iterator[s
         yield f"its number of input channels is {kernel.shape[1]}, not {place.shape[1]}"
 
 
-def _positions(tensors: Tensors, model: VisionTransformer) -> int | None:
+def _positions(tensors: Tensors, model: Transformer) -> int | None:
     """How many patches the position embedding is for, if its first rows are the ones that the model expects."""
     if "pos_embed" not in tensors or model.pos_embed is None:
         return None
@@ -122,7 +158,7 @@ def _positions(tensors: Tensors, model: VisionTransformer) -> int | None:
     return int(tensors["pos_embed"].shape[-2] - tokens)
 
 
-def _position_differences(tensors: Tensors, model: VisionTransformer) -> Iterator[str]:
+def _position_differences(tensors: Tensors, model: Transformer) -> Iterator[str]:
     patches = _positions(tensors, model)
     if patches is None:
         return

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,14 +12,14 @@ from typing import Any
 import timm
 import torch
 from safetensors.torch import save_file
-from timm.layers import Attention
-from timm.models.vision_transformer import Block, VisionTransformer
 
 from clsweep.backbones import files, transformers_layout
 from clsweep.backbones.checkpoints import backbone_of
 from clsweep.backbones.files import Fetch, Tensors
-from clsweep.backbones.load import empty_model
-from clsweep.backbones.match import Mismatch, check_heads, matched, trained_size
+from clsweep.backbones.kinds import Transformer, is_plain_vit, uneditable_because
+from clsweep.backbones.load import empty_model, random_model
+from clsweep.backbones.match import Mismatch, check_heads, matched, matched_network, trained_size
+from clsweep.backbones.network import measure
 from clsweep.backbones.settings import BackboneSettings, Weights
 from clsweep.errors import InputError, SettingError, suggest
 from clsweep.store.cache import sha256
@@ -35,11 +36,23 @@ class _Description:
     arguments: dict[str, Any]
     mean: list[float]
     std: list[float]
+    #: Whether the first release refused the layout, whatever the architecture.
+    is_new_layout: bool = False
 
-    def model(self) -> VisionTransformer:
-        model = empty_model(self.architecture, self.arguments)
-        _check_supported(model)
-        return model
+    def model(self) -> torch.nn.Module:
+        """Empty if it is a ViT. Any other is run, to measure it."""
+        with suppress(RuntimeError):  # a few architectures compute with their tensors as they are built
+            if uneditable_because(model := empty_model(self.architecture, self.arguments)) is None:
+                return model
+        return random_model(self.architecture, self.arguments)
+
+
+@dataclass(frozen=True)
+class _Contents:
+    tensors: Tensors
+    #: The fields of `Weights` that describe the model.
+    shape: dict[str, Any]
+    notes: list[str]
 
 
 def prepare_backbone(store: Store, settings: BackboneSettings) -> Weights:
@@ -47,30 +60,49 @@ def prepare_backbone(store: Store, settings: BackboneSettings) -> Weights:
         repository = _repository(settings)
         description = _from_timm(settings) if repository is None else _from_configuration(repository)
         model = description.model()  # before the download
-        root, found = backbone_of(_read(settings, repository), settings.checkpoint_key)
-        tensors = matched(found, model)
-        check_heads(_stated_heads(settings.weights), model)
+        because, saved = uneditable_because(model), _read(settings, repository)
+        if because is None:
+            contents = _as_vit(saved, settings, model)
+        else:
+            contents = _as_network(saved, settings, model, description, because)
     except SettingError:
         raise
     except Exception as error:  # hubs, archives and models each fail in their own way
         raise _refusal(settings, error) from None
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "weights.safetensors")
-        save_file(tensors, file)
+        save_file(contents.tensors, file)
         weights = Weights(
-            fingerprint=_fingerprint(description, tensors),
+            fingerprint=_fingerprint(description, contents.tensors),
             sha256=sha256(file),
             architecture=description.architecture,
             arguments=description.arguments,
             mean=description.mean,
             std=description.std,
-            patch_size=model.patch_embed.patch_size[0],
-            width=model.embed_dim,
-            depth=len(model.blocks),
+            prefers_own_statistics=description.is_new_layout or because is not None or not is_plain_vit(model),
+            **contents.shape,
         )
         store.upload(file, weights.path)
-    weights.publish(store, settings, _notes(root, found, model))
+    weights.publish(store, settings, contents.notes)
     return weights
+
+
+def _as_vit(saved: Tensors, settings: BackboneSettings, model: Transformer) -> _Contents:
+    root, found = backbone_of(saved, settings.checkpoint_key)
+    tensors = matched(found, model)
+    check_heads(_stated_heads(settings.weights), model)
+    shape = {"patch_size": model.patch_embed.patch_size[0], "width": model.embed_dim, "depth": len(model.blocks)}
+    return _Contents(tensors, shape, _notes(root, found, model))
+
+
+def _as_network(
+    saved: Tensors, settings: BackboneSettings, model: Any, description: _Description, because: str
+) -> _Contents:
+    _, found = backbone_of(saved, settings.checkpoint_key, list(model.state_dict()))
+    tensors = matched_network(found, model)
+    side = description.arguments.get("img_size") or model.pretrained_cfg.get("input_size", [224])
+    width, network = measure(model, side if isinstance(side, int) else side[-1], because)
+    return _Contents(tensors, {"patch_size": 1, "width": width, "depth": 0, "network": network}, [])
 
 
 def _refusal(settings: BackboneSettings, error: Exception) -> SettingError:
@@ -123,7 +155,8 @@ def _from_configuration(fetch: Fetch) -> _Description:
         return _Description(config["architecture"], arguments, statistics["mean"], statistics["std"])
     architecture, arguments = transformers_layout.timm_architecture(config)
     preprocessor = files.read_json(fetch("preprocessor_config.json"))
-    return _Description(architecture, arguments, preprocessor["image_mean"], preprocessor["image_std"])
+    mean, std = preprocessor["image_mean"], preprocessor["image_std"]
+    return _Description(architecture, arguments, mean, std, is_new_layout="reg_tokens" in arguments)
 
 
 def _read(settings: BackboneSettings, repository: Fetch | None) -> Tensors:
@@ -147,7 +180,7 @@ def _stated_heads(weights: str | None) -> int | None:
     return config.get("num_attention_heads") or config.get("model_args", {}).get("num_heads")
 
 
-def _notes(root: str, found: Tensors, model: VisionTransformer) -> list[str]:
+def _notes(root: str, found: Tensors, model: Transformer) -> list[str]:
     notes, advice = [], "name a folder whose config.json gives"
     if size := trained_size(found, model):
         notes.append(
@@ -165,19 +198,13 @@ def _notes(root: str, found: Tensors, model: VisionTransformer) -> list[str]:
 
 def _check_known(architecture: str) -> None:
     if not timm.is_model(architecture):
-        nearest = suggest(architecture, timm.list_models("vit*"))
+        nearest = suggest(architecture, timm.list_models())
         raise InputError(f"timm has no architecture '{architecture}'. {nearest}")
-
-
-def _check_supported(model: torch.nn.Module) -> None:
-    if not isinstance(model, VisionTransformer) or model.cls_token is None:
-        raise InputError("it is not a timm VisionTransformer with a class token")
-    if any(type(b) is not Block or type(b.attn) is not Attention or b.attn.gate is not None for b in model.blocks):
-        raise InputError("its blocks are not the standard pre-norm kind that prompts are defined for")
 
 
 def _fingerprint(description: _Description, tensors: Tensors) -> str:
     described = [description.architecture, description.arguments, description.mean, description.std]
+    described += ["new layout"] * description.is_new_layout  # its manifest differs, so its folder must
     hashed = hashlib.sha256(json.dumps(described, sort_keys=True).encode())
     for name in sorted(tensors):
         hashed.update(name.encode())

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 from clsweep.errors import SettingError, StoreError
 from clsweep.settings import Settings, setting
@@ -15,9 +15,9 @@ _CONFIGURATION = ("config.json", "preprocessor_config.json")
 
 
 class BackboneSettings(Settings):
-    """A pretrained ViT."""
+    """A pretrained ViT, or any timm model for a learner that needs only features."""
 
-    name: str = setting(DEFAULT_BACKBONE, "a timm ViT by full tag, a Hugging Face model, or a folder that holds one")
+    name: str = setting(DEFAULT_BACKBONE, "a timm model by full tag, a Hugging Face model, or a folder that holds one")
     weights: str | None = setting(None, "a local file or folder of weights for the architecture in `name`", path=True)
     checkpoint_key: str | None = setting(None, "the ViT to take from a checkpoint, such as teacher", neutral=None)
     image_size: int = setting(224, "side of the input, a multiple of the patch size", ge=1, le=2048)
@@ -47,6 +47,20 @@ class BackboneSettings(Settings):
         return [([self.origin(), str(path)], str(path)) for path in paths]
 
 
+class NetworkFacts(TypedDict):
+    """What planning must know of a backbone that only gives features."""
+
+    uneditable_because: str
+    #: The image side that it was made for, whether it takes no other, and the smallest that it was seen to take.
+    side: int
+    is_side_fixed: bool
+    smallest_side: int
+    #: For one image of `side` pixels.
+    flops: int
+    layers: int
+    weights: int
+
+
 @dataclass(frozen=True)
 class Weights:
     #: A hash of the architecture, the normalisation and every tensor.
@@ -60,6 +74,10 @@ class Weights:
     patch_size: int
     width: int
     depth: int
+    #: Whether `train.normalize` defaults to `mean` and `std`. It does for what the first release refused to load.
+    prefers_own_statistics: bool = False
+    #: None for a ViT whose blocks can be edited.
+    network: NetworkFacts | None = None
 
     @classmethod
     def find(cls, store: Store, settings: BackboneSettings) -> Self | None:
@@ -78,16 +96,24 @@ class Weights:
         return cls(**record)
 
     def publish(self, store: Store, settings: BackboneSettings, notes: Sequence[str] = ()) -> None:
-        sources.publish_manifest(store, "backbones", settings.origin(), settings.source, asdict(self), notes)
+        # Without the keys that are at their defaults, the first release still reads a plain ViT's manifest.
+        manifest = {key: value for key, value in asdict(self).items() if value is not None and value is not False}
+        sources.publish_manifest(store, "backbones", settings.origin(), settings.source, manifest, notes)
         for origin, path in settings.companions():
-            sources.publish_manifest(store, "backbones", origin, path, asdict(self))
+            sources.publish_manifest(store, "backbones", origin, path, manifest)
 
     @property
     def path(self) -> str:
         return f"{sources.folder_of('backbones', self.fingerprint)}/{self.sha256[:16]}.safetensors"
 
     def check_size(self, image_size: int) -> None:
-        if image_size % self.patch_size:
+        if self.network is not None:
+            side, smallest = self.network["side"], self.network["smallest_side"]
+            if self.network["is_side_fixed"] and image_size != side:
+                raise SettingError("backbone.image_size", f"{self.architecture} takes only images of {side} pixels.")
+            if image_size < smallest:
+                raise SettingError("backbone.image_size", f"{self.architecture} needs at least {smallest} pixels.")
+        elif image_size % self.patch_size:
             nearest = max(1, round(image_size / self.patch_size)) * self.patch_size
             cause = f"{image_size} is not a multiple of the patch size, {self.patch_size}. The nearest is {nearest}."
             raise SettingError("backbone.image_size", cause)

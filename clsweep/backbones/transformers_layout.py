@@ -25,6 +25,16 @@ _ARCHITECTURES = {
     "vit": "vit_base_patch16_224",
     "vit_mae": "vit_base_patch16_224",
     "dinov2": "vit_small_patch14_dinov2",
+    "dinov2_with_registers": "vit_small_patch14_reg4_dinov2",
+}
+#: timm cannot convert these from this layout, but publishes the same weights. An example of each.
+_PUBLISHED_BY_TIMM = {
+    "clip": "vit_base_patch16_clip_quickgelu_224.openai",
+    "siglip": "vit_base_patch16_siglip_224.webli",
+    "dinov3_vit": "vit_base_patch16_dinov3.lvd1689m",
+    "resnet": "resnet50.a1_in1k",
+    "convnext": "convnext_tiny.fb_in1k",
+    "swin": "swin_tiny_patch4_window7_224.ms_in1k",
 }
 
 
@@ -34,18 +44,24 @@ def is_transformers_layout(tensors: dict[str, Tensor]) -> bool:
 
 def timm_architecture(config: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """The name and arguments for `timm.create_model` that a `config.json` describes."""
-    kind = config.get("model_type")
+    kind = str(config.get("model_type"))
+    if example := _PUBLISHED_BY_TIMM.get(kind.removesuffix("_vision_model").removesuffix("2")):
+        raise InputError(
+            f"a {kind} model does not load from the layout of `transformers`. Use timm's, such as {example}"
+        )
     if kind not in _ARCHITECTURES or config.get("use_swiglu_ffn") or config.get("hidden_act", "gelu") != "gelu":
         raise InputError(f"its model type is {kind!r}; only ViT, MAE and DINOv2 with a GELU MLP load from this layout")
     width = config["hidden_size"]
+    registers = {"reg_tokens": config["num_register_tokens"]} if kind == "dinov2_with_registers" else {}
     return _ARCHITECTURES[kind], {
         "img_size": config["image_size"],
         "patch_size": config["patch_size"],
         "embed_dim": width,
         "depth": config["num_hidden_layers"],
         "num_heads": config["num_attention_heads"],
-        "mlp_ratio": config["mlp_ratio"] if kind == "dinov2" else config["intermediate_size"] / width,
+        "mlp_ratio": config["mlp_ratio"] if "dinov2" in kind else config["intermediate_size"] / width,
         "qkv_bias": config.get("qkv_bias", True),
+        **registers,
     }
 
 

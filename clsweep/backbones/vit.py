@@ -1,7 +1,8 @@
 """The one forward pass, over timm's own blocks, with any mix of edits.
 
 B batch, N tokens, L prompt length, D width. A *prefix* is extra attention keys and values for one block, 2 × L × D,
-with or without a batch axis in front.
+with or without a batch axis in front. Tokens lie in this order: the class token if it is read, prompts that are read,
+other prompts, the model's other tokens, and last the patches.
 """
 
 from collections import deque
@@ -9,13 +10,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
-from timm.models.vision_transformer import VisionTransformer
+from timm.models.eva import Eva
 from torch import Tensor, nn
 
 from clsweep.backbones.block import Updates, as_prefix, run_block
 from clsweep.backbones.compiled import CompiledBlock
 from clsweep.backbones.edits import Adapter, Edit, LowRank, Prefix, Tokens, former_edits
 from clsweep.backbones.kernels import pack_linear_layers
+from clsweep.backbones.kinds import reads_class_token
+from clsweep.backbones.network import WholeNetwork
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -23,13 +26,15 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 class ViT(nn.Module):
     """Held in `dtype`. Features come back in fp32."""
 
-    model: VisionTransformer
+    #: One of timm's ViTs, or a `WholeNetwork`.
+    model: Any
     width: int
     depth: int
+    _rotations: Tensor | None
 
     def __init__(
         self,
-        build: Callable[[], VisionTransformer],
+        build: Callable[[], nn.Module],
         dtype: torch.dtype = torch.float32,
         frozen: bool = True,
         width_and_depth: tuple[int, int] | None = None,
@@ -40,6 +45,7 @@ class ViT(nn.Module):
         self._compiled_block: CompiledBlock | None = None
         self._compile_with: Any = None
         self._place = nn.Buffer(torch.empty(0), persistent=False)  # it follows `to`, which an unbuilt model cannot
+        self.register_buffer("_rotations", None, persistent=False)
         self.width, self.depth = width_and_depth or (self.model.embed_dim, len(self.model.blocks))
 
     def __getattr__(self, name: str) -> Any:
@@ -54,28 +60,40 @@ class ViT(nn.Module):
     def _build(self) -> None:
         # Whoever asks first must not have their draws moved, or pass their modes on to the weights.
         with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
-            self.model = self.build().to(self._place.device, self.dtype).requires_grad_(not self._frozen).eval()
+            model, device = self.build().requires_grad_(not self._frozen).eval(), self._place.device
+            if isinstance(model, Eva) and model.rope is not None:  # the angles stay in fp32
+                self._rotations = _rotations_of(model).to(device)
+            self.model = model.to(device, None if isinstance(model, WholeNetwork) else self.dtype)
             if self._frozen:
-                pack_linear_layers(self.model.blocks, self.dtype)
+                pack_linear_layers(self.model if self._pools else self.model.blocks, self.dtype)
             if self._compile_with is not None:
                 self.compile_blocks(self._compile_with)
 
     def compile_blocks(self, backend: Any = "inductor") -> None:
         """Call it once the ViT is on its device. If compiling fails, it warns and the blocks stay as they are."""
         self._compile_with = backend
-        if self.is_built:
+        if self.is_built and not isinstance(self.model, Eva | WholeNetwork):
             self._compiled_block = CompiledBlock.attempt(run_block, self.model.blocks[0], self.width, backend)
 
     @property
     def class_position_D(self) -> Tensor:
-        """The class token's position embedding, which many methods add to their prompts."""
-        if self.model.no_embed_class or self.model.pos_embed is None:
-            return torch.zeros_like(self.model.cls_token[0, 0], dtype=torch.float32)
+        """The class token's position embedding, which many methods add to their prompts. Zero if there is none."""
+        self.check_editable()
+        if self.model.cls_token is None or self.model.no_embed_class or self.model.pos_embed is None:
+            return torch.zeros(self.width, device=self._place.device)
         return self.model.pos_embed[0, 0].float()
 
     def embed(self, images_B3SS: Tensor) -> Tensor:
-        patches = self.model.patch_embed(images_B3SS.to(self.dtype))
-        return self.model.norm_pre(self.model._pos_embed(patches))
+        if isinstance(self.model, WholeNetwork):
+            return self.model(images_B3SS, self.dtype)[:, None]
+        embedded = self.model._pos_embed(self.model.patch_embed(images_B3SS.to(self.dtype)))
+        return self.model.norm_pre(embedded[0] if isinstance(self.model, Eva) else embedded)
+
+    def check_editable(self) -> None:
+        if not self.depth:
+            raise ValueError(
+                "This backbone only gives features. A learner that edits or trains a ViT must declare `own` passes."
+            )
 
     def encode(
         self,
@@ -88,6 +106,8 @@ class ViT(nn.Module):
     ) -> Tensor:
         """The feature after the final norm: the class token's, or the mean of the prompt tokens that are read.
 
+        A ViT with no class token pools its patches instead, as it was trained to. Prompts stay out of that pool.
+
         Args:
             tokens_BND: From `embed`, or the input of block `start`.
             edits: In any order. A mapping stands for `prefixes`.
@@ -98,12 +118,17 @@ class ViT(nn.Module):
         if isinstance(edits, Mapping):
             edits, prefixes = None, edits
         former = [each for each in former_edits(prefixes, prompts_BLD) if each.block in range(self.depth)]
-        outputs = self._last(self._walk(tokens_BND, [*former, *(edits or ())], start, self.depth, reads_last=True))
-        return self.model.fc_norm(self.model.norm(outputs)).float().mean(dim=1)
+        edits = [*former, *(edits or ())]
+        outputs = self.model.norm(self._last(self._walk(tokens_BND, edits, start, self.depth, reads_last=True)))
+        if self._pools and not any(isinstance(each, Tokens) and each.read and each.tokens.numel() for each in edits):
+            outputs = self.model.pool(outputs[:, -tokens_BND.shape[1] :], self.model.global_pool or "avg")[:, None]
+        return self.model.fc_norm(outputs).float().mean(dim=1)
 
     def before_last_block(self, tokens_BND: Tensor) -> Tensor:
-        """The unprompted class token on its way into the last block."""
-        return self._last(self._walk(tokens_BND, [], 0, self.depth - 1, reads_last=True))[:, 0].float()
+        """The unprompted class token on its way into the last block or, where patches are pooled, their mean."""
+        self.check_editable()
+        outputs = self._last(self._walk(tokens_BND, [], 0, self.depth - 1, reads_last=True))
+        return outputs[:, self.model.num_prefix_tokens :].float().mean(dim=1) if self._pools else outputs[:, 0].float()
 
     def entering(self, block: int, tokens_BND: Tensor) -> Tensor:
         """The unedited tokens on their way into a block."""
@@ -123,22 +148,27 @@ class ViT(nn.Module):
         """
         return as_prefix(self.model.blocks[block_index], prompts_LD.to(self.dtype))
 
+    @property
+    def _pools(self) -> bool:
+        return not (isinstance(self.model, WholeNetwork) or reads_class_token(self.model))
+
     def _walk(
         self, tokens_BND: Tensor, edits: list[Edit], start: int, stop: int, reads_last: bool = False
     ) -> Iterator[Tensor]:
         """Each block's input, and then the last one's output: all of it, or only the tokens that are read."""
         self._check_blocks([each.block for each in edits], start)
-        read = 0  # such tokens follow the class token
+        first, read = 0 if self._pools else 1, 0  # where the prompts that are read begin, and how many they are
         for index in range(start, stop):
             own = [each for each in edits if each.block == index]
             for each in own:
                 if isinstance(each, Tokens) and (each.kept or each.read):
                     joined_BLD = _chosen(each).expand(len(tokens_BND), -1, -1).to(tokens_BND.dtype)
-                    tokens_BND = torch.cat([tokens_BND[:, : 1 + read], joined_BLD, tokens_BND[:, 1 + read :]], dim=1)
+                    place = first + read
+                    tokens_BND = torch.cat([tokens_BND[:, :place], joined_BLD, tokens_BND[:, place:]], dim=1)
                     read += joined_BLD.shape[1] if each.read else 0
             yield tokens_BND
-            outputs = (slice(1, 1 + read) if read else slice(0, 1)) if reads_last and index + 1 == stop else None
-            tokens_BND = self._run_block(index, tokens_BND, own, outputs)
+            outputs = slice(first, first + read) if read else slice(0, 1) if first else None
+            tokens_BND = self._run_block(index, tokens_BND, own, outputs if reads_last and index + 1 == stop else None)
         yield tokens_BND
 
     def _run_block(self, index: int, tokens_BND: Tensor, edits: list[Edit], outputs: slice | None) -> Tensor:
@@ -146,7 +176,7 @@ class ViT(nn.Module):
         prefix = self._prefix(index, edits, updates, len(tokens_BND))
         has_an_axis_of_one = len(tokens_BND) == 1 or (prefix is not None and prefix.shape[-2] == 1)
         if self._compiled_block is None or outputs is not None or updates or has_an_axis_of_one:
-            return run_block(block, tokens_BND, prefix, outputs, updates)
+            return run_block(block, tokens_BND, prefix, outputs, updates, self._rotations)
         return self._compiled_block(block, tokens_BND, prefix)
 
     def _prefix(self, index: int, edits: list[Edit], updates: Updates, size: int) -> Tensor | None:
@@ -166,6 +196,7 @@ class ViT(nn.Module):
     def _check_blocks(self, blocks: Iterable[int], start: int = 0) -> None:
         for block in blocks:
             if block not in range(start, self.depth):
+                self.check_editable()
                 raise ValueError(f"There is no block {block} to edit or read: they are {start} to {self.depth - 1}.")
 
     @staticmethod
@@ -178,12 +209,20 @@ class TrainableViT(nn.Module):
 
     def __init__(self, frozen: ViT) -> None:
         super().__init__()
+        frozen.check_editable()
         self.dtype = frozen.dtype
         self.vit = ViT(frozen.build, frozen=False)
 
     def forward(self, images_B3SS: Tensor) -> Tensor:
         with torch.autocast(images_B3SS.device.type, self.dtype, enabled=self.dtype != torch.float32):
             return self.vit.encode(self.vit.embed(images_B3SS))
+
+
+@torch.no_grad()
+def _rotations_of(model: Eva) -> Tensor:
+    """The sines and cosines that timm hands to each block, a row for each patch."""
+    images = torch.zeros(1, model.patch_embed.proj.in_channels, *model.patch_embed.img_size)
+    return model._pos_embed(model.patch_embed(images))[1]
 
 
 def _chosen(edit: Tokens) -> Tensor:

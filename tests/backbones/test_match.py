@@ -61,7 +61,9 @@ def test_no_tensor_is_dropped_made_up_or_altered_without_a_word(settings_for, re
     assert name in message or (fault == "cut" and any(each in message for each in ("patch size", "MLP's width")))
 
 
-@pytest.mark.parametrize("name", ["deit_tiny_distilled_patch16_224", "vit_tiny_r_s16_p8_224", "test_vit3"])
+@pytest.mark.parametrize(
+    "name", ["deit_tiny_distilled_patch16_224", "vit_tiny_r_s16_p8_224", "test_vit3", "vit_base_mci_224"]
+)
 def test_timms_other_kinds_match_themselves(name):
     state = timm.create_model(name, num_classes=2, depth=1).state_dict()
     with torch.device("meta"):
