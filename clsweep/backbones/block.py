@@ -4,7 +4,7 @@ B batch, N tokens, P patches, L prompt length, D width, H heads, E width of a he
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from timm.layers import apply_rot_embed_cat
@@ -16,7 +16,7 @@ from clsweep.backbones.edits import Adapter, LowRank
 from clsweep.backbones.kernels import attend, project
 
 Updates = Sequence[LowRank | Adapter]
-AnyBlock = Block | EvaBlock
+AnyBlock: TypeAlias = Block | EvaBlock
 
 _ALL, _QUERIES, _KEYS_AND_VALUES = range(3), range(1), range(1, 3)
 
@@ -77,7 +77,7 @@ def _projected(attention: Any, normed: Tensor, parts: range) -> tuple[Tensor, ..
     outputs = attention.qkv(normed) if len(parts) == len(_ALL) else project(attention.qkv, normed, rows)
     if getattr(attention, "q_bias", None) is not None:
         outputs = outputs + torch.cat([attention.q_bias, attention.k_bias, attention.v_bias])[rows].to(outputs.dtype)
-    return outputs.chunk(len(parts), dim=-1)
+    return outputs.chunk(len(parts), dim=-1) if len(parts) > 1 else (outputs,)
 
 
 def _rotated(attention: Any, heads_BNHE: Tensor, rotations: Tensor) -> Tensor:

@@ -1,12 +1,14 @@
 """What a timm model is to a learner: a ViT whose blocks can be edited, or a network that only gives features."""
 
+from typing import TypeAlias
+
 from timm.layers import Attention, GluMlp, Mlp, RotaryEmbeddingDinoV3, SwiGLU
 from timm.models import eva, vision_transformer
 from timm.models.eva import Eva, EvaBlock
 from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 
-Transformer = VisionTransformer | Eva
+Transformer: TypeAlias = VisionTransformer | Eva
 
 
 def uneditable_because(model: nn.Module) -> str | None:
