@@ -66,14 +66,20 @@ class ViT(nn.Module):
             self.model = model.to(device, None if isinstance(model, WholeNetwork) else self.dtype)
             if self._frozen:
                 pack_linear_layers(self.model if self._pools else self.model.blocks, self.dtype)
-            if self._compile_with is not None:
-                self.compile_blocks(self._compile_with)
+            self._compile()
 
     def compile_blocks(self, backend: Any = "inductor") -> None:
         """Call it once the ViT is on its device. If compiling fails, it warns and the blocks stay as they are."""
         self._compile_with = backend
-        if self.is_built and not isinstance(self.model, Eva | WholeNetwork):
-            self._compiled_block = CompiledBlock.attempt(run_block, self.model.blocks[0], self.width, backend)
+        if self.is_built:
+            self._compile()
+
+    def _compile(self) -> None:
+        # The compiled graphs have no rotary positions.
+        if self._compile_with is not None and not isinstance(self.model, Eva | WholeNetwork):
+            self._compiled_block = CompiledBlock.attempt(
+                run_block, self.model.blocks[0], self.width, self._compile_with
+            )
 
     @property
     def class_position_D(self) -> Tensor:
