@@ -1,7 +1,7 @@
 """A run: one learner's settings on one data set, scenario and seed."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -43,6 +43,8 @@ class Run:
     data_fingerprint: str | None = None
     weights_fingerprint: str | None = None
     attachments: tuple[Attachment, ...] = ()
+    #: Whether nobody set `train.normalize`, so that the backbone may, once the store has it.
+    is_normalize_open: bool = field(default=False, compare=False)
 
     @cached_property
     def id(self) -> str | None:
@@ -122,7 +124,12 @@ class Run:
             self._check_classes(len(manifest.kept_counts(self.dataset, "train")))
         if weights is not None and self.learner.uses_vit:
             weights.check_size(self.backbone.image_size)
-            if weights.depth < self.learner.min_depth:
+            if weights.network is not None:
+                if not self.learner.needs_only_features(self.scenario.task_aware, self.train):
+                    cause = f"{self.learner.name} edits or trains a ViT, and {weights.architecture} only gives features"
+                    advice = "Name a ViT, or a learner that needs only features, such as linear_probe or simplecil."
+                    raise SettingError("backbone.name", f"{cause}: {weights.network['uneditable_because']}. {advice}")
+            elif weights.depth < self.learner.min_depth:
                 cause = f"it has {weights.depth} blocks, and {self.learner.name} needs {self.learner.min_depth}."
                 raise SettingError("backbone.name", cause)
 

@@ -134,7 +134,10 @@ class Resolver:
             defaults = scenario.train_defaults | learner.train_defaults(scenario.task_aware, dataset)
             train = own["train"].build("train", defaults | dataset.train_defaults)
             attached = tuple(self._attachment(*each) for each in learner.attached_paths(scenario.task_aware).items())
-            run = Run(dataset, backbone, scenario, learner, train, self._code(learner.name), attachments=attached)
+            code, is_open = self._code(learner.name), "normalize" not in own["train"].values
+            run = Run(
+                dataset, backbone, scenario, learner, train, code, attachments=attached, is_normalize_open=is_open
+            )
             run.check()
         except SettingError as error:
             places = {key: [place] for section in own.values() for key, place in section.places.items()}

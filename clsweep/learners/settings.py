@@ -71,6 +71,12 @@ class LearnerSettings(Settings):
         trained = self.training_passes(task_aware)
         return replace(trained, own=min(trained.own, self.passes(task_aware)[1]), fixed_bytes=0)
 
+    def needs_only_features(self, task_aware: bool, train: TrainSettings) -> bool:
+        """Whether it declares no pass of its own. Its backbone may then be any timm model."""
+        tasks = (TaskOutline(index, task_aware, 1000, 10, (100,) * 10 * index) for index in (0, 1))
+        phases = [phase for task in tasks for phase in self.declare_phases(task, train)]
+        return not (self.test_passes(task_aware).own or any(each.passes.own or each.once.own for each in phases))
+
     def own_network(self, side: int) -> Network:
         """For a learner that does not use the ViT. By default its passes count as those of ViT-B/16."""
         return Network(flops=35e9, layers=50, weights=86e6)

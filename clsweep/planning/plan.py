@@ -35,7 +35,7 @@ class Plan:
         self.first_release = FirstRelease(self.store, self.experiment)
         #: Where `work.estimate` keeps what it has worked out.
         self.estimates: dict[tuple[str, float], Work | None] = {}
-        self._bound: dict[Run, Run] = {}
+        self._bound: dict[tuple[Run, bool], Run] = {}
         self._checked: set[bool] = set()
         for name in ("precision", "table_runs"):
             vars(self).pop(name, None)
@@ -74,20 +74,23 @@ class Plan:
         return [self.bind(template, seed) for seed in self.experiment.seeds]
 
     def bind(self, template: Run, seed: int, validation: float = 0.0) -> Run:
-        if template not in self._bound:
+        if (known := (template, template.is_normalize_open)) not in self._bound:
             manifest = self.manifest(template.dataset)
             weights = self.weights(template.backbone) if template.learner.uses_vit else None
             with self.experiment.resolver.located():
                 template.check_prepared(manifest, weights)
             precision = self.precision if template.train.precision == "auto" else None
+            train = replace(template.train, precision=precision) if precision else template.train
+            if template.is_normalize_open and weights is not None and weights.prefers_own_statistics:
+                train = replace(train, normalize="backbone")
             bound = replace(
                 template,
-                train=replace(template.train, precision=precision) if precision else template.train,
+                train=train,
                 data_fingerprint=None if manifest is None else manifest.fingerprint,
                 weights_fingerprint=None if weights is None else weights.fingerprint,
             )
-            self._bound[template] = self.first_release.as_filed(bound)
-        return self._bound[template].with_seed(seed, validation)
+            self._bound[known] = self.first_release.as_filed(bound)
+        return self._bound[known].with_seed(seed, validation)
 
     def check(self, will_train: bool = True) -> None:
         """Everything that can be checked without reading a source or downloading anything.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
+from clsweep.backbones.settings import NetworkFacts
 from clsweep.feature_sets import FeatureSet
 from clsweep.learners.phases import Network, Passes, Phase, TaskOutline
 from clsweep.planning.load import Load
@@ -26,6 +27,8 @@ class _Shape(NamedTuple):
     patch_size: int
     width: int
     depth: int
+    #: In place of those three, for a backbone that is no ViT.
+    network: NetworkFacts | None = None
 
 
 @dataclass(frozen=True)
@@ -96,9 +99,9 @@ class _Tally:
 
     @property
     def memory(self) -> float:
-        if self.shape is None:
-            return 2e9
-        train, (_, width, depth) = self.run.train, self.shape
+        if self.shape is None or self.shape.network:
+            return 2e9 + (4 * self._network().weights if self.shape else 0)
+        train, (_, width, depth, _) = self.run.train, self.shape
         batch = train.batch_size + (0 if self.run.scenario.task_aware else min(train.buffer, train.batch_size))
         return 4 * depth * width * (12 * width + _ACTIVATIONS * batch * self._tokens)
 
@@ -133,16 +136,14 @@ class _Tally:
     def _add(self, passes: Passes, images: float, batches: float, computed: float = 1.0) -> None:
         """`computed` is the share of the unprompted passes that are not reused."""
         network, plain = self._network(passes.tokens), self._network()
-        kind = "convolutions" if self.shape is None else "trained" if passes.trains_weights else "frozen"
-        layers = "layers" if self.shape is None else "blocks"
+        is_vit = self.shape is not None and self.shape.network is None
+        frozen, layers = ("frozen", "blocks") if is_vit else ("convolutions", "layers")
+        kind = "trained" if is_vit and passes.trains_weights else frozen
         own = {kind: passes.own * images * network.flops, layers: passes.own * batches * network.layers}
         self.own += Load(**own, float64=images * passes.float64_flops)
         unprompted, shown = passes.unprompted * computed, 1 if passes.own else passes.unprompted * computed
-        self.shared += Load(
-            frozen=unprompted * images * plain.flops,
-            blocks=unprompted * batches * plain.layers,
-            pixels=shown * images * self.side**2,
-        )
+        shared = {frozen: unprompted * images * plain.flops, layers: unprompted * batches * plain.layers}
+        self.shared += Load(**shared, pixels=shown * images * self.side**2)
 
     @property
     def _tokens(self) -> int:
@@ -152,7 +153,9 @@ class _Tally:
     def _network(self, prompt_tokens: int = 0) -> Network:
         if self.shape is None:
             return self.run.learner.own_network(self.side)
-        (_, width, depth), tokens = self.shape, self._tokens + prompt_tokens
+        if whole := self.shape.network:
+            return Network(whole["flops"] * (self.side / whole["side"]) ** 2, whole["layers"], whole["weights"])
+        (_, width, depth, _), tokens = self.shape, self._tokens + prompt_tokens
         # The last block needs only keys and values for most tokens.
         return Network((depth - 0.8) * tokens * width * (24 * width + 4 * tokens), depth, 12 * depth * width**2)
 
@@ -184,7 +187,7 @@ def _counts(plan: Plan, run: Run) -> tuple[list[int], list[int]] | None:
 
 def _shape(plan: Plan, run: Run) -> _Shape | None:
     if (weights := plan.weights(run.backbone)) is not None:
-        return _Shape(weights.patch_size, weights.width, weights.depth)
+        return _Shape(weights.patch_size, weights.width, weights.depth, weights.network)
     name = run.backbone.name.rpartition("/")[2].lower()
     size, patch = re.search("|".join(_SIZES), name), re.search(r"patch(\d+)|dinov2", name)
-    return _Shape(int(patch[1] or 14), *_SIZES[size[0]]) if size and patch else None
+    return _Shape(int(patch[1] or 14), *_SIZES[size[0]]) if size and patch and "swin" not in name else None
