@@ -31,7 +31,7 @@ from clsweep.cli import (
 from clsweep.cli.list import list_
 from clsweep.cli.slurm_flags import PASSES_OPTIONS_ON
 from clsweep.errors import ClsweepError, InputError
-from clsweep.spinning import brief_spinning
+from clsweep.torch_environment import torch_environment
 
 INTERRUPTED = 130
 
@@ -74,7 +74,7 @@ def main() -> None:
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may lack ± and Δ
         sys.stdout.reconfigure(errors="replace", line_buffering=True)
-    os.environ.update(brief_spinning())
+    os.environ.update(torch_environment())
     signal.signal(signal.SIGINT, interrupt)
     signal.signal(signal.SIGTERM, interrupt)
     try:

@@ -18,7 +18,7 @@ import psutil
 from clsweep.errors import ClsweepError, InputError
 from clsweep.planning.capacity import Nodes
 from clsweep.slurm.grant import Grant
-from clsweep.spinning import brief_spinning
+from clsweep.torch_environment import torch_environment
 
 # Ray reads most of these as it is imported.
 _DRIVER = {
@@ -122,7 +122,7 @@ def _join(address: str, options: dict[str, Any]) -> None:
             f"--address takes `auto`, `slurm` or HOST:PORT, on one of the cluster's own nodes, not {address}."
         )
     try:
-        ray.init(address, runtime_env={"env_vars": _WORKERS | brief_spinning()}, **options)
+        ray.init(address, runtime_env={"env_vars": _WORKERS | torch_environment()}, **options)
     except Exception as error:  # refused, unauthenticated, another version, not an address
         raise InputError(f"Cannot join the Ray cluster at {address}: {str(error).splitlines()[0]}") from None
 
@@ -145,7 +145,7 @@ def _start(scratch: Path, options: dict[str, Any]) -> None:
             "Ray was imported before clsweep could keep it on loopback. Import it later, set"
             " RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 first, or run in process."
         )
-    workers = {**_WORKERS, **brief_spinning(), "HOME": str(Path.home())}  # for credentials and caches
+    workers = {**_WORKERS, **torch_environment(), "HOME": str(Path.home())}  # for credentials and caches
     options |= {"include_dashboard": False, "runtime_env": {"env_vars": workers}, "_temp_dir": str(scratch)}
     try:
         with guarded_home(scratch):
