@@ -1,14 +1,22 @@
-"""The files that the manual tells its reader to save."""
+"""The manual's pages, and the files that they tell their reader to save."""
 
 import re
 from pathlib import Path
 
-_MANUAL = "".join(path.read_text(encoding="utf-8") for path in (Path(__file__).parents[1] / "docs").glob("own-*.md"))
+ROOT = Path(__file__).parents[1]
+PATHS = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = {path.name: path.read_text(encoding="utf-8") for path in PATHS}
+FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 _CLASSES = {"lora.py": "LoRA", "recurring.py": "Recurring", "listed.py": "Listed", "weakest.py": "WeakestClass"}
 
 
+def blocks(page, *languages):
+    return [text for language, text in FENCE.findall(PAGES[page]) if language in languages]
+
+
 def example(name):
-    return re.search(rf"Save \w+ as\s`{name}`.*?```python\n(.*?)```", _MANUAL, re.DOTALL)[1]
+    [text] = re.findall(rf"[Ss]ave \w+ as\s`{re.escape(name)}`.*?```\w+\n(.*?)```", "".join(PAGES.values()), re.DOTALL)
+    return text
 
 
 def saved(folder, name, text=None):

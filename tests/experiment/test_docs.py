@@ -1,11 +1,13 @@
-"""The manual's examples are run as far as they can be without training."""
+"""The manual's links, files and commands are checked without training. `tests/test_manual.py` trains."""
 
 import re
 import shlex
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 from typer.main import get_command
+from typer.testing import CliRunner
 
 from clsweep.cli import app
 from clsweep.experiment.catalogue import bundled_experiments, sections
@@ -13,16 +15,25 @@ from clsweep.experiment.file import OUTLINE_KEYS, load_experiment
 from clsweep.experiment.reader import MAX_BYTES, MAX_DEPTH, MAX_VALUES
 from clsweep.experiment.tables import MAX_RUNS, TABLE_KEYS
 from clsweep.runs import SECTIONS
-from tests.examples import example
-from tests.experiment.views import ROOT
+from tests.examples import FENCE, PAGES, PATHS, ROOT, blocks, example
 
-PAGES = {path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 CLI = get_command(app)
 
 
-def blocks(page, *languages):
-    return [text for language, text in FENCE.findall(PAGES[page]) if language in languages]
+def anchors(text):
+    """As GitHub names the headings."""
+    headings = re.findall(r"^#+ (.*)", FENCE.sub("", text), re.MULTILINE)
+    names = [re.sub(r"[^\w\- ]", "", each.lower()).replace(" ", "-") for each in headings]
+    return {f"{name}-{earlier}" if (earlier := names[:at].count(name)) else name for at, name in enumerate(names)}
+
+
+def broken_links(page):
+    prose = re.sub(r"`[^`]*`", "", FENCE.sub("", page.read_text(encoding="utf-8")))
+    for link in re.findall(r"\]\((?!\w+:)([^)\s]+)", prose):
+        file, _, anchor = unquote(link).partition("#")
+        target = page.parent / file if file else page
+        if not target.exists() or (anchor and anchor not in anchors(target.read_text(encoding="utf-8"))):
+            yield link
 
 
 def yaml_examples():
@@ -54,6 +65,17 @@ def leaves(group, path=()):
         yield from leaves(command, (*path, name)) if hasattr(command, "commands") else [((*path, name), command)]
 
 
+@pytest.mark.parametrize("page", PATHS, ids=list(PAGES))
+def test_links_lead_to_a_file_and_a_heading(page):
+    assert list(broken_links(page)) == []
+
+
+def test_a_broken_link_is_noticed(tmp_path):
+    page = tmp_path / "a.md"
+    page.write_text("# What `x` does\n```\n# c\n```\n[a](#what-x-does) [`b`](b.md) [c](a.md#c) [d](https://d.example)")
+    assert list(broken_links(page)) == ["b.md", "a.md#c"]
+
+
 @pytest.mark.parametrize(("page", "text"), list(yaml_examples()))
 def test_yaml_examples_load_with_each_profile(load, tmp_path, page, text):
     for name in re.findall(r"(\w+\.py):\w", text):
@@ -83,19 +105,21 @@ def test_command_lines_parse_and_their_experiments_load(line, is_prose):
         assert given["name"] in bundled_experiments()
 
 
-def test_every_command_flag_and_variable_is_described():
-    parameters = [each for _, command in leaves(CLI) for each in command.params]
+def test_every_command_and_variable_is_described():
     sources = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("clsweep/**/*.py"))
-    wanted = {
-        *(f"clsweep {' '.join(path)}" for path, _ in leaves(CLI)),
-        *(flag for each in parameters for flag in each.opts if flag.startswith("--")),
-        *re.findall(r'"(CLSWEEP_\w+)"', sources),
-    }
+    wanted = {*(f"clsweep {' '.join(path)}" for path, _ in leaves(CLI)), *re.findall(r'"(CLSWEEP_\w+)"', sources)}
     assert {each for each in wanted if not re.search(f"`{each}[ `]", PAGES["commands.md"])} == set()
 
 
-def test_every_key_and_limit_of_the_file_is_described():
-    page = PAGES["experiment-file.md"]
+def test_every_flag_is_described_by_its_help_or_the_manual():
+    parameters = [each for _, command in leaves(CLI) for each in command.params]
+    bare = {flag for each in parameters for flag in each.opts if flag.startswith("--") and not each.help}
+    assert {flag for flag in bare if not re.search(f"`{flag}[ `]", "".join(PAGES.values()))} == set()
+
+
+def test_every_key_and_limit_is_described_by_the_manual_or_the_listing():
+    page, listing = PAGES["experiment-file.md"], CliRunner().invoke(app, ["list"]).output
+    assert [key for key in (*SECTIONS, *OUTLINE_KEYS, *TABLE_KEYS) if not re.search(f"`{key}[`:]", page)] == []
+    assert [limit for limit in (MAX_BYTES, MAX_VALUES, MAX_DEPTH, MAX_RUNS) if f" {limit:,} " not in page] == []
     keys = [key for name in ("backbone", "train", "resources") for key in sections()[name][name].fields()]
-    assert [key for key in (*SECTIONS, *OUTLINE_KEYS, *TABLE_KEYS, *keys) if f"`{key}`" not in page] == []
-    assert [limit for limit in (MAX_BYTES, MAX_VALUES, MAX_DEPTH, MAX_RUNS) if f"| {limit:,} " not in page] == []
+    assert [key for key in keys if f"\n    {key} " not in listing] == []
