@@ -9,7 +9,7 @@ from clsweep.experiment.file import DEFAULT_SEEDS, Resources
 from clsweep.experiment.names import DEFAULT_NAMES
 from clsweep.experiment.space import RangeSettings, SearchSettings
 from clsweep.experiment.tune_section import TUNE_KEYS
-from clsweep.experiment.values import alternatives, bounds, words
+from clsweep.experiment.values import alternatives, bounds, takes_a_list, words
 from clsweep.history import METRICS
 from clsweep.runs import SECTIONS
 from clsweep.settings import Settings
@@ -135,7 +135,8 @@ def _keys(owner: type[Settings], with_defaults: bool = True) -> dict[str, Schema
     keys = {}
     for key, field in owner.fields().items():
         kinds = alternatives(owner, key)
-        typed = {"type": [*(_TYPES[kind] for kind in kinds if kind in _TYPES), "null"]}
+        more = ["array"] * takes_a_list(owner, key) + ["string"] * ("file" in field.metadata)
+        typed = {"type": [*(_TYPES[kind] for kind in kinds if kind in _TYPES), *more, "null"]}
         limited = typed | {_BOUNDS[name]: limit for name, limit in bounds(owner, key).items()}
         fixed = [*words(owner, key), *(["none"] if type(None) in kinds and str not in kinds else [])]
         keys[key] = {"anyOf": [{"enum": fixed}, limited]} if fixed else limited

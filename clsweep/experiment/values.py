@@ -10,7 +10,8 @@ from typing import Annotated, Any, Literal, TypeVar, cast
 
 from pydantic import Field, TypeAdapter
 
-from clsweep.errors import SettingError, suggest
+from clsweep.errors import InputError, SettingError, suggest
+from clsweep.experiment.order_files import read_class_order
 from clsweep.experiment.reader import NO_COMMA, Block, Place, shown
 from clsweep.settings import Settings
 
@@ -18,6 +19,8 @@ S = TypeVar("S", bound=Settings)
 SWEEP_HINT = "To sweep a key, put it in a table's `grid` or a search's `space`."
 _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+#: For a key that is declared with `file=`.
+_READERS = {"classes": read_class_order}
 _LARGEST_INTEGER = 2**31 - 1
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
@@ -35,6 +38,10 @@ def words(owner: type[Settings], key: str) -> list[str]:
     return [word for literal in literals for word in typing.get_args(literal)]
 
 
+def takes_a_list(owner: type[Settings], key: str) -> bool:
+    return any(typing.get_origin(each) is tuple for each in alternatives(owner, key))
+
+
 def bounds(owner: type[Settings], key: str) -> dict[str, float]:
     return {name: limit for name, limit in owner.fields()[key].metadata.items() if name in _BOUNDS}
 
@@ -42,6 +49,7 @@ def bounds(owner: type[Settings], key: str) -> dict[str, float]:
 def expectation(owner: type[Settings], key: str) -> str:
     limits = " and ".join(f"{_BOUNDS[name]} {limit:,}" for name, limit in bounds(owner, key).items())
     kinds = [f"{_KINDS[kind]} {limits}".strip() for kind in alternatives(owner, key) if kind in _KINDS]
+    kinds += ["a list"] * takes_a_list(owner, key) + ["a file"] * ("file" in owner.fields()[key].metadata)
     return " or ".join([*kinds, *map(str, words(owner, key))]) or str(alternatives(owner, key)[0])
 
 
@@ -58,6 +66,8 @@ def _adapter(owner: Any, key: str) -> TypeAdapter[Any]:
 
 def checked(owner: type[Settings], dotted: str, value: Any, place: Place) -> Any:
     key = dotted.rpartition(".")[2]
+    if _names_a_file(owner, key, value):
+        return _file_content(owner, dotted, value.strip(), place)
     try:
         result = _adapter(cast(Hashable, owner), key).validate_python(_meant(owner, key, value))
     except ValueError:  # pydantic's ValidationError is one
@@ -109,6 +119,24 @@ def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
+def _names_a_file(owner: type[Settings], key: str, value: Any) -> bool:
+    text = value.strip() if isinstance(value, str) and "file" in owner.fields()[key].metadata else ""
+    return bool(text) and text.lower() not in words(owner, key) and not _NUMBER.fullmatch(text)
+
+
+def _file_content(owner: type[Settings], dotted: str, written: str, place: Place) -> Any:
+    key, path = dotted.rpartition(".")[2], absolute(written, place)
+    if "://" in path:
+        raise place.error(f"{dotted} reads only a local file. Download this one.")
+    if not Path(path).exists():
+        hint = "Write a list in brackets." if "," in written else _hint(owner, key, written)
+        raise place.error(f"{dotted} must be {expectation(owner, key)}, and {path} does not exist. {hint}".strip())
+    try:
+        return _READERS[owner.fields()[key].metadata["file"]](Path(path))
+    except InputError as error:
+        raise place.error(f"{dotted}: {error}") from None
+
+
 @functools.cache
 def _annotations(owner: Any) -> dict[str, Any]:
     return typing.get_type_hints(owner)
@@ -137,7 +165,7 @@ def _hint(owner: type[Settings], key: str, value: Any) -> str:
     limits, text = bounds(owner, key), str(value).strip()
     percent = re.fullmatch(r"(\d{1,3}(?:\.\d+)?)\s*(%?)", text)
     if isinstance(value, list):
-        return SWEEP_HINT
+        return "" if takes_a_list(owner, key) else SWEEP_HINT
     if re.fullmatch(r"-?\d*(,\d+)+(e-?\d+)?", text):
         return NO_COMMA
     if limits.get("le", limits.get("lt", 2)) <= 1 and percent and (percent[2] or 2 <= float(percent[1]) <= 100):

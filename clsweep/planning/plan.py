@@ -13,6 +13,7 @@ from clsweep.experiment.file import Experiment
 from clsweep.planning.first_release import FirstRelease
 from clsweep.planning.measures import Measures
 from clsweep.runs import Run
+from clsweep.scenarios.settings import Outline
 from clsweep.settings import digest
 from clsweep.store.files import Store
 from clsweep.train_settings import Precision
@@ -78,10 +79,15 @@ class Plan:
             manifest = self.manifest(template.dataset)
             weights = self.weights(template.backbone) if template.learner.uses_vit else None
             with self.experiment.resolver.located():
-                template.check_prepared(manifest, weights)
+                fitted = template
+                if manifest is not None:
+                    data = Outline(len(manifest.kept_counts(template.dataset, "train")), manifest.class_names)
+                    fitted = replace(template, scenario=template.scenario.fitted(data))
+                    fitted.check()
+                fitted.check_prepared(manifest, weights)
             precision = self.precision if template.train.precision == "auto" else None
             bound = replace(
-                template,
+                fitted,
                 train=replace(template.train, precision=precision) if precision else template.train,
                 data_fingerprint=None if manifest is None else manifest.fingerprint,
                 weights_fingerprint=None if weights is None else weights.fingerprint,

@@ -10,7 +10,7 @@ from clsweep.learners.phases import Network, Passes, Phase, TaskOutline
 from clsweep.planning.load import Load
 from clsweep.planning.plan import Plan
 from clsweep.runs import Run, cohorts_of
-from clsweep.scenarios.settings import SiBlurry, TaskImbalanced, even_cuts
+from clsweep.scenarios.settings import SiBlurry, TaskImbalanced
 
 #: In Si-Blurry most classes arrive early: this share of the test set is in an average evaluation.
 _SEEN_SHARE = 0.71
@@ -148,7 +148,7 @@ class _Tally:
 
 def _outlines(run: Run, counts: list[int]) -> Iterator[TaskOutline]:
     """Tasks of consecutive classes. Where the scenario draws them, this is a typical draw."""
-    tasks = [counts[start:stop] for start, stop in pairwise(even_cuts(len(counts), run.scenario.tasks))]
+    tasks = [counts[start:stop] for start, stop in pairwise(run.scenario.class_cuts(len(counts)))]
     if isinstance(run.scenario, TaskImbalanced) and run.scenario.order == "ascending":
         tasks.reverse()
     old: tuple[int, ...] = ()

@@ -13,6 +13,8 @@ class BlurryDraw:
         self.settings = settings
         self.generator = torch.Generator().manual_seed(seed)
         order = torch.randperm(classes, generator=self.generator)
+        if settings.class_order != "drawn":
+            order = torch.tensor(settings.ordered_classes(classes, seed))
         disjoint = floor_share(classes, settings.disjoint_ratio)
         self.disjoint_classes = order[:disjoint].split(self._sizes(disjoint))
         self.blurry_classes = order[disjoint:].split(self._sizes(classes - disjoint))

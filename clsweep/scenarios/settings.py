@@ -1,16 +1,31 @@
 """The `scenario` section, and the sizes that follow from it without drawing anything."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from clsweep.errors import SettingError
+from clsweep.scenarios.orders import class_numbers
 from clsweep.settings import Settings, setting
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+ClassOrder = int | Literal["natural", "seed"] | tuple[int | str, ...]
+_CLASS_ORDER = "a seed for NumPy's legacy generator, or the run's own; or a list or a file of names or numbers"
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What is known of the data. Before it is prepared, that may be nothing."""
+
+    #: How many are kept.
+    classes: int | None = None
+    #: All of them, once the data is prepared.
+    class_names: Sequence[str] = ()
 
 
 def floor_share(count: int, ratio: float) -> int:
@@ -33,6 +48,19 @@ class ScenarioSettings(Settings):
     task_aware: ClassVar[bool] = False
     train_defaults: ClassVar[dict[str, Any]] = {}
 
+    @classmethod
+    def from_values(cls, values: Mapping[str, Any]) -> Self:
+        # A stored run has lists in place of tuples.
+        return super().from_values({key: tuple(v) if isinstance(v, list) else v for key, v in values.items()})
+
+    def fitted(self, data: Outline) -> Self:
+        """With whatever the data decides filled in, such as the number of tasks. Fitting twice changes nothing."""
+        return self
+
+    def class_cuts(self, classes: int) -> list[int]:
+        """The bounds of the tasks among the classes, as those arrive. Where they are drawn, a typical draw."""
+        return even_cuts(classes, self.tasks)
+
     def stream_counts(self, available: list[int]) -> list[int]:
         """How many images of each class are trained on."""
         return available
@@ -42,11 +70,35 @@ class ScenarioSettings(Settings):
         raise NotImplementedError(f"{type(self).__name__} must define `make_tasks`.")
 
 
-class SiBlurry(ScenarioSettings):
+class OrderedClasses(ScenarioSettings):
+    class_order: ClassOrder | Literal["drawn"] = "natural"
+
+    def fitted(self, data: Outline) -> Self:
+        if isinstance(self.class_order, tuple) and data.class_names and data.classes:
+            return replace(self, class_order=class_numbers(self.class_order, data.class_names, data.classes))
+        return self
+
+    def ordered_classes(self, classes: int, seed: int) -> list[int]:
+        import numpy as np
+
+        order = seed if self.class_order == "seed" else self.class_order
+        if isinstance(order, int):  # the field's orders come from the legacy generator, and from no other
+            return list(map(int, np.random.RandomState(order).permutation(classes)))
+        if isinstance(order, tuple) and sorted(map(str, order)) == sorted(map(str, range(classes))):
+            return list(map(int, order))
+        if isinstance(order, tuple):
+            raise SettingError("scenario.class_order", f"it must hold each number from 0 to {classes - 1} once.")
+        return list(range(classes))
+
+
+class SiBlurry(OrderedClasses):
     """Online tasks of random sizes, with blurry classes that leak between them (Moon et al., 2023)."""
 
     disjoint_ratio: float = setting(0.5, "share of classes that stay within one task", ge=0, le=1)
     blurry_ratio: float = setting(0.1, "share of the other classes' samples that change task", ge=0, le=1)
+    class_order: ClassOrder | Literal["drawn"] = setting(
+        "drawn", f"the disjoint classes and then the blurry ones: {_CLASS_ORDER}", neutral="drawn", ge=0, file="classes"
+    )
 
     def inert(self) -> set[str]:
         return {"blurry_ratio"} if self.disjoint_ratio == 1 else set()
@@ -56,7 +108,7 @@ class IBlurry(SiBlurry):
     """Si-Blurry with tasks of equal size (Koh et al., 2022)."""
 
 
-class TaskImbalanced(ScenarioSettings):
+class TaskImbalanced(OrderedClasses):
     """Task-aware tasks of consecutive classes, whose sizes follow a long tail (Hong et al., 2024)."""
 
     tasks: int = setting(10, "number of tasks", ge=1, le=10_000)
@@ -64,6 +116,7 @@ class TaskImbalanced(ScenarioSettings):
         "shuffled", "of the tasks' sizes; balanced and one_shot are controls"
     )
     rho: float = setting(0.002, "the last class's size over the first's", gt=0, le=1)
+    class_order: ClassOrder = setting("natural", _CLASS_ORDER, neutral="natural", ge=0, file="classes")
 
     task_aware = True
     train_defaults: ClassVar[dict[str, Any]] = {"logit_mask": "task", "augment": "resized_crop", "normalize": "none"}
@@ -88,4 +141,42 @@ class TaskImbalanced(ScenarioSettings):
         return list(map(min, wanted, available))
 
 
-SCENARIOS: dict[str, type[ScenarioSettings]] = {"si_blurry": SiBlurry, "i_blurry": IBlurry, "ticl": TaskImbalanced}
+class ClassIncremental(OrderedClasses):
+    """Task-aware tasks that each bring all the images of some new classes: plain class-incremental learning."""
+
+    tasks: int = setting(10, "number of tasks, unless an increment decides it", ge=1, le=10_000)
+    first_task: int = setting(0, "classes in the first task, the m of Bm-Incn; at 0 it is like the others", ge=0)
+    increment: int | None = setting(None, "classes in each later task, the n of Bm-Incn; the last may have fewer", ge=1)
+    class_order: ClassOrder = setting(1993, _CLASS_ORDER, ge=0, file="classes")
+
+    task_aware = True
+    train_defaults: ClassVar[dict[str, Any]] = TaskImbalanced.train_defaults
+
+    def inert(self) -> set[str]:
+        return {"tasks"} if self.increment else set()
+
+    def fitted(self, data: Outline) -> Self:
+        if data.classes is None:
+            return self
+        return replace(super().fitted(data), tasks=len(self.class_cuts(data.classes)) - 1)
+
+    def class_cuts(self, classes: int) -> list[int]:
+        first = self.first_task
+        if first >= classes:
+            raise SettingError("scenario.first_task", f"{first} of {classes} classes leave none for a later task.")
+        if self.increment:
+            return [0, *range(first or self.increment, classes, self.increment), classes]
+        if not first:
+            return even_cuts(classes, self.tasks)
+        if not 0 < self.tasks - 1 <= classes - first:
+            cause = f"the first task leaves {classes - first} of {classes} classes"
+            raise SettingError("scenario.tasks", f"{cause}, so there can be 2 to {classes - first + 1} tasks.")
+        return [0, *(first + cut for cut in even_cuts(classes - first, self.tasks - 1))]
+
+
+SCENARIOS: dict[str, type[ScenarioSettings]] = {
+    "si_blurry": SiBlurry,
+    "i_blurry": IBlurry,
+    "ticl": TaskImbalanced,
+    "cil": ClassIncremental,
+}

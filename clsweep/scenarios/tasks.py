@@ -9,7 +9,7 @@ from clsweep.errors import InputError
 from clsweep.plugins import blame
 from clsweep.randomness import generator, seeded, seeded_beyond_torch
 from clsweep.scenarios.blurry import BlurryDraw
-from clsweep.scenarios.settings import ScenarioSettings, SiBlurry, TaskImbalanced, even_cuts, floor_share
+from clsweep.scenarios.settings import ClassIncremental, ScenarioSettings, SiBlurry, TaskImbalanced, floor_share
 from clsweep.switches import switched
 
 
@@ -23,6 +23,9 @@ def make_tasks(settings: ScenarioSettings, labels: Tensor, classes: int, seed: i
             return BlurryDraw(settings, classes, seed).tasks(labels)
         if isinstance(settings, TaskImbalanced):
             return _long_tail(settings, labels, classes, seed)
+        if isinstance(settings, ClassIncremental):
+            order, cuts = torch.tensor(settings.ordered_classes(classes, seed)), settings.class_cuts(classes)
+            return [torch.isin(labels, order[start:stop]).nonzero().flatten() for start, stop in pairwise(cuts)]
     try:
         with switched(), seeded(seed, "tasks"), seeded_beyond_torch(seed, "tasks"):
             tasks = [torch.as_tensor(rows).cpu() for rows in settings.make_tasks(labels.clone(), classes)]
@@ -62,9 +65,10 @@ def _checked(tasks: list[Tensor], count: int, images: int) -> list[Tensor]:
 
 def _long_tail(settings: TaskImbalanced, labels: Tensor, classes: int, seed: int) -> list[Tensor]:
     by_class = _shuffled_classes(labels, classes, generator(seed, "long tail"))
+    by_class = [by_class[label] for label in settings.ordered_classes(classes, seed)]
     counts = settings.stream_counts([len(rows) for rows in by_class])
     kept = [rows[:count] for rows, count in zip(by_class, counts, strict=True)]
-    tasks = [torch.cat(kept[start:stop]) for start, stop in pairwise(even_cuts(classes, settings.tasks))]
+    tasks = [torch.cat(kept[start:stop]) for start, stop in pairwise(settings.class_cuts(classes))]
     if settings.order == "shuffled":
         return [tasks[task] for task in torch.randperm(len(tasks), generator=generator(seed, "task order"))]
     return tasks[::-1] if settings.order == "ascending" else tasks
