@@ -11,13 +11,17 @@ METRICS = {
     "a_last": "accuracy after the last task",
     "a_avg": "mean accuracy at the task ends",
     "forgetting": "accuracy lost by the end",
+    "max_forgetting": "accuracy lost by the end, from each task's best",
+    "a_domains": "mean of the domains' accuracies after the last task",
     "plasticity": "mean accuracy on each task just after learning it",
     "probe_avg": "mean accuracy of the linear probe at the task ends",
     "probe_last": "accuracy of the linear probe after the last task",
     "step_gflop": "mean floating-point operations of a stream step, in billions",
     "step_ms": "median time of a stream step, in milliseconds",
 }
-LOWER_IS_BETTER = {"forgetting", "step_gflop", "step_ms"}
+#: Where the tasks are domains, a result also has these for each one, as in `a_last.sketch`.
+BY_DOMAIN = ("a_last", "forgetting")
+LOWER_IS_BETTER = {"forgetting", "max_forgetting", "step_gflop", "step_ms"}
 #: The least and the most that each metric can be. Forgetting is negative where accuracy has risen.
 LIMITS = dict.fromkeys(METRICS, (0.0, 100.0)) | {
     "forgetting": (-100.0, 100.0),
@@ -33,6 +37,7 @@ _IN_BOTH_PROTOCOLS = {
     "probe_avg": f"The mean, over the ends of the tasks, of the test accuracy on all classes of {_PROBE}.",
     "probe_last": f"After the last task, the test accuracy on all classes of {_PROBE}.",
 }
+_POOLED = "the percentage of all the scored domains' test images, of the classes seen, that are classified rightly"
 #: What `History.metrics` computes, by protocol and then by metric.
 DEFINITIONS = {
     "online": {
@@ -48,7 +53,21 @@ DEFINITIONS = {
         **_IN_BOTH_PROTOCOLS,
         "forgetting": "The accuracy on a task's classes just after that task, less the same after the last task, in"
         " points. It is averaged over all tasks but the last, and is negative if accuracy rose.",
+        "max_forgetting": "The best accuracy on a task's classes at the end of that task or any later one, less the"
+        " same after the last task, in points. It is averaged over all tasks but the last, and is never negative.",
         "plasticity": "The mean, over the tasks, of the accuracy on a task's classes just after that task.",
+    },
+    "domain_incremental": {
+        **_IN_BOTH_PROTOCOLS,
+        "a_last": f"After the last task, {_POOLED}.",
+        "a_avg": f"The mean, over the ends of the tasks, of {_POOLED}.",
+        "a_domains": "After the last task, the mean of the scored domains' accuracies, whatever their sizes.",
+        "forgetting": "The accuracy on a domain just after its task, less the same after the last task, in points. It"
+        " is averaged over all training domains but the last that have test images, and is negative if accuracy rose.",
+        "max_forgetting": "The best accuracy on a domain at the end of its task or any later one, less the same after"
+        " the last task, in points. It is averaged as forgetting is, and is never negative.",
+        "plasticity": "The mean, over the training domains that have test images, of the accuracy on a domain just"
+        " after its task.",
     },
 }
 
@@ -71,6 +90,8 @@ class Evaluation:
     scalars: dict[str, float] = field(default_factory=dict)
     #: The scored images of each class, where they are only a part of `History.totals`.
     part_totals: list[int] = field(default_factory=list)
+    #: Where the tasks are domains: `correct` for each domain that was scored.
+    by_domain: dict[str, list[int]] = field(default_factory=dict)
 
 
 @dataclass
@@ -85,6 +106,9 @@ class History:
     evaluations: list[Evaluation] = field(default_factory=list)
     #: With `train.measure_cost`: the `gflop` of each counted step and the `ms` of each timed one.
     costs: dict[str, list[float]] = field(default_factory=dict)
+    #: Where the tasks are domains: each task's, and `totals` for each domain that is scored.
+    domains: list[str] = field(default_factory=list)
+    domain_totals: dict[str, list[int]] = field(default_factory=dict)
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
@@ -92,7 +116,7 @@ class History:
 
     def to_record(self) -> dict[str, Any]:
         """Without the optional fields that are empty, so that a colleague's earlier clsweep can read it."""
-        optional = ("costs", "scalars", "part_totals")
+        optional = ("costs", "scalars", "part_totals", "by_domain", "domains", "domain_totals")
         return asdict(self, dict_factory=lambda pairs: {k: v for k, v in pairs if v or k not in optional})
 
     def has_reached(self, evaluation: Evaluation, share: float) -> bool:
@@ -122,9 +146,21 @@ class History:
         total = sum((evaluation.part_totals or self.totals)[p] for p in positions)
         return 100 * sum(evaluation.correct[p] for p in positions) / total if total else None
 
+    def domain_accuracy(self, evaluation: Evaluation, domain: str) -> float | None:
+        """Over the classes seen. None if the domain was not scored then."""
+        correct = evaluation.by_domain.get(domain, [])
+        total = sum(self.domain_totals.get(domain, [])[: len(correct)])
+        return 100 * sum(correct) / total if total else None
+
+    def domain_matrix(self, domains: list[str]) -> list[list[float | None]]:
+        """Row i, column j: accuracy after task i on the jth of these domains."""
+        return [[self.domain_accuracy(end, domain) for domain in domains] for end in self.task_ends]
+
     def task_matrix(self) -> list[list[float | None]]:
-        """Row i, column j: accuracy after task i on the classes that task j brought."""
+        """Row i, column j: accuracy after task i on the classes that task j brought, or on its domain."""
         ends = self.task_ends
+        if self.domains:
+            return self.domain_matrix(self.domains[: len(ends)])
         bounds = [0, *(len(end.correct) for end in ends)]
         return [[self.accuracy(end, range(bounds[j], bounds[j + 1])) for j in range(len(ends))] for end in ends]
 
@@ -132,11 +168,7 @@ class History:
         ends = self.task_ends
         metrics = {"a_last": self.accuracy(ends[-1]), "a_avg": _mean(map(self.accuracy, ends))}
         if self.task_aware:
-            matrix = self.task_matrix()
-            learned = [row[task] for task, row in enumerate(matrix)]
-            pairs = zip(learned[:-1], matrix[-1], strict=False)
-            metrics["forgetting"] = _mean(then - now for then, now in pairs if then is not None and now is not None)
-            metrics["plasticity"] = _mean(learned)
+            metrics |= self._task_metrics()
         else:
             metrics["a_auc"] = _mean(self.accuracy(each) for each in self.evaluations if not each.task_end)
             metrics["forgetting"] = _mean(map(self._class_forgetting, range(len(self.classes))))
@@ -148,10 +180,32 @@ class History:
             metrics["step_ms"] = median(self.costs["ms"]) if "ms" in self.costs else None
         return metrics
 
+    def _task_metrics(self) -> dict[str, float | None]:
+        # For each task, its accuracies from its own end on.
+        since = [column[task:] for task, column in enumerate(zip(*self.task_matrix(), strict=True))]
+        lost = [_fall(own[:1], own[-1]) for own in since[:-1]]
+        metrics = {
+            "forgetting": _mean(lost),
+            "max_forgetting": _mean(_fall(own, own[-1]) for own in since[:-1]),
+            "plasticity": _mean(own[0] for own in since),
+        }
+        if self.domains:
+            last = {domain: self.domain_accuracy(self.task_ends[-1], domain) for domain in self.domain_totals}
+            metrics["a_domains"] = _mean(last.values())
+            for metric, values in zip(BY_DOMAIN, (last.items(), zip(self.domains, lost, strict=False)), strict=True):
+                metrics |= {f"{metric}.{domain}": value for domain, value in values if value is not None}
+        return metrics
+
     def _class_forgetting(self, position: int) -> float | None:
         *earlier, last = (self.accuracy(end, [position]) or 0.0 for end in self.task_ends)
         best = max(earlier, default=0.0)
         return best - last if best > 0 else None
+
+
+def _fall(earlier: Iterable[float | None], last: float | None) -> float | None:
+    """From the best of the earlier accuracies."""
+    best = max((value for value in earlier if value is not None), default=None)
+    return None if best is None or last is None else best - last
 
 
 def _mean(values: Iterable[float | None]) -> float | None:

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import pairwise
 from typing import Any
 
 from clsweep.backbones.settings import BackboneSettings, Weights
@@ -12,7 +13,8 @@ from clsweep.errors import SettingError
 from clsweep.learners.registry import LearnerCode
 from clsweep.learners.settings import LearnerSettings
 from clsweep.plugins.code import Code, code_of
-from clsweep.scenarios.settings import SCENARIOS, ScenarioSettings
+from clsweep.scenarios.outline import Outline
+from clsweep.scenarios.settings import SCENARIOS, ClassIncremental, DomainIncremental, FileStream, ScenarioSettings
 from clsweep.settings import Settings, digest
 from clsweep.store.files import Record, redact
 from clsweep.train_settings import TrainSettings
@@ -92,6 +94,27 @@ class Run:
     def split(self) -> str:
         return "validation" if self.validation else "test"
 
+    @property
+    def tasks(self) -> int:
+        """Those that are trained on: a search's run may hold out the last domain."""
+        scenario = self.scenario
+        is_held = self.validation and isinstance(scenario, DomainIncremental) and scenario.hold_out == "domain"
+        return scenario.tasks - bool(is_held)
+
+    @property
+    def needs_new_classes_because(self) -> str | None:
+        as_oracle = "an oracle finds a test image's task from its class" if self.learner.is_oracle else None
+        return self.learner.needs_new_classes_because or as_oracle
+
+    def fitted(self, manifest: Manifest) -> "Run":
+        """With what the data decides of its scenario filled in, and checked again if that is news."""
+        scenario = self.scenario.fitted(outline_of(self.dataset, manifest))
+        if scenario == self.scenario:
+            return self
+        run = replace(self, scenario=scenario)
+        run.check()
+        return run
+
     def with_seed(self, seed: int, validation: float = 0.0) -> "Run":
         run = replace(self, seed=seed, validation=validation)
         vars(run)["configuration"] = self.configuration  # hashed once for all seeds
@@ -105,13 +128,24 @@ class Run:
         """Raise `SettingError` if the sections do not go together."""
         task_aware, name = self.scenario.task_aware, self.learner.name
         if ("task_aware" if task_aware else "online") not in self.learner.protocols:
-            needs = "an online scenario: si_blurry or i_blurry" if task_aware else "a task-aware scenario: ticl"
+            needs = f"{'an online' if task_aware else 'a task-aware'} scenario: {self._fitting(not task_aware)}"
             raise SettingError("learner.name", f"{name} cannot run in {self.scenario.name}. It needs {needs}.")
         if self.train.logit_mask == "task" and not task_aware:
             raise SettingError("train.logit_mask", f"{self.scenario.name} tells the learner of no tasks to mask by.")
+        if isinstance(self.scenario, DomainIncremental):
+            self._check_recurrence()
         self.learner.check_run(task_aware, self.train, self.scenario.tasks)
         if self.dataset.classes is not None:
             self._check_classes(self.dataset.classes)
+
+    def check_tasks(self, classes: list[int], recur: bool, key: str) -> None:
+        """For task-aware tasks with so many classes each, which `key` decided. `recur` if a class is in several."""
+        if recur:
+            self._check_recurrence()
+        is_masked = self.train.logit_mask == "task" and "train.logit_mask" not in self.learner.inert_in(True)
+        if is_masked and 1 in classes:
+            cause = f"task {classes.index(1) + 1} has one class, which learns nothing under the task mask."
+            raise SettingError(key, f"{cause} Choose other tasks, or set train.logit_mask to seen.")
 
     def check_prepared(self, manifest: Manifest | None, weights: Weights | None) -> None:
         """The checks that need what the store knows about the data and the weights."""
@@ -157,15 +191,57 @@ class Run:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A user's settings class exists on a worker only once its source has been run there.
-        return Run.from_record, (self.to_record(), self.code, self.plugins)
+        record = self.to_record()
+        if isinstance(self.scenario, FileStream):  # a record holds only their hash
+            record["settings"]["scenario.samples"] = self.scenario.samples
+        return Run.from_record, (record, self.code, self.plugins)
+
+    def _check_recurrence(self) -> None:
+        if reason := self.needs_new_classes_because:
+            cause = f"{self.learner.name} cannot run in {self.scenario.name}, whose classes recur, because {reason}."
+            raise SettingError("learner.name", f"{cause} It needs tasks of new classes: {self._fitting(True)}.")
+
+    def _fitting(self, task_aware: bool) -> str:
+        """The scenarios of this protocol that the learner can run in."""
+        *others, last = (
+            name
+            for name, scenario in SCENARIOS.items()
+            if scenario.task_aware == task_aware
+            and not (scenario is DomainIncremental and self.needs_new_classes_because)
+        )
+        return f"{', '.join(others)} or {last}"
 
     def _check_classes(self, classes: int) -> None:
-        tasks = self.scenario.tasks
-        if self.scenario.task_aware and classes < tasks:
+        scenario, tasks = self.scenario, self.scenario.tasks
+        if isinstance(scenario, DomainIncremental | FileStream):
+            return  # their tasks do not share the classes out
+        if scenario.task_aware and classes < tasks:
             raise SettingError("scenario.tasks", f"{classes} classes cannot fill {tasks} tasks.")
-        if self.train.logit_mask == "task" and classes < 2 * tasks:
+        if isinstance(scenario, ClassIncremental):
+            sizes = [stop - start for start, stop in pairwise(scenario.class_cuts(classes))]
+            self.check_tasks(sizes, False, "scenario.increment" if scenario.increment else "scenario.tasks")
+        elif self.train.logit_mask == "task" and classes < 2 * tasks:
             cause = f"{classes} classes in {tasks} tasks leave a task of one class, which learns nothing under the task"
             raise SettingError("scenario.tasks", f"{cause} mask. Use at most {classes // 2} tasks.")
+
+
+def outline_of(dataset: DatasetSettings, manifest: Manifest | None) -> Outline:
+    if manifest is None:
+        if dataset.usual_size is None:
+            return Outline(dataset.classes, dataset.usual_domains or None)
+        return Outline(dataset.classes or dataset.usual_size[0], dataset.usual_domains)
+    classes, names = len(manifest.kept_counts(dataset, "train")), manifest.domain_names
+
+    def sizes(counts: list[list[int]]) -> dict[str, int]:
+        return {name: sum(own) for name, own in zip(names, counts, strict=True) if any(own)}
+
+    trained, tested = {}, {}
+    if names:
+        trained, tested = (sizes(manifest.kept_domain_counts(dataset, split)) for split in ("train", "test"))
+        emptied = sizes(manifest.domain_counts["train"]).keys() - trained  # a subset does not make one test-only
+        tested = {name: size for name, size in tested.items() if name not in emptied}
+    order = [name for name in dict.fromkeys([*dataset.usual_domains, *names]) if name in trained]
+    return Outline(classes, order, manifest.class_names, names, sum(manifest.counts["train"]), tested)
 
 
 def cohorts_of(runs: Iterable[Run]) -> list[list[Run]]:
@@ -183,4 +259,4 @@ def _effective(section: str, settings: Settings) -> list[tuple[str, Any]]:
 @cache
 def _printable(section: str, settings: Settings) -> list[tuple[str, Any]]:
     values = settings.values().items()
-    return [(f"{section}.{key}", redact(value) if isinstance(value, str) else value) for key, value in values]
+    return [(f"{section}.{key}", redact(str(value)) if isinstance(value, str) else value) for key, value in values]

@@ -22,7 +22,13 @@ def test_task_aware_metrics():
     learned = history(True, (True, [9]), (True, [7, 8]), (True, [4, 6, 10]))
     assert learned.task_matrix() == [[90, None, None], [70, 80, None], [40, 60, 50]]
     assert learned.metrics() == pytest.approx(
-        {"a_last": 50, "a_avg": (90 + 75 + 50) / 3, "forgetting": (50 + 20) / 2, "plasticity": (90 + 80 + 50) / 3}
+        {
+            "max_forgetting": 35,
+            "a_last": 50,
+            "a_avg": (90 + 75 + 50) / 3,
+            "forgetting": (50 + 20) / 2,
+            "plasticity": (90 + 80 + 50) / 3,
+        }
     )
 
 
@@ -33,3 +39,9 @@ def test_an_empty_first_task_and_a_short_stream_give_no_figure_rather_than_zero(
         "a_avg": 50,
         "forgetting": None,
     }
+
+
+def test_the_max_form_of_forgetting_counts_from_a_tasks_best():
+    metrics = history(True, (True, [4]), (True, [9, 5]), (True, [6, 8, 10])).metrics()
+    assert metrics["forgetting"] == pytest.approx((-20 - 30) / 2)
+    assert metrics["max_forgetting"] == pytest.approx((30 + 0) / 2)

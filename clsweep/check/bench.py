@@ -11,7 +11,7 @@ import safetensors.torch
 from torch import Tensor
 
 from clsweep.backbones.prepare import prepare_backbone
-from clsweep.check.world import SIDE, write_backbone, write_images
+from clsweep.check.world import SIDE, write_backbone, write_domains, write_images
 from clsweep.data.prepare import prepare_dataset
 from clsweep.engine.journal import Journal
 from clsweep.engine.train import Stage, train_runs
@@ -65,6 +65,15 @@ class Bench:
             prepare_backbone(self._prepared, template.backbone)
         plan.refresh()
         return plan.table_runs[0]
+
+    def run_on_domains(self, learner: str) -> Run | None:
+        """None if the user's overrides choose the data or the scenario."""
+        if any(each.strip().lower().startswith(("dataset", "scenario")) for each in self._overrides):
+            return None
+        if not (source := self.folder / "domains").exists():
+            write_domains(source)
+        data = {"dataset.name": "domains", "dataset.source": str(source), "dataset.side": SIDE}
+        return self.run(data | {"scenario.name": "domain", "learner.name": learner, "train.epochs": 1})
 
     def store(self) -> Store:
         return Store(shutil.copytree(self._prepared.local_path(), self.folder / f"store{next(self._numbers)}"))

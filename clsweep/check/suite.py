@@ -50,6 +50,21 @@ def _learner(bench: Bench, subject: Subject, say: Say) -> Iterator[Finding]:
     settings = {protocol: {**_SCENARIOS[protocol], "learner.name": subject.name} for protocol in protocols}
     runs = {f"{subject}, {protocol.replace('_', '-')}": bench.run(own) for protocol, own in settings.items()}
     yield from _each_property(bench, runs, [bench.run(own | _EASY) for own in settings.values()], say)
+    if "task_aware" in protocols:
+        yield from _recurring_classes(bench, subject, list(runs.values())[protocols.index("task_aware")], say)
+
+
+def _recurring_classes(bench: Bench, subject: Subject, task_aware: Run, say: Say) -> Iterator[Finding]:
+    reason = task_aware.needs_new_classes_because
+    run = None if reason else bench.run_on_domains(subject.name)
+    if reason or run:
+        say(f"{subject}, where classes recur")
+    if reason:
+        yield Finding(True, f"It is refused there, because {reason}.")
+    elif run:
+        is_sound, text = _attempt(Properties(bench, run).trains)
+        advice = "A task may bring no new class. If it cannot allow for that, say why in `needs_new_classes_because`."
+        yield Finding(is_sound, text if is_sound else f"{text}\n{advice}")
 
 
 def _scenario(bench: Bench, subject: Subject, say: Say) -> Iterator[Finding]:

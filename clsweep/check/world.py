@@ -28,12 +28,20 @@ def write_backbone(folder: Path, depth: int = TINY_VIT["depth"]) -> None:
     (folder / "config.json").write_text(json.dumps(config))
 
 
-def write_images(folder: Path) -> None:
-    random = np.random.default_rng(0)
-    for split, count in (("train", TRAIN_PER_CLASS), ("test", TEST_PER_CLASS)):
+def write_domains(folder: Path) -> None:
+    """The same classes in three kinds of light."""
+    for seed, (name, brightness) in enumerate({"bright": 0.9, "dim": 0.7, "dark": 0.5}.items()):
+        write_images(folder / name, TRAIN_PER_CLASS // 4, TEST_PER_CLASS // 4, brightness, seed)
+
+
+def write_images(
+    folder: Path, train: int = TRAIN_PER_CLASS, test: int = TEST_PER_CLASS, brightness: float = 0.8, seed: int = 0
+) -> None:
+    random = np.random.default_rng(seed)
+    for split, count in (("train", train), ("test", test)):
         for label in range(CLASSES):
             (folder / split / f"class{label}").mkdir(parents=True)
-            colour = 255 * np.array(colorsys.hsv_to_rgb(label / CLASSES, 0.8, 0.8))
+            colour = 255 * np.array(colorsys.hsv_to_rgb(label / CLASSES, 0.8, brightness))
             for number in range(count):
                 pixels = (colour + random.normal(0, 12, 3) + random.normal(0, 20, (SIDE, SIDE, 3))).clip(0, 255)
                 Image.fromarray(pixels.astype("uint8")).save(folder / split / f"class{label}" / f"{number:02}.png")

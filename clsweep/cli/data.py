@@ -50,7 +50,10 @@ def show(
     overrides: Overrides = None,
     store: StoreUrl = STORE,
     storage_options: StorageOptions = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the pictures.")] = Path("clsweep-data"),
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for what it writes.")] = Path("clsweep-data"),
+    samples: Annotated[
+        bool, typer.Option("--samples", help="Also list the training images in a CSV file, for scenario.samples.")
+    ] = False,
 ) -> None:
     """Print splits and class counts, warn of images in both splits, and draw the images and the stream."""
     planned = read_data_plan(subject, source, profile, overrides or [], store, storage_options)
@@ -62,12 +65,16 @@ def show(
         preparation.prepare(planned, datasets, display)
     from clsweep.cli.datasets import show_dataset
     from clsweep.report.output import write_planned_stream
+    from clsweep.report.sample_list import write_sample_list
 
     keep_out_of_sources(out, planned)
     for number, dataset in enumerate(datasets, 1):
         for note in preparation.notes_on(planned.store, [dataset]):
             console.print(note)
-        sheet = out / f"{name}-images{f'-{number}' if len(datasets) > 1 else ''}.png"
-        show_dataset(planned, dataset, sheet, console)
+        suffix = f"-{number}" if len(datasets) > 1 else ""
+        show_dataset(planned, dataset, out / f"{name}-images{suffix}.png", console)
+        if samples:
+            write_sample_list(planned, dataset, listed := out / f"{name}-samples{suffix}.csv")
+            console.print(f"The training images are listed in {listed}.")
     write_planned_stream(planned, stream := out / f"{name}-stream.png")
     console.print(f"The stream is drawn in {stream}.")

@@ -11,6 +11,7 @@ from clsweep.experiment.names import DEFAULT_NAMES
 from clsweep.experiment.reader import read_file
 from clsweep.experiment.values import bounds, words
 from clsweep.learners.settings import LearnerSettings
+from clsweep.scenarios.settings import ScenarioSettings
 from clsweep.settings import Settings
 
 _WIDEST = 120
@@ -41,6 +42,8 @@ def print_catalogue(console: Console) -> None:
 
 
 def _protocols(owner: type[Settings]) -> str:
+    if issubclass(owner, ScenarioSettings):
+        return f" ({_PROTOCOLS['task_aware' if owner.task_aware else 'online']})"
     if not issubclass(owner, LearnerSettings):
         return ""
     return f" ({', '.join(_PROTOCOLS[protocol] for protocol in owner.protocols)})"
@@ -48,6 +51,8 @@ def _protocols(owner: type[Settings]) -> str:
 
 def _print_space(console: Console, name: str, owner: type[Settings]) -> None:
     if issubclass(owner, LearnerSettings):
+        if reason := owner.needs_new_classes_because:
+            _print_wrapped(console, "    ", f"It cannot run where classes recur, as in domain, because {reason}.")
         settings, task_aware = owner(name=name), "online" not in owner.protocols
         keys = [key for key in settings.default_space(task_aware) if key not in settings.inert_in(task_aware)]
         _print_wrapped(console, "    ", f"A tuned table searches {', '.join(keys) or 'nothing'}.")

@@ -174,7 +174,7 @@ class Cohort:
         self._each(lambda member: member.check_finite(samples))
         seen, workers = self.stream.seen(samples), self.feed.workers
         seen_C = send(self.stream.as_mask(seen), workers.device)
-        correct = {member: torch.zeros(len(seen_C), device=workers.device) for member in self.members}
+        correct = {member: torch.zeros(self.evaluator.cells, device=workers.device) for member in self.members}
         is_last = task_end and task.index + 1 == len(self.stream.tasks) and self.feed.vit is not None
         spreads = {member: FeatureSpread(self.evaluator.totals, len(seen_C)) for member in self.members if is_last}
         has_oracle = any(member.run.learner.is_oracle for member in self.members)
@@ -187,18 +187,17 @@ class Cohort:
                     encoded, logits_BC = member.score(scored, seen_C, key, recalls)
                     best_B, predicted_B = logits_BC.max(dim=-1)
                     # A score that is not finite turns its class's count into NaN.
-                    correct[member].index_add_(0, labels_B, (predicted_B == labels_B) + 0 * best_B.float())
+                    correct[member].index_add_(0, scored.cells_B, (predicted_B == labels_B) + 0 * best_B.float())
                     if is_last:
                         spreads[member].add(encoded, labels_B)
         for member in self.members if is_last else ():
             member.feature_similarity = spreads[member].mean_cosine(workers)
-        totals = self.evaluator.part_totals(len(seen), part)
-        self._each(lambda member: self._record(member, task, samples, task_end, correct[member], totals))
+        self._each(lambda member: self._record(member, task, samples, task_end, correct[member], part))
 
     def _record(
-        self, member: Member, task: Task, samples: int, task_end: bool, correct_C: Tensor, totals: list[int]
+        self, member: Member, task: Task, samples: int, task_end: bool, correct: Tensor, part: int | None
     ) -> None:
-        correct = self.feed.workers.sum(correct_C).cpu()[self.stream.seen(samples)]
+        correct = self.feed.workers.sum(correct).cpu()
         if not correct.isfinite().all():
             raise Diverged(f"diverged: a prediction was no longer finite after {samples} samples.")
         notes = checked_notes(member.call(member.learner.notes, (task.index,))) if task_end else {}
@@ -206,8 +205,9 @@ class Cohort:
             with member.contained("probe", task.index):
                 notes["probe"] = self.evaluator.linear_probe(member.learner, self.probe_rows)
         loss, now = member.take_mean_loss(), time.time_ns() // 1_000_000
-        counts, scalars = correct.long().tolist(), member.scalars.take_means()
-        evaluation = Evaluation(samples, task.index, task_end, counts, loss, now, notes, scalars, part_totals=totals)
+        counts, totals, by_domain = self.evaluator.counts(correct.long(), len(self.stream.seen(samples)), part)
+        scalars = member.scalars.take_means()
+        evaluation = Evaluation(samples, task.index, task_end, counts, loss, now, notes, scalars, totals, by_domain)
         member.history.evaluations.append(evaluation)
         self.journal.evaluated(member)
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from clsweep.data.images import Images, send
 from clsweep.engine.features import inference_batch_size
 from clsweep.engine.feed import Feed
+from clsweep.engine.layout import ScoredDomain
 from clsweep.engine.workers import Workers
 from clsweep.learners.base import Learner
 from clsweep.learners.batch import Batch
@@ -26,6 +27,16 @@ class ScoredBatch(NamedTuple):
     labels_B: Tensor
     #: Equal whenever the batch holds the same images.
     key: Hashable
+    #: Where each image's answer is counted, among the evaluator's `cells`.
+    cells_B: Tensor
+
+
+class Counts(NamedTuple):
+    """The fields of an `Evaluation` that are counted."""
+
+    correct: list[int]
+    part_totals: list[int]
+    by_domain: dict[str, list[int]]
 
 
 class Evaluator:
@@ -39,6 +50,9 @@ class Evaluator:
         by_class = [rows[images.labels_N[rows] == label] for label in feed.stream.classes]
         self.totals = [len(each) for each in by_class]
         self.rows = torch.cat(by_class)
+        self.cells, self._cells_N = feed.stream.class_count, images.labels_N
+        #: `totals` for each domain, where they are scored apart.
+        self.domain_totals: dict[str, list[int]] = {}
         self._entered: dict[Hashable, dict[int, Tensor]] = {}
         self._room = _KEPT_TOKEN_BYTES
 
@@ -53,6 +67,10 @@ class Evaluator:
         counts = self.images.labels_N[self._rows(seen, part)].bincount(minlength=self.feed.stream.class_count)
         return counts[self.feed.stream.classes[:seen]].tolist()
 
+    def counts(self, correct: Tensor, seen: int, part: int | None) -> Counts:
+        """From the right answers in each cell."""
+        return Counts(correct[self.feed.stream.classes[:seen]].tolist(), self.part_totals(seen, part), {})
+
     def batches(self, seen: int, oracle: bool, part: int | None = None) -> Iterator[ScoredBatch]:
         """This worker's batches of the first `seen` classes."""
         workers, rows = self.feed.workers, self._rows(seen, part)
@@ -61,7 +79,8 @@ class Evaluator:
             rows_B = rows[start : start + size]
             batch, key = self.feed.plain(self.images, rows_B, oracle), (part, start, len(rows_B))
             batch.entered = dict(self._entered.get(key, {}))
-            yield ScoredBatch(batch, send(self.images.labels_N[rows_B], workers.device), key)
+            labels_B, cells_B = send(torch.stack([self.images.labels_N[rows_B], self._cells_N[rows_B]]), workers.device)
+            yield ScoredBatch(batch, labels_B, key, cells_B)
             if len(rows_B) == size and key not in self._entered and batch.entered:
                 self._room -= sum(tokens.nbytes for tokens in batch.entered.values())
                 self._entered[key] = batch.entered if self._room >= 0 else {}
@@ -94,6 +113,34 @@ class Evaluator:
         optimizer.step(objective)
         predicted_N = F.linear((test_ND - mean_D) / std_D, weight_CD, bias_C).argmax(dim=-1).cpu()
         return 100 * (predicted_N == self.images.labels_N[self.rows]).double().mean().item()
+
+
+class DomainEvaluator(Evaluator):
+    """Counts each domain apart, at task ends. Images are sorted by the task from which they are scored."""
+
+    def __init__(self, feed: Feed, images: Images, rows: Tensor, domains: list[ScoredDomain]) -> None:
+        assert images.domains_N is not None
+        numbers, stream = torch.tensor([each.number for each in domains]), feed.stream
+        super().__init__(feed, images, rows[torch.isin(images.domains_N[rows], numbers)])
+        self._domains, self._shape = domains, (int(numbers.max()) + 1, stream.class_count)
+        self.cells, self._cells_N = math.prod(self._shape), images.domains_N * stream.class_count + images.labels_N
+        first_tasks = torch.zeros(self._shape, dtype=torch.long)
+        first_tasks[numbers] = torch.tensor([[each.first_task] for each in domains])
+        # The first domain may lack a class, which then arrives later.
+        arrivals = sum(~stream.as_mask(stream.seen(end)) for end in stream.starts[1:])
+        first_tasks = first_tasks.maximum(torch.as_tensor(arrivals))
+        self._first_tasks, order = first_tasks.flatten()[self._cells_N[self.rows]].sort(stable=True)
+        self.rows = self.rows[order]
+        totals = self._cells_N[self.rows].bincount(minlength=self.cells).view(self._shape)[:, stream.classes]
+        self.domain_totals = {each.name: totals[each.number].tolist() for each in domains}
+
+    def counts(self, correct: Tensor, seen: int, part: int | None) -> Counts:
+        correct = correct.view(self._shape)[:, self.feed.stream.classes[:seen]]
+        due = {each.name: correct[each.number].tolist() for each in self._domains if each.first_task <= self.feed.task}
+        return Counts(correct.sum(dim=0).tolist(), self.part_totals(seen, part=0), due)
+
+    def _rows(self, seen: int, part: int | None) -> Tensor:
+        return self.rows[self._first_tasks <= self.feed.task]
 
 
 class FeatureSpread:

@@ -69,9 +69,10 @@ class Feed:
         device, labels_B = self.workers.device, self.labels_N[rows_B]
         seen_C = self.stream.as_mask(self.stream.seen(samples))
         old_C = self.stream.as_mask(self.stream.seen(self.stream.starts[self.task]))
+        task_C = self.stream.as_mask(self.stream.competing(self.task, samples))
         present_C = self.stream.as_mask(labels_B)
         # A learner's own memory can put old classes in a batch; hiding a sample's own class would make its loss ∞.
-        masks = send(torch.stack([seen_C, old_C, present_C, (seen_C & ~old_C) | present_C]), device)
+        masks = send(torch.stack([seen_C, old_C, present_C, task_C | present_C]), device)
         allowed = {"seen": masks[0], "batch": masks[2], "task": masks[3]}
         mixed = None if mix is None else (send(labels_B[mix.partners_B], device), mix.kept)
         labels_B, task = send(labels_B, device), self.task

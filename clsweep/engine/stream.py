@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from clsweep.randomness import generator
+from clsweep.scenarios.settings import TaskMask
 
 
 class Stream:
-    def __init__(self, tasks: list[Tensor], labels_N: Tensor, classes: int) -> None:
-        self.tasks, self.class_count = tasks, classes
+    def __init__(self, tasks: list[Tensor], labels_N: Tensor, classes: int, task_mask: TaskMask = "new") -> None:
+        self.tasks, self.class_count, self._task_mask = tasks, classes, task_mask
         self.rows = torch.cat(tasks)
         #: Samples before each task, and after the last.
         self.starts = [0, *accumulate(map(len, tasks))]
@@ -26,6 +27,13 @@ class Stream:
     def seen(self, samples: int) -> Tensor:
         """The classes among the first `samples` of the stream."""
         return self.classes[: bisect_left(self._arrivals, samples)]
+
+    def competing(self, task: int, samples: int) -> Tensor:
+        """The classes that the task mask allows, once `samples` of the stream have arrived."""
+        seen = self.seen(samples)
+        if self._task_mask == "own":
+            return seen[torch.tensor(self.composition[task][: len(seen)]) > 0]
+        return seen if self._task_mask == "seen" else seen[len(self.seen(self.starts[task])) :]
 
     def as_mask(self, classes: Tensor) -> Tensor:
         return torch.zeros(self.class_count, dtype=torch.bool).index_fill(0, classes, True)

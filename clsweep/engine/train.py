@@ -19,19 +19,21 @@ from clsweep.data.manifest import Manifest, Split
 from clsweep.engine.checkpoints import Position, latest_checkpoint
 from clsweep.engine.cohort import NOT_A_MEMBERS_FAULT, Cohort
 from clsweep.engine.determinism import deterministic
-from clsweep.engine.evaluation import Evaluator
+from clsweep.engine.evaluation import DomainEvaluator, Evaluator
 from clsweep.engine.events import Ended, FeaturesStored
 from clsweep.engine.features import Features
 from clsweep.engine.feed import Feed
 from clsweep.engine.journal import Journal
+from clsweep.engine.layout import Layout
 from clsweep.engine.member import Member
 from clsweep.engine.stream import Stream
 from clsweep.engine.workers import Workers
 from clsweep.feature_sets import FeatureShare
 from clsweep.history import History
 from clsweep.learners.base import Setup
-from clsweep.runs import Run, cohorts_of
-from clsweep.scenarios.tasks import BadScenario, hold_out, make_tasks
+from clsweep.runs import Run, cohorts_of, outline_of
+from clsweep.scenarios.settings import FileStream
+from clsweep.scenarios.tasks import BadScenario
 from clsweep.store.files import Store
 from clsweep.store.results import Results
 
@@ -61,7 +63,7 @@ class Model:
         if run.train.normalize == "none":
             statistics = ((0.0,) * 3, (1.0,) * 3)
         classes = len(manifest.kept_counts(run.dataset, "train"))
-        setup = Setup(vit, classes, run.scenario.tasks, run.scenario.task_aware, size, run.train)
+        setup = Setup(vit, classes, run.tasks, run.scenario.task_aware, size, run.train)
         transforms = Transforms(run.dataset, run.train.augment, size, torch.tensor(statistics), device, run.train.view)
         return cls(manifest, setup, transforms)
 
@@ -90,28 +92,37 @@ class Stage:
     evaluator: Evaluator
     #: All the training data, for the linear probe.
     probe_rows: Tensor
+    #: Each task's, where the tasks are domains.
+    domains: Sequence[str] = ()
 
     @classmethod
     def load(cls, store: Store, run: Run, workers: Workers) -> "Stage":
         model = Model.for_workers(store, run, workers)
         images, features = model.open(store, run, "train", workers.device)
-        tasks = make_tasks(run.scenario, images.labels_N, model.setup.classes, run.seed)
-        training_rows, test_features = torch.arange(len(images)), None
-        if run.validation:  # the test set is not even opened
-            tasks, scored_rows = hold_out(tasks, images.labels_N, run.validation, run.seed)
-            scored, training_rows = images, training_rows[~torch.isin(training_rows, scored_rows)]
+        # Images that have moved to the device no longer know their rows in the store.
+        is_moved = isinstance(images.pixels, Tensor) and isinstance(run.scenario, FileStream)
+        stored = Images.load(store, model.manifest, run.dataset, "train") if is_moved else images
+        layout = Layout.of(run, outline_of(run.dataset, model.manifest), stored)
+        if layout.held_rows is not None:  # the test set is not even opened
+            scored, scored_rows, test_features = images, layout.held_rows, None
         else:
             scored, test_features = model.open(store, run, "test", workers.device)
             scored_rows = torch.arange(len(scored))
-        stream = Stream(tasks, images.labels_N, model.setup.classes)
+        stream = Stream(layout.tasks, images.labels_N, model.setup.classes, run.scenario.task_mask)
         feed = Feed(images, stream, model.transforms, model.setup.vit, workers, run.seed, run.train.cutmix)
         # A step whose cost is measured pays for its own unprompted pass.
         feed.features = [each for each in (None if run.train.measure_cost else features, test_features) if each]
-        return cls(model.setup, feed, Evaluator(feed, scored, scored_rows, run.train.eval_parts), training_rows)
+        evaluator = (
+            DomainEvaluator(feed, scored, scored_rows, layout.scored_domains)
+            if layout.domains
+            else Evaluator(feed, scored, scored_rows, run.train.eval_parts)
+        )
+        return cls(model.setup, feed, evaluator, layout.training_rows, layout.domains)
 
     def member(self, run: Run) -> Member:
         stream = self.feed.stream
         history = History(self.setup.task_aware, stream.classes.tolist(), self.evaluator.totals, stream.composition)
+        history.domains, history.domain_totals = list(self.domains), self.evaluator.domain_totals
         setup = replace(self.setup, train=run.train)
         if setup.vit is not None and not run.code.is_builtin:
             # It may hook, patch or train its backbone. Compiled graphs are the whole process's, so it gets none.
@@ -175,6 +186,8 @@ def _train_cohort(runs: list[Run], journal: Journal, budget: float, until: float
     waiting = deque(run for run, is_open in zip(runs, unsettled, strict=True) if is_open)
     if not waiting:
         return
+    if workers.is_first and isinstance(scenario := waiting[0].scenario, FileStream):
+        scenario.listed.keep(journal.store)
     try:
         stage, budget = Stage.load(journal.store, waiting[0], workers), workers.from_first(lambda: budget)
     except BadScenario as error:

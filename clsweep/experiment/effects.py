@@ -67,5 +67,5 @@ def _could_wake(settings: Settings, switch: str, key: str) -> bool:
     field = settings.fields()[switch]
     value = getattr(settings, field.name)
     others: list[Any] = [not value] if isinstance(value, bool) else [*words(type(settings), switch)]
-    others += [field.default] if isinstance(field.default, int | float) else []
+    others += [field.default] if isinstance(field.default, int | float | None) else []
     return any(key not in replace(settings, **{field.name: other}).inert() for other in others)

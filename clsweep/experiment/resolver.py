@@ -15,8 +15,8 @@ from clsweep.experiment.reader import Block, Place
 from clsweep.experiment.values import checked
 from clsweep.learners.registry import LearnerCode
 from clsweep.plugins.code import Code
-from clsweep.runs import SECTIONS, Run
-from clsweep.scenarios.settings import Outline, ScenarioSettings
+from clsweep.runs import SECTIONS, Run, outline_of
+from clsweep.scenarios.settings import ScenarioSettings
 from clsweep.settings import Settings
 
 _PLACES_SHOWN = 3
@@ -129,8 +129,7 @@ class Resolver:
         own = {section: self.section(section, *cell, overridden=overridden) for section in SECTIONS}
         try:
             dataset, backbone, scenario, learner = (own[section].build(section) for section in SECTIONS[:4])
-            usual = dataset.usual_size[0] if dataset.usual_size and dataset.source is None else None
-            scenario = scenario.fitted(Outline(dataset.classes or usual))
+            scenario = scenario.fitted(outline_of(dataset, None))
             defaults = scenario.train_defaults | learner.train_defaults(scenario.task_aware, dataset)
             train = own["train"].build("train", defaults | dataset.train_defaults)
             run = Run(dataset, backbone, scenario, learner, train, self._code(learner.name))

@@ -82,6 +82,7 @@ def _outline() -> dict[str, Schema]:
         "columns": _described("variants", "keys with lists of values, or named overrides"),
         "metrics": _described("metrics", "what each cell shows"),
         "extremes": {"type": ["boolean", "null"], "description": "show the best and the worst seed too"},
+        "matrices": {"type": ["boolean", "null"], "description": "show each cell's accuracy task by task"},
         "published": _by_name(_one_or_list(text), "by row: a figure such as 68.1±4.9 for each metric of each column"),
     }
     search = {
@@ -135,7 +136,7 @@ def _keys(owner: type[Settings], with_defaults: bool = True) -> dict[str, Schema
     keys = {}
     for key, field in owner.fields().items():
         kinds = alternatives(owner, key)
-        more = ["array"] * takes_a_list(owner, key) + ["string"] * ("file" in field.metadata)
+        more = ["array"] * takes_a_list(owner, key) + ["string"] * ("file" in field.metadata and str not in kinds)
         typed = {"type": [*(_TYPES[kind] for kind in kinds if kind in _TYPES), *more, "null"]}
         limited = typed | {_BOUNDS[name]: limit for name, limit in bounds(owner, key).items()}
         fixed = [*words(owner, key), *(["none"] if type(None) in kinds and str not in kinds else [])]

@@ -21,6 +21,7 @@ from clsweep.experiment.space import (
 )
 from clsweep.experiment.tables import Variant, check_size, default_metrics, read_metrics, read_variants
 from clsweep.experiment.values import alternatives, as_list, read_settings
+from clsweep.scenarios.samples import SampleOrder
 from clsweep.settings import Settings
 
 Space = tuple[Dimension, ...]
@@ -170,6 +171,8 @@ def _checked_value(dimension: Dimension, written: Any, resolver: Resolver, cells
                 _check_bound(dimension, written, resolver, cell)
             elif not is_range:
                 spelt = own.values.get(key, spelt)
+    if isinstance(spelt, tuple | SampleOrder):
+        raise dimension.place.error(f"{dimension.key} takes no list or file in a `space`. Put those under `across`.")
     # None would restore the default, and an absolute path would tie the search to one folder.
     return written if spelt is None or (isinstance(spelt, str) and Path(spelt).is_absolute()) else spelt
 

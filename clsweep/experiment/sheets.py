@@ -24,15 +24,15 @@ def read_rows(path: Path) -> list[Row]:
     text = re.sub(r"\A(#.*\n|\s*\n)*", lambda found: "\n" * found[0].count("\n"), _read_text(path))
     if declared := re.match(r'"?sep=(.)"?\n', text):  # Excel's own hint
         text = text[declared.end() - 1 :]
-    # Tabs and semicolons are rare within a name, and commas are not.
-    unquoted = re.sub(r'"[^"]*"', "", text)
-    delimiter = declared[1] if declared else next((each for each in "\t;|" if each in unquoted), ",")
+    # The one that most lines have. A comma loses a tie, since names and numbers often hold one.
+    lines = re.sub(r'"[^"]*"', "", text).split("\n")
+    delimiter = declared[1] if declared else max("\t;|,", key=lambda each: sum(each in line for line in lines))
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
         raise InputError(f"{path}:{reader.line_num}: {error}. Is a quotation mark left open?") from None
-    rows = [row for row in rows if any(row.cells) and not row.cells[0].startswith("# ")]
+    rows = [row for row in rows if any(row.cells) and not row.cells[0].startswith(("# ", "```"))]
     if not rows:
         raise InputError(f"{path} is empty.")
     used = sorted({column for row in rows for column, cell in enumerate(row.cells) if cell})

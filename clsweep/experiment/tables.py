@@ -7,19 +7,30 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
-from clsweep.errors import SettingError, suggest
+from clsweep.errors import InputError, SettingError, suggest
 from clsweep.experiment.reader import Block, Place, shown
-from clsweep.experiment.resolver import Contradiction, Layer, Resolver, assignment, dotted_keys, is_run_key, read_layer
+from clsweep.experiment.resolver import (
+    Assignment,
+    Contradiction,
+    Layer,
+    Resolver,
+    assignment,
+    dotted_keys,
+    is_run_key,
+    read_layer,
+)
 from clsweep.experiment.values import absolute, as_list, checked, read_text
 from clsweep.history import METRICS
 from clsweep.metrics import OwnMetric
 from clsweep.plugins.code import Code, installed, is_file
 from clsweep.runs import SECTIONS, Run
-from clsweep.settings import Settings, setting
+from clsweep.scenarios.samples import SampleOrder
+from clsweep.settings import Settings, digest, setting
 from clsweep.store.files import redact
 
 MAX_RUNS = 100_000
-TABLE_KEYS = ("title", "set", "rows", "grid", "columns", "metrics", "extremes", "published", "tune")
+_LISTED = 6
+TABLE_KEYS = ("title", "set", "rows", "grid", "columns", "metrics", "extremes", "matrices", "published", "tune")
 _PUBLISHED = re.compile(r"(-?\d+(?:\.\d+)?)\s*%?(?:\s*(?:±|\+-|\+/-)\s*(\d+(?:\.\d+)?)\s*%?)?")
 # A copy of the data at another place, and rounding, leave a run the paper's.
 _INCIDENTAL = {"dataset.source": None, "train.precision": None}
@@ -27,6 +38,7 @@ _INCIDENTAL = {"dataset.source": None, "train.precision": None}
 
 class _Switches(Settings):
     extremes: bool = setting(False, "show the best and the worst seed too")
+    matrices: bool = setting(False, "show each cell's accuracy task by task")
 
 
 @dataclass(frozen=True)
@@ -66,6 +78,8 @@ class Table:
     #: Whether to show the best and the worst seed too.
     extremes: bool = False
     is_tuned: bool = False
+    #: Whether to show each cell's accuracy task by task.
+    matrices: bool = False
 
 
 @dataclass(frozen=True)
@@ -83,6 +97,9 @@ class Variant:
         for each in self.layer:
             values = getattr(run, each.section).values()  # the label tells what is run, which an override may change
             value = values.get(each.key, each.value)
+            if isinstance(value, tuple | SampleOrder):
+                is_its_file = isinstance(each.value, str) and _gives(each, type(getattr(run, each.section)), value)
+                value = each.value if is_its_file else _short(value)
             swept[each.dotted] = redact(value) if isinstance(value, str) else value
             if each.key in values or each.section not in named:
                 told.append(label_of(each.dotted, swept[each.dotted]))
@@ -91,12 +108,27 @@ class Variant:
 
 def label_of(dotted: str, value: Any) -> str:
     key = dotted.partition(".")[2]
-    text = f"{value:.12g}" if isinstance(value, float) else str(value)
+    text = f"{value:.12g}" if isinstance(value, float) else _short(value)
     return (
         (text.rpartition(":")[2] if is_file(text) else text)
         if key == "name"
         else f"{key}={text.lower() if isinstance(value, bool | None) else text}"
     )
+
+
+def _short(value: Any) -> str:
+    """A long list keeps its beginning, and a hash that tells it from others."""
+    if not isinstance(value, tuple):
+        return str(value)
+    rest = f" and {len(value) - _LISTED} more ({digest(value)[:4]})" if len(value) > _LISTED else ""
+    return f"[{' '.join(map(str, value[:_LISTED]))}{rest}]"
+
+
+def _gives(written: Assignment, owner: type[Settings], value: Any) -> bool:
+    """Whether this is where the value came from, and no override."""
+    with suppress(InputError):
+        return bool(checked(owner, written.dotted, written.value, written.place) == value)
+    return False
 
 
 def check_size(runs: int, place: Place) -> None:
@@ -231,7 +263,9 @@ def _table(layout: _Layout, as_written: Block, resolver: Resolver, notes: list[s
         run, layers = runs[row][column], (layout.shared, layout.rows[row].layer, layout.columns[column].layer)
         return Cell(run, published.get((label, _comparable(run)), {}) if published else {}, layers)
 
-    extremes = block.get("extremes")
+    def is_on(key: str) -> bool:
+        return block.get(key) is not None and checked(_Switches, key, block[key], block.places[key])
+
     return Table(
         layout.name,
         read_text(block, "title") or layout.name,
@@ -239,8 +273,9 @@ def _table(layout: _Layout, as_written: Block, resolver: Resolver, notes: list[s
         [layout.columns[c].heading(runs[0][c]) for c in columns],
         [[cell(heading.label, r, c) for c in columns] for r, heading in zip(rows, headings, strict=True)],
         layout.metrics(runs[0][0]),
-        extremes is not None and checked(_Switches, "extremes", extremes, block.places["extremes"]),
+        is_on("extremes"),
         block.get("tune") is not None,
+        is_on("matrices"),
     )
 
 

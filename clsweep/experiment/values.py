@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, TypeVar, cast
 from pydantic import Field, TypeAdapter
 
 from clsweep.errors import InputError, SettingError, suggest
-from clsweep.experiment.order_files import read_class_order
+from clsweep.experiment.order_files import read_class_order, read_sample_order
 from clsweep.experiment.reader import NO_COMMA, Block, Place, shown
 from clsweep.settings import Settings
 
@@ -20,7 +20,7 @@ SWEEP_HINT = "To sweep a key, put it in a table's `grid` or a search's `space`."
 _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 #: For a key that is declared with `file=`.
-_READERS = {"classes": read_class_order}
+_READERS = {"classes": read_class_order, "samples": read_sample_order}
 _LARGEST_INTEGER = 2**31 - 1
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
@@ -49,6 +49,8 @@ def bounds(owner: type[Settings], key: str) -> dict[str, float]:
 def expectation(owner: type[Settings], key: str) -> str:
     limits = " and ".join(f"{_BOUNDS[name]} {limit:,}" for name, limit in bounds(owner, key).items())
     kinds = [f"{_KINDS[kind]} {limits}".strip() for kind in alternatives(owner, key) if kind in _KINDS]
+    if "file" in owner.fields()[key].metadata and str in alternatives(owner, key):
+        return "a file"
     kinds += ["a list"] * takes_a_list(owner, key) + ["a file"] * ("file" in owner.fields()[key].metadata)
     return " or ".join([*kinds, *map(str, words(owner, key))]) or str(alternatives(owner, key)[0])
 
@@ -67,7 +69,7 @@ def _adapter(owner: Any, key: str) -> TypeAdapter[Any]:
 def checked(owner: type[Settings], dotted: str, value: Any, place: Place) -> Any:
     key = dotted.rpartition(".")[2]
     if _names_a_file(owner, key, value):
-        return _file_content(owner, dotted, value.strip(), place)
+        return _file_content(owner, dotted, str(value).strip(), place)
     try:
         result = _adapter(cast(Hashable, owner), key).validate_python(_meant(owner, key, value))
     except ValueError:  # pydantic's ValidationError is one
@@ -120,8 +122,11 @@ def as_list(value: Any) -> list[Any]:
 
 
 def _names_a_file(owner: type[Settings], key: str, value: Any) -> bool:
-    text = value.strip() if isinstance(value, str) and "file" in owner.fields()[key].metadata else ""
-    return bool(text) and text.lower() not in words(owner, key) and not _NUMBER.fullmatch(text)
+    if "file" not in owner.fields()[key].metadata or not isinstance(value, str | int | float):
+        return False
+    text = str(value).strip()
+    is_other = isinstance(value, bool) or text.lower() in words(owner, key) or _NUMBER.fullmatch(text)
+    return bool(text) and (str in alternatives(owner, key) or not is_other)
 
 
 def _file_content(owner: type[Settings], dotted: str, written: str, place: Place) -> Any:
@@ -129,7 +134,7 @@ def _file_content(owner: type[Settings], dotted: str, written: str, place: Place
     if "://" in path:
         raise place.error(f"{dotted} reads only a local file. Download this one.")
     if not Path(path).exists():
-        hint = "Write a list in brackets." if "," in written else _hint(owner, key, written)
+        hint = _hint(owner, key, written)
         raise place.error(f"{dotted} must be {expectation(owner, key)}, and {path} does not exist. {hint}".strip())
     try:
         return _READERS[owner.fields()[key].metadata["file"]](Path(path))
@@ -164,6 +169,8 @@ def _meant(owner: type[Settings], key: str, value: Any) -> Any:
 def _hint(owner: type[Settings], key: str, value: Any) -> str:
     limits, text = bounds(owner, key), str(value).strip()
     percent = re.fullmatch(r"(\d{1,3}(?:\.\d+)?)\s*(%?)", text)
+    if isinstance(value, str) and "," in value and takes_a_list(owner, key):
+        return "Write a list in brackets."
     if isinstance(value, list):
         return "" if takes_a_list(owner, key) else SWEEP_HINT
     if re.fullmatch(r"-?\d*(,\d+)+(e-?\d+)?", text):

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 from clsweep.data.manifest import Manifest
 from clsweep.data.settings import DatasetSettings, ImageNetR, OwnFolder
+from clsweep.errors import SettingError
 from clsweep.experiment.resolver import Contradiction
 from clsweep.experiment.space import RangeSettings, Search, walk
 from clsweep.experiment.tables import Table
-from clsweep.runs import Run
-from clsweep.scenarios.settings import floor_share
+from clsweep.planning.streams import Streams
+from clsweep.runs import Run, outline_of
+from clsweep.scenarios.settings import DomainIncremental, FileStream, floor_share
 from clsweep.store.stamps import local_path
 from clsweep.store.walk import walk as entries_of
 
@@ -20,8 +22,9 @@ from clsweep.store.walk import walk as entries_of
 _DECIDING = (
     *("train.eval_every", "train.batch_size", "train.linear_probe", "train.measure_cost"),
     *("scenario.name", "scenario.tasks", "dataset.name", "dataset.source", "dataset.classes"),
-    "dataset.train_per_class",
+    *("dataset.train_per_class", "scenario.first_task", "scenario.increment", "scenario.hold_out"),
 )
+_FORGETTING = ("forgetting", "max_forgetting")
 _MOST_COMBINATIONS = 256
 #: How far a data set may lie above its usual size.
 _LEEWAY = 1.05
@@ -43,19 +46,22 @@ class _Length(NamedTuple):
 class Measures:
     """A size that is not known yet counts as enough, so ask again once the data is prepared."""
 
-    def __init__(self, manifest_of: Callable[[DatasetSettings], Manifest | None]) -> None:
-        self._manifest_of = manifest_of
+    def __init__(self, manifest_of: Callable[[DatasetSettings], Manifest | None], streams: Streams) -> None:
+        self._manifest_of, self._streams = manifest_of, streams
         self._length = functools.cache(self._length_of)
 
     def obstacle(self, metric: str, run: Run, validation: float = 0.0) -> str | None:
         """Why the run will have no value, and what to do about it. None if nothing shows that beforehand."""
-        if cause := _obstacle_in_settings(metric, run):
+        if (manifest := self._manifest_of(run.dataset)) is not None:
+            with suppress(SettingError):  # binding the run reports it
+                run = run.fitted(manifest)
+        run = run.with_seed(run.seed, validation)
+        if cause := _obstacle_in_settings(metric, run) or _obstacle_in_domains(metric, run, manifest):
             return cause
-        manifest = self._manifest_of(run.dataset) if validation else None
-        if manifest and max(manifest.kept_counts(run.dataset, "train")) < 2:
+        if validation and manifest and run.tasks == run.scenario.tasks and _most_in_a_class(run, manifest) < 2:
             return "no class has a second training image to hold out for validation. Use more images."
         train, needed = run.train, _samples_needed(metric, run)
-        length = self._length(run.dataset, validation, needed) if needed else None
+        length = (self._listed_length(run) or self._length(run.dataset, validation, needed)) if needed else None
         if length is None or not length.is_below(needed):
             return None
         stream = f"the stream has {length.hedge}{length.samples:,} samples"
@@ -92,6 +98,17 @@ class Measures:
                 where = f" in {len(causes):,} of its {len(runs):,} cells" if len(causes) < len(runs) else ""
                 yield f"table '{table.name}' will have no {metric}{where}: {causes[0]}"
 
+    def _listed_length(self, run: Run) -> _Length | None:
+        if not isinstance(run.scenario, FileStream):
+            return None
+        manifest, tasks = self._manifest_of(run.dataset), self._streams.composition(run.dataset, run.scenario)
+        if manifest is None or tasks is None:
+            return _Length(sum(map(len, run.scenario.listed.tasks)), "at most ")
+        listed, kept = map(sum, zip(*tasks, strict=True)), manifest.kept_counts(run.dataset, "train")
+        # A class gives its validation split from the images that the file leaves out, if there are any.
+        pairs = zip(listed, kept, strict=True)
+        return _Length(sum(n if n < all_ else n * _streamed([all_], run.validation) // all_ for n, all_ in pairs if n))
+
     def _length_of(self, dataset: DatasetSettings, validation: float, needed: int) -> _Length | None:
         if manifest := self._manifest_of(dataset):
             return _Length(_streamed(manifest.kept_counts(dataset, "train"), validation))
@@ -111,15 +128,38 @@ def _obstacle_in_settings(metric: str, run: Run) -> str | None:
     scenario, train = run.scenario, run.train
     if scenario.task_aware and (metric == "a_auc" or metric in _STEPS):
         return f"only online scenarios measure it, and {scenario.name} is task-aware. Choose a_avg or a_last."
-    if metric == "plasticity" and not scenario.task_aware:
+    if metric in ("plasticity", "max_forgetting") and not scenario.task_aware:
         return f"only task-aware scenarios measure it, and {scenario.name} is online. Choose another metric."
-    if metric == "forgetting" and scenario.tasks == 1:
-        return "with one task there is nothing to forget. Raise scenario.tasks, or choose another metric."
+    if metric == "a_domains" and not isinstance(scenario, DomainIncremental):
+        return f"only the scenario domain measures it, and this is {scenario.name}. Choose a_last."
+    if metric in _FORGETTING and run.tasks == 1:
+        advice = "Use more tasks" if "tasks" in scenario.inert() else "Raise scenario.tasks"
+        return f"with one task there is nothing to forget. {advice}, or choose another metric."
     if metric in ("probe_avg", "probe_last") and not train.linear_probe:
         return "no probe is fitted. Set train.linear_probe to true."
     if metric in _STEPS and not train.measure_cost:
         return "steps are not measured. Set train.measure_cost to true."
     return None
+
+
+def _obstacle_in_domains(metric: str, run: Run, manifest: Manifest | None) -> str | None:
+    scenario = run.scenario
+    if not isinstance(scenario, DomainIncremental) or manifest is None or metric not in (*_FORGETTING, "plasticity"):
+        return None
+    if run.tasks < scenario.tasks:
+        return "a whole domain is held out, and no other is scored. Choose a_last or a_avg."
+    data = outline_of(run.dataset, manifest)
+    trained = scenario.order if isinstance(scenario.order, tuple) else data.domains or ()
+    earlier = trained[:-1] if metric in _FORGETTING and scenario.order != "seed" else trained
+    if not run.validation and not set(earlier) & set(data.tested):
+        return "the training domains that it is about have no test images. Choose a_last or a_avg."
+    return None
+
+
+def _most_in_a_class(run: Run, manifest: Manifest) -> int:
+    if isinstance(run.scenario, DomainIncremental):
+        return max(map(max, manifest.kept_domain_counts(run.dataset, "train")))
+    return max(manifest.kept_counts(run.dataset, "train"))
 
 
 def _samples_needed(metric: str, run: Run) -> int:

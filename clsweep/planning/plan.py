@@ -12,8 +12,8 @@ from clsweep.errors import SettingError
 from clsweep.experiment.file import Experiment
 from clsweep.planning.first_release import FirstRelease
 from clsweep.planning.measures import Measures
+from clsweep.planning.streams import Streams
 from clsweep.runs import Run
-from clsweep.scenarios.settings import Outline
 from clsweep.settings import digest
 from clsweep.store.files import Store
 from clsweep.train_settings import Precision
@@ -32,7 +32,8 @@ class Plan:
     def refresh(self) -> None:
         self.manifest = functools.cache(functools.partial(Manifest.find, self.store))
         self.weights = functools.cache(functools.partial(Weights.find, self.store))
-        self.measures = Measures(self.manifest)
+        self.streams = Streams(self.store, self.manifest)
+        self.measures = Measures(self.manifest, self.streams)
         self.first_release = FirstRelease(self.store, self.experiment)
         #: Where `work.estimate` keeps what it has worked out.
         self.estimates: dict[tuple[str, float], Work | None] = {}
@@ -79,11 +80,7 @@ class Plan:
             manifest = self.manifest(template.dataset)
             weights = self.weights(template.backbone) if template.learner.uses_vit else None
             with self.experiment.resolver.located():
-                fitted = template
-                if manifest is not None:
-                    data = Outline(len(manifest.kept_counts(template.dataset, "train")), manifest.class_names)
-                    fitted = replace(template, scenario=template.scenario.fitted(data))
-                    fitted.check()
+                fitted = template if manifest is None else template.fitted(manifest)
                 fitted.check_prepared(manifest, weights)
             precision = self.precision if template.train.precision == "auto" else None
             bound = replace(
@@ -106,6 +103,8 @@ class Plan:
         for template in self.templates():
             run = self.bind(template, self.experiment.seeds[0])
             with self.experiment.resolver.located():
+                if will_train:
+                    self.streams.check(run)
                 if run.data_fingerprint is None:
                     _check_exists("dataset.source", run.dataset.source)
                 if run.weights_fingerprint is None and run.learner.uses_vit:

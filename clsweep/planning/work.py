@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from statistics import fmean
 from typing import NamedTuple
 
 from clsweep.feature_sets import FeatureSet
 from clsweep.learners.phases import Network, Passes, Phase, TaskOutline
 from clsweep.planning.load import Load
 from clsweep.planning.plan import Plan
+from clsweep.planning.streams import Composition
 from clsweep.runs import Run, cohorts_of
 from clsweep.scenarios.settings import SiBlurry, TaskImbalanced
 
@@ -57,14 +59,18 @@ def _estimate(plan: Plan, run: Run) -> Work | None:
             max(1, round(n * (1 - run.validation))) if n == all_ else n
             for n, all_ in zip(streamed, available, strict=True)
         ]
-    for task in _outlines(run, streamed):
+    laid_down = plan.streams.composition(run.dataset, run.scenario)
+    outlines = list(_outlines(run, streamed) if laid_down is None else _outlines_of(run, laid_down))
+    for task in outlines:
         for phase in run.learner.declare_phases(task, train):
             tally.add_phase(phase, task)
-    tasks = run.scenario.tasks
-    evaluations = tasks if run.scenario.task_aware else tasks + sum(streamed) // train.eval_every
-    seen = _SEEN_SHARE if isinstance(run.scenario, SiBlurry) else (tasks + 1) / (2 * tasks)
+    tasks, samples = len(outlines), sum(task.images for task in outlines)
+    evaluations = tasks if run.scenario.task_aware else tasks + samples // train.eval_every
+    seen = _SEEN_SHARE if isinstance(run.scenario, SiBlurry) else _seen_share(outlines, len(available))
+    if (by_task := plan.streams.scored(run)) and by_task[-1]:
+        scored, seen = by_task[-1], fmean(by_task) / by_task[-1]
     # Where the last two evaluations fall together, what is done once for new samples is not done again.
-    is_last_double = not run.scenario.task_aware and sum(streamed) % train.eval_every == 0
+    is_last_double = not run.scenario.task_aware and samples % train.eval_every == 0
     tally.add_fixed_tests(evaluations - is_last_double)
     tally.add_tests(evaluations, scored, seen, probed=train.linear_probe * tasks * (sum(available) + scored))
     return Work(tally.own, tally.shared, tally.memory)
@@ -166,6 +172,20 @@ def _outlines(run: Run, counts: list[int]) -> Iterator[TaskOutline]:
         old += tuple(task)
 
 
+def _outlines_of(run: Run, tasks: Composition) -> Iterator[TaskOutline]:
+    share = 1 - run.validation if run.tasks == len(tasks) else 1  # or else the last task is what is held out
+    old: dict[int, int] = {}
+    for index, counts in enumerate(tasks[: run.tasks]):
+        own = {label: max(1, round(share * count)) for label, count in enumerate(counts) if count}
+        yield TaskOutline(index, run.scenario.task_aware, sum(own.values()), len(own.keys() - old), tuple(old.values()))
+        old |= {label: old.get(label, 0) + count for label, count in own.items()}
+
+
+def _seen_share(tasks: list[TaskOutline], classes: int) -> float:
+    """Of the classes, at an average task's end."""
+    return fmean(len(task.old_counts) + task.new_classes for task in tasks) / classes
+
+
 def _counts(plan: Plan, run: Run) -> tuple[list[int], list[int]] | None:
     """Each class's training images, and its test images."""
     dataset = run.dataset
@@ -174,10 +194,10 @@ def _counts(plan: Plan, run: Run) -> tuple[list[int], list[int]] | None:
     if dataset.usual_size is None:
         return None
     classes, train, test = dataset.usual_size
-    classes = dataset.classes or classes
-    return [min(train, dataset.train_per_class or train)] * classes, [
-        min(test, dataset.test_per_class or test)
-    ] * classes
+    classes, domains = dataset.classes or classes, len(dataset.usual_domains) or 1
+    limits = ((train, dataset.train_per_class), (test, dataset.test_per_class))
+    train, test = (min(usual, domains * (limit or usual)) for usual, limit in limits)
+    return [train] * classes, [test] * classes
 
 
 def _shape(plan: Plan, run: Run) -> _Shape | None:

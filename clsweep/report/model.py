@@ -8,6 +8,7 @@ from clsweep.experiment.tables import Heading, Published, Table, default_metrics
 from clsweep.metrics import limits_of, sign_of
 from clsweep.planning.plan import Plan, unique
 from clsweep.planning.waves import Labels, table_wave
+from clsweep.report.breakdown import Matrix
 from clsweep.report.caveats.aids import help_at_test
 from clsweep.report.caveats.size import Scale, Scales
 from clsweep.report.scores import Figure, ScoredTable, Tuning, Verdict
@@ -68,7 +69,26 @@ class Report:
         return self.store.failures(run.key for run in self.with_status("failed"))
 
     def metrics(self, run: Run) -> dict[str, float | None]:
-        return self.results[run.key]["metrics"] | self.own_metrics(run) if run.key in self.results else {}
+        if run.key not in self.results:
+            return {}
+        return self.results[run.key]["metrics"] | self._later_metrics.get(run.key, {}) | self.own_metrics(run)
+
+    @cached_property
+    def _later_metrics(self) -> dict[str, dict[str, float | None]]:
+        """Those that an earlier release did not store, from the histories, if the experiment asks for them."""
+        experiment = self.experiment
+        asked = [*(table.metrics for table in experiment.tables), *(each.objectives for each in experiment.searches)]
+        if not any("max_forgetting" in metrics for metrics in asked):
+            return {}
+        aware = (self.results.get(run.key) for run in self.runs if run.scenario.task_aware)
+        lacking = [result for result in aware if result and "max_forgetting" not in result["metrics"]]
+        pairs = zip(lacking, self.store.histories(lacking), strict=True)
+        return {result["id"]: {"max_forgetting": history.metrics()["max_forgetting"]} for result, history in pairs}
+
+    def matrix(self, runs: list[Run]) -> Matrix | None:
+        """Of one cell's seeds. None until one of them is done."""
+        done = [self.results[run.key] for run in runs if run.key in self.results]
+        return Matrix.of(self.store.histories(done)) if done else None
 
     def own_metrics(self, run: Run) -> dict[str, float | None]:
         return self._own_metrics.get(run.key, {})
@@ -178,6 +198,7 @@ class Report:
             scale=self._scales.of_table(table),
             column_scales=self._scales.of_columns(table),
             extremes=table.extremes,
+            matrices=table.matrices,
         )
 
     def _final_table(self, course: Course) -> ScoredTable:

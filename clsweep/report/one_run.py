@@ -9,8 +9,11 @@ from ruamel.yaml import YAML
 from clsweep.errors import InputError
 from clsweep.experiment.effects import has_effect
 from clsweep.plugins.code import is_file
+from clsweep.report.breakdown import Matrix
 from clsweep.report.output import write_file
-from clsweep.report.text import Grid, Text
+from clsweep.report.text import Grid, Text, matrix_grid
+from clsweep.scenarios.samples import SampleOrder
+from clsweep.scenarios.settings import FileStream
 from clsweep.store.files import Record, Store
 from clsweep.store.results import Results
 from clsweep.stored_runs import stored_run
@@ -26,7 +29,8 @@ def run_grids(store: Store, result: Record) -> list[Grid]:
     return [
         _grid(f"Settings of run {result['id']}", ["", ""], list(result["settings"].items())),
         _grid("Curve", ["samples", "task", "", "accuracy", "loss"], curve),
-        _grid("Metrics", ["", ""], list((result["metrics"] | result.get("scalars", {})).items())),
+        matrix_grid("Task by task", Matrix.of([history])),
+        _grid("Metrics", ["", ""], list((history.metrics() | result["metrics"] | result.get("scalars", {})).items())),
         _grid("Provenance", ["", ""], list((about | {"learner": result["learner"]} | result["provenance"]).items())),
     ]
 
@@ -45,6 +49,9 @@ def write_repetition(store: Store, result: Record, folder: Path) -> Path:
     for code in (code for code in run.plugins if is_file(code.name)):
         files |= {folder / code.kind / path: text for path, text in code.modules}
         document[f"{code.kind}.name"] = f"{code.kind}/{code.modules[0][0]}:{code.short_name}"
+    if isinstance(run.scenario, FileStream):
+        document["scenario.samples"] = name = f"samples_{run.scenario.samples}.csv"
+        files[folder / name] = SampleOrder.fetch(store, run.scenario.samples).as_csv()
     YAML().dump(document, text := io.StringIO())
     files[experiment := folder / f"run_{result['id']}.yaml"] = text.getvalue()
     if taken := [

@@ -68,6 +68,7 @@ class ScoredTable:
     scale: Scale
     column_scales: list[Scale]
     extremes: bool = False
+    matrices: bool = False
     #: By row, then column, if the table is tuned.
     tunings: list[list[Tuning]] | None = None
 

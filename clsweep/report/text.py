@@ -1,5 +1,6 @@
 """A report as grids of plain text and sentences, which each format then escapes and draws."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import count, islice
@@ -7,12 +8,15 @@ from itertools import count, islice
 from clsweep.errors import counted
 from clsweep.experiment.effects import has_effect
 from clsweep.experiment.tables import label_of
+from clsweep.history import BY_DOMAIN
+from clsweep.report.breakdown import Matrix
 from clsweep.report.caveats.aids import MARK, help_at_test, help_notes, marked, replay_notes
 from clsweep.report.caveats.collapse import collapse_note
 from clsweep.report.model import Report
 from clsweep.report.phrases import joined
 from clsweep.report.scores import Figure, ScoredTable, Tuning, Verdict
-from clsweep.report.statistics import FEWEST_SEEDS, LEVEL, Difference
+from clsweep.report.statistics import FEWEST_SEEDS, LEVEL, Difference, summarise
+from clsweep.scenarios.settings import DomainIncremental
 from clsweep.search.course import Course, trial_label
 from clsweep.search.trials import Trial, pareto_front, signs
 from clsweep.store.files import redact
@@ -53,7 +57,19 @@ def search_grids(report: Report) -> list[Grid]:
 def table_grids(report: Report, table: ScoredTable) -> list[Grid]:
     """A grid for each column of the table, so that each fits a page."""
     makers = [_column_grid, _tuning_grid] if table.tunings else [_column_grid]
-    return [make(report, table, column) for column in range(len(table.columns)) for make in makers]
+    found: list[Grid] = []
+    for column in range(len(table.columns)):
+        found += [make(report, table, column) for make in makers]
+        found += [*_domain_grids(report, table, column), *_matrix_grids(report, table, column)]
+    return found
+
+
+def matrix_grid(title: str, matrix: Matrix, remark: str = "") -> Grid:
+    rows = [
+        [Text(label), *(Text("" if value is None else f"{value:.2f}") for value in values)]
+        for label, values in zip(matrix.rows, matrix.values, strict=True)
+    ]
+    return Grid(title, ["after", *matrix.columns], rows, f"{matrix.caption}{remark}.")
 
 
 def conclusions(report: Report) -> list[str]:
@@ -167,6 +183,38 @@ def _column_grid(report: Report, table: ScoredTable, column: int) -> Grid:
     return Grid(title, headings, rows, column_caption(report, table, column), attached, footnotes(table, column))
 
 
+def _domain_grids(report: Report, table: ScoredTable, column: int) -> Iterator[Grid]:
+    """From the results alone, which hold these metrics for each domain."""
+    cells = [row[column] for row in table.runs]
+    if not any(isinstance(runs[0].scenario, DomainIncremental) for runs in cells):
+        return
+    measured = [list(map(report.metrics, runs)) for runs in cells]
+    for metric in BY_DOMAIN:
+        keys = list(dict.fromkeys(k for seeds in measured for own in seeds for k in own if k.startswith(f"{metric}.")))
+        rows = [
+            [Text(marked(row.label, runs[0])), *(_over_seeds([own.get(key) for own in seeds]) for key in keys)]
+            for row, runs, seeds in zip(table.rows, cells, measured, strict=True)
+        ]
+        if keys:
+            title = joined(table.title, table.columns[column].label, f"{metric} in each domain")
+            yield Grid(title, ["", *(key.partition(".")[2] for key in keys)], rows, "Mean ± sd over the seeds.")
+
+
+def _over_seeds(values: list[float | None]) -> Text:
+    if not (present := [value for value in values if value is not None]):
+        return Text("n/a")
+    summary = summarise(present)
+    return Text(_mean_and_sd(summary.mean, summary.sd) + (f" (n = {summary.n})" if None in values else ""))
+
+
+def _matrix_grids(report: Report, table: ScoredTable, column: int) -> Iterator[Grid]:
+    for row, cells in zip(table.rows, table.runs, strict=True) if table.matrices else ():
+        if matrix := report.matrix(runs := cells[column]):
+            title = joined(table.title, table.columns[column].label, marked(row.label, runs[0]), "task by task")
+            done = sum(report.status(run) == "done" for run in runs)
+            yield matrix_grid(title, matrix, f", as a mean over {counted(done, 'seed')}")
+
+
 def _tuning_grid(report: Report, table: ScoredTable, column: int) -> Grid:
     assert table.tunings is not None
     tunings, metric = [row[column] for row in table.tunings], table.metrics[0]
@@ -188,14 +236,21 @@ def _tuning_grid(report: Report, table: ScoredTable, column: int) -> Grid:
         ", ".join(label_of(each.dotted, each.value) for each in course.search.tuned_on),
     )
     caption = (
-        f"Each row had up to {counted(settings.trials, 'trial')}, scored on {100 * settings.validation:g}% of the"
-        f" training data{f' with {redact(elsewhere)}' if elsewhere else ''}. The scores here are on the test set, with"
+        f"Each row had up to {counted(settings.trials, 'trial')}, scored on {_held_out(course)}"
+        f"{f' with {redact(elsewhere)}' if elsewhere else ''}. The scores here are on the test set, with"
         " seeds that the search never met. The cost is in whole runs, and in the time of one job."
     )
     chosen = [f"{row.label}: {_outcome(tuning)}." for row, tuning in zip(table.rows, tunings, strict=True)]
     headings = ["", f"{metric} untuned", f"{metric} tuned", "gain", "trials", "cost in runs", "cost in time"]
     title = joined(table.title, table.columns[column].label, "what tuning gave")
     return Grid(title, headings, rows, caption, footnotes=chosen)
+
+
+def _held_out(course: Course) -> str:
+    share = course.settings.validation
+    runs = (course.plan.bind(run, 0, share) for run in course.search.runs({}))
+    kinds = ("the last training domain" if run.tasks < run.scenario.tasks else "" for run in runs)
+    return " or ".join(dict.fromkeys(kind or f"{100 * share:g}% of the training data" for kind in kinds))
 
 
 def _outcome(tuning: Tuning) -> str:
@@ -241,7 +296,7 @@ def _trials_grid(report: Report, course: Course) -> Grid:
         + (" A stream that was paused counts by its share." if course.search.is_async else "")
     )
     headings = ["", "state", *objectives, "streams", *(key.partition(".")[2] for key in keys)]
-    held_out = f"Trials hold out {100 * course.settings.validation:g}% of the training data, and are scored on that."
+    held_out = f"Trials hold out {_held_out(course)}, and are scored on that."
     notes = [str(report.trials_scale), held_out, *replay_notes(labelled), *help_notes(labelled)]
     return Grid("Trials on the validation split", headings, rows, caption, footnotes=notes)
 

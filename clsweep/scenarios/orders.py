@@ -9,6 +9,13 @@ from clsweep.errors import SettingError, suggest
 _NAMES_SHOWN = 5
 
 
+def shuffled(count: int, seed: int) -> list[int]:
+    """The field's orders come from NumPy's legacy generator, and from no other."""
+    import numpy as np
+
+    return list(map(int, np.random.RandomState(seed).permutation(count)))
+
+
 def class_numbers(listed: Sequence[int | str], names: Sequence[str], kept: int) -> tuple[int, ...]:
     """Each of the first `kept` classes once. The others are passed over, so that a list serves a subset too."""
     key = "scenario.class_order"
@@ -22,11 +29,11 @@ def class_numbers(listed: Sequence[int | str], names: Sequence[str], kept: int) 
 def positions(key: str, listed: Sequence[int | str], names: Sequence[str], noun: str) -> list[int]:
     """Letter case and the form of an accent matter only between names that differ in nothing else."""
     exact = {name: number for number, name in enumerate(names)}
-    alike = Counter(map(_plain, names))
-    loose = {_plain(name): number for name, number in exact.items() if alike[_plain(name)] == 1}
+    alike = Counter(map(plain_name, names))
+    loose = {plain_name(name): number for name, number in exact.items() if alike[plain_name(name)] == 1}
     found = []
     for entry in map(str, listed):
-        if (number := exact.get(entry, loose.get(_plain(entry)))) is None:
+        if (number := exact.get(entry, loose.get(plain_name(entry)))) is None:
             raise SettingError(key, f"the data has no {noun} '{entry}'. {suggest(entry, names)}")
         found.append(number)
     return found
@@ -60,5 +67,5 @@ def _as_numbers_or_names(key: str, listed: Sequence[int | str], names: Sequence[
     return named
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     return normalize("NFC", name).casefold().replace("_", " ")

@@ -2,30 +2,23 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from clsweep.errors import SettingError
-from clsweep.scenarios.orders import class_numbers
+from clsweep.scenarios.orders import check_once_each, class_numbers, positions, shuffled, some_of
+from clsweep.scenarios.outline import Outline
+from clsweep.scenarios.samples import SampleOrder
 from clsweep.settings import Settings, setting
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+TaskMask = Literal["new", "own", "seen"]
 ClassOrder = int | Literal["natural", "seed"] | tuple[int | str, ...]
 _CLASS_ORDER = "a seed for NumPy's legacy generator, or the run's own; or a list or a file of names or numbers"
-
-
-@dataclass(frozen=True)
-class Outline:
-    """What is known of the data. Before it is prepared, that may be nothing."""
-
-    #: How many are kept.
-    classes: int | None = None
-    #: All of them, once the data is prepared.
-    class_names: Sequence[str] = ()
 
 
 def floor_share(count: int, ratio: float) -> int:
@@ -46,6 +39,8 @@ class ScenarioSettings(Settings):
     revision: ClassVar[int] = 1
     #: Task-aware scenarios train for epochs on each task; the others stream each sample once.
     task_aware: ClassVar[bool] = False
+    #: What the task mask allows: the classes that the task is the first to bring, all its own, or all seen so far.
+    task_mask: ClassVar[TaskMask] = "new"
     train_defaults: ClassVar[dict[str, Any]] = {}
 
     @classmethod
@@ -79,11 +74,9 @@ class OrderedClasses(ScenarioSettings):
         return self
 
     def ordered_classes(self, classes: int, seed: int) -> list[int]:
-        import numpy as np
-
         order = seed if self.class_order == "seed" else self.class_order
-        if isinstance(order, int):  # the field's orders come from the legacy generator, and from no other
-            return list(map(int, np.random.RandomState(order).permutation(classes)))
+        if isinstance(order, int):
+            return shuffled(classes, order)
         if isinstance(order, tuple) and sorted(map(str, order)) == sorted(map(str, range(classes))):
             return list(map(int, order))
         if isinstance(order, tuple):
@@ -174,9 +167,107 @@ class ClassIncremental(OrderedClasses):
         return [0, *(first + cut for cut in even_cuts(classes - first, self.tasks - 1))]
 
 
+class DomainIncremental(ScenarioSettings):
+    """Task-aware tasks that each bring the same classes in a new domain. It needs data with domains."""
+
+    tasks: int = setting(5, "number of tasks, which the domains decide", ge=1, le=10_000)
+    order: Literal["usual", "seed"] | tuple[str | int, ...] = setting(
+        "usual", "of the training domains: the data set's, one drawn from the run's seed, or a list of some or all"
+    )
+    test_on: Literal["seen", "all"] = setting("seen", "the training domains that are scored; test-only ones always are")
+    hold_out: Literal["auto", "images", "domain"] = setting(
+        "auto",
+        "for a search: a share of each domain, or the last domain; auto: that, if only unseen ones are tested",
+    )
+
+    task_aware = True
+    task_mask = "seen"
+    train_defaults: ClassVar[dict[str, Any]] = TaskImbalanced.train_defaults
+
+    def inert(self) -> set[str]:
+        return {"tasks"}
+
+    def check(self) -> None:
+        if not self.order:
+            raise SettingError("scenario.order", "it names no domain.")
+
+    def fitted(self, data: Outline) -> Self:
+        if data.domains is not None and not data.domains:
+            advice = "Use the data set domains, with a folder for each, or another that has them."
+            raise SettingError("scenario.name", f"domain needs data with domains, and this has none. {advice}")
+        if not data.is_prepared:
+            known = self.order if isinstance(self.order, tuple) else data.domains
+            return replace(self, tasks=len(known)) if known else self
+        order, hold_out = self.ordered_domains(data, seed=0), self.hold_out
+        if not self.scored_domains(data, order):
+            raise SettingError("scenario.order", f"no test image is of {some_of(order)}. Add a domain that has some.")
+        if hold_out == "auto":
+            hold_out = "images" if len(order) == 1 or set(order) & set(data.tested) else "domain"
+        if hold_out == "domain" and len(order) == 1:
+            raise SettingError("scenario.hold_out", "the only training domain cannot be held out.")
+        named = self.order if self.order == "seed" else tuple(order)
+        return replace(self, tasks=len(order), order=named, hold_out=hold_out)
+
+    def ordered_domains(self, data: Outline, seed: int) -> list[str]:
+        usual = list(data.domains or ())
+        if not isinstance(self.order, tuple):
+            return [usual[at] for at in shuffled(len(usual), seed)] if self.order == "seed" else usual
+        order = [data.domain_names[at] for at in positions("scenario.order", self.order, data.domain_names, "domain")]
+        check_once_each("scenario.order", order)
+        if untrained := [name for name in order if name not in usual]:
+            raise SettingError("scenario.order", f"there are no training images of {some_of(untrained)}.")
+        return order
+
+    def scored_domains(self, data: Outline, order: Sequence[str]) -> dict[str, int]:
+        """For each domain whose test images count, the task from whose end they do."""
+        trained = {name: self.first_scored(task) for task, name in enumerate(order) if name in data.tested}
+        return trained | {name: 0 for name in data.tested if name not in (data.domains or ())}
+
+    def first_scored(self, task: int) -> int:
+        return task if self.test_on == "seen" else 0
+
+
+class FileStream(ScenarioSettings):
+    """An online stream whose every sample, and any bounds between its tasks, you give in a file."""
+
+    tasks: int = setting(1, "number of tasks, which the file decides", ge=1, le=10_000)
+    #: A `SampleOrder`; in a run that is read back from its result, only the hash.
+    samples: str = setting("", "a file with each sample's `row`, in order, and perhaps its `task`", file="samples")
+
+    def inert(self) -> set[str]:
+        return {"tasks"}
+
+    def check(self) -> None:
+        if not self.samples:
+            advice = "`clsweep data show --samples` writes one to start from."
+            raise SettingError("scenario.samples", f"{self.name} needs the file that lists its samples. {advice}")
+
+    @property
+    def listed(self) -> SampleOrder:
+        assert isinstance(self.samples, SampleOrder), "only its hash is at hand"
+        return self.samples
+
+    def fitted(self, data: Outline) -> Self:
+        if data.is_prepared and (last := max(map(max, self.listed.tasks))) >= data.rows:
+            cause = f"it names row {last:,}, and the training images are numbered from 0 to {data.rows - 1:,}."
+            raise SettingError("scenario.samples", cause)
+        return replace(self, tasks=len(self.listed.tasks))
+
+
+class FileTasks(FileStream):
+    """Task-aware tasks whose samples you give in a file. Each epoch shuffles a task anew."""
+
+    task_aware = True
+    task_mask = "own"
+    train_defaults: ClassVar[dict[str, Any]] = TaskImbalanced.train_defaults
+
+
 SCENARIOS: dict[str, type[ScenarioSettings]] = {
     "si_blurry": SiBlurry,
     "i_blurry": IBlurry,
     "ticl": TaskImbalanced,
     "cil": ClassIncremental,
+    "domain": DomainIncremental,
+    "file_stream": FileStream,
+    "file_tasks": FileTasks,
 }

@@ -1,6 +1,7 @@
 """A scenario is a pure function from (labels, settings, seed) to tasks, each an ordered list of rows."""
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,7 +10,16 @@ from clsweep.errors import InputError
 from clsweep.plugins import blame
 from clsweep.randomness import generator, seeded, seeded_beyond_torch
 from clsweep.scenarios.blurry import BlurryDraw
-from clsweep.scenarios.settings import ClassIncremental, ScenarioSettings, SiBlurry, TaskImbalanced, floor_share
+from clsweep.scenarios.outline import Outline
+from clsweep.scenarios.settings import (
+    ClassIncremental,
+    DomainIncremental,
+    FileStream,
+    ScenarioSettings,
+    SiBlurry,
+    TaskImbalanced,
+    floor_share,
+)
 from clsweep.switches import switched
 
 
@@ -17,8 +27,26 @@ class BadScenario(InputError):
     """A user's scenario gave no stream."""
 
 
-def make_tasks(settings: ScenarioSettings, labels: Tensor, classes: int, seed: int) -> list[Tensor]:
+class Origins(NamedTuple):
+    """Where the training images come from, for the scenarios that need more than their labels."""
+
+    data: Outline
+    #: Each one's row in the whole stored split, ascending.
+    stored_rows: Tensor
+    domains: Tensor | None
+
+
+def make_tasks(
+    settings: ScenarioSettings, labels: Tensor, classes: int, seed: int, origins: Origins | None = None
+) -> list[Tensor]:
     if type(settings).make_tasks is ScenarioSettings.make_tasks:
+        if isinstance(settings, DomainIncremental) and origins:
+            numbers = map(origins.data.domain_names.index, settings.ordered_domains(origins.data, seed))
+            return [torch.as_tensor(origins.domains == number).nonzero().flatten() for number in numbers]
+        if isinstance(settings, FileStream) and origins:
+            listed = map(torch.tensor, settings.listed.tasks)
+            kept = origins.stored_rows
+            return [torch.searchsorted(kept, rows[torch.isin(rows, kept)]) for rows in listed]
         if isinstance(settings, SiBlurry):
             return BlurryDraw(settings, classes, seed).tasks(labels)
         if isinstance(settings, TaskImbalanced):
@@ -46,6 +74,13 @@ def hold_out(tasks: list[Tensor], labels: Tensor, share: float, seed: int) -> tu
     for rows in _shuffled_classes(labels, int(labels.max()) + 1, generator(seed, "validation")):
         discarded = rows[~streamed[rows]]
         held.append((discarded if len(discarded) else rows[1:])[: max(1, floor_share(len(rows), share))])
+    validation = torch.cat(held).sort().values
+    return [rows[~torch.isin(rows, validation)] for rows in tasks], validation
+
+
+def hold_out_of_each(tasks: list[Tensor], labels: Tensor, share: float, seed: int) -> tuple[list[Tensor], Tensor]:
+    """The same, but every task gives that share of its own images of each class."""
+    held = [rows[hold_out([torch.arange(len(rows))], labels[rows], share, seed)[1]] for rows in tasks]
     validation = torch.cat(held).sort().values
     return [rows[~torch.isin(rows, validation)] for rows in tasks], validation
 

@@ -77,7 +77,8 @@ def test_a_search_needs_an_image_to_hold_out(plan_of):
 def test_the_foreseen_length_is_the_streams(load, counts, validation, tasks):
     counts[0] += 1
     labels = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts))
-    measures = Measures(lambda _: Manifest("m", "f", 8, list(map(str, counts)), {"train": counts}, {}))
+    manifest = Manifest("m", "f", 8, list(map(str, counts)), {"train": counts}, {})
+    measures = Measures(lambda _: manifest, streams=None)
     [run] = runs(load(f"scenario.tasks: {tasks}"))
     length = sum(map(len, hold_out(make_tasks(run.scenario, labels, len(counts), 1), labels, validation, 1)[0]))
     enough, short = (runs(load(f"train.eval_every: {every}"))[0] for every in (length, length + 1))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from clsweep.history import DEFINITIONS
 from clsweep.report.model import Report
 from clsweep.runs import Run
+from clsweep.scenarios.settings import DomainIncremental
 from clsweep.store.files import redact
 
 
@@ -29,9 +30,15 @@ def backbones(report: Report) -> list[Input]:
 
 def definitions(report: Report) -> dict[str, dict[str, str]]:
     """By protocol, for those that the report's runs follow, and then by metric."""
-    protocols = dict.fromkeys("task_aware" if run.scenario.task_aware else "online" for run in _runs(report))
+    protocols = dict.fromkeys(_protocol(run) for run in _runs(report))
     own = {str(metric): metric.definition for metric in report.experiment.own_metrics}
     return {protocol: DEFINITIONS[protocol] | own for protocol in protocols}
+
+
+def _protocol(run: Run) -> str:
+    if isinstance(run.scenario, DomainIncremental):
+        return "domain_incremental"
+    return "task_aware" if run.scenario.task_aware else "online"
 
 
 def _runs(report: Report) -> list[Run]:

@@ -13,7 +13,7 @@ from clsweep.experiment.tables import Cell, Heading, Table
 from clsweep.planning.plan import Plan
 from clsweep.report.phrases import Span, amount, listed, span_of
 from clsweep.runs import Run
-from clsweep.scenarios.settings import ScenarioSettings
+from clsweep.scenarios.settings import DomainIncremental, FileStream, ScenarioSettings
 from clsweep.store.files import redact
 
 
@@ -154,6 +154,12 @@ class Scales:
                 available = [min(images, dataset.train_per_class or images)] * (dataset.classes or classes)
             else:
                 return None
+            if isinstance(scenario, FileStream):  # counting exactly would take the data, and not only its manifest
+                kept = sum(available) / sum(manifest.counts["train"]) if manifest else 1
+                listed = sum(map(len, scenario.listed.tasks))
+                return _Stream(round(kept * listed), len(available), manifest is None or kept < 1)
+            if isinstance(scenario, DomainIncremental) and (tasks := self._plan.streams.composition(dataset, scenario)):
+                return _Stream(sum(map(sum, tasks)), len(available), manifest is None)
             return _Stream(sum(scenario.stream_counts(available)), len(available), manifest is None)
         return None
 

@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from clsweep.history import LIMITS, History
+from clsweep.report.breakdown import Matrix
 from clsweep.report.caveats.aids import marked
 from clsweep.report.figures.cells import (
     Cell,
@@ -23,10 +24,11 @@ from clsweep.report.figures.cells import (
     seed_notes,
     spread_footnotes,
 )
-from clsweep.report.figures.chart import COLOURS, MOST_PANELS, Chart, heat_map, legend, panels, wrapped
+from clsweep.report.figures.chart import COLOURS, MOST_PANELS, Chart, heat_map, legend, name_ticks, panels, wrapped
 from clsweep.report.model import Report
 from clsweep.report.scores import ScoredTable
 from clsweep.report.statistics import FEWEST_SEEDS
+from clsweep.scenarios.settings import DomainIncremental
 
 _MOST_MARKED = 20
 
@@ -81,9 +83,11 @@ def matrix_charts(report: Report, table: ScoredTable) -> Iterator[Chart]:
     ]
     cells = [cell for column in columns for (cell,) in first_and_best(column, 2)][:MOST_PANELS]
     if cells:
+        by_domain = all(isinstance(cell.runs[0].scenario, DomainIncremental) for cell in cells)
+        subject = "each domain" if by_domain else "the classes that each task brought"
         caption = (
-            "Accuracy after each task on the classes that each task brought, as a mean over seeds, for the first row"
-            " and the best of the others. Reading down a column shows forgetting."
+            f"Accuracy after each task on {subject}, as a mean over seeds, for the first row and the best of the"
+            " others. Reading down a column shows forgetting."
         )
         draw, notes = partial(_draw_matrices, report, cells), gap_notes(cells) + seed_notes(cells[0])
         basis = footnotes(table, cells)
@@ -147,8 +151,11 @@ def _draw_band(axes: Axes, by_seed: list[list[tuple[int, float | None]]], cell: 
 def _draw_matrices(report: Report, cells: list[Cell], figure: Figure) -> None:
     grid = panels(figure, len(cells), across=2 if len(cells) <= 4 else 3, width=3.6, height=2.9)
     for axes, cell in zip(grid, cells, strict=True):
-        # An online task may bring no class in some seeds.
-        by_seed = np.ma.masked_invalid(np.array([each.task_matrix() for each in cell.histories(report)], dtype=float))
-        image = heat_map(axes, by_seed.mean(axis=0).filled(np.nan), 0, cmap="viridis", vmin=0, vmax=100)
+        matrix = Matrix.of(cell.histories(report))
+        image = heat_map(axes, matrix.values, 0, cmap="viridis", vmin=0, vmax=100)
         axes.set(title=wrapped(cell.marked_label), xlabel="classes of task", ylabel="after task")
+        if matrix.is_of_domains:
+            name_ticks(axes.xaxis, matrix.columns, start=1)
+            name_ticks(axes.yaxis, matrix.rows, start=1)
+            axes.set(xlabel="tested on", ylabel="after training on")
     figure.colorbar(image, ax=grid, label="accuracy (%)", aspect=30)

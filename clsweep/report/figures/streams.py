@@ -15,7 +15,7 @@ from clsweep.report.figures.cells import choice_notes
 from clsweep.report.figures.chart import MOST_PANELS, Chart, heat_map, name_ticks, panels, plain_logarithms, wrapped
 from clsweep.report.model import Report, stream_key
 from clsweep.report.phrases import joined
-from clsweep.runs import Run
+from clsweep.runs import Run, outline_of
 from clsweep.store.files import redact
 
 #: For each task, its training images of each class.
@@ -51,14 +51,14 @@ def planned_stream_chart(plan: Plan) -> Chart:
 
 def _planned(plan: Plan, run: Run) -> Composition:
     from clsweep.data.images import Images
+    from clsweep.engine.layout import tasks_of
     from clsweep.engine.stream import Stream
-    from clsweep.scenarios.tasks import make_tasks
 
     manifest = plan.manifest(run.dataset)
     assert manifest is not None
-    labels = Images.load(plan.store, manifest, run.dataset, "train").labels_N
-    classes = len(manifest.kept_counts(run.dataset, "train"))
-    return Stream(make_tasks(run.scenario, labels, classes, run.seed), labels, classes).composition
+    images = Images.load(plan.store, manifest, run.dataset, "train")
+    tasks = tasks_of(run.scenario, outline_of(run.dataset, manifest), images, run.seed)
+    return Stream(tasks, images.labels_N, len(manifest.kept_counts(run.dataset, "train"))).composition
 
 
 def _chart(runs: Iterable[Run], composition: Callable[[Run], Composition]) -> Chart:

@@ -68,6 +68,7 @@ def _table_record(report: Report, table: ScoredTable) -> Record:
             "replay_memory": memory(table.runs[r][c][0]),
             "feature_similarity": table.similarities[r][c],
             **({"tuning": _tuning_record(table.tunings[r][c])} if table.tunings else {}),
+            **({"matrix": (own := report.matrix(table.runs[r][c])) and asdict(own)} if table.matrices else {}),
         }
         for r, row in enumerate(table.rows)
         for c, column in enumerate(table.columns)

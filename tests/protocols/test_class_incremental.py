@@ -1,10 +1,18 @@
+from statistics import fmean
+
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+import clsweep
 from clsweep.errors import InputError
-from clsweep.scenarios.settings import ClassIncremental, IBlurry, Outline, TaskImbalanced
+from clsweep.experiment.file import load_experiment
+from clsweep.report.formats.records import report_record
+from clsweep.report.model import Report
+from clsweep.report.output import render
+from clsweep.scenarios.outline import Outline
+from clsweep.scenarios.settings import ClassIncremental, IBlurry, TaskImbalanced
 from clsweep.scenarios.tasks import make_tasks
 from tests.kit import resolve
 
@@ -73,6 +81,9 @@ def test_an_online_stream_takes_a_class_order():
     [
         ({"scenario.first_task": 100}, "100 of 100 classes leave none for a later task"),
         ({"scenario.first_task": 95}, "there can be 2 to 6 tasks"),
+        ({"scenario.increment": 3, "dataset.classes": 10}, "task 4 has one class"),
+        ({"learner.name": "clib"}, "It needs an online scenario: si_blurry, i_blurry or file_stream."),
+        ({"scenario.name": "i_blurry", "learner.name": "dap"}, "a task-aware scenario: ticl, cil"),
         ({"scenario.class_order": "naturel"}, "Did you mean 'natural'"),
         ({"scenario.class_order": "3,1,2"}, "Write a list in brackets"),
         ({"scenario.class_order": -1}, "must be a whole number at least 0 or a list or a file"),
@@ -81,3 +92,39 @@ def test_an_online_stream_takes_a_class_order():
 def test_a_split_that_cannot_be_is_refused(keys, message):
     with pytest.raises(InputError, match=message):
         resolve(CIL | keys)
+
+
+def test_the_matrix_follows_the_tasks_of_a_shuffled_order(world, plan_of, trained):
+    order = {"scenario.class_order": ["class5", "class0", "class3", "class1", "class4", "class2"]}
+    plan = plan_of({"scenario.name": "cil", "scenario.first_task": 4, "scenario.increment": 2, **order})
+    result, history = trained(plan)
+    assert (result["settings"]["scenario.tasks"], result["settings"]["scenario.class_order"]) == (2, [5, 0, 3, 1, 4, 2])
+    assert (set(history.classes[:4]), set(history.classes[4:])) == ({5, 0, 3, 1}, {4, 2})
+    model = clsweep.load_model(result["id"], store=plan.store.local_path())
+
+    def accuracy(*labels):
+        images = [image for label in labels for image in world.folder.glob(f"images/test/class{label}/*")]
+        return 100 * fmean(name == each.parent.name for name, each in zip(model.predict(images), images, strict=True))
+
+    assert history.task_matrix()[-1] == pytest.approx([accuracy(5, 0, 3, 1), accuracy(4, 2)])
+    assert accuracy(5, 0, 3, 1) != accuracy(4, 2)
+
+
+def test_a_report_has_the_matrix_and_the_max_form_of_an_earlier_store(plan_of, trained):
+    table = {"t": {"metrics": ["max_forgetting"], "matrices": True}}
+    plan = plan_of({"scenario.name": "cil", "scenario.tasks": 3}, tables=table)
+    result, history = trained(plan)
+    expected = result["metrics"].pop("max_forgetting")
+    plan.store.write(f"results/{result['id']}.json", result)
+    [cell] = report_record(Report(plan))["tables"][0]["cells"]
+    assert cell["metrics"]["max_forgetting"]["summary"]["mean"] == expected
+    assert cell["matrix"]["values"] == history.task_matrix()
+    assert f"| 1 | {history.task_matrix()[0][0]:.2f} |  |  |" in render(Report(plan), "md")
+
+
+def test_published_figures_hold_for_a_copy_of_the_data(tmp_path):
+    file = tmp_path / "e.yaml"
+    tables = "tables: {t: {rows: {a: }, published: {a: [90, 80]}}}"
+    file.write_text(f"learner: l2p\nscenario: {{name: cil, increment: 5}}\n{tables}")
+    [[cell]] = load_experiment(file, overrides=[f"dataset.source={tmp_path}"]).tables[0].cells
+    assert cell.published["a_last"].mean == 80

@@ -1,0 +1,203 @@
+import pickle
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import clsweep
+from clsweep.data import images
+from clsweep.errors import InputError
+from clsweep.experiment.file import load_experiment
+from clsweep.experiment.order_files import read_class_order, read_sample_order
+from clsweep.learners.prompts.l2p_settings import L2PSettings
+from clsweep.planning.plan import Plan
+from clsweep.planning.work import estimate
+from clsweep.report.one_run import write_repetition
+from clsweep.report.sample_list import write_sample_list
+from clsweep.scenarios.orders import class_numbers
+
+# The tiny world stores 16 images of each class, class by class.
+TASKS = [[50, 3, 49, 2, 1, 48], [20, 51, 21, 52]]
+CIL = {"scenario.name": "cil", "scenario.tasks": 3}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def saved(content, name="order.csv"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return saved
+
+
+@pytest.fixture
+def stream(saved):
+    def stream(name, tasks=TASKS):
+        text = "row,task\n" + "".join(f"{row},{task}\n" for task, rows in enumerate(tasks) for row in rows)
+        return {"scenario.name": name, "scenario.samples": str(saved(text))}
+
+    return stream
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "owl\nsea lion\ncat",
+        "owl, sea lion, cat,\n",
+        "\ufeffClass\r\nowl\r\n\r\n sea lion \r\ncat\r\n,,\r\n",
+        "owl\tsea lion\tcat".encode("utf-16"),
+        "My order;\n\nid;class name\n7;owl\n8;sea lion\n9;cat\n",
+        ',class\n0,owl\n1,"sea lion"\n2,cat\n',
+        "['owl', 'sea lion', 'cat']",
+        '[\n "owl",\n "sea lion",\n "cat"\n]',
+        "# hardest first\nowl\nsea lion\ncat\n",
+    ],
+)
+def test_class_names_as_people_save_them(saved, content):
+    assert read_class_order(saved(content)) == ("owl", "sea lion", "cat")
+
+
+@pytest.mark.parametrize("content", ["2\n0\n1\n", "2,0,1", "2 0 1", "[2 0\n 1]", "[2, 0, 1]", "label\n2.0\n0.0\n1.0"])
+def test_numbers_as_people_save_them(saved, content):
+    assert read_class_order(saved(content)) == ("2", "0", "1")
+    assert read_sample_order(saved(content.replace("label", "Index"))).tasks == [[2, 0, 1]]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "row,task\n1200,1\n5,1\n7,2\n",
+        'Stream\r\nTask;Row;Note\r\na;"1,200";x, y\r\n;5;\r\nb;7;\r\n;;\r\n',
+        "sep=|\nsample_id|task_id\n1200|0\n5|0\n7|1",
+        ",row,task\n0,1200,1.0\n1,5,1.0\n2,7,2.0",
+        "[[1200, 5], [7]]",
+        "```\nrow,task,note\n1200,1,a;b\n5,1,c\td\n7,2,\n```",
+    ],
+)
+def test_tasks_as_people_save_them(saved, content):
+    assert read_sample_order(saved(content)).tasks == [[1200, 5], [7]]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("row\n", "a header and no samples"),
+        (b"PK\x03\x04", "Save the sheet as CSV"),
+        ("é".encode("cp1252") * 5, "not text in UTF-8"),
+        ("5,1\n6,1\n", "several columns"),
+        ("5 1\n6 1\n", "several numbers on a line"),
+        ("row\n5\n1,200\n", ":3: '200' stands under no heading"),
+        ("row,task\n1,200,1\n", ":2: '1' stands under no heading"),
+        ("row\n5\n1.200\n", ":3: '1.200' is not a row's number"),
+        ("-1\n", "not a row's number"),
+        ("row,task\n1,a\n2,b\n3,a\n", ":4: task a comes back after task b"),
+    ],
+)
+def test_an_unclear_file_is_refused_with_its_line(saved, content, message):
+    with pytest.raises(InputError, match=message):
+        read_sample_order(saved(content))
+
+
+@given(st.text(alphabet='01 ,;\t\n"[]#.²rowclas', max_size=30), st.sampled_from([read_class_order, read_sample_order]))
+def test_any_text_is_read_or_refused(saved, content, read):
+    try:
+        order = read(saved(content))
+    except InputError as error:
+        assert "order.csv" in str(error)
+    else:
+        assert all(getattr(order, "tasks", [order]))
+
+
+def test_names_and_numbers_are_told_apart():
+    assert class_numbers(["Sea Lion", "cat", "owl"], ["cat", "owl", "sea_lion"], 2) == (0, 1)
+    assert class_numbers([3, 1, 2], ["1", "2", "3"], 3) == class_numbers(["2", "0", "1"], ["a", "b", "c"], 3)
+    for listed, names, message in [
+        (["0", "1", "2"], ["1", "0", "2"], "0 is the number of one class, and the name of class number 1"),
+        ([1, 2, 3], "abc", "numbered from 0 to 2"),
+        (["a", "b"], "abc", "lacks 'c'"),
+        (["a", "b", "c", "a"], "abc", "names 'a' more than once"),
+        (["cta", "dog"], ["cat", "dog"], "Did you mean 'cat'"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            class_numbers(listed, list(names), len(names))
+
+
+def test_an_id_follows_a_files_content_and_not_its_path(plan_of, saved):
+    def id_of(order):
+        return plan_of(CIL, {"scenario.class_order": order}).table_runs[0].id
+
+    names = "\r\n".join(f"class{label}" for label in (2, 0, 1, 5, 4, 3))
+    assert id_of(str(saved(names, "a.txt"))) == id_of(str(saved("2,0,1,5,4,3", "b.csv"))) == id_of([2, 0, 1, 5, 4, 3])
+    assert id_of(str(saved("0,2,1,5,4,3", "b.csv"))) != id_of("a.txt")
+
+
+def test_a_grid_names_its_files_and_a_space_refuses_them(plan_of, saved):
+    orders = {"scenario.class_order": [saved("5 4 3 2 1 0").name, [0, 2, 4, 1, 3, 5], "seed"]}
+    [table] = plan_of(CIL, tables={"t": {"grid": orders}}).experiment.tables
+    assert [row.label.partition("=")[2] for row in table.rows] == ["order.csv", "[0 2 4 1 3 5]", "seed"]
+    with pytest.raises(InputError, match="Put those under `across`"):
+        plan_of(CIL, search={"space": orders})
+
+
+def test_a_stream_is_trained_repeated_and_used_without_its_file(world, plan_of, stream, trained, tmp_path):
+    plan = plan_of(stream("file_stream"), {"train.eval_every": 5})
+    (tmp_path / "order.csv").unlink()
+    run = pickle.loads(pickle.dumps(plan.table_runs[0]))  # as it reaches a worker
+    assert [rows.tolist() for rows in world.stage(run).feed.stream.tasks] == TASKS
+    result, history = trained(plan, run)
+    assert history.classes == [3, 0, 1]
+    model = clsweep.load_model(run.id, store=plan.store.local_path())
+    assert model.test_accuracy() == pytest.approx(result["metrics"]["a_last"])
+    repetition = write_repetition(plan.store, result, tmp_path / "again")
+    assert Plan(load_experiment(repetition), plan.store).table_runs[0].id == run.id
+
+
+def test_a_row_is_the_same_image_in_any_subset_and_on_any_device(world, plan_of, stream, monkeypatch):
+    monkeypatch.setattr(images, "room_for_images", lambda device: 1e9)
+    feed = world.stage(plan_of(stream("file_stream"), {"dataset.train_per_class": 4}).table_runs[0]).feed
+    assert [rows.tolist() for rows in feed.stream.tasks] == [[14, 3, 13, 2, 1, 12], [15]]
+
+
+def test_the_task_mask_allows_a_tasks_own_classes(world, plan_of, stream):
+    feed = world.stage(plan_of(stream("file_tasks")).table_runs[0]).feed
+    feed.task = 1
+    allowed = feed.update(torch.tensor([20]), "main", 10, (0,)).targets("task").allowed_C
+    assert allowed.nonzero().flatten().tolist() == [1, 3]
+
+
+def test_the_plan_counts_the_listed_samples(plan_of, stream):
+    def work(tasks):
+        plan = plan_of(stream("file_stream", tasks), {"train.eval_every": 24, "train.updates": 1})
+        return estimate(plan, plan.table_runs[0]).own.updates, plan.experiment.notes
+
+    updates, notes = work(TASKS)
+    assert (updates, work([range(96)])[0]) == (2, 12)
+    assert any("the stream has 10 samples" in note for note in notes)
+
+
+def test_a_stream_that_does_not_fit_is_refused(plan_of, stream, saved, monkeypatch):
+    monkeypatch.setattr(L2PSettings, "needs_new_classes_because", "it says so")
+    assert plan_of(stream("file_tasks", [[0, 16], [32, 48]]), {"learner.name": "l2p"}).table_runs[0].tasks == 2
+    for name, tasks, more, message in [
+        ("file_tasks", TASKS, {"learner.name": "l2p"}, "whose classes recur, because it says so"),
+        ("file_tasks", [[0, 16], [32]], {}, "task 2 has one class"),
+        ("file_stream", [[1, 96]], {}, "numbered from 0 to 95"),
+        ("file_stream", [[0], [90]], {"dataset.classes": 2}, "none of the samples of task 2"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            plan_of(stream(name, tasks), more)
+    with pytest.raises(InputError, match="gives row 16 the class 'class0', and that image is of 'class1'"):
+        plan_of({"scenario.name": "file_stream", "scenario.samples": str(saved("row,class\n15,0\n16,class0"))})
+
+
+def test_the_list_of_samples_is_a_stream_and_is_never_overwritten(plan_of, tmp_path):
+    plan, file = plan_of({"dataset.train_per_class": 1}), tmp_path / "samples.csv"
+    write_sample_list(plan, plan.templates()[0].dataset, file)
+    assert file.read_text().splitlines()[2].startswith("16,class1,")
+    assert file.read_text().splitlines()[2].endswith("class1/00.png")
+    whole = plan_of({"scenario.name": "file_stream", "scenario.samples": str(file)})
+    assert whole.table_runs[0].scenario.listed.tasks == [list(range(0, 96, 16))]
+    with pytest.raises(InputError, match="exists already"):
+        write_sample_list(whole, whole.templates()[0].dataset, file)
