@@ -67,7 +67,10 @@ def another_value(owner, key, value):
 
 @pytest.mark.parametrize(
     ("text", "inert"),
-    [(MVP, {"epochs", "momentum"}), (DAP, {"updates", "buffer", "eval_every", "measure_cost", "momentum"})],
+    [
+        (MVP, {"epochs", "momentum"}),
+        (DAP, {"updates", "buffer", "eval_every", "eval_parts", "measure_cost", "momentum", "test_view"}),
+    ],
     ids=["mvp", "dap"],
 )
 def test_every_other_key_changes_the_id(run_of, text, inert):

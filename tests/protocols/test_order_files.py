@@ -16,6 +16,9 @@ from clsweep.planning.work import estimate
 from clsweep.report.one_run import write_repetition
 from clsweep.report.sample_list import write_sample_list
 from clsweep.scenarios.orders import class_numbers
+from clsweep.search.schedules import so_far
+from clsweep.search.trials import Trial
+from clsweep.search.winner import winner_file
 
 # The tiny world stores 16 images of each class, class by class.
 TASKS = [[50, 3, 49, 2, 1, 48], [20, 51, 21, 52]]
@@ -201,3 +204,11 @@ def test_the_list_of_samples_is_a_stream_and_is_never_overwritten(plan_of, tmp_p
     assert whole.table_runs[0].scenario.listed.tasks == [list(range(0, 96, 16))]
     with pytest.raises(InputError, match="exists already"):
         write_sample_list(whole, whole.templates()[0].dataset, file)
+
+
+def test_a_searchs_winner_names_the_file(plan_of, stream, tmp_path):
+    plan = plan_of(stream("file_tasks"), search={"space": {"train.lr": [0.1, 0.2]}})
+    course = so_far(plan, plan.experiment.search)
+    course.finalists = [Trial(1, {"train.lr": 0.2})]
+    (winner := tmp_path / "winner.yaml").write_text(winner_file(course))
+    assert Plan(load_experiment(winner), plan.store).table_runs[0].id == course.final_runs(course.finalists[0])[0][0].id
