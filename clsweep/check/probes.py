@@ -112,7 +112,9 @@ def _mixed_outputs(learner: Learner[Any], batch: Batch) -> Iterator[str]:
     encodings = []
     for shown in (images, torch.cat([images[:half], -images[half:]])):
         with seeded(0, "check"):
-            encodings.append(learner.train().encode(replace(batch, load_images=shown.clone, frozen={})))
+            encodings.append(
+                learner.train().encode(replace(batch, load_images=shown.clone, frozen={}, stored=None, entered={}))
+            )
     first, second = ({"the features": each} if isinstance(each, Tensor) else each._asdict() for each in encodings)
     for name, tensor in first.items():
         if tensor.shape[:1] != images.shape[:1] or not torch.allclose(tensor[:half], second[name][:half], atol=1e-5):

@@ -77,9 +77,9 @@ def test_what_makes_two_workers_differ_is_named(bench, tmp_path):
         "`encode` draws random numbers": "return nn.functional.dropout(features, 0.5, self.training)\n",
         "`encode` writes mean": "self.mean.lerp_(features.mean().detach(), 0.5 * self.training); return features\n",
     }
-    init, store = "self.mean = nn.Buffer(torch.zeros(()))", bench.store()
+    init = "self.mean = nn.Buffer(torch.zeros(()))"
     each = [spoilt(bench, tmp_path / str(at), init, encode + body) for at, body in enumerate(faults.values())]
-    with two_workers.training([properties.run for properties in each], store) as workers:
+    with two_workers.training([properties.run for properties in each], store := bench.store()) as workers:
         findings = [properties.splits(store, lambda: [worker.wait() for worker in workers]) for properties in each]
     for words, finding in zip(faults, findings, strict=True):
         assert not finding.is_sound
