@@ -9,7 +9,7 @@ from clsweep.experiment.file import DEFAULT_SEEDS, Resources
 from clsweep.experiment.names import DEFAULT_NAMES
 from clsweep.experiment.space import RangeSettings, SearchSettings
 from clsweep.experiment.tune_section import TUNE_KEYS
-from clsweep.experiment.values import alternatives, bounds, words
+from clsweep.experiment.values import alternatives, bounds, takes_a_list, words
 from clsweep.history import METRICS
 from clsweep.runs import SECTIONS
 from clsweep.settings import Settings
@@ -82,6 +82,7 @@ def _outline() -> dict[str, Schema]:
         "columns": _described("variants", "keys with lists of values, or named overrides"),
         "metrics": _described("metrics", "what each cell shows"),
         "extremes": {"type": ["boolean", "null"], "description": "show the best and the worst seed too"},
+        "matrices": {"type": ["boolean", "null"], "description": "show each cell's accuracy task by task"},
         "published": _by_name(_one_or_list(text), "by row: a figure such as 68.1±4.9 for each metric of each column"),
     }
     search = {
@@ -135,7 +136,8 @@ def _keys(owner: type[Settings], with_defaults: bool = True) -> dict[str, Schema
     keys = {}
     for key, field in owner.fields().items():
         kinds = alternatives(owner, key)
-        typed = {"type": [*(_TYPES[kind] for kind in kinds if kind in _TYPES), "null"]}
+        more = ["array"] * takes_a_list(owner, key) + ["string"] * ("file" in field.metadata and str not in kinds)
+        typed = {"type": [*(_TYPES[kind] for kind in kinds if kind in _TYPES), *more, "null"]}
         limited = typed | {_BOUNDS[name]: limit for name, limit in bounds(owner, key).items()}
         fixed = [*words(owner, key), *(["none"] if type(None) in kinds and str not in kinds else [])]
         keys[key] = {"anyOf": [{"enum": fixed}, limited]} if fixed else limited
