@@ -96,7 +96,7 @@ def print_status(report: Report, console: Console) -> None:
 
 
 def _position(report: Report, run: Run) -> str:
-    return f"in task {report.store.task_reached(run.key) + 1} of {run.scenario.tasks}"
+    return f"in task {report.store.task_reached(run.key) + 1} of {run.tasks}"
 
 
 def _search_summary(course: Course) -> str:

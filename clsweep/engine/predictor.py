@@ -43,6 +43,7 @@ class Predictor:
         with seeded(run.seed, "initial weights"):
             self._learner = run.code.learner_class()(run.learner, self._model.setup).to(self._device)
         load_state(self._learner, safetensors.torch.load(results.model(result)))
+        [self._history] = results.histories([result])
         self.class_names: list[str] = self._model.manifest.class_names[: self._model.setup.classes]
         #: As the run stored them.
         self.metrics: dict[str, float | None] = result["metrics"]
@@ -60,18 +61,21 @@ class Predictor:
     def test_accuracy(self) -> float:
         """Score the run's test set again. For a run on the test split this is its `a_last`."""
         images = Images.load(self._store, self._model.manifest, self._run.dataset, "test")
-        predicted_N = self._logits(images, torch.arange(len(images))).argmax(dim=-1)
-        return 100 * (predicted_N == images.labels_N).double().mean().item()
+        is_scored_N = torch.isin(images.labels_N, torch.tensor(self._history.classes))
+        if images.domains_N is not None and self._history.domains and not self._run.validation:
+            numbers = list(map(self._model.manifest.domain_names.index, self._history.domain_totals))
+            is_scored_N &= torch.isin(images.domains_N, torch.tensor(numbers))
+        rows = is_scored_N.nonzero().flatten()
+        return 100 * (self._logits(images, rows).argmax(dim=-1) == images.labels_N[rows]).double().mean().item()
 
     def _logits(self, images: Images, rows: Tensor) -> Tensor:
-        images, seen_C = (
-            images.to(self._device),
-            torch.ones(len(self.class_names), dtype=torch.bool, device=self._device),
-        )
+        # A stream may leave classes out, and their untrained scores mean nothing.
+        seen_C = torch.isin(torch.arange(len(self.class_names)), torch.tensor(self._history.classes))
+        images, seen_C = images.to(self._device), seen_C.to(self._device)
         parts = []
         for rows_B in rows.split(inference_batch_size(self._device)):
             load = partial(self._model.transforms.for_testing, images.take(rows_B))
-            batch = Batch(load, self._model.setup.vit, self._run.scenario.tasks - 1)
+            batch = Batch(load, self._model.setup.vit, self._run.tasks - 1)
             parts.append(seen_logits(self._learner, batch, seen_C).float().cpu())
         return torch.cat(parts)
 

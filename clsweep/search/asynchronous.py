@@ -34,7 +34,7 @@ class Asynchronous(Course):
 
     def __init__(self, plan: Plan, search: Search) -> None:
         super().__init__(plan, search)
-        self.rules = rules_of(search, len(plan.experiment.seeds))
+        self.rules = rules_of(search, len(plan.experiment.seeds), plan)
         self.scheduler = Scheduler(self.rules, self._propose)
         self.trials, self._records = self.scheduler.trials, 0
         self._proposer: Proposer | None = None

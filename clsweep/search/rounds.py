@@ -14,7 +14,7 @@ from itertools import count, pairwise
 from typing import cast
 
 from clsweep.experiment.space import Search
-from clsweep.metrics import OwnMetric
+from clsweep.metrics import OwnMetric, value_of
 from clsweep.planning.plan import Plan
 from clsweep.planning.waves import Wave
 from clsweep.runs import Run
@@ -115,8 +115,8 @@ class Rounds(Course):
             return
         results = list(self.results.results(run.key for run in runs).values())
         values = {
-            name: list(map(name.measure, self.results.histories(results)))
-            if isinstance(name, OwnMetric)
+            name: [value_of(name, history) for history in self.results.histories(results)]
+            if isinstance(name, OwnMetric) or any(name not in result["metrics"] for result in results)
             else [result["metrics"].get(name) for result in results]
             for name in self.search.objectives
         }

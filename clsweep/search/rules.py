@@ -3,6 +3,7 @@
 import math
 
 from clsweep.experiment.space import Search
+from clsweep.planning.plan import Plan
 from clsweep.search.scheduler import Rules, Rung
 from clsweep.search.trials import rung_sizes, signs
 
@@ -12,9 +13,11 @@ _LAST_PAUSE = 0.7
 _FEWEST_TASKS = 2
 
 
-def rules_of(search: Search, seeds: int) -> Rules:
+def rules_of(search: Search, seeds: int, plan: Plan | None = None) -> Rules:
+    """With a plan, the data decides how many tasks there are."""
     settings, runs = search.settings, search.runs({})
-    tasks = [run.scenario.tasks for run in runs if run.scenario.task_aware]
+    bound = [plan.bind(run, 0, settings.validation) for run in runs] if plan else runs
+    tasks = [run.tasks for run in bound if run.scenario.task_aware]
     shares = pauses(settings.first_rung, settings.halving, min(tasks, default=None))
     rungs = [*(Rung(share, 1) for share in shares), *(Rung(1.0, n) for n in rung_sizes(seeds, settings.halving))]
     kinds = [repr((run.dataset.origin(), run.dataset.effective())) for run in runs]

@@ -1,5 +1,6 @@
 """One sweep in MLflow. Every call can be repeated: runs are found by a tag, and points by their key and step."""
 
+import re
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
@@ -197,13 +198,20 @@ def _params(run: Record) -> dict[str, str]:
 
 def _final_points(result: Record, history: History) -> list[tuple[str, float, int, int]]:
     last, values = history.evaluations[-1], {**result["metrics"], "seconds": result["seconds"]}
-    return [(key, value, last.time, last.samples) for key, value in values.items() if value is not None]
+    return [(_key(key), value, last.time, last.samples) for key, value in values.items() if value is not None]
+
+
+def _key(name: str) -> str:
+    """A domain's name may hold characters that MLflow refuses."""
+    return re.sub(r"[^\w. -]", "_", name)
 
 
 def _curves(history: History) -> Iterator[tuple[str, float, int, int]]:
     """Key, value, time, and the stream samples seen."""
     for evaluation in history.evaluations:
         accuracy = {"task_end_accuracy" if evaluation.task_end else "anytime_accuracy": history.accuracy(evaluation)}
+        for domain in evaluation.by_domain:
+            accuracy[_key(f"accuracy.{domain}")] = history.domain_accuracy(evaluation, domain)
         for key, value in {**accuracy, "loss": evaluation.loss, **evaluation.scalars, **evaluation.notes}.items():
             if isinstance(value, int | float):
                 yield key, value, evaluation.time, evaluation.samples

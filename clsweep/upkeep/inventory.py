@@ -9,7 +9,8 @@ from clsweep.store.sweeps import read_waves, sweep_keys
 
 #: Anything else beside them is the user's own, and is never touched.
 FOLDERS = (
-    *("datasets", "backbones", "features", "sources", "experiments", "code", "histories", "models", "results"),
+    *("datasets", "backbones", "features", "sources", "experiments", "code", "streams"),
+    *("histories", "models", "results"),
     *(
         "failures",
         "checkpoints",

@@ -13,7 +13,7 @@ from clsweep.upkeep.inventory import Inventory, is_bulky, run_of
 
 #: In this order, so that nothing is there before what it names. The other folders belong to one store's own commands.
 _STAGES = (
-    ("datasets", "backbones", "features", "code", "histories", "models", "checkpoints"),
+    ("datasets", "backbones", "features", "code", "streams", "histories", "models", "checkpoints"),
     ("sources", "experiments", "results", "failures"),
     ("searches", "sweeps", "reports"),
 )

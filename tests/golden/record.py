@@ -87,10 +87,11 @@ def measure(world, run):
 def has_moved(measured, golden):
     """Equal counts must give equal metrics. Where an image flipped, the metrics follow it."""
     losses, golden_losses = ([loss or 0 for loss in each["losses"]] for each in (measured, golden))
+    metrics = {name: measured["metrics"].get(name) for name in golden["metrics"]}  # a metric may be added
     return not (
         losses == pytest.approx(golden_losses, rel=LOSS_TOLERANCE)
         and measured["correct"] == pytest.approx(golden["correct"], abs=IMAGES_THAT_MAY_FLIP)
-        and (measured["correct"] != golden["correct"] or measured["metrics"] == pytest.approx(golden["metrics"]))
+        and (measured["correct"] != golden["correct"] or metrics == pytest.approx(golden["metrics"]))
     )
 
 
