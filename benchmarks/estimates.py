@@ -76,6 +76,7 @@ def plans(folder: Path, size: str, precision: str, overrides: list[str]) -> Iter
 
 def measure(plan: Plan) -> float:
     """The run's own seconds, less what other programs took of them."""
+    plan.store.remove("features")  # the estimate counts them
     wall, processor = time.perf_counter(), time.process_time()
     train_runs(plan.table_runs, Journal(plan.store))
     share = (time.process_time() - processor) / (time.perf_counter() - wall)

@@ -228,6 +228,12 @@ def test_plan_says_what_changed(lab, override, said):
     assert [line for line in lines if "trained again" in line] == [said] * bool(said)
 
 
+def test_plan_says_why_a_search_starts_again(lab):
+    assert "again" not in command("plan", lab[2], "--store", lab[0])
+    said = command("plan", lab[2], "--store", lab[0], "--set", "train.updates=2")
+    assert "The search starts again: train.updates was 1 and is 2." in said
+
+
 def test_plan_says_when_a_release_or_the_files_changed(lab, copied, monkeypatch):
     monkeypatch.setattr(LinearProbeSettings, "revision", 99)
     said = "4 runs will be trained again: this release of clsweep corrects the results of linear_probe"

@@ -8,9 +8,9 @@ from rich.console import Console
 
 from clsweep.errors import counted
 from clsweep.planning import pace
-from clsweep.planning.changes import changes
+from clsweep.planning.changes import Earlier
 from clsweep.planning.load import Load
-from clsweep.planning.work import estimate, total_load
+from clsweep.planning.work import estimate, features_left, total_load
 from clsweep.report.formats.terminal import print_failures, print_grid
 from clsweep.report.model import Report
 from clsweep.report.text import Grid, Text
@@ -64,11 +64,7 @@ def print_work(report: Report, console: Console, gpu: pace.Pace | None = None, p
 
 def print_plan(report: Report, console: Console, gpu: pace.Pace | None = None, price: float | None = None) -> None:
     print_summary(report, console)
-    changed = changes(report.plan, report.with_status("pending"), report.labels)
-    for change, count in changed.most_common(_CHANGES_SHOWN):
-        console.print(f"{counted(count, 'run')} will be trained again: {change}.")
-    if len(changed) > _CHANGES_SHOWN:
-        console.print(f"There are {counted(len(changed) - _CHANGES_SHOWN, 'more such change')}.")
+    _print_changes(report, console)
     print_work(report, console, gpu, price)
     cohorts = cohorts_of(report.runs)
     numbered = [(number, run) for number, cohort in enumerate(cohorts, 1) for run in cohort]
@@ -93,6 +89,21 @@ def print_status(report: Report, console: Console) -> None:
     for run in under_way[:_LINES_SHOWN]:
         console.print(f"  {run.id}  {report.name(run)}: {_position(report, run)}")
     print_failures(report, console)
+
+
+def _print_changes(report: Report, console: Console) -> None:
+    earlier = Earlier(report.plan, report.is_done)
+    changed = earlier.changes(report.with_status("pending"), lambda run: report.labels[run.key])
+    lines = [f"{counted(count, 'run')} will be trained again: {change}." for change, count in changed.most_common()]
+    for course in (course for course in report.courses if not course.trials):
+        wave, cell = course.defaults_wave(), course.search.labels
+        pending = [run for run in wave.runs if report.status(run) != "done"]
+        what = f"The tuning of {cell['row']}" if cell else "The search"
+        lines += (f"{what} starts again: {change}." for change in earlier.changes(pending, wave.labels_of))
+    for line in lines[:_CHANGES_SHOWN]:
+        console.print(line)
+    if len(lines) > _CHANGES_SHOWN:
+        console.print(f"There are {counted(len(lines) - _CHANGES_SHOWN, 'more such change')}.")
 
 
 def _position(report: Report, run: Run) -> str:
@@ -124,13 +135,16 @@ def _load_left(report: Report) -> Load | None:
     plan, searching = report.plan, [course for course in report.courses if not course.finalists]
     unsettled = {run_id for course in searching for run_id in course.runs}
     total = total_load(plan, [run for run in report.with_status("pending") if run.key not in unsettled])
+    variants = []
     for course in searching:
-        works = [estimate(plan, template) for template in course.search.variants()]
+        own = [course.for_validation(template) for template in course.search.variants()]
+        works = [estimate(plan, template) for template in own]
+        variants += [plan.bind(run, 0, validation) for run in own for validation in (course.settings.validation, 0.0)]
         if total is None or None in works:
             return None
         left = max(0, course.most_validation_runs() - sum(map(course.reach, course.trials))) + _final_runs(course)
         total += max((work.own + work.shared for work in works if work), key=lambda load: load.flops) * left
-    return total
+    return total and total + features_left(plan, variants)
 
 
 def _bill(gpu_hours: float, price: float | None) -> str:

@@ -11,7 +11,7 @@ from clsweep.cli.sync import fill_mlflow
 def ui(
     store: StoreUrl = STORE,
     storage_options: StorageOptions = None,
-    port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port to serve on.")] = 5000,
 ) -> None:
     """Serve the MLflow UI for a store, on loopback."""
     opened = open_store_with_sweeps(store, storage_options)

@@ -1,7 +1,8 @@
 """Why a run is to be trained again: how it differs from the finished run that last stood in its place."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 from clsweep.experiment.effects import has_effect
@@ -16,21 +17,32 @@ from clsweep.stored_runs import stored_settings
 _LONGEST_VALUE = 40
 
 
-def changes(plan: Plan, pending: Sequence[Run], labels: Mapping[str, Labels]) -> Counter[str]:
-    """The number of runs, by what has changed for them. A run whose place is new is left out."""
-    waves = read_waves(plan.store, sweep_key(plan.experiment.title)) if pending else []
-    results, earlier = Results(plan.store), dict[tuple[str | None, str], list[Record]]()
-    done = results.outcomes().done if waves else {}
-    for record in (record for wave in waves for record in wave["runs"] if record["id"] in done):
-        earlier.setdefault(_place(record["labels"]), []).append(record)
-    found = Counter[str]()
-    for run in pending:
-        # Of several, the nearest is taken for the last: a store keeps no order of its sweeps.
-        if known := [(list(_differences(run, each)), each["id"]) for each in earlier.get(_place(labels[run.key]), ())]:
-            differences, run_id = min(known, key=lambda each: len(each[0]))
-            if differences or run.id is not None:
-                found[", ".join(differences) or _other_code(run, results.result(run_id) or {})] += 1
-    return found
+class Earlier:
+    """The finished runs that the experiment has asked for before."""
+
+    def __init__(self, plan: Plan, is_done: Callable[[str], bool]) -> None:
+        self._plan, self._is_done = plan, is_done
+
+    def changes(self, pending: Iterable[Run], labels: Callable[[Run], Labels]) -> Counter[str]:
+        """The number of runs, by what has changed for them. A run whose place is new is left out."""
+        found = Counter[str]()
+        for run in pending:
+            records = self._by_place.get(_place(labels(run)), ()) if self._by_place else ()
+            # Of several, the nearest is taken for the last: a store keeps no order of its sweeps.
+            if known := [(list(_differences(run, each)), each["id"]) for each in records]:
+                differences, run_id = min(known, key=lambda each: len(each[0]))
+                if differences:
+                    found[", ".join(differences)] += 1
+                elif run.id is not None:
+                    found[_other_code(run, Results(self._plan.store).result(run_id) if run.plugins else None)] += 1
+        return found
+
+    @cached_property
+    def _by_place(self) -> dict[tuple[str | None, str], list[Record]]:
+        waves, places = read_waves(self._plan.store, sweep_key(self._plan.experiment.title)), defaultdict(list)
+        for record in (record for wave in waves for record in wave["runs"] if self._is_done(record["id"])):
+            places[_place(record["labels"])].append(record)
+        return places
 
 
 def _place(labels: Labels) -> tuple[str | None, str]:
@@ -53,9 +65,9 @@ def _differences(run: Run, record: Record) -> Iterator[str]:
             yield f"{what} have changed"
 
 
-def _other_code(run: Run, result: Record) -> str:
+def _other_code(run: Run, result: Record | None) -> str:
     identities = {code.kind: code.identity for code in run.plugins}
-    if own := [kind for kind, identity in identities.items() if result.get(kind) != identity]:
+    if own := [kind for kind, identity in identities.items() if result and result.get(kind) != identity]:
         return f"the code of your {' and '.join(own)} has changed"
     return f"this release of clsweep corrects the results of {run.learner.name} in {run.scenario.name}"
 

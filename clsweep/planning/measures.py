@@ -7,7 +7,7 @@ from itertools import islice, product
 from typing import Any, NamedTuple
 
 from clsweep.data.manifest import Manifest
-from clsweep.data.settings import DatasetSettings, ImageNetR, OwnFolder
+from clsweep.data.settings import DatasetSettings, ImageNetR, OwnDomains, OwnFolder, OwnList
 from clsweep.errors import SettingError
 from clsweep.experiment.resolver import Contradiction
 from clsweep.experiment.space import RangeSettings, Search, walk
@@ -114,9 +114,11 @@ class Measures:
             return _Length(_streamed(manifest.kept_counts(dataset, "train"), validation))
         limit = dataset.train_per_class
         is_uneven = isinstance(dataset, ImageNetR) and dataset.classes  # its first classes are not average ones
-        if dataset.usual_size and dataset.source is None and not is_uneven:
-            classes, usual, _ = dataset.usual_size
-            return _Length(_streamed([min(usual, limit or usual)] * (dataset.classes or classes), validation), "about ")
+        if (usual := dataset.usual_subset()) and dataset.source is None and not is_uneven:
+            classes, images, _ = usual
+            return _Length(_streamed([images] * classes, validation), "about ")
+        if dataset.usual_domains or isinstance(dataset, OwnDomains | OwnList):
+            return None  # the limit holds in each domain, and those are not counted yet
         bounds = [_streamed([limit], validation) * dataset.classes] if limit and dataset.classes else []
         if isinstance(dataset, OwnFolder) and (top := local_path(dataset.source)) and top.is_dir():
             files = (entry for entry in entries_of(top) if entry.kind == "file" and len(entry.parts) > 1)

@@ -31,6 +31,9 @@ class Wave:
         joined = {key: {kind: "; ".join(all_) for kind, all_ in own.items() if all_} for key, own in places.items()}
         return cls(title, unique(run for run, _ in labelled), joined, until)
 
+    def labels_of(self, run: Run) -> Labels:
+        return self.labels[run.key]
+
     def records(self) -> list[Record]:
         return [{**run.to_record(), "labels": self.labels[run.key]} for run in self.runs]
 

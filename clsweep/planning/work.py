@@ -1,14 +1,14 @@
 """What runs will cost, from their sizes and their declared phases. It guides `plan` and the cutting of cohorts."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
 from clsweep.backbones.settings import NetworkFacts
-from clsweep.feature_sets import FeatureSet
+from clsweep.feature_sets import FeatureSet, declared_sets
 from clsweep.learners.phases import Network, Passes, Phase, TaskOutline
 from clsweep.planning.load import Load
 from clsweep.planning.plan import Plan
@@ -75,26 +75,35 @@ def _estimate(plan: Plan, run: Run) -> Work | None:
     # Where the last two evaluations fall together, what is done once for new samples is not done again.
     is_last_double = not run.scenario.task_aware and samples % train.eval_every == 0
     tally.add_fixed_tests(evaluations - is_last_double)
-    tally.add_tests(evaluations, scored, seen, probed=train.linear_probe * tasks * (sum(available) + scored))
+    whole_evaluations = tasks + (evaluations - tasks) / train.eval_parts
+    probed = train.linear_probe * tasks * (sum(available) + scored)
+    tally.add_tests(whole_evaluations * scored * seen + probed, evaluations)
     return Work(tally.own, tally.shared, tally.memory)
 
 
-def feature_work(plan: Plan, wanted: FeatureSet) -> tuple[int, float]:
-    """The set's images, and the operations that they take. The data and the weights must be in the store."""
-    counts, shape = _counts(plan, wanted.run), _shape(plan, wanted.run)
+def feature_work(plan: Plan, wanted: FeatureSet) -> tuple[int, Load]:
+    """The set's images, and what they take. Its run must have an estimate."""
+    counts, tally = _counts(plan, wanted.run), _Tally(wanted.run, _shape(plan, wanted.run))
     assert counts is not None
-    images = sum(counts[wanted.split == "test"])
-    return images, images * _Tally(wanted.run, shape)._network().flops
+    tally.add_features(images := sum(counts[wanted.split == "test"]))
+    return images, tally.shared
 
 
-def total_load(plan: Plan, runs: Iterable[Run]) -> Load | None:
+def features_left(plan: Plan, runs: Iterable[Run]) -> Load:
+    """Each set that these runs read counts once, unless the store is known to have it."""
+    distinct = {(run.configuration, run.validation): run for run in runs}.values()
+    sets = {each.marker: each for run in distinct for each in declared_sets(run)}
+    return sum((feature_work(plan, each)[1] for marker, each in sets.items() if not plan.store.exists(marker)), Load())
+
+
+def total_load(plan: Plan, runs: Sequence[Run]) -> Load | None:
     total = Load()
     for cohort in cohorts_of(runs):
         works = [work for run in cohort if (work := estimate(plan, run))]
         if len(works) < len(cohort):
             return None
         total = sum((work.own for work in works), total + max((work.shared for work in works), key=lambda s: s.flops))
-    return total
+    return total + features_left(plan, runs)
 
 
 class _Tally:
@@ -116,9 +125,7 @@ class _Tally:
         steps, images = phase.steps(task.images, train), phase.trained_images(task.images, train)
         repeats = train.updates if phase.stream else 1
         if phase.passes != Passes():
-            # Without anything random, a step's updates share their batch.
-            is_reused = phase.stream and train.augment == "none" and not train.cutmix and not train.buffer
-            self._add(phase.passes, images, steps * repeats, 1 / repeats if is_reused else 1)
+            self._add(phase.passes, images, steps * repeats, is_stored=train.is_plain)
             weights = self._network().weights * phase.passes.sweeps * phase.passes.trains_weights
             self.own += Load(updates=steps * repeats, weights=steps * repeats * weights)
             self.shared += Load(autoaugmented=images * train.augment.startswith("autoaugment"))
@@ -127,27 +134,27 @@ class _Tally:
         self._add(phase.once, task.images, steps if phase.stream else task.images / _TEST_BATCH)
         self.own += Load(bytes=steps * phase.once.fixed_bytes)
 
-    def add_tests(self, evaluations: int, scored: float, seen: float, probed: float) -> None:
-        passes, images = (
-            self.run.learner.test_passes(self.run.scenario.task_aware),
-            evaluations * scored * seen + probed,
-        )
-        # An image's unprompted pass is kept from one evaluation to the next.
-        self._add(passes, images, images / _TEST_BATCH + evaluations / 2, (scored + probed) / max(1.0, images))
+    def add_tests(self, images: float, evaluations: int) -> None:
+        passes = self.run.learner.test_passes(self.run.scenario.task_aware)
+        self._add(passes, images, images / _TEST_BATCH + evaluations / 2)
+
+    def add_features(self, images: int) -> None:
+        self._add(Passes(unprompted=1), images, images / _TEST_BATCH, is_stored=False)
 
     def add_fixed_tests(self, evaluations: int) -> None:
         passes = self.run.learner.test_passes(self.run.scenario.task_aware)
         self.own += Load(float64=evaluations * passes.fixed_float64_flops, bytes=evaluations * passes.fixed_bytes)
 
-    def _add(self, passes: Passes, images: float, batches: float, computed: float = 1.0) -> None:
-        """`computed` is the share of the unprompted passes that are not reused."""
+    def _add(self, passes: Passes, images: float, batches: float, is_stored: bool = True) -> None:
+        """Stored features are counted by themselves, as all runs share them."""
         network, plain = self._network(passes.tokens), self._network()
         is_vit = self.shape is not None and self.shape.network is None
         frozen, layers = ("frozen", "blocks") if is_vit else ("convolutions", "layers")
         kind = "trained" if is_vit and passes.trains_weights else frozen
         own = {kind: passes.own * images * network.flops, layers: passes.own * batches * network.layers}
         self.own += Load(**own, float64=images * passes.float64_flops)
-        unprompted, shown = passes.unprompted * computed, 1 if passes.own else passes.unprompted * computed
+        unprompted = 0 if is_stored and not self.run.train.measure_cost else passes.unprompted
+        shown = 1 if passes.own else unprompted
         shared = {frozen: unprompted * images * plain.flops, layers: unprompted * batches * plain.layers}
         self.shared += Load(**shared, pixels=shown * images * self.side**2)
 
@@ -196,12 +203,9 @@ def _counts(plan: Plan, run: Run) -> tuple[list[int], list[int]] | None:
     dataset = run.dataset
     if (manifest := plan.manifest(dataset)) is not None:
         return manifest.kept_counts(dataset, "train"), manifest.kept_counts(dataset, "test")
-    if dataset.usual_size is None:
+    if (usual := dataset.usual_subset()) is None:
         return None
-    classes, train, test = dataset.usual_size
-    classes, domains = dataset.classes or classes, len(dataset.usual_domains) or 1
-    limits = ((train, dataset.train_per_class), (test, dataset.test_per_class))
-    train, test = (min(usual, domains * (limit or usual)) for usual, limit in limits)
+    classes, train, test = usual
     return [train] * classes, [test] * classes
 
 

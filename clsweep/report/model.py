@@ -41,6 +41,9 @@ class Report:
         status = self._outcomes.status(run.id)
         return "paused" if status == "pending" and run.key in self._paused else status
 
+    def is_done(self, run_id: str) -> bool:
+        return run_id in self._outcomes.done
+
     def with_status(self, status: Status) -> list[Run]:
         return [run for run in self.runs if self.status(run) == status]
 

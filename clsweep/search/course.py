@@ -106,6 +106,11 @@ class Course:
             for seed, scenario in self.streams[:streams]
         ]
 
+    def defaults_wave(self) -> Wave:
+        """The final runs of the defaults, which are known before anything is tried."""
+        by_scenario = enumerate(self.final_runs(defaults := Trial(0, {})))
+        return Wave.of("", (self._labelled(defaults, scenario, run) for scenario, runs in by_scenario for run in runs))
+
     def _final_wave(self, finalists: list[Trial]) -> Wave:
         def labelled() -> Iterator[tuple[Run, Labels]]:
             for trial in self.compared(finalists):

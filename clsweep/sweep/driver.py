@@ -39,6 +39,8 @@ from clsweep.tracking.relay import tracker_for
 from clsweep.tracking.tracker import Tracker
 
 _SECONDS_BETWEEN_TRIES = 2
+#: A run on stored features may have no work that the estimate counts.
+_SECONDS_AT_LEAST = 0.01
 
 
 @dataclass(frozen=True)
@@ -140,7 +142,8 @@ class Driver:
     def _cost(self, run: Run) -> float:
         work = estimate(self.plan, run)
         assert work is not None
-        return (work.own + work.shared * (1 / 8)).seconds(CPU_PRICES["bf16"])  # as one of a typical cohort
+        load = work.own + work.shared * (1 / 8)  # as one of a typical cohort
+        return max(_SECONDS_AT_LEAST, load.seconds(CPU_PRICES["bf16"]))
 
     def _conclude(self, report: Report, tracker: Tracker, has_trained: bool) -> None:
         report.update_index()

@@ -37,8 +37,8 @@ class FeatureJobs:
             for wanted in declared_sets(run) if self._is_new((run.configuration, run.validation)) else ():
                 if not self._is_new(wanted.marker):
                     continue
-                images, flops = feature_work(self._plan, wanted)
-                if flops >= WORTHWHILE_FLOPS and not self._plan.store.exists(wanted.marker):
+                images, load = feature_work(self._plan, wanted)
+                if (flops := load.flops) >= WORTHWHILE_FLOPS and not self._plan.store.exists(wanted.marker):
                     shares = min(_SHARES_A_SLOT * slots(), round(flops / WORTHWHILE_FLOPS))
                     self._waiting += (FeatureShare(wanted, number, shares) for number in range(shares))
                     self._open[wanted.marker], self._images = shares, self._images + images

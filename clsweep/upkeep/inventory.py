@@ -11,18 +11,8 @@ from clsweep.store.sweeps import read_waves, sweep_keys
 FOLDERS = (
     *("datasets", "backbones", "features", "sources", "experiments", "code", "streams"),
     *("histories", "models", "results"),
-    *(
-        "failures",
-        "checkpoints",
-        "searches",
-        "sweeps",
-        "reports",
-        "indexes",
-        "live",
-        "submissions",
-        "drivers",
-        "mlflow",
-    ),
+    *("failures", "checkpoints", "searches", "sweeps", "reports"),
+    *("indexes", "live", "submissions", "drivers", "mlflow"),
 )
 
 

@@ -56,6 +56,7 @@ class Scale:
     full_size_is_papers: bool = False
 
     def with_seeds(self, seeds: int) -> "Scale":
+        """For a tuned table, which shows its searches' final seeds."""
         return replace(self, size=replace(self.size, seeds=seeds))
 
     def __str__(self) -> str:
@@ -127,7 +128,9 @@ class Scales:
             return Scale(size)
         labels = {row.label for row in table.rows}
         full = [cell for row, cell in written if row.label in labels] or [cell for _, cell in written]
-        full_size = self._size([cell.run for cell in full], len(self._written.seeds))
+        searches = self._written.tunings.get(table.name)
+        seeds = searches[0][0].settings.final_seeds if searches else len(self._written.seeds)
+        full_size = self._size([cell.run for cell in full], seeds)
         return Scale(size, full_size, any(cell.published for _, cell in written))
 
     def _size(self, runs: Sequence[Run], seeds: int) -> Size:
@@ -149,9 +152,9 @@ class Scales:
         with suppress(InputError):  # the file as written may ask for more classes than its data has
             if (manifest := self._plan.manifest(dataset)) is not None:
                 available = manifest.kept_counts(dataset, "train")
-            elif dataset.usual_size is not None:
-                classes, images, _ = dataset.usual_size
-                available = [min(images, dataset.train_per_class or images)] * (dataset.classes or classes)
+            elif usual := dataset.usual_subset():
+                classes, images, _ = usual
+                available = [images] * classes
             else:
                 return None
             if isinstance(scenario, FileStream):  # counting exactly would take the data, and not only its manifest
