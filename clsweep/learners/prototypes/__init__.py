@@ -1,1 +1,1 @@
-"""Learners that take no gradient: class means and ridge regression on frozen features."""
+"""Learners whose classifier takes no gradient: class means and ridge regression, on frozen or adapted features."""

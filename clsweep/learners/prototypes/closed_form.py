@@ -15,6 +15,9 @@ class ClosedForm(Learner[Tensor]):
         """Called once for each sample: online with a step's, task-aware with a whole task's. Both are in float64."""
         raise NotImplementedError
 
+    def features(self, rows: Tensor, data: TrainingData) -> Tensor:
+        return data.frozen_features(rows)
+
     def before_step(self, rows: Tensor, data: TrainingData) -> None:
         self._absorb_rows(rows, data)
 
@@ -23,6 +26,6 @@ class ClosedForm(Learner[Tensor]):
             self._absorb_rows(task.rows, task.data)
 
     def _absorb_rows(self, rows: Tensor, data: TrainingData) -> None:
-        features_ND = data.frozen_features(rows).to(torch.float64)
+        features_ND = self.features(rows, data).to(torch.float64)
         truth_NC = F.one_hot(send(data.labels_N[rows], features_ND.device), self.setup.classes)
         self.absorb(features_ND, truth_NC.to(torch.float64))

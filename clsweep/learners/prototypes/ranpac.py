@@ -1,4 +1,4 @@
-"""RanPAC's head (McDonnell et al., 2023): ridge regression on a wide random projection of frozen features.
+"""RanPAC (McDonnell et al., 2023): ridge regression on a wide random projection of frozen features.
 
 N samples, D width, M projection size, C classes.
 """
@@ -11,45 +11,56 @@ from torch import Tensor, nn
 
 from clsweep.data.images import send
 from clsweep.learners.base import Setup, Task
-from clsweep.learners.prototypes.closed_form import ClosedForm
-from clsweep.learners.prototypes.ranpac_settings import RanPACSettings
-from clsweep.learners.prototypes.ridge import Sums, best_penalty, solve_from
+from clsweep.learners.prototypes.first_task import FirstTaskAdapted
+from clsweep.learners.prototypes.ranpac_settings import HELD_OUT_EVERY, RanPACSettings
+from clsweep.learners.prototypes.ridge import PROJECTED_AT_ONCE, Sums, System, best_penalty, solve_from
+from clsweep.learners.prototypes.triangles import product
 
-HELD_OUT_EVERY = 5
-PROJECTED_AT_ONCE = 2048
+_DTYPES = {"fp64": torch.float64, "fp32": torch.float32}
 
 
-class RanPAC(ClosedForm):
+class RanPAC(FirstTaskAdapted):
     settings: RanPACSettings
-    training_only = ("fitted.", "held_out.", "absorbed", "solved")
+    training_only = (*FirstTaskAdapted.training_only, "fitted.", "held_out.", "absorbed", "solved")
 
     def __init__(self, settings: RanPACSettings, setup: Setup) -> None:
         super().__init__(settings, setup)
+        self.size, self.dtype = settings.projection_size or self.vit.width, _DTYPES[settings.algebra]
         self.projection_DM = nn.Buffer(torch.randn(self.vit.width, settings.projection_size))
-        self.weights_MC = nn.Buffer(torch.zeros(settings.projection_size, setup.classes, dtype=torch.float64))
+        self.weights_MC = nn.Buffer(torch.zeros(self.size, setup.classes, dtype=self.dtype))
         self.penalty = nn.Buffer(torch.zeros((), dtype=torch.float64))
-        self.fitted, self.held_out = Sums(), Sums()
+        self.fitted, self.held_out = self._new_sums(), self._new_sums()
         # The samples in the sums, and how many of them the weights know of.
         self.absorbed, self.solved = nn.Buffer(torch.tensor(0)), nn.Buffer(torch.tensor(0))
 
     def project(self, features_ND: Tensor) -> Tensor:
-        return (features_ND.double() @ self.projection_DM.double()).relu_()
+        """The product is in fp32, as the features are. It is the sums that are sensitive to rounding."""
+        if not self.settings.projection_size:
+            return features_ND.to(self.dtype)
+        return product(features_ND, self.projection_DM.T).relu_().to(self.dtype)
 
     def logits(self, encoded: Tensor) -> Tensor:
         self._solve()
         return (self.project(encoded) @ self.weights_MC).float()
 
     def absorb(self, features_ND: Tensor, truth_NC: Tensor) -> None:
-        fixed = self.settings.lambda_
-        if fixed == "auto" and not self.setup.task_aware:
-            is_held_N = (int(self.absorbed) + 1 + torch.arange(len(features_ND))) % HELD_OUT_EVERY == 0
+        count, fixed = len(features_ND), self.settings.lambda_
+        if fixed != "auto":
+            self.penalty.fill_(fixed)
+            self.fitted.add(features_ND, truth_NC)
+        elif self.setup.task_aware:
+            self._absorb_choosing_penalty(features_ND, truth_NC)
+        else:
+            is_held_N = (int(self.absorbed) + 1 + torch.arange(count)) % HELD_OUT_EVERY == 0
             for sums, belongs_N in ((self.fitted, ~is_held_N), (self.held_out, is_held_N)):
                 places = send(belongs_N.nonzero()[:, 0], features_ND.device)
-                self._add(sums, features_ND[places], truth_NC[places])
-        else:
-            self.penalty.fill_(self._tasks_penalty(features_ND, truth_NC) if fixed == "auto" else fixed)
-            self._add(self.fitted, features_ND, truth_NC)
-        self.absorbed.add_(len(features_ND))
+                sums.add(features_ND[places], truth_NC[places])
+        self.absorbed.add_(count)
+        # A step whose cost is measured must not leave its work to an evaluation.
+        is_measured = self.setup.train.measure_cost and not self.setup.task_aware
+        for sums in (self.fitted, self.held_out):
+            if is_measured or len(sums.waiting_ND) > max(self.settings.most_for_dual, PROJECTED_AT_ONCE):
+                sums.fold(self.project)
 
     def end_task(self, task: Task) -> None:
         super().end_task(task)
@@ -65,26 +76,28 @@ class RanPAC(ClosedForm):
         self.absorbed, self.solved = counts
         return self
 
-    def _tasks_penalty(self, features_ND: Tensor, truth_NC: Tensor) -> float:
-        order, count, fitted = torch.randperm(len(features_ND)), len(features_ND) // HELD_OUT_EVERY, Sums()
-        self._add(fitted, features_ND[order[count:]], truth_NC[order[count:]])
-        held_NM, held_NC = self.project(features_ND[order[:count]]), truth_NC[order[:count]]
-        return best_penalty(fitted, lambda weights_MC: (held_NM @ weights_MC - held_NC).square().sum())
+    def _new_sums(self) -> Sums:
+        return Sums(self.size, self.dtype).to(self.weights_MC.device)
 
-    def _add(self, sums: Sums, features_ND: Tensor, truth_NC: Tensor) -> None:
-        for features, truth in zip(
-            features_ND.split(PROJECTED_AT_ONCE), truth_NC.split(PROJECTED_AT_ONCE), strict=True
-        ):
-            sums.add(self.project(features), truth)
+    def _absorb_choosing_penalty(self, features_ND: Tensor, truth_NC: Tensor) -> None:
+        order, count = send(torch.randperm(len(features_ND)), features_ND.device), len(features_ND) // HELD_OUT_EVERY
+        fitted, held_out = self._new_sums(), self._new_sums()
+        for sums, places in ((fitted, order[count:]), (held_out, order[:count])):
+            sums.add(features_ND[places], truth_NC[places])
+        system = System.of([fitted], self.project, most_for_dual=self.size - 1)
+        self.penalty.fill_(best_penalty(system, held_out, self.project))
+        self.fitted.merge(fitted)
+        self.fitted.merge(held_out)
 
     def _solve(self) -> None:
         if self.solved == self.absorbed:
             return
+        parts, most = [each for each in (self.fitted, self.held_out) if not each.is_empty], self.settings.most_for_dual
         if self.held_out.is_empty:
-            penalty, weights_MC = solve_from([self.fitted], float(self.penalty))
+            chosen = float(self.penalty)
         else:
-            chosen = best_penalty(self.fitted, self.held_out.error)
-            penalty, weights_MC = solve_from([self.fitted, self.held_out], chosen)
+            chosen = best_penalty(System.of([self.fitted], self.project, most), self.held_out, self.project)
+        penalty, weights_MC = solve_from(System.of(parts, self.project, most), chosen)
         self.penalty.fill_(penalty)
         self.weights_MC.copy_(weights_MC)
         self.solved.copy_(self.absorbed)

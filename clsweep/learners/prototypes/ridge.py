@@ -1,66 +1,169 @@
-"""Ridge regression from running sums. N samples, M inputs, C outputs; everything is float64."""
+"""Ridge regression on a stream: W = (HᵀH + λI)⁻¹HᵀY, which is also Hᵀ(HHᵀ + λI)⁻¹Y, the dual form.
 
-from collections.abc import Callable, Sequence
+N samples, D width of a feature, M inputs, C outputs, P penalties.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from clsweep.learners.prototypes import triangles
+from clsweep.learners.prototypes.triangles import Panels
+
 PENALTIES = [10.0**power for power in range(-8, 9)]
+PROJECTED_AT_ONCE = 1024
+#: A series whose terms shrink more slowly would cost more than the next factorisation.
+_SLOWEST_DECAY = 0.1
+
+#: From features to the regression's inputs.
+Projection = Callable[[Tensor], Tensor]
 
 
 class Sums(nn.Module):
-    """G = Σ hhᵀ and Q = Σ hyᵀ. They take no memory until a sample is added."""
+    """G = Σ hhᵀ and Q = Σ hyᵀ. Samples wait as features until `fold`, because each addition goes through all of G."""
 
-    def __init__(self) -> None:
+    def __init__(self, size: int, dtype: torch.dtype = torch.float64) -> None:
         super().__init__()
-        self.gram_MM: Tensor = nn.Buffer(torch.zeros(0, dtype=torch.float64))
-        self.cross_MC: Tensor = nn.Buffer(torch.zeros(0, dtype=torch.float64))
+        self.size = size
+        self.packed_gram: Tensor = nn.Buffer(torch.zeros(0, dtype=dtype))
+        self.cross_MC: Tensor = nn.Buffer(torch.zeros(0, dtype=dtype))
+        self.waiting_ND: Tensor = nn.Buffer(torch.zeros(0))
+        self.waiting_NC: Tensor = nn.Buffer(torch.zeros(0))
+
+    @property
+    def has_folded(self) -> bool:
+        return len(self.packed_gram) > 0
 
     @property
     def is_empty(self) -> bool:
-        return len(self.gram_MM) == 0
+        return not (self.has_folded or len(self.waiting_ND))
 
-    def add(self, inputs_NM: Tensor, truth_NC: Tensor) -> None:
-        if self.is_empty:
-            size = inputs_NM.shape[1]
-            self.gram_MM, self.cross_MC = inputs_NM.new_zeros(size, size), inputs_NM.new_zeros(size, truth_NC.shape[1])
-        self.gram_MM.addmm_(inputs_NM.T, inputs_NM)
-        self.cross_MC.addmm_(inputs_NM.T, truth_NC)
+    @property
+    def gram(self) -> Panels:
+        return triangles.panels_of(self.packed_gram, self.size)
 
-    def error(self, weights_MC: Tensor) -> Tensor:
-        """The squared error on the samples added, less a constant."""
-        return (weights_MC * (self.gram_MM @ weights_MC - 2 * self.cross_MC)).sum()
+    def add(self, features_ND: Tensor, truth_NC: Tensor) -> None:
+        self.waiting_ND = torch.cat([self.waiting_ND, features_ND.float()])
+        self.waiting_NC = torch.cat([self.waiting_NC, truth_NC.float()])
+
+    def merge(self, other: "Sums") -> None:
+        self.add(other.waiting_ND, other.waiting_NC)
+        if other.has_folded:
+            self._allocate(other.cross_MC.shape[1])
+            self.packed_gram += other.packed_gram
+            self.cross_MC += other.cross_MC
+
+    def fold(self, project: Projection) -> None:
+        for inputs_NM, truth_NC in self._waiting(project):
+            self._allocate(truth_NC.shape[1])
+            triangles.add_square(self.gram, inputs_NM.T)
+            self.cross_MC.addmm_(inputs_NM.T, truth_NC)
+        self.waiting_ND, self.waiting_NC = self.waiting_ND.new_zeros(0), self.waiting_NC.new_zeros(0)
+
+    def errors(self, project: Projection, weights_MPC: Tensor, columns: Tensor) -> Tensor:
+        """The squared error of each set of weights in these columns of the truth, less a constant."""
+        flat, errors_PC = weights_MPC.flatten(1), torch.zeros_like(weights_MPC[0])
+        if self.has_folded:
+            errors_PC += triangles.quadratic_form(self.gram, flat).view_as(errors_PC)
+            errors_PC -= 2 * (weights_MPC * self.cross_MC[:, None, columns]).sum(dim=0)
+        for inputs_NM, truth_NC in self._waiting(project):
+            errors_PC += (
+                ((inputs_NM @ flat).view(-1, *errors_PC.shape) - truth_NC[:, None, columns]).square().sum(dim=0)
+            )
+        return errors_PC.sum(dim=1)
+
+    def _waiting(self, project: Projection) -> Iterator[tuple[Tensor, Tensor]]:
+        for start in range(0, len(self.waiting_ND), PROJECTED_AT_ONCE):
+            rows = slice(start, start + PROJECTED_AT_ONCE)
+            yield project(self.waiting_ND[rows]), self.waiting_NC[rows].to(self.cross_MC.dtype)
+
+    def _allocate(self, outputs: int) -> None:
+        if not self.has_folded:
+            self.packed_gram = self.packed_gram.new_zeros(triangles.packed_length(self.size))
+            self.cross_MC = self.cross_MC.new_zeros(self.size, outputs)
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
+        """The first release's checkpoints hold the whole of G."""
+        if len(gram_MM := state.pop(f"{prefix}gram_MM", torch.zeros(0))):
+            state[f"{prefix}packed_gram"] = triangles.pack(gram_MM)
+            self.packed_gram = self.packed_gram.new_empty(triangles.packed_length(self.size))
+        super()._load_from_state_dict(state, prefix, *arguments)
 
 
-def solve(parts: Sequence[Sums], penalty: float) -> Tensor | None:
-    """(G + λI)⁻¹Q over all the parts, or None if λ is lost in the rounding of G."""
-    gram_MM, cross_MC = parts[0].gram_MM.clone(), parts[0].cross_MC.clone()
-    for part in parts[1:]:
-        gram_MM += part.gram_MM
-        cross_MC += part.cross_MC
-    gram_MM.diagonal().add_(penalty)
-    # The transpose has LAPACK's layout, so it is factorised in place, and this one copy is all the working memory.
-    lower_MM, failed = gram_MM.T, gram_MM.new_zeros((), dtype=torch.int32)
-    torch.linalg.cholesky_ex(lower_MM, out=(lower_MM, failed))
-    if failed:
-        return None
-    halfway_MC = torch.linalg.solve_triangular(lower_MM, cross_MC, upper=False)
-    return torch.linalg.solve_triangular(lower_MM.T, halfway_MC, upper=True)
+@dataclass(frozen=True)
+class System:
+    """(A + λI)X = B, where A is the sum of the parts. The weights are X or, in the dual form, HᵀX."""
+
+    parts: Sequence[Panels]
+    right: Tensor
+    inputs_NM: Tensor | None = None
+
+    @classmethod
+    def of(cls, sums: Sequence[Sums], project: Projection, most_for_dual: int) -> "System":
+        """In the dual form if all the samples are still waiting, and are no more than this many."""
+        if any(each.has_folded for each in sums) or sum(len(each.waiting_ND) for each in sums) > most_for_dual:
+            for each in sums:
+                each.fold(project)
+            return cls([each.gram for each in sums], torch.stack([each.cross_MC for each in sums]).sum(dim=0))
+        inputs_NM = project(torch.cat([each.waiting_ND for each in sums]))
+        truth_NC = torch.cat([each.waiting_NC for each in sums]).to(inputs_NM.dtype)
+        return cls([triangles.square_of(inputs_NM)], truth_NC, inputs_NM)
+
+    def factor(self, penalty: float) -> Panels | None:
+        """None if λ is lost in the rounding of A."""
+        panels = [sum(others, first.clone()) for first, *others in zip(*self.parts, strict=True)]
+        return panels if triangles.factorise(panels, penalty) else None
+
+    def weights(self, solution: Tensor) -> Tensor:
+        return solution if self.inputs_NM is None else (solution.T @ self.inputs_NM).T
 
 
-def solve_from(parts: Sequence[Sums], penalty: float) -> tuple[float, Tensor]:
+def solve_from(system: System, penalty: float) -> tuple[float, Tensor]:
     """The least penalty, from this one up, that can be solved with, and its weights."""
     for tried in [penalty, *(each for each in PENALTIES if each > penalty)]:
-        if (weights_MC := solve(parts, tried)) is not None:
-            return tried, weights_MC
-    raise ValueError("no ridge penalty gives a solution: the features are not finite")
+        if (factor := system.factor(tried)) is not None:
+            return tried, system.weights(triangles.substitute(factor, system.right))
+    raise ValueError("no ridge penalty gives a solution: the features are not finite, or too large for the precision")
 
 
-def best_penalty(fitted: Sums, error: Callable[[Tensor], Tensor]) -> float:
+def best_penalty(fitted: System, held_out: Sums, project: Projection) -> float:
     """The one whose weights have the least error. The larger wins a tie."""
-    errors = {}
+    columns = fitted.right.any(dim=0).nonzero()[:, 0]  # the other classes get no weights at any penalty
+    solutions = dict(_solutions(fitted, fitted.right[:, columns])) if len(columns) and not held_out.is_empty else {}
+    if not solutions:
+        return PENALTIES[-1]
+    weights_MPC = fitted.weights(torch.cat(list(solutions.values()), dim=1)).unflatten(1, (len(solutions), -1))
+    return list(solutions)[int(held_out.errors(project, weights_MPC, columns).argmin())]
+
+
+def _solutions(system: System, right: Tensor) -> Iterator[tuple[float, Tensor]]:
+    """From the largest penalty down, until one is lost in rounding.
+
+    With S = (A + σI)⁻¹, the solution at λ is Σₖ (1 − λ/σ)ᵏ (σS)ᵏ SB. Once σ is well below A's eigenvalues that sum ends
+    within a few terms, and so one factorisation serves all the smaller penalties.
+    """
     for penalty in reversed(PENALTIES):
-        if (weights_MC := solve([fitted], penalty)) is None:
-            break  # the smaller ones are lost too
-        errors[penalty] = float(error(weights_MC))
-    return min(errors, key=errors.__getitem__, default=PENALTIES[-1])
+        if (factor := system.factor(penalty)) is None:
+            return
+        solution = triangles.substitute(factor, right)
+        yield penalty, solution
+        if terms := _series(factor, penalty, solution):
+            for smaller in (each for each in reversed(PENALTIES) if each < penalty):
+                added = [(1 - smaller / penalty) ** power * term for power, term in enumerate(terms)]
+                yield smaller, torch.stack(added).sum(dim=0)
+            return
+        del factor  # or two would be held at once
+
+
+def _series(factor: Panels, penalty: float, first: Tensor) -> list[Tensor]:
+    """Its terms until they fall below rounding, or none if they fall too slowly."""
+    terms, sizes = [first], [float(first.norm())]
+    while sizes[-1] > torch.finfo(first.dtype).eps * sizes[0]:
+        terms.append(penalty * triangles.substitute(factor, terms[-1]))
+        sizes.append(float(terms[-1].norm()))
+        if sizes[-1] > _SLOWEST_DECAY * sizes[-2]:
+            return []
+    return terms

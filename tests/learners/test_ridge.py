@@ -1,0 +1,76 @@
+from unittest.mock import patch
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from clsweep.learners.prototypes import ridge, triangles
+from tests.parity.inputs import normal
+
+as_is = torch.Tensor.double
+
+
+def sums_of(inputs, truth, folded=0):
+    sums = ridge.Sums(inputs.shape[1])
+    if folded:
+        sums.add(inputs[:folded], truth[:folded])
+        sums.fold(as_is)
+    sums.add(inputs[folded:], truth[folded:])
+    return sums
+
+
+def fit(inputs, truth, penalty):
+    """Through the singular values, which is accurate at any penalty."""
+    left, values, right = torch.linalg.svd(inputs.double(), full_matrices=False)
+    return right.T @ ((values / (values**2 + penalty))[:, None] * (left.T @ truth.double()))
+
+
+@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@given(*[st.integers(1, 20)] * 4, st.integers(0, 20), st.integers(0, 40))
+def test_any_panels_parts_and_form_give_the_plain_fit(panel, size, first, second, folded, most_for_dual):
+    inputs, truth = normal("inputs", first + second, size), normal("truth", first + second, 3)
+    with patch.object(triangles, "PANEL", panel):
+        parts = [sums_of(inputs[:first], truth[:first], min(folded, first)), sums_of(inputs[first:], truth[first:])]
+        merged = ridge.Sums(size)
+        for part in parts:
+            merged.merge(part)
+        for sums in ([merged], parts):
+            _, weights = ridge.solve_from(ridge.System.of(sums, as_is, most_for_dual), 0.5)
+            torch.testing.assert_close(weights, fit(inputs, truth, 0.5), atol=1e-10, rtol=0)
+
+
+@settings(max_examples=20, deadline=None, derandomize=True, database=None)
+@given(st.integers(1, 12), st.integers(0, 9))
+def test_errors_differ_from_the_squared_error_by_a_constant(panel, folded):
+    inputs, truth, weights = normal("inputs", 9, 11), normal("truth", 9, 3), normal("weights", 11, 4, 2).double()
+    with patch.object(triangles, "PANEL", panel):
+        errors = sums_of(inputs, truth, folded).errors(as_is, weights, torch.tensor([0, 2]))
+    plain = (torch.einsum("nm,mpc->npc", inputs.double(), weights) - truth[:, None, [0, 2]]).square().sum(dim=(0, 2))
+    torch.testing.assert_close(errors - errors[0], plain - plain[0])
+
+
+@pytest.mark.parametrize("shape", [(10, 40), (40, 10)], ids=["dual", "primal"])
+def test_small_penalties_share_a_factorisation_and_get_their_own_solutions(monkeypatch, shape):
+    inputs, truth, shifts, factorise = normal("inputs", *shape), normal("truth", shape[0], 3), [], triangles.factorise
+    monkeypatch.setattr(triangles, "factorise", lambda panels, shift: shifts.append(shift) or factorise(panels, shift))
+    system = ridge.System.of([sums_of(inputs, truth)], as_is, shape[1])
+    solutions = dict(ridge._solutions(system, system.right))
+    assert list(solutions) == ridge.PENALTIES[::-1]
+    assert min(shifts) >= 0.1
+    for penalty, solution in solutions.items():
+        torch.testing.assert_close(system.weights(solution), fit(inputs, truth, penalty), atol=1e-14, rtol=1e-10)
+
+
+def test_a_lambda_that_rounding_would_swallow_is_raised():
+    sums = sums_of(torch.full((1, 4), 2.0**20), torch.ones(1, 1))
+    penalty, weights = ridge.solve_from(ridge.System.of([sums], as_is, 0), 1e-8)
+    assert 1e-8 < penalty < 1
+    assert 2**20 * weights.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("most_for_dual", [0, 9])
+def test_features_that_are_not_finite_are_named(most_for_dual):
+    system = ridge.System.of([sums_of(torch.full((2, 4), torch.nan), torch.ones(2, 1))], as_is, most_for_dual)
+    with pytest.raises(ValueError, match="not finite"):
+        ridge.solve_from(system, 1.0)
