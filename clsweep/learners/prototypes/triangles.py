@@ -19,7 +19,7 @@ Panels = list[Tensor]
 
 def product(left_MK: Tensor, right_CK: Tensor) -> Tensor:
     """left @ rightᵀ. In fp32, oneDNN uses AVX-512 on any maker's CPU, and torch's default does not."""
-    if _suits_onednn(left_MK):
+    if _suits_onednn(right_CK):
         return torch.ops.mkldnn._linear_pointwise(left_MK, right_CK, None, "none", [], "")
     return left_MK @ right_CK.T
 
@@ -103,5 +103,5 @@ def _cut(rows: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _suits_onednn(rows: Tensor) -> bool:
-    is_large = len(rows) >= PANEL  # it prepares a kernel for each shape, and repacks the right side at each call
+    is_large = len(rows) >= PANEL  # it prepares a kernel for each shape, which a small product does not repay
     return is_large and rows.dtype == torch.float32 and rows.is_cpu and _HAS_WIDE_ONEDNN
