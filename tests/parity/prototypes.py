@@ -13,7 +13,7 @@ from tests.parity import inputs
 from tests.parity.kit import parity_stage
 
 TASKS, SIZES, CLASSES, TOKENS = [[0, 1, 2], [3, 4, 5], [6, 7, 8]], [20, 14, 9], 9, 17
-TUNING = {"learner.bottleneck": 8, "train.lr": 0.3, "train.epochs": 4, "train.batch_size": 8}
+TUNING = {"learner.bottleneck": 8, "train.lr": 2, "train.epochs": 4, "train.batch_size": 8}
 
 
 class Replay:
