@@ -46,6 +46,7 @@ class OwnBatch(Batch):
         labels_B = own(shared.true_labels_B) if learner.settings.is_oracle else None
         load_images = partial(self._copy, lambda: shared.images_B3SS)
         super().__init__(load_images, learner.setup.vit, shared.task, shared.phase, shared.whole, labels_B)
+        self.share = own(shared.share)
 
     @cached_property
     def images_B3SS(self) -> Tensor:

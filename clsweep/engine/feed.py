@@ -66,6 +66,7 @@ class Feed:
         batch = Batch(partial(self._augmented, rows_B, mix, key), self.vit, self.task, phase, gather)
         if not self.is_random:
             batch.stored = self._stored(self.images, rows_B[self.workers.share(len(rows_B))])
+        batch.share = self.workers.share(len(rows_B)), len(rows_B)
         device, labels_B = self.workers.device, self.labels_N[rows_B]
         seen_C = self.stream.as_mask(self.stream.seen(samples))
         old_C = self.stream.as_mask(self.stream.seen(self.stream.starts[self.task]))

@@ -36,6 +36,14 @@ class Batch:
     stored: Callable[[Kind], Tensor] | None = None
     #: By block, the unedited tokens on their way into it. Evaluation keeps them, where they fit.
     entered: dict[int, Tensor] = field(default_factory=dict)
+    #: In training: these samples' places in the whole batch, and its size.
+    share: tuple[Tensor, int] | None = None
+
+    def uniform(self, *shape: int) -> Tensor:
+        """In training: draws from [0, 1) for each sample, on the CPU, that are the same for any number of workers."""
+        assert self.share is not None, "only a training batch draws at random"
+        places_B, size = self.share
+        return torch.rand(size, *shape)[places_B]
 
     @cached_property
     def images_B3SS(self) -> Tensor:

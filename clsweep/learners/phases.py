@@ -37,6 +37,8 @@ class Passes:
 
     #: Passes of the learner's own through its network, in forward passes.
     own: float = 0.0
+    #: In testing, so many more for each task before the one just learned.
+    own_per_earlier_task: float = 0.0
     #: Unprompted passes, which a cohort pays once.
     unprompted: float = 0.0
     #: Prompt tokens that the own passes carry through every block.

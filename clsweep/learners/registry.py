@@ -27,6 +27,8 @@ BUILTIN = {
     "misa": ("prompts", "MISA"),
     "simplecil": ("prototypes", "SimpleCIL"),
     "ranpac": ("prototypes", "RanPAC"),
+    "aper": ("prototypes", "APER"),
+    "ease": ("prototypes", "EASE"),
     "er": ("replay", "ER"),
     "rainbow_memory": ("replay", "RainbowMemory"),
     "clib": ("replay", "CLIB"),

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
@@ -136,6 +136,8 @@ class _Tally:
 
     def add_tests(self, images: float, evaluations: int) -> None:
         passes = self.run.learner.test_passes(self.run.scenario.task_aware)
+        earlier = 2 * (self.run.tasks - 1) / 3  # the mean over tests, since later evaluations hold more
+        passes = replace(passes, own=passes.own + earlier * passes.own_per_earlier_task)
         self._add(passes, images, images / _TEST_BATCH + evaluations / 2)
 
     def add_features(self, images: int) -> None:

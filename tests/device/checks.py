@@ -7,6 +7,7 @@ from pathlib import Path
 from clsweep.engine.checkpoints import latest_checkpoint
 from clsweep.engine.journal import Journal
 from clsweep.engine.train import train_runs
+from clsweep.learners.phases import TaskOutline
 from clsweep.learners.registry import LearnerCode, builtin_names
 from tests.kit import ONLINE, TASK_AWARE, outcome
 
@@ -66,14 +67,18 @@ def trained(store, workers, *runs):
 
 
 def resumed(store, workers, run, meanwhile=lambda: None):
-    """The outcome of a run that is stopped within its second task, and goes on from its checkpoint."""
-    reached = count()
+    """The outcome of a run that is stopped within its second task, and goes on from its checkpoint.
+
+    A learner that takes steps only in its first task is stopped there.
+    """
+    reached, second = count(), TaskOutline(1, run.scenario.task_aware, 20, 3, (8, 8, 8))
+    steps_later = any(each.steps(second.images, run.train) for each in run.learner.declare_phases(second, run.train))
 
     def save_a_step_then_stop():
-        checkpoint = latest_checkpoint(store, run.id)
-        if checkpoint is not None and next(reached):
+        is_there = not steps_later or latest_checkpoint(store, run.id) is not None
+        if is_there and next(reached):
             raise Stopped
-        return checkpoint is not None
+        return is_there
 
     try:
         train_runs([run], Journal(store, workers, preempted=save_a_step_then_stop))

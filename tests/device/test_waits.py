@@ -29,8 +29,8 @@ INHERENT = {
     # Which sample leaves the memory, once a stream step, and which rate comes next, once a span, are the host's choice.
     "clib-online": {"CLIB.before_step", "CLIB.after_update"},
     # An evaluation's first batch solves for the weights, and reads each penalty's success and error.
-    "ranpac-online": {"solve", "best_penalty"},
-    "flyprompt-online": {"solve"},
+    "ranpac-online": {"factorise", "_series", "best_penalty"},
+    "flyprompt-online": {"factorise"},
 }
 
 

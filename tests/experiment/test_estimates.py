@@ -46,7 +46,7 @@ def test_a_search_has_a_bound_that_grows_with_its_trials(load, store):
     ("name", "protocol"),
     [
         *((name, "online") for name in ("mvp", "rainbow_memory", "clib")),
-        *((name, "task_aware") for name in ("dap", "bic", "simplecil")),
+        *((name, "task_aware") for name in ("dap", "bic", "simplecil", "aper", "ease")),
     ],
 )
 def test_what_a_learner_declares_is_near_what_it_computes(world, tmp_path, name, protocol):

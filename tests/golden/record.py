@@ -49,6 +49,7 @@ _VARIANTS = {
         "oracle": TASK_AWARE | {"learner.prompts": "task_specific"},
     },
     "lwf": {"autoaugment": ONLINE | {"train.optimizer": "sgd", "train.lr": 0.001}},
+    "ranpac": {"adapted": TASK_AWARE | {"learner.adapt": True, "learner.projection_size": 100}},
     "l2p": {"voting": TASK_AWARE | {"learner.vote_at_test": True}},
     "coda_prompt": {"orthogonal": TASK_AWARE | {"learner.orthogonality_weight": 0.1}},
 }

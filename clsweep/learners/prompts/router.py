@@ -6,7 +6,8 @@ B batch, D width, M projection size, E experts.
 import torch
 from torch import Tensor, nn
 
-from clsweep.learners.prototypes.ridge import Sums, solve_from
+from clsweep.learners.prototypes.ridge import PROJECTED_AT_ONCE, Sums, System, solve_from
+from clsweep.learners.prototypes.triangles import product
 
 
 class Router(nn.Module):
@@ -14,7 +15,7 @@ class Router(nn.Module):
         super().__init__()
         self.projection_DM = nn.Buffer(torch.randn(width, size))
         self.weights_ME = nn.Buffer(torch.zeros(size, experts, dtype=torch.float64))
-        self.sums = Sums()
+        self.sums = Sums(size)
 
     def forward(self, features_BD: Tensor) -> Tensor:
         return self._project(features_BD) @ self.weights_ME
@@ -22,10 +23,13 @@ class Router(nn.Module):
     def add(self, features_BD: Tensor, expert: int) -> None:
         truth_BE = self.weights_ME.new_zeros(len(features_BD), self.weights_ME.shape[1])
         truth_BE[:, expert].fill_(1)
-        self.sums.add(self._project(features_BD), truth_BE)
+        self.sums.add(features_BD, truth_BE)
+        if len(self.sums.waiting_ND) > max(self.sums.size // 2, PROJECTED_AT_ONCE):
+            self.sums.fold(self._project)
 
     def solve(self, penalty: float) -> None:
-        self.weights_ME.copy_(solve_from([self.sums], penalty)[1])
+        system = System.of([self.sums], self._project, most_for_dual=self.sums.size // 2)
+        self.weights_ME.copy_(solve_from(system, penalty)[1])
 
     def _project(self, features_BD: Tensor) -> Tensor:
-        return (features_BD.double() @ self.projection_DM.double()).relu_()
+        return product(features_BD, self.projection_DM.T).relu_().double()
