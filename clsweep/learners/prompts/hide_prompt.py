@@ -1,0 +1,129 @@
+"""HiDe-Prompt (Wang et al., 2023): a prompt a task, a predictor that picks it, and heads aligned on Gaussian features.
+
+B batch, N images, T tasks, K centres, D width, C classes.
+"""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from clsweep.backbones.edits import Prefix
+from clsweep.learners.base import Learner, Phase, Setup, Task
+from clsweep.learners.batch import Batch, Targets
+from clsweep.learners.gaussians import Gaussians, align
+from clsweep.learners.kmeans import clusters
+from clsweep.learners.parts import Head, uniform_parameter
+from clsweep.learners.prompts.hide_prompt_settings import HiDePromptSettings
+
+BLOCKS, TEMPERATURE = 5, 0.8
+#: Features in a step of alignment.
+HEAD_DRAWS, PREDICTOR_DRAWS = 120, 24
+
+
+class Predictor(nn.Module):
+    """Scores the classes from the unprompted feature."""
+
+    def __init__(self, width: int, classes: int) -> None:
+        super().__init__()
+        self.mlp = nn.Sequential(nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width))
+        self.norm, self.head = nn.LayerNorm(width), Head(width, classes)
+
+    def forward(self, features_BD: Tensor) -> Tensor:
+        return self.head(self.norm(features_BD + self.mlp(features_BD)))
+
+
+class HiDePrompt(Learner[Tensor]):
+    settings: HiDePromptSettings
+    training_only = ("prompted.", "unprompted.", "centres_KD")
+
+    def __init__(self, settings: HiDePromptSettings, setup: Setup) -> None:
+        super().__init__(settings, setup)
+        width = self.vit.width
+        self.head, self.predictor = Head(width, setup.classes), Predictor(width, setup.classes)
+        #: The current task's. It starts as the last one's, and joins `finished` when the task ends.
+        self.prompt = uniform_parameter(BLOCKS, 2, settings.prefix_rows, width)
+        self.finished = nn.Buffer(torch.zeros(0, *self.prompt.shape))
+        self.task_of_class_C = nn.Buffer(torch.full((setup.classes,), -1))
+        self.prompted, self.unprompted = Gaussians(width, full=False), Gaussians(width, full=False)
+        self.centres_KD = nn.Buffer(torch.zeros(0, width))
+
+    def complete_phase(self, phase: Phase, task: Task) -> Phase:
+        groups: list[dict[str, object]]
+        if phase.name == "predictor":
+            groups = [{"params": list(self.predictor.parameters()), "lr": self.settings.predictor_lr}]
+        else:
+            groups = [
+                {"params": [self.prompt]},
+                {"params": list(self.head.parameters()), "lr": self.setup.train.lr / 10},
+            ]
+        return replace(phase, optimizer=partial(self.make_optimizer, groups))
+
+    def lr_factor(self, task: Task, phase: Phase, epoch: int) -> float:
+        if phase.name == "predictor":
+            return 1.0
+        share = epoch / self.setup.train.epochs
+        if self.settings.lr_decay == "cosine":
+            return (1 + math.cos(math.pi * share)) / 2
+        return 0.1 if share >= 0.6 else 1.0
+
+    def edits(self, batch: Batch) -> list[Prefix]:
+        if batch.phase == "predictor":
+            return []
+        if batch.task == len(self.finished):  # in training, and for the task's statistics
+            return [Prefix(block, prefix) for block, prefix in enumerate(self.mixed_prompt())]
+        tasks_B1 = self.route(batch.features_BD)[:, None]
+        return [Prefix(block, pool, chosen_BK=tasks_B1) for block, pool in enumerate(self.finished.unbind(dim=1))]
+
+    def mixed_prompt(self) -> Tensor:
+        if not len(self.finished):
+            return self.prompt
+        return self.prompt.lerp(self.finished.mean(dim=0), self.settings.prompt_momentum)
+
+    def route(self, features_BD: Tensor) -> Tensor:
+        return self.task_of_class_C[self._seen_only(self.predictor(features_BD)).argmax(dim=-1)]
+
+    def logits(self, encoded: Tensor) -> Tensor:
+        return self.head(encoded)
+
+    def loss(self, encoded: Tensor, targets: Targets) -> Tensor:
+        if targets.phase == "predictor":
+            return targets.cross_entropy(self.predictor(encoded))
+        rows_ND = torch.cat([self.centres_KD, encoded])
+        contrast = F.cross_entropy(rows_ND @ rows_ND.T / TEMPERATURE, torch.arange(len(rows_ND), device=encoded.device))
+        return super().loss(encoded, targets) + self.settings.contrast_weight * contrast
+
+    def end_task(self, task: Task) -> None:
+        settings = self.settings
+        centres_KD = self._remember(self.prompted, task.data.encode(self, task.rows), task)
+        self.centres_KD = torch.cat([self.centres_KD, centres_KD])
+        self._remember(self.unprompted, task.data.frozen_features(task.rows), task)
+        self.prompt.copy_(self.mixed_prompt())
+        self.finished = torch.cat([self.finished, self.prompt[None]])
+        self.task_of_class_C[task.new_classes] = task.index
+        if steps := len(task.old_classes):
+            for head, draw_epoch, lr in (
+                (self.head, partial(self.prompted.batches, steps, HEAD_DRAWS), settings.align_lr),
+                (self.predictor, partial(self.unprompted.batches, steps, PREDICTOR_DRAWS), settings.predictor_align_lr),
+            ):
+                align(head, draw_epoch, self._alignment_loss, settings.align_epochs, lr)
+
+    def _remember(self, gaussians: Gaussians, features_ND: Tensor, task: Task) -> Tensor:
+        """Add the clusters of the task's classes, and return their centres."""
+        labels_N, centres, groups = task.data.labels_N[task.rows], [], []
+        for label in task.new_classes.tolist():
+            found = clusters(features_ND[labels_N == label], self.settings.centres)
+            centres += [each.mean(dim=0) for each in found]
+            # Lone points are not drawn from, unless that would leave the class out of alignment.
+            groups += [(label, each) for each in [each for each in found if len(each) > 1] or found]
+        gaussians.add(groups)
+        return torch.stack(centres)
+
+    def _alignment_loss(self, logits_BC: Tensor, labels_B: Tensor) -> Tensor:
+        return F.cross_entropy(self._seen_only(logits_BC), labels_B)
+
+    def _seen_only(self, logits_BC: Tensor) -> Tensor:
+        return logits_BC.masked_fill(self.task_of_class_C < 0, -torch.inf)
