@@ -1,13 +1,13 @@
 """k-means, in torch alone, so that it needs no other package and follows the run's seed.
 
-N points, D width, K clusters, R restarts.
+N points, D width, K clusters, R restarts, Q candidates.
 """
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-_RESTARTS, _MOST_ITERATIONS = 10, 300
+_RESTARTS, _CANDIDATES, _MOST_ITERATIONS = 10, 4, 300
 
 
 def clusters(points_ND: Tensor, count: int) -> list[Tensor]:
@@ -30,13 +30,16 @@ def clusters(points_ND: Tensor, count: int) -> list[Tensor]:
 
 
 def _spread_out(points_ND: Tensor, count: int) -> Tensor:
-    """k-means++ (Arthur and Vassilvitskii, 2007): a point's chance is its squared distance to the centres so far."""
+    """Greedy k-means++ (Arthur and Vassilvitskii, 2007): the best of a few points, drawn by their squared distance."""
     centres_RKD = points_ND[torch.randint(len(points_ND), (_RESTARTS, 1))]
     for _ in range(count - 1):
-        distances_RN, _ = _nearest(points_ND, centres_RKD)
+        distances_R1N = _nearest(points_ND, centres_RKD)[0][:, None]
         # Unlike `multinomial`, this race also has a winner when every weight is 0.
-        drawn_R = (distances_RN / torch.empty_like(distances_RN).exponential_()).argmax(dim=1)
-        centres_RKD = torch.cat([centres_RKD, points_ND[drawn_R, None]], dim=1)
+        times_RQN = torch.empty(_RESTARTS, _CANDIDATES, len(points_ND)).exponential_()
+        drawn_RQD = points_ND[(distances_R1N / times_RQN).argmax(dim=-1)]
+        own_RQN = torch.cdist(drawn_RQD.flatten(0, 1), points_ND).square().view(times_RQN.shape)
+        best_R = own_RQN.minimum(distances_R1N).sum(dim=-1).argmin(dim=-1)
+        centres_RKD = torch.cat([centres_RKD, drawn_RQD[torch.arange(_RESTARTS), best_R, None]], dim=1)
     return centres_RKD
 
 

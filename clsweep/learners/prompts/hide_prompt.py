@@ -10,6 +10,7 @@ from functools import partial
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from clsweep.backbones.edits import Prefix
 from clsweep.learners.base import Learner, Phase, Setup, Task
@@ -19,7 +20,7 @@ from clsweep.learners.kmeans import clusters
 from clsweep.learners.parts import Head, uniform_parameter
 from clsweep.learners.prompts.hide_prompt_settings import HiDePromptSettings
 
-BLOCKS, TEMPERATURE = 5, 0.8
+BLOCKS, TEMPERATURE, COSINE_FLOOR = 5, 0.8, 1e-5
 #: Features in a step of alignment.
 HEAD_DRAWS, PREDICTOR_DRAWS = 120, 24
 
@@ -29,7 +30,7 @@ class Predictor(nn.Module):
 
     def __init__(self, width: int, classes: int) -> None:
         super().__init__()
-        self.mlp = nn.Sequential(nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width))
+        self.mlp = nn.Sequential(Head(width, 2 * width), nn.GELU(), Head(2 * width, width))
         self.norm, self.head = nn.LayerNorm(width), Head(width, classes)
 
     def forward(self, features_BD: Tensor) -> Tensor:
@@ -52,23 +53,25 @@ class HiDePrompt(Learner[Tensor]):
         self.centres_KD = nn.Buffer(torch.zeros(0, width))
 
     def complete_phase(self, phase: Phase, task: Task) -> Phase:
-        groups: list[dict[str, object]]
-        if phase.name == "predictor":
-            groups = [{"params": list(self.predictor.parameters()), "lr": self.settings.predictor_lr}]
-        else:
-            groups = [
-                {"params": [self.prompt]},
-                {"params": list(self.head.parameters()), "lr": self.setup.train.lr / 10},
-            ]
-        return replace(phase, optimizer=partial(self.make_optimizer, groups))
+        if phase.name != "predictor":
+            return replace(phase, optimizer=self._prompt_optimizer)
+        parameters, lr = list(self.predictor.parameters()), self.settings.predictor_lr
+        return replace(phase, optimizer=partial(self.make_optimizer, parameters, lr=lr))
+
+    def _prompt_optimizer(self) -> Optimizer:
+        head = {"params": list(self.head.parameters()), "lr": self.setup.train.lr / 10}
+        optimizer = self.make_optimizer([{"params": [self.prompt]}, head])
+        if self.settings.lr_decay == "cosine":
+            optimizer.register_step_pre_hook(_raise_to_floor)
+        return optimizer
 
     def lr_factor(self, task: Task, phase: Phase, epoch: int) -> float:
         if phase.name == "predictor":
             return 1.0
-        share = epoch / self.setup.train.epochs
+        lagged = max(0, epoch - 1)  # as released
         if self.settings.lr_decay == "cosine":
-            return (1 + math.cos(math.pi * share)) / 2
-        return 0.1 if share >= 0.6 else 1.0
+            return (1 + math.cos(math.pi * lagged / self.setup.train.epochs)) / 2
+        return 0.1 ** (lagged // self.settings.decay_epochs)
 
     def edits(self, batch: Batch) -> list[Prefix]:
         if batch.phase == "predictor":
@@ -97,24 +100,20 @@ class HiDePrompt(Learner[Tensor]):
         return super().loss(encoded, targets) + self.settings.contrast_weight * contrast
 
     def end_task(self, task: Task) -> None:
-        settings = self.settings
-        centres_KD = self._remember(self.prompted, task.data.encode(self, task.rows), task)
-        self.centres_KD = torch.cat([self.centres_KD, centres_KD])
-        self._remember(self.unprompted, task.data.frozen_features(task.rows), task)
+        prompted_ND = task.data.encode(self, task.rows)
         self.prompt.copy_(self.mixed_prompt())
         self.finished = torch.cat([self.finished, self.prompt[None]])
         self.task_of_class_C[task.new_classes] = task.index
-        if steps := len(task.old_classes):
-            for head, draw_epoch, lr in (
-                (self.head, partial(self.prompted.batches, steps, HEAD_DRAWS), settings.align_lr),
-                (self.predictor, partial(self.unprompted.batches, steps, PREDICTOR_DRAWS), settings.predictor_align_lr),
-            ):
-                align(head, draw_epoch, self._alignment_loss, settings.align_epochs, lr)
+        # The predictor comes first, so that not even its random draws depend on the prompts.
+        self._remember(self.unprompted, task.data.frozen_features(task.rows), task)
+        self._align(self.predictor, self.unprompted, PREDICTOR_DRAWS, self.settings.predictor_align_lr, task)
+        self.centres_KD = torch.cat([self.centres_KD, self._remember(self.prompted, prompted_ND, task)])
+        self._align(self.head, self.prompted, HEAD_DRAWS, self.settings.align_lr, task)
 
     def _remember(self, gaussians: Gaussians, features_ND: Tensor, task: Task) -> Tensor:
         """Add the clusters of the task's classes, and return their centres."""
         labels_N, centres, groups = task.data.labels_N[task.rows], [], []
-        for label in task.new_classes.tolist():
+        for label in labels_N.unique().tolist():
             found = clusters(features_ND[labels_N == label], self.settings.centres)
             centres += [each.mean(dim=0) for each in found]
             # Lone points are not drawn from, unless that would leave the class out of alignment.
@@ -122,8 +121,18 @@ class HiDePrompt(Learner[Tensor]):
         gaussians.add(groups)
         return torch.stack(centres)
 
-    def _alignment_loss(self, logits_BC: Tensor, labels_B: Tensor) -> Tensor:
-        return F.cross_entropy(self._seen_only(logits_BC), labels_B)
+    def _align(self, head: nn.Module, gaussians: Gaussians, draws: int, lr: float, task: Task) -> None:
+        def loss(logits_BC: Tensor, labels_B: Tensor) -> Tensor:
+            return F.cross_entropy(self._seen_only(logits_BC), labels_B)
+
+        if steps := len(task.old_classes):
+            align(head, partial(gaussians.batches, steps, draws), loss, self.settings.align_epochs, lr)
 
     def _seen_only(self, logits_BC: Tensor) -> Tensor:
         return logits_BC.masked_fill(self.task_of_class_C < 0, -torch.inf)
+
+
+def _raise_to_floor(optimizer: Optimizer, *_: object) -> None:
+    """Both rates fall towards the same floor, which one factor cannot express."""
+    for group in optimizer.param_groups:
+        group["lr"] += COSINE_FLOOR * (1 - group["lr"] / group["initial_lr"])

@@ -14,8 +14,9 @@ class HiDePromptSettings(LearnerSettings):
     prompt_momentum: float = setting(0.01, "the share of the earlier prompts' mean in a task's prompt", ge=0, lt=1)
     contrast_weight: float = setting(0.1, "the weight of the contrastive loss; published: 0.5 on ImageNet-R", ge=0)
     lr_decay: Literal["step", "cosine"] = setting(
-        "step", "step divides the rates by 10 after 60% of the epochs; published: cosine on ImageNet-R"
+        "step", "of the prompts and the head; published: cosine on ImageNet-R"
     )
+    decay_epochs: int = setting(30, "step: the epochs between divisions of the rates by 10", ge=1)
     centres: int = setting(10, "k-means clusters a class", ge=1, le=1000)
     align_epochs: int = setting(30, "epochs of alignment, for the head and for the predictor; 0 leaves it out", ge=0)
     align_lr: float = setting(0.005, "the head's first rate in alignment", gt=0)
@@ -29,7 +30,8 @@ class HiDePromptSettings(LearnerSettings):
     needs_new_classes_because = "it finds an image's task from its class"
 
     def inert(self) -> set[str]:
-        return set() if self.align_epochs else {"align_lr", "predictor_align_lr"}
+        unused = {"decay_epochs"} if self.lr_decay == "cosine" else set()
+        return unused if self.align_epochs else unused | {"align_lr", "predictor_align_lr"}
 
     def train_defaults(self, task_aware: bool, dataset: DatasetSettings) -> dict[str, Any]:
         epochs, normalize = (150, "none") if dataset.name == "imagenet_r" else (50, "dataset")

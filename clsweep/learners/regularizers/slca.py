@@ -34,9 +34,9 @@ class SLCA(Learner[Tensor]):
         self.has_class_TC = nn.Buffer(torch.zeros(setup.tasks, setup.classes, dtype=torch.bool))
         self.backbone = TrainableViT(self.vit) if settings.backbone_lr else None
         if self.backbone is not None and settings.fresh_norm:
-            for norm in (self.backbone.vit.model.norm, self.backbone.vit.model.fc_norm):
-                if not isinstance(norm, nn.Identity):
-                    norm.reset_parameters()
+            model = self.backbone.vit.model
+            final = "fc_norm" if isinstance(model.norm, nn.Identity) else "norm"
+            setattr(model, final, nn.LayerNorm(self.vit.width))
 
     def begin_task(self, task: Task) -> None:
         self.has_class_TC[task.index, task.new_classes] = True
@@ -72,7 +72,7 @@ class SLCA(Learner[Tensor]):
     def _remember(self, task: Task) -> None:
         data, labels_N = task.data, task.data.labels_N[task.rows]
         features_ND = data.frozen_features(task.rows) if self.backbone is None else data.encode(self, task.rows)
-        self.gaussians.add([(label, features_ND[labels_N == label]) for label in task.new_classes.tolist()])
+        self.gaussians.add([(label, features_ND[labels_N == label]) for label in labels_N.unique().tolist()])
 
     def _align(self, tasks: int) -> None:
         has_class_TC = self.has_class_TC[:tasks]
