@@ -19,6 +19,7 @@ from clsweep.engine.journal import Journal
 from clsweep.engine.train import Stage, train_runs
 from clsweep.engine.workers import Workers
 from clsweep.learners.registry import LearnerCode
+from clsweep.plugins.attachments import Attachment
 from clsweep.runs import SECTIONS, Run
 from clsweep.scenarios.settings import SCENARIOS
 from clsweep.store.files import Store
@@ -66,7 +67,8 @@ def build_run(settings):
     train = TrainSettings.from_values(defaults | own["train"])
     run = Run(dataset, BackboneSettings.from_values(own["backbone"]), scenario, learner, train, code)
     run.check()
-    return run
+    paths = learner.attached_paths(scenario.task_aware)
+    return replace(run, attachments=tuple(Attachment.read(*each) for each in paths.items()))
 
 
 class World:
@@ -97,7 +99,8 @@ class World:
     def store(self):
         """A new store that holds the data and the weights, and nothing else."""
         self.copies += 1
-        return Store(shutil.copytree(self.prepared.local_path(), self.folder / f"store{self.copies}"))
+        target, cache = self.folder / f"store{self.copies}", shutil.ignore_patterns("features")
+        return Store(shutil.copytree(self.prepared.local_path(), target, ignore=cache))
 
     def stage(self, run):
         """For driving a learner by hand: `stage.member(run).learner`, `stage.feed.update(...)`."""

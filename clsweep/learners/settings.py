@@ -1,9 +1,10 @@
 """What every learner's settings declare. Checking a file reads these, so nothing here imports torch."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
+from clsweep.backbones.settings import BackboneSettings
 from clsweep.data.settings import DatasetSettings
 from clsweep.learners.phases import BACKWARD, Kind, Network, Passes, Phase, TaskOutline
 from clsweep.settings import Settings, setting
@@ -47,6 +48,16 @@ class LearnerSettings(Settings):
         """Dotted keys of the `learner` and `train` sections that cannot affect a result under this protocol."""
         return set()
 
+    def attached_paths(self, task_aware: bool) -> dict[str, str]:
+        """By dotted key, the files that the run starts from."""
+        values, inert = self.effective(), self.inert_in(task_aware)
+        paths = {f"learner.{key}": values[key] for key in values if self.fields()[key].metadata.get("attached")}
+        return {key: path for key, path in paths.items() if path is not None and key not in inert}
+
+    def cautions(self, backbone: BackboneSettings, checksums: Collection[str]) -> list[str]:
+        """Sentences that the user should read before training, given the attached files' SHA-256."""
+        return []
+
     def declare_phases(self, task: TaskOutline, train: TrainSettings) -> Sequence[Phase]:
         """The task's stretches of training, in order."""
         return [Phase(stream=not task.task_aware, passes=self.training_passes(task.task_aware))]
@@ -59,6 +70,12 @@ class LearnerSettings(Settings):
         """By default, a forward pass of what trains."""
         trained = self.training_passes(task_aware)
         return replace(trained, own=min(trained.own, self.passes(task_aware)[1]), fixed_bytes=0)
+
+    def needs_only_features(self, task_aware: bool, train: TrainSettings) -> bool:
+        """Whether it declares no pass of its own. Its backbone may then be any timm model."""
+        tasks = (TaskOutline(index, task_aware, 1000, 10, (100,) * 10 * index) for index in (0, 1))
+        phases = [phase for task in tasks for phase in self.declare_phases(task, train)]
+        return not (self.test_passes(task_aware).own or any(each.passes.own or each.once.own for each in phases))
 
     def own_network(self, side: int) -> Network:
         """For a learner that does not use the ViT. By default its passes count as those of ViT-B/16."""

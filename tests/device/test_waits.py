@@ -23,16 +23,19 @@ STEPS = CASES | {
 }
 #: A step is an update or a test batch. Between them the engine reads counts and losses back, and writes checkpoints.
 STEP = {"Cohort._learn_from_stream", "Cohort._update", "Feed.update", "Evaluator.batches", "Member.score"}
+#: The weights are loaded, and a shard of features is written, by the first step that needs them.
+ONCE = {"ViT._build", "Features._compute"}
 INHERENT = {
     # Which sample leaves the memory, once a stream step, and which rate comes next, once a span, are the host's choice.
     "clib-online": {"CLIB.before_step", "CLIB.after_update"},
     # An evaluation's first batch solves for the weights, and reads each penalty's success and error.
     "ranpac-online": {"solve", "best_penalty"},
+    "flyprompt-online": {"solve"},
 }
 
 
 def in_steps(waits):
-    return {wait.callers[0] for wait in waits if STEP.intersection(wait.callers)}
+    return {wait.callers[0] for wait in waits if STEP.intersection(wait.callers) and ONCE.isdisjoint(wait.callers)}
 
 
 @pytest.mark.parametrize("case", STEPS)
@@ -65,11 +68,11 @@ def test_cuda_waits_where_the_simulated_device_does(world, device, case):
 
 
 @pytest.mark.parametrize("room", [0, math.inf], ids=["images on the host", "images on the device"])
-@pytest.mark.parametrize("augment", ["autoaugment", "resized_crop", "crop_flip"])
+@pytest.mark.parametrize("augment", ["autoaugment", "autoaugment_each", "resized_crop", "crop_flip"])
 def test_augmentation_never_waits(world, monkeypatch, augment, room):
     def images(device):
         feed = Stage.load(world.prepared, run, Workers(device)).feed
-        if augment != "autoaugment":
+        if not augment.startswith("autoaugment"):
             return [feed.update(torch.arange(4), "main", 8, (0,)).batch.images_B3SS]
         drawn = []
         for operation in feed.transforms.autoaugment._AUGMENTATION_SPACE:

@@ -1,0 +1,90 @@
+"""A user's own images."""
+
+import posixpath
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from clsweep.data.settings.base import FromFiles
+from clsweep.errors import SettingError
+from clsweep.settings import digest, setting
+from clsweep.store import stamps
+from clsweep.store.walk import Entry
+
+Layout = Literal["auto", "class", "split/class", "class/split"]
+
+
+class OwnImages(FromFiles):
+    side: int = setting(224, "images are scaled and cropped to a square of this many pixels", ge=1, le=1024)
+    test_share: float = setting(0.2, "the share of each class to test on, if the source has no test set", gt=0, lt=1)
+    black_level: float | None = setting(None, "the value of a 16- or 32-bit image that becomes black", neutral=None)
+    white_level: float | None = setting(None, "the value of a 16- or 32-bit image that becomes white", neutral=None)
+
+    def stored_side(self) -> int:
+        return self.side
+
+    def check(self) -> None:
+        super().check()
+        if self.white_level is None and self.black_level is not None:
+            raise SettingError("dataset.black_level", "it needs dataset.white_level too.")
+        if self.white_level is not None and self.white_level <= (self.black_level or 0):
+            raise SettingError("dataset.white_level", f"it must be above the black level, {self.black_level or 0:g}.")
+
+
+class OwnFolder(OwnImages):
+    """Your own images, in a folder for each class, or a zip or tar of such folders."""
+
+    layout: Layout = setting("auto", "what the folders' first and second levels are", neutral="auto")
+
+
+class OwnDomains(OwnImages):
+    """Your own images, in a folder for each domain, with class folders or train and test folders in each."""
+
+
+class OwnParquet(OwnImages):
+    """Your own images, in Parquet files as Hugging Face writes them."""
+
+    image_column: str | None = setting(None, "the column of images, if there are several")
+    label_column: str | None = setting(None, "the column of labels, if it has an unusual name")
+    negative_labels: bool = setting(False, "a negative label is a class, and no mark of a missing one", neutral=False)
+
+
+class OwnList(OwnImages):
+    """Your own images, named with their labels in a list file or a CSV file, which is the source."""
+
+    test_list: str | None = setting(None, "a second list, of the test images", path=True)
+    root: str | None = setting(None, "the folder or archive of the images, if not the list's folder", path=True)
+    path_column: str | int | None = setting(None, "the column of paths, by its name or counted from 1")
+    label_column: str | int | None = setting(None, "the column of labels, by its name or counted from 1")
+    split_column: str | int | None = setting(None, "the column of splits, by its name or counted from 1")
+    domain_column: str | int | None = setting(None, "the column of domains, by its name or counted from 1, or none")
+    negative_labels: bool = setting(False, "a negative label is a class, and no mark of a missing one")
+
+    def check(self) -> None:
+        if not self.source:
+            raise SettingError("dataset.source", "list needs the path or URL of its list file.")
+        super().check()
+
+    def image_root(self) -> str:
+        assert self.source is not None, "`check` asks for it"
+        return self.root or f"{posixpath.dirname(self.source.partition('?')[0]) or '.'}/"
+
+    def stamp(self) -> str | None:
+        if stamps.local_path(self.source) is None:
+            return None
+        places = [self.source, self.test_list, self.image_root()]
+        found = [stamps.stamp(place, _is_image) for place in places if place and "://" not in place]
+        return None if None in found else digest(found)
+
+
+def _is_image(entry: Entry) -> bool:
+    return entry.parts[-1].lower().endswith(stamps.IMAGE_SUFFIXES)
+
+
+class OwnDataset(OwnImages):
+    """The base of a user's data set, whose code lists its images."""
+
+    needs_a_source = False
+
+    def images(self, split: Literal["train", "test"]) -> Iterable[tuple[Any, str | int]]:
+        """Each image (a path, a PIL image or a uint8 array) and its label. With no test images, some are held out."""
+        raise NotImplementedError(f"{type(self).__name__} must define `images`.")
