@@ -57,6 +57,12 @@ def test_a_head_chooses_among_the_classes_of_its_own_domain(world):
     assert logits.isfinite().tolist() == [[True, True, False], [False, True, True]]
 
 
+def test_later_tasks_have_their_own_weight_decay(world):
+    driver = Driver(world, S_PROMPTS)
+    optimizers = [next(driver.learner.phases(driver.task(index))).optimizer() for index in (0, 1)]
+    assert [each.param_groups[0]["weight_decay"] for each in optimizers] == [0.0005, 0.0002]
+
+
 def test_the_nearest_centre_is_that_by_l1_distance(world):
     learner = Driver(world, S_PROMPTS).learner
     learner.centres_KD, learner.centre_tasks_K = torch.tensor([[1.0, 1.0], [1.8, 0.0]]), torch.tensor([0, 1])
