@@ -1,0 +1,107 @@
+"""Online-LoRA (Wei et al., 2025): at each plateau of the loss, fold the low-rank update and begin another.
+
+B batch, M samples in the hard buffer, N tokens, K blocks, P layers of a block, R rank, D width, C classes.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from clsweep.backbones.edits import Layer, LowRank
+from clsweep.data.images import send
+from clsweep.learners.adapters.hard_buffer import HardBuffer
+from clsweep.learners.adapters.low_rank import Folded, fresh_down, zero_up
+from clsweep.learners.adapters.online_lora_settings import OnlineLoRASettings
+from clsweep.learners.adapters.plateaus import Plateaus
+from clsweep.learners.base import Learner, Setup
+from clsweep.learners.batch import Batch, Targets
+from clsweep.learners.parts import Head
+
+LAYERS: tuple[Layer, ...] = ("q", "v")
+#: The samples that the importances are estimated from.
+HARDEST = 4
+
+
+class Encoded(NamedTuple):
+    features_BD: Tensor
+    #: For the hard buffer. Outside training there are no tokens.
+    tokens_BND: Tensor
+
+
+class OnlineLoRA(Learner[Encoded]):
+    settings: OnlineLoRASettings
+    training_only = ("hard.", "plateaus.", "importance_")
+
+    def __init__(self, settings: OnlineLoRASettings, setup: Setup) -> None:
+        super().__init__(settings, setup)
+        self.head = Head(self.vit.width, setup.classes, settings.head)
+        self.folded = Folded(self.vit, LAYERS)
+        self.down_KPRD = nn.Parameter(fresh_down(self.vit, LAYERS, settings.rank))
+        self.up_KPDR = nn.Parameter(zero_up(self.vit, LAYERS, settings.rank))
+        self.importance_down = nn.Buffer(torch.zeros_like(self.down_KPRD))
+        self.importance_up = nn.Buffer(torch.zeros_like(self.up_KPDR))
+        self.hard, self.plateaus = HardBuffer(settings.hard_batches, self.vit.dtype), Plateaus(settings)
+
+    def edits(self, batch: Batch) -> list[LowRank]:
+        return self.folded.edits(self.down_KPRD, self.up_KPDR)
+
+    def encode(self, batch: Batch) -> Encoded:
+        tokens_BND = batch.tokens_BND if self.training else batch.tokens_BND[:, :0].clone()
+        return Encoded(batch.encode(self.edits(batch)), tokens_BND)
+
+    def logits(self, encoded: Encoded) -> Tensor:
+        return self.head(encoded.features_BD)
+
+    def loss(self, encoded: Encoded, targets: Targets) -> Tensor:
+        logits_MC = [self._replayed(self.hard.tokens_MND)] if len(self.hard) else []
+        self.hard.add(encoded.tokens_BND, targets.labels_B)
+        losses_M = self._hard_targets(targets).sample_losses(torch.cat([*logits_MC, self.logits(encoded)]))
+        self.hard.losses_M = losses_M.detach()
+        pull = (self.importance_down * self.down_KPRD.square()).sum() + (self.importance_up * self.up_KPDR.square()).sum()
+        return self.hard.by_batch(losses_M).sum() + self.settings.penalty_weight / 2 * pull
+
+    def after_update(self, encoded: Encoded, targets: Targets) -> None:
+        losses = self.hard.by_batch(self.hard.losses_M).cpu()
+        if self.plateaus.reached(losses.sum()):
+            if self.settings.penalty_weight:
+                self._estimate_importance(self._hard_targets(targets))
+            self._fold()
+        self.hard.keep_hardest(losses)
+
+    def notes(self) -> dict[str, float | list[float]]:
+        return {"plateaus": int(self.plateaus.count)}
+
+    def _replayed(self, tokens_MND: Tensor) -> Tensor:
+        return self.head(self.vit.encode(tokens_MND, self.folded.edits(self.down_KPRD, self.up_KPDR)))
+
+    def _hard_targets(self, targets: Targets) -> Targets:
+        labels_M, allowed_C = self.hard.labels_M, targets.allowed_C
+        allowed_C = allowed_C.index_fill(0, labels_M, True) if self.settings.masked else torch.ones_like(allowed_C)
+        return replace(targets, labels_B=labels_M, allowed_C=allowed_C)
+
+    @torch.enable_grad()
+    def _estimate_importance(self, targets: Targets) -> None:
+        gradients = [torch.autograd.grad(loss, (self.down_KPRD, self.up_KPDR)) for loss in self._probes(targets)]
+        for importance, own in zip((self.importance_down, self.importance_up), zip(*gradients, strict=True), strict=False):
+            importance.lerp_(torch.stack(own).square().mean(dim=0), 1 / int(self.plateaus.count))
+
+    def _probes(self, targets: Targets) -> Iterator[Tensor]:
+        """The losses whose squared gradients say how important an entry is."""
+        if self.settings.importance_form == "released":
+            yield -self._replayed(self.hard.tokens_MND[: self.hard.sizes[0]]).flatten().log_softmax(dim=0).max()
+            return
+        for place in self.hard.losses_M.topk(min(HARDEST, len(self.hard))).indices[:, None]:
+            sample = replace(targets, labels_B=targets.labels_B[place])
+            yield sample.cross_entropy(self._replayed(self.hard.tokens_MND[place]))
+
+    def _fold(self) -> None:
+        if self.settings.fold_form == "released" and self.plateaus.count > 1:
+            self.folded.down_KPRD += self.down_KPRD
+            self.folded.up_KPDR += self.up_KPDR
+        else:
+            self.folded.add(self.down_KPRD, self.up_KPDR)
+        self.down_KPRD.copy_(send(fresh_down(self.vit, LAYERS, self.settings.rank), self.down_KPRD.device))
+        self.up_KPDR.zero_()
