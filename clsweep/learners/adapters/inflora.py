@@ -53,7 +53,8 @@ class InfLoRA(Learner[Tensor]):
         return self.head(encoded)
 
     def lr_factor(self, task: Task, phase: Phase, epoch: int) -> float:
-        return math.cos(99 * math.pi * epoch / (200 * max(1, self.setup.train.epochs - 1)))
+        """As released, the first two epochs both have the full rate."""
+        return math.cos(99 * math.pi * max(0, epoch - 1) / (200 * max(1, self.setup.train.epochs - 1)))
 
     def end_task(self, task: Task) -> None:
         if task.index + 1 == self.setup.tasks:

@@ -60,7 +60,7 @@ class OnlineLoRA(Learner[Encoded]):
         self.hard.add(encoded.tokens_BND, targets.labels_B)
         losses_M = self._hard_targets(targets).sample_losses(torch.cat([*logits_MC, self.logits(encoded)]))
         self.hard.losses_M = losses_M.detach()
-        pull = (self.importance_down * self.down_KPRD.square()).sum() + (self.importance_up * self.up_KPDR.square()).sum()
+        pull = (self.importance_down * self.down_KPRD.square() + (self.importance_up * self.up_KPDR.square()).mT).sum()
         return self.hard.by_batch(losses_M).sum() + self.settings.penalty_weight / 2 * pull
 
     def after_update(self, encoded: Encoded, targets: Targets) -> None:
@@ -82,26 +82,31 @@ class OnlineLoRA(Learner[Encoded]):
         allowed_C = allowed_C.index_fill(0, labels_M, True) if self.settings.masked else torch.ones_like(allowed_C)
         return replace(targets, labels_B=labels_M, allowed_C=allowed_C)
 
-    @torch.enable_grad()
     def _estimate_importance(self, targets: Targets) -> None:
-        gradients = [torch.autograd.grad(loss, (self.down_KPRD, self.up_KPDR)) for loss in self._probes(targets)]
-        for importance, own in zip((self.importance_down, self.importance_up), zip(*gradients, strict=True), strict=False):
-            importance.lerp_(torch.stack(own).square().mean(dim=0), 1 / int(self.plateaus.count))
+        """Ω is the mean, over the plateaus, of the mean squared gradient."""
+        with torch.enable_grad():
+            gradients = [torch.autograd.grad(loss, (self.down_KPRD, self.up_KPDR)) for loss in self._probes(targets)]
+        for place, importance in enumerate((self.importance_down, self.importance_up)):
+            squares = sum(each[place].square() for each in gradients) / max(1, len(gradients))
+            importance.add_((squares - importance) / int(self.plateaus.count))
 
     def _probes(self, targets: Targets) -> Iterator[Tensor]:
-        """The losses whose squared gradients say how important an entry is."""
-        if self.settings.importance_form == "released":
+        """The losses whose gradients say how important an entry is."""
+        if self.settings.importance_form == "paper":
+            for place in self.hard.losses_M.topk(min(HARDEST, len(self.hard))).indices[:, None]:
+                sample = replace(targets, labels_B=targets.labels_B[place])
+                yield sample.cross_entropy(self._replayed(self.hard.tokens_MND[place]))
+        elif len(self.hard.sizes) > 1:  # the newest batch does not count
             yield -self._replayed(self.hard.tokens_MND[: self.hard.sizes[0]]).flatten().log_softmax(dim=0).max()
-            return
-        for place in self.hard.losses_M.topk(min(HARDEST, len(self.hard))).indices[:, None]:
-            sample = replace(targets, labels_B=targets.labels_B[place])
-            yield sample.cross_entropy(self._replayed(self.hard.tokens_MND[place]))
 
     def _fold(self) -> None:
-        if self.settings.fold_form == "released" and self.plateaus.count > 1:
+        if self.settings.fold_form != "paper" and self.plateaus.count > 1:
             self.folded.down_KPRD += self.down_KPRD
             self.folded.up_KPDR += self.up_KPDR
         else:
             self.folded.add(self.down_KPRD, self.up_KPDR)
-        self.down_KPRD.copy_(send(fresh_down(self.vit, LAYERS, self.settings.rank), self.down_KPRD.device))
+        if self.settings.fold_form == "released_disjoint":
+            self.down_KPRD.zero_()  # neither factor then has a gradient, until Adam's momentum has moved them
+        else:
+            self.down_KPRD.copy_(send(fresh_down(self.vit, LAYERS, self.settings.rank), self.down_KPRD.device))
         self.up_KPDR.zero_()

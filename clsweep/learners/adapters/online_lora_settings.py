@@ -19,7 +19,9 @@ class OnlineLoRASettings(HeadSettings):
     plateau_variance: float = setting(0.02, "a plateau's variance is below this", ge=0)
     full_window: bool = setting(True, "look for no plateau until the window is full")
     masked: bool = setting(False, "apply train.logit_mask; otherwise all classes compete, unseen ones too")
-    fold_form: Literal["paper", "released"] = setting("paper", "add BA to the weight, or A and B to a stored A and B")
+    fold_form: Literal["paper", "released", "released_disjoint"] = setting(
+        "paper", "add BA to the weight, or A and B to a stored A and B; released_disjoint also restarts A at zero"
+    )
     importance_form: Literal["paper", "released"] = setting(
         "paper", "from the hardest samples' cross-entropies, or from the hardest batch's highest logit"
     )
