@@ -1,7 +1,7 @@
 """A run: one learner's settings on one data set, scenario and seed."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from clsweep.data.settings import DATASETS, DatasetSettings
 from clsweep.errors import SettingError
 from clsweep.learners.registry import LearnerCode
 from clsweep.learners.settings import LearnerSettings
+from clsweep.plugins.attachments import Attachment
 from clsweep.plugins.code import Code, code_of
 from clsweep.scenarios.settings import SCENARIOS, ScenarioSettings
 from clsweep.settings import Settings, digest
@@ -41,6 +42,9 @@ class Run:
     #: None until the store has them.
     data_fingerprint: str | None = None
     weights_fingerprint: str | None = None
+    attachments: tuple[Attachment, ...] = ()
+    #: Whether nobody set `train.normalize`, so that the backbone may, once the store has it.
+    is_normalize_open: bool = field(default=False, compare=False)
 
     @cached_property
     def id(self) -> str | None:
@@ -65,6 +69,7 @@ class Run:
         sections = [section for section in SECTIONS if section != "backbone" or self.learner.uses_vit]
         values = {key: value for section in sections for key, value in _effective(section, getattr(self, section))}
         values |= {f"{code.kind}.name": code.identity for code in self.plugins if code.kind != "learner"}
+        values |= {each.key: each.sha256 for each in self.attachments}
         return digest(
             {
                 "settings": {key: value for key, value in values.items() if key not in inert},
@@ -119,7 +124,12 @@ class Run:
             self._check_classes(len(manifest.kept_counts(self.dataset, "train")))
         if weights is not None and self.learner.uses_vit:
             weights.check_size(self.backbone.image_size)
-            if weights.depth < self.learner.min_depth:
+            if weights.network is not None:
+                if not self.learner.needs_only_features(self.scenario.task_aware, self.train):
+                    cause = f"{self.learner.name} edits or trains a ViT, and {weights.architecture} only gives features"
+                    advice = "Name a ViT, or a learner that needs only features, such as linear_probe or simplecil."
+                    raise SettingError("backbone.name", f"{cause}: {weights.network['uneditable_because']}. {advice}")
+            elif weights.depth < self.learner.min_depth:
                 cause = f"it has {weights.depth} blocks, and {self.learner.name} needs {self.learner.min_depth}."
                 raise SettingError("backbone.name", cause)
 
@@ -132,10 +142,13 @@ class Run:
             "validation": self.validation,
             "data_fingerprint": self.data_fingerprint,
             "weights_fingerprint": self.weights_fingerprint,
+            **({"attachments": {each.key: each.sha256 for each in self.attachments}} if self.attachments else {}),
         }
 
     @classmethod
-    def from_record(cls, record: Record, code: LearnerCode, plugins: Iterable[Code] = ()) -> "Run":
+    def from_record(
+        cls, record: Record, code: LearnerCode, plugins: Iterable[Code] = (), attachments: tuple[Attachment, ...] = ()
+    ) -> "Run":
         own = {each.kind: each for each in plugins}
         values: dict[str, dict[str, Any]] = {section: {} for section in SECTIONS}
         for dotted, value in record["settings"].items():
@@ -152,12 +165,13 @@ class Run:
             code.settings_class().from_values(values["learner"]),
             TrainSettings.from_values(values["train"]),
             code,
-            *(record[key] for key in ("seed", "validation", "data_fingerprint", "weights_fingerprint")),
+            **{key: record[key] for key in ("seed", "validation", "data_fingerprint", "weights_fingerprint")},
+            attachments=attachments or tuple(Attachment(*each) for each in record.get("attachments", {}).items()),
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A user's settings class exists on a worker only once its source has been run there.
-        return Run.from_record, (self.to_record(), self.code, self.plugins)
+        return Run.from_record, (self.to_record(), self.code, self.plugins, self.attachments)
 
     def _check_classes(self, classes: int) -> None:
         tasks = self.scenario.tasks
