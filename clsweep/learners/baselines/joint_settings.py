@@ -56,7 +56,7 @@ class JointSettings(HeadSettings):
     @property
     def only_metrics(self) -> tuple[str, ...]:
         """Each training starts afresh, so nothing is kept or forgotten."""
-        return ("a_last", "probe_last", *("a_avg", "probe_avg") * self.every_task)
+        return ("a_last", "a_domains", "probe_last", *("a_avg", "probe_avg") * self.every_task)
 
     def test_time_help(self, task_aware: bool) -> str | None:
         return "is an upper bound that trains on all tasks at once"
