@@ -16,7 +16,7 @@ from clsweep.experiment.values import checked
 from clsweep.learners.registry import LearnerCode
 from clsweep.plugins.attachments import Attachment
 from clsweep.plugins.code import Code
-from clsweep.runs import SECTIONS, Run
+from clsweep.runs import SECTIONS, Run, outline_of
 from clsweep.scenarios.settings import ScenarioSettings
 from clsweep.settings import Settings
 
@@ -131,6 +131,7 @@ class Resolver:
         own = {section: self.section(section, *cell, overridden=overridden) for section in SECTIONS}
         try:
             dataset, backbone, scenario, learner = (own[section].build(section) for section in SECTIONS[:4])
+            scenario = scenario.fitted(outline_of(dataset, None))
             defaults = scenario.train_defaults | learner.train_defaults(scenario.task_aware, dataset)
             train = own["train"].build("train", defaults | dataset.train_defaults)
             attached = tuple(self._attachment(*each) for each in learner.attached_paths(scenario.task_aware).items())
