@@ -109,6 +109,8 @@ class History:
     #: Where the tasks are domains: each task's, and `totals` for each domain that is scored.
     domains: list[str] = field(default_factory=list)
     domain_totals: dict[str, list[int]] = field(default_factory=dict)
+    #: If any are named, the other metrics would mean nothing for this learner.
+    only_metrics: list[str] = field(default_factory=list)
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
@@ -116,7 +118,7 @@ class History:
 
     def to_record(self) -> dict[str, Any]:
         """Without the optional fields that are empty, so that a colleague's earlier clsweep can read it."""
-        optional = ("costs", "scalars", "part_totals", "by_domain", "domains", "domain_totals")
+        optional = ("costs", "scalars", "part_totals", "by_domain", "domains", "domain_totals", "only_metrics")
         return asdict(self, dict_factory=lambda pairs: {k: v for k, v in pairs if v or k not in optional})
 
     def has_reached(self, evaluation: Evaluation, share: float) -> bool:
@@ -178,7 +180,8 @@ class History:
         if self.costs:
             metrics["step_gflop"] = fmean(self.costs["gflop"])
             metrics["step_ms"] = median(self.costs["ms"]) if "ms" in self.costs else None
-        return metrics
+        only = self.only_metrics
+        return {name: None if only and name.partition(".")[0] not in only else each for name, each in metrics.items()}
 
     def _task_metrics(self) -> dict[str, float | None]:
         # For each task, its accuracies from its own end on.

@@ -71,7 +71,8 @@ class Cohort:
                     self._train_phase(task, position, shares[members[0]])
             self._each(lambda member: member.check_finite(samples))
         self._each(lambda member: member.call(member.learner.end_task, (task.index,), task))
-        self._evaluate(task, samples, task_end=True)
+        if self.run.learner.is_scored_midway or task.index + 1 == len(self.stream.tasks):
+            self._evaluate(task, samples, task_end=True)
 
     def _shares_of_work(self, member: Member, task: Task) -> list[float]:
         """How much of the task's work lies before each phase, and after the last."""

@@ -124,6 +124,7 @@ class Stage:
         stream = self.feed.stream
         history = History(self.setup.task_aware, stream.classes.tolist(), self.evaluator.totals, stream.composition)
         history.domains, history.domain_totals = list(self.domains), self.evaluator.domain_totals
+        history.only_metrics = list(run.learner.only_metrics)
         setup = replace(self.setup, train=run.train, attached=attached_tensors(run))
         if setup.vit is not None and not run.code.is_builtin:
             # It may hook, patch or train its backbone. Compiled graphs are the whole process's, so it gets none.

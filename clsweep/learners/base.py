@@ -110,7 +110,8 @@ class Learner(nn.Module, Generic[Encoded]):
 
     def phases(self, task: Task) -> Iterator[Phase]:
         """Called anew for each phase, and on resuming, so it must change nothing."""
-        outline = TaskOutline(task.index, self.setup.task_aware, len(task.rows), len(task.new_classes), task.old_counts)
+        sizes = len(task.rows), len(task.new_classes), task.old_counts
+        outline = TaskOutline(task.index, self.setup.task_aware, *sizes, is_last=task.index + 1 == self.setup.tasks)
         for phase in self.settings.declare_phases(outline, self.setup.train):
             yield self.complete_phase(phase, task)
 

@@ -29,6 +29,7 @@ class TaskOutline:
     new_classes: int
     #: The training images that each earlier class has had.
     old_counts: tuple[int, ...] = ()
+    is_last: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

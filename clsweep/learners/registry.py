@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 BUILTIN = {
     "linear_probe": ("baselines", "LinearProbe"),
     "finetune": ("baselines", "Finetune"),
+    "joint": ("baselines", "Joint"),
     "l2p": ("prompts", "L2P"),
     "dualprompt": ("prompts", "DualPrompt"),
     "coda_prompt": ("prompts", "CODAPrompt"),
@@ -27,6 +28,9 @@ BUILTIN = {
     "hide_prompt": ("prompts", "HiDePrompt"),
     "flyprompt": ("prompts", "FlyPrompt"),
     "misa": ("prompts", "MISA"),
+    "online_lora": ("adapters", "OnlineLoRA"),
+    "inflora": ("adapters", "InfLoRA"),
+    "sd_lora": ("adapters", "SDLoRA"),
     "simplecil": ("prototypes", "SimpleCIL"),
     "ranpac": ("prototypes", "RanPAC"),
     "aper": ("prototypes", "APER"),

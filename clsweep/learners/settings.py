@@ -95,6 +95,20 @@ class LearnerSettings(Settings):
         """Whether the learner is told the truth at test time, as an ablation."""
         return False
 
+    @property
+    def is_scored_midway(self) -> bool:
+        """False for a learner that is not worth scoring before the last task's end. It must pick its own rows."""
+        return True
+
+    @property
+    def only_metrics(self) -> tuple[str, ...]:
+        """If any are named, the other built-in metrics would mean nothing for this learner, and have no value."""
+        return ()
+
+    def own_memory(self, train: TrainSettings) -> int:
+        """The images that it replays from a memory of its own, beside `train.buffer`. Tables note them."""
+        return 0
+
     def test_time_help(self, task_aware: bool) -> str | None:
         """What a prediction draws on beyond its own image, if anything. Tables mark such results."""
         return "is told each test image's task" if self.is_oracle else None

@@ -12,6 +12,7 @@ from clsweep.errors import SettingError
 from clsweep.experiment.resolver import Contradiction
 from clsweep.experiment.space import RangeSettings, Search, walk
 from clsweep.experiment.tables import Table
+from clsweep.history import METRICS
 from clsweep.planning.streams import Streams
 from clsweep.runs import Run, outline_of
 from clsweep.scenarios.settings import DomainIncremental, FileStream, floor_share
@@ -127,7 +128,9 @@ class Measures:
 
 
 def _obstacle_in_settings(metric: str, run: Run) -> str | None:
-    scenario, train = run.scenario, run.train
+    scenario, train, only = run.scenario, run.train, run.learner.only_metrics
+    if only and metric in METRICS and metric not in only:
+        return f"it would mean nothing for {run.learner.name} as it is set. Choose {only[0]}."
     if scenario.task_aware and (metric == "a_auc" or metric in _STEPS):
         return f"only online scenarios measure it, and {scenario.name} is task-aware. Choose a_avg or a_last."
     if metric in ("plasticity", "max_forgetting") and not scenario.task_aware:

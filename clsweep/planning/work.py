@@ -65,13 +65,15 @@ def _estimate(plan: Plan, run: Run) -> Work | None:
     laid_down = plan.streams.composition(run.dataset, run.scenario)
     outlines = list(_outlines(run, streamed) if laid_down is None else _outlines_of(run, laid_down))
     for task in outlines:
-        for phase in run.learner.declare_phases(task, train):
+        for phase in run.learner.declare_phases(replace(task, is_last=task is outlines[-1]), train):
             tally.add_phase(phase, task)
     tasks, samples = len(outlines), sum(task.images for task in outlines)
     evaluations = tasks if run.scenario.task_aware else tasks + samples // train.eval_every
     seen = _SEEN_SHARE if isinstance(run.scenario, SiBlurry) else _seen_share(outlines, len(available))
     if (by_task := plan.streams.scored(run)) and by_task[-1]:
         scored, seen = by_task[-1], fmean(by_task) / by_task[-1]
+    if not run.learner.is_scored_midway:
+        tasks, evaluations, seen = 1, 1, 1
     # Where the last two evaluations fall together, what is done once for new samples is not done again.
     is_last_double = not run.scenario.task_aware and samples % train.eval_every == 0
     tally.add_fixed_tests(evaluations - is_last_double)

@@ -28,6 +28,8 @@ ONCE = {"ViT._build", "Features._compute"}
 INHERENT = {
     # Which sample leaves the memory, once a stream step, and which rate comes next, once a span, are the host's choice.
     "clib-online": {"CLIB.before_step", "CLIB.after_update"},
+    # Whether the loss is on a plateau, and which batches stay in the buffer, are the host's choice too.
+    "online_lora-online": {"OnlineLoRA.after_update"},
     # An evaluation's first batch solves for the weights, and reads each penalty's success and error.
     "ranpac-online": {"factorise", "_series", "best_penalty"},
     "flyprompt-online": {"factorise"},

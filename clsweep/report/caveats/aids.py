@@ -53,7 +53,8 @@ def replay_notes(rows: Labelled) -> list[str]:
 
 
 def _buffer_size(run: Run) -> int:
-    return run.train.buffer if not run.scenario.task_aware and heeds(run, "train.buffer") else 0
+    reservoir = run.train.buffer if not run.scenario.task_aware and heeds(run, "train.buffer") else 0
+    return reservoir + run.learner.own_memory(run.train)
 
 
 def _named(labels: Iterable[str]) -> str:

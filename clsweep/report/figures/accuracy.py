@@ -28,6 +28,7 @@ from clsweep.report.figures.chart import COLOURS, MOST_PANELS, Chart, heat_map, 
 from clsweep.report.model import Report
 from clsweep.report.scores import ScoredTable
 from clsweep.report.statistics import FEWEST_SEEDS
+from clsweep.runs import Run
 from clsweep.scenarios.settings import DomainIncremental
 
 _MOST_MARKED = 20
@@ -69,8 +70,12 @@ def curve_charts(report: Report, table: ScoredTable) -> Iterator[Chart]:
     rows = cells_by_row(table)
     done = [run for cell in all_cells(table) for run in cell.done(report)[:1]]
     if done:
-        is_anytime = all(report.metrics(run).get("a_auc") is not None for run in done)
-        yield _curve_chart(report, table, ANYTIME if is_anytime else TASK_ENDS, rows)
+        continual = [run for run in done if not run.learner.only_metrics]
+        if continual and all(report.metrics(run).get("a_auc") is not None for run in continual):
+            streamed = [[cell for cell in row if not cell.runs[0].learner.only_metrics] for row in rows]
+            yield _curve_chart(report, table, ANYTIME, [row for row in streamed if row])
+        else:
+            yield _curve_chart(report, table, TASK_ENDS, rows)
     if any(run.train.linear_probe for run in done):
         probed = [[cell for cell in row if cell.runs[0].train.linear_probe] for row in rows]
         yield _curve_chart(report, table, PROBE, [row for row in probed if row])
@@ -78,7 +83,7 @@ def curve_charts(report: Report, table: ScoredTable) -> Iterator[Chart]:
 
 def matrix_charts(report: Report, table: ScoredTable) -> Iterator[Chart]:
     columns = [
-        [[cell] for cell in column if cell.has_results and cell.runs[0].scenario.tasks > 1]
+        [[cell] for cell in column if cell.has_results and _has_matrix(cell.runs[0])]
         for column in zip(*cells_by_row(table), strict=True)
     ]
     cells = [cell for column in columns for (cell,) in first_and_best(column, 2)][:MOST_PANELS]
@@ -92,6 +97,10 @@ def matrix_charts(report: Report, table: ScoredTable) -> Iterator[Chart]:
         draw, notes = partial(_draw_matrices, report, cells), gap_notes(cells) + seed_notes(cells[0])
         basis = footnotes(table, cells)
         yield Chart("task-matrix", "Accuracy task by task", caption, draw, table.name, table, notes, basis)
+
+
+def _has_matrix(run: Run) -> bool:
+    return run.scenario.tasks > 1 and not run.learner.only_metrics
 
 
 def _curve_chart(report: Report, table: ScoredTable, curve: Curve, rows: list[list[Cell]]) -> Chart:
