@@ -21,6 +21,7 @@ tables:
       CODA-Prompt: {learner: coda_prompt}
       MVP: {learner: mvp}
       SinglePrompt: {learner: singleprompt}
+      FlyPrompt: {learner: flyprompt}
       SimpleCIL: {learner: simplecil}
       RanPAC: {learner: ranpac}
     metrics: [a_auc, a_last]
@@ -34,7 +35,7 @@ profiles:
     train: {batch_size: 8, updates: 1, eval_every: 40}
     tables:
       no_memory:
-        rows: {Fine-tuning: null, LwF: null, DualPrompt: null, CODA-Prompt: null}
+        rows: {Fine-tuning: null, LwF: null, DualPrompt: null, CODA-Prompt: null, FlyPrompt: null}
         tune: {trials: 8, validation: 0.2, final_seeds: 3}
   cpu:
     dataset: {name: cifar100, classes: 20, train_per_class: 50, test_per_class: 15}

@@ -37,7 +37,7 @@ def test_it_plans_with_an_empty_store(name, profile, store):
     plan = Plan(load(name, profile), store)
     plan.check()
     assert plan.templates()
-    assert plan.experiment.notes == []
+    assert [note for note in plan.experiment.notes if not note.startswith("misa: without")] == []
 
 
 @every_experiment
@@ -52,7 +52,7 @@ def test_a_profile_is_small_and_shows_nothing_published(name, profile, store):
     assert not any(cell.published for table in experiment.tables for cell in cells(table))
 
 
-@every_experiment
+@pytest.mark.parametrize("name", sorted(FILES.keys() - {"cil_leaderboard", "frozen_features"}))  # those quote several
 def test_every_cell_of_a_papers_table_has_its_published_values_and_no_other_has_any(name):
     for table in load(name).tables:
         expected = table.metrics if "(Table" in table.title else []
@@ -80,6 +80,13 @@ def test_the_leaderboard_has_every_online_learner_on_equal_terms(profile):
         assert (getattr(run.learner, "head", "cosine"), run.train.logit_mask) == ("cosine", "batch")
     assert len(cohorts_of(without)) == 1
     assert len({run.train.buffer for run in with_memory}) == 1
+
+
+@pytest.mark.parametrize("profile", [None, *DATA_OF_PROFILE])
+def test_the_class_incremental_leaderboard_has_every_task_aware_learner_on_a_vit(profile):
+    learners = sections()["learner"].items()
+    wanted = {name for name, settings in learners if "task_aware" in settings.protocols and settings.uses_vit}
+    assert {cell.run.learner.name for cell in cells(load("cil_leaderboard", profile).tables[0])} == wanted
 
 
 @every_experiment

@@ -94,8 +94,10 @@ class Measures:
 
     def notes_on(self, table: Table) -> Iterator[str]:
         runs = [cell.run for row in table.cells for cell in row]
+        # An upper bound beside other learners is expected to lack most metrics.
+        noted = [run for run in runs if not run.learner.only_metrics] or runs
         for metric in table.metrics:
-            if causes := [cause for run in runs if (cause := self.obstacle(metric, run))]:
+            if causes := [cause for run in noted if (cause := self.obstacle(metric, run))]:
                 where = f" in {len(causes):,} of its {len(runs):,} cells" if len(causes) < len(runs) else ""
                 yield f"table '{table.name}' will have no {metric}{where}: {causes[0]}"
 

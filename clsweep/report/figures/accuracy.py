@@ -100,7 +100,7 @@ def matrix_charts(report: Report, table: ScoredTable) -> Iterator[Chart]:
 
 
 def _has_matrix(run: Run) -> bool:
-    return run.scenario.tasks > 1 and not run.learner.only_metrics
+    return run.tasks > 1 and not run.learner.only_metrics
 
 
 def _curve_chart(report: Report, table: ScoredTable, curve: Curve, rows: list[list[Cell]]) -> Chart:
