@@ -8,9 +8,10 @@ from clsweep.backbones.vit import ViT
 from clsweep.engine.journal import Journal
 from clsweep.engine.train import train_runs
 from clsweep.experiment.file import load_experiment
-from clsweep.planning.measures import Measures
+from clsweep.history import Evaluation, History
 from clsweep.planning.plan import Plan
 from clsweep.planning.work import estimate
+from clsweep.report.breakdown import Matrix
 from clsweep.report.figures.gallery import charts
 from clsweep.report.model import Report
 from clsweep.store.results import Results
@@ -83,12 +84,20 @@ def test_a_search_that_would_pause_it_gets_its_whole_score(world):
     assert Results(store).progress(run.id, 0.3).history.metrics() == Results(store).result(run.id)["metrics"]
 
 
-def test_a_metric_that_it_lacks_is_known_beforehand(world):
-    obstacle, once, many = (
-        Measures(lambda _: None).obstacle,
-        world.run(ONLINE, HEAD),
-        world.run(ONLINE, HEAD, EVERY_TASK),
-    )
+@pytest.mark.parametrize(("domains", "rows", "columns"), [([], ["2"], ["all"]), (["a", "b"], ["b"], ["a", "b"])])
+def test_its_one_evaluation_is_shown_as_the_last_tasks(domains, rows, columns):
+    end = Evaluation(8, 1, True, [4, 2], None, 0, by_domain={name: [2, 1] for name in domains})
+    history = History(True, [0, 1], [4, 4], [[2, 2], [2, 2]], [end], only_metrics=["a_last", "a_domains"])
+    history.domains, history.domain_totals = domains, {name: [2, 2] for name in domains}
+    matrix = Matrix.of([history])
+    assert (matrix.rows, matrix.columns, matrix.values) == (rows, columns, [[75] * len(columns)])
+    assert {name.partition(".")[0] for name in measured(history.metrics())} == {"a_last", *["a_domains"] * any(domains)}
+
+
+def test_a_metric_that_it_lacks_is_known_beforehand(world, tmp_path):
+    file = world.experiment(tmp_path / "e.yaml", ONLINE, HEAD, seeds=[1])
+    obstacle = Plan(load_experiment(file), world.prepared).measures.obstacle
+    once, many = world.run(ONLINE, HEAD), world.run(ONLINE, HEAD, EVERY_TASK)
     assert "mean nothing for joint" in obstacle("a_avg", once)
     assert "mean nothing for joint" in obstacle("forgetting", many)
     assert obstacle("a_last", once) is obstacle("a_avg", many) is None
