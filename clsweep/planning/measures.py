@@ -12,6 +12,7 @@ from clsweep.errors import SettingError
 from clsweep.experiment.resolver import Contradiction
 from clsweep.experiment.space import RangeSettings, Search, walk
 from clsweep.experiment.tables import Table
+from clsweep.history import METRICS
 from clsweep.planning.streams import Streams
 from clsweep.runs import Run, outline_of
 from clsweep.scenarios.settings import DomainIncremental, FileStream, floor_share
@@ -93,8 +94,10 @@ class Measures:
 
     def notes_on(self, table: Table) -> Iterator[str]:
         runs = [cell.run for row in table.cells for cell in row]
+        # An upper bound beside other learners is expected to lack most metrics.
+        noted = [run for run in runs if not run.learner.only_metrics] or runs
         for metric in table.metrics:
-            if causes := [cause for run in runs if (cause := self.obstacle(metric, run))]:
+            if causes := [cause for run in noted if (cause := self.obstacle(metric, run))]:
                 where = f" in {len(causes):,} of its {len(runs):,} cells" if len(causes) < len(runs) else ""
                 yield f"table '{table.name}' will have no {metric}{where}: {causes[0]}"
 
@@ -127,7 +130,9 @@ class Measures:
 
 
 def _obstacle_in_settings(metric: str, run: Run) -> str | None:
-    scenario, train = run.scenario, run.train
+    scenario, train, only = run.scenario, run.train, run.learner.only_metrics
+    if only and metric in METRICS and metric not in only:
+        return f"it would mean nothing for {run.learner.name} as it is set. Choose {only[0]}."
     if scenario.task_aware and (metric == "a_auc" or metric in _STEPS):
         return f"only online scenarios measure it, and {scenario.name} is task-aware. Choose a_avg or a_last."
     if metric in ("plasticity", "max_forgetting") and not scenario.task_aware:
