@@ -20,14 +20,18 @@ class Matrix:
     def of(cls, histories: list[History]) -> Self:
         """The histories are of one configuration. Where their domains' order differs, tasks go by their numbers."""
         first = histories[0]
-        numbers = [str(task) for task in range(1, len(first.task_ends) + 1)]
+        scored = [end.task for end in first.task_ends]  # joint training may have only the last
+        numbers = [str(task + 1) for task in range(scored[-1] + 1)]
         if not first.domains:
-            return cls(numbers, numbers, _means([each.task_matrix() for each in histories]), False)
+            columns = numbers if len(scored) == len(numbers) else ["all"]
+            values = _means([each.task_matrix() for each in histories])
+            return cls([numbers[task] for task in scored], columns, values, False)
         rows = first.domains if all(each.domains == first.domains for each in histories) else numbers
         unseen = [name for name in first.domain_totals if name not in first.domains]
         values = _means([each.domain_matrix([*each.domains, *unseen]) for each in histories])
         kept = [at for at, column in enumerate(zip(*values, strict=True)) if set(column) != {None}]
         columns = [*rows, *unseen]
+        rows = [rows[task] for task in scored]
         return cls(rows, [columns[at] for at in kept], [[row[at] for at in kept] for row in values], True)
 
     @property

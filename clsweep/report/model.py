@@ -89,8 +89,8 @@ class Report:
         return {result["id"]: {"max_forgetting": history.metrics()["max_forgetting"]} for result, history in pairs}
 
     def matrix(self, runs: list[Run]) -> Matrix | None:
-        """Of one cell's seeds. None until one of them is done, and for a learner that is not continual."""
-        done = [self.results[run.key] for run in runs if run.key in self.results and not run.learner.only_metrics]
+        """Of one cell's seeds. None until one of them is done."""
+        done = [self.results[run.key] for run in runs if run.key in self.results]
         return Matrix.of(self.store.histories(done)) if done else None
 
     def own_metrics(self, run: Run) -> dict[str, float | None]:

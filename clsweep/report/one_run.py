@@ -30,7 +30,7 @@ def run_grids(store: Store, result: Record) -> list[Grid]:
     return [
         plain_grid(f"Settings of run {result['id']}", ["", ""], list(result["settings"].items())),
         plain_grid("Curve", ["samples", "task", "", "accuracy", "loss"], curve),
-        *([] if history.only_metrics else [matrix_grid("Task by task", Matrix.of([history]))]),
+        matrix_grid("Task by task", Matrix.of([history])),
         plain_grid("Metrics", ["", ""], list((metrics | result.get("scalars", {})).items())),
         plain_grid(
             "Provenance", ["", ""], list((about | {"learner": result["learner"]} | result["provenance"]).items())

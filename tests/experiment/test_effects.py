@@ -82,4 +82,4 @@ def test_a_key_has_an_effect_just_when_it_is_in_the_id(load, name):
 def test_the_bundled_files_are_quiet(store, profile):
     for path in bundled_experiments().values():
         Plan(experiment := load_experiment(path, profile), store).check()
-        assert [note for note in experiment.notes if "would vary" not in note] == []
+        assert [note for note in experiment.notes if "would vary" not in note and "misa: without" not in note] == []

@@ -54,7 +54,8 @@ def test_other_valid_forms_fit_it(text):
     [
         "lerner: mvp",
         "learner: {name: l2p, gamma: 1}",
-        "learner: {alpha: 2}",
+        "learner: {gamma: -1}",
+        "learner: {name: mvp, alpha: 2}",
         "dataset: cifar1000",
         "train: {optimizer: adamw}",
         "train.updates: 1.5",

@@ -11,9 +11,9 @@ def test_a_step_trains_only_the_head_rows_of_seen_classes(world):
     seen, update = driver.task(0).new_classes.tolist(), driver.update()
     assert 1 < len(seen) < CLASSES
     assert nonzero_rows(driver.gradients(update)["head.weight"]) == set(seen)
-    backbone = {name: each.clone() for name, each in driver.feed.vit.state_dict().items()}
+    backbone = {name: each.clone() for name, each in driver.feed.vit.model.state_dict().items()}
     driver.step(update)
-    assert not changed(backbone, driver.feed.vit.state_dict())
+    assert not changed(backbone, driver.feed.vit.model.state_dict())
     assert set(driver.state()) == {"head.weight", "head.bias"}
 
 

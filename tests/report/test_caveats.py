@@ -150,7 +150,7 @@ def test_each_metric_that_a_protocol_measures_is_defined_and_has_limits(helped):
     assert set(history.metrics()) == set(DEFINITIONS["task_aware"])
     history.task_aware, history.costs = False, {"gflop": [1.0], "ms": [1.0]}
     assert set(history.metrics()) == set(DEFINITIONS["online"])
-    assert set(LIMITS) == set(METRICS) == {*DEFINITIONS["online"], *DEFINITIONS["task_aware"]}
+    assert set(LIMITS) == set(METRICS) == {name for own in DEFINITIONS.values() for name in own}
 
 
 def with_similarities(world, folder, rows):
