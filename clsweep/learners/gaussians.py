@@ -20,10 +20,10 @@ class Gaussians(nn.Module):
     def __init__(self, width: int, full: bool) -> None:
         super().__init__()
         self.full = full
-        self.means_GD = nn.Buffer(torch.zeros(0, width))
+        self.means_GD: Tensor = nn.Buffer(torch.zeros(0, width))
         #: Square roots of the covariances: Cholesky factors, or deviations.
-        self.roots = nn.Buffer(torch.zeros((0, width, width) if full else (0, width)))
-        self.labels_G = nn.Buffer(torch.zeros(0, dtype=torch.long))
+        self.roots: Tensor = nn.Buffer(torch.zeros((0, width, width) if full else (0, width)))
+        self.labels_G: Tensor = nn.Buffer(torch.zeros(0, dtype=torch.long))
 
     def __len__(self) -> int:
         return len(self.labels_G)

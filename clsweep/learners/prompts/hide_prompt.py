@@ -47,10 +47,10 @@ class HiDePrompt(Learner[Tensor]):
         self.head, self.predictor = Head(width, setup.classes), Predictor(width, setup.classes)
         #: The current task's. It starts as the last one's, and joins `finished` when the task ends.
         self.prompt = uniform_parameter(BLOCKS, 2, settings.prefix_rows, width)
-        self.finished = nn.Buffer(torch.zeros(0, *self.prompt.shape))
+        self.finished: Tensor = nn.Buffer(torch.zeros(0, *self.prompt.shape))
         self.task_of_class_C = nn.Buffer(torch.full((setup.classes,), -1))
         self.prompted, self.unprompted = Gaussians(width, full=False), Gaussians(width, full=False)
-        self.centres_KD = nn.Buffer(torch.zeros(0, width))
+        self.centres_KD: Tensor = nn.Buffer(torch.zeros(0, width))
 
     def complete_phase(self, phase: Phase, task: Task) -> Phase:
         if phase.name != "predictor":

@@ -40,10 +40,10 @@ class SPrompts(Learner[Routed]):
             torch.empty(settings.prompt_length, width).uniform_(-1, 1) / width**0.5 for _ in tasks
         )
         self.has_class_TC = nn.Buffer(torch.zeros(setup.tasks, setup.classes, dtype=torch.bool))
-        self.centres_KD = nn.Buffer(torch.zeros(0, width))
-        self.centre_tasks_K = nn.Buffer(torch.zeros(0, dtype=torch.long))
-        self.witnesses_ND = nn.Buffer(torch.zeros(0, width))
-        self.witness_tasks_N = nn.Buffer(torch.zeros(0, dtype=torch.long))
+        self.centres_KD: Tensor = nn.Buffer(torch.zeros(0, width))
+        self.centre_tasks_K: Tensor = nn.Buffer(torch.zeros(0, dtype=torch.long))
+        self.witnesses_ND: Tensor = nn.Buffer(torch.zeros(0, width))
+        self.witness_tasks_N: Tensor = nn.Buffer(torch.zeros(0, dtype=torch.long))
 
     def begin_task(self, task: Task) -> None:
         self.has_class_TC[task.index, task.data.labels_N[task.rows].unique()] = True
