@@ -10,6 +10,7 @@ import pytest
 from clsweep.experiment.file import load_experiment
 from clsweep.history import DEFINITIONS, LIMITS, METRICS
 from clsweep.planning.plan import Plan
+from clsweep.report.caveats.aids import memory
 from clsweep.report.caveats.collapse import COLLAPSED_SIMILARITY, collapse_note
 from clsweep.report.model import Report
 from clsweep.report.output import render
@@ -187,3 +188,8 @@ def test_released_csv_columns_keep_their_places(world, tmp_path):
         "table,row,column,metric,mean,sd,n,lowest,highest,failed,pending,undefined,difference,difference_low,"
         "difference_high,best,published_mean,published_sd,train.lr,"
     )
+
+
+@pytest.mark.parametrize(("keys", "said"), [({}, "20 images a class"), ({"learner.total_exemplars": 50}, "50 images")])
+def test_a_memory_is_described_by_the_key_that_decides_its_size(world, keys, said):
+    assert memory(world.run(TASK_AWARE, {"learner.name": "icarl"}, keys)) == said

@@ -4,6 +4,7 @@ from clsweep.data.settings import DatasetSettings
 from clsweep.learners.distillation.exemplar_settings import ExemplarSettings
 from clsweep.learners.phases import TaskOutline
 from clsweep.settings import setting
+from clsweep.train_settings import TrainSettings
 
 
 class ICaRLSettings(ExemplarSettings):
@@ -16,6 +17,9 @@ class ICaRLSettings(ExemplarSettings):
 
     def inert(self) -> set[str]:
         return {"exemplars"} if self.total_exemplars else set()
+
+    def own_memory(self, train: TrainSettings) -> int:
+        return self.total_exemplars
 
     def kept(self, task: TaskOutline) -> int:
         return min(self.total_exemplars, sum(task.old_counts)) if self.total_exemplars else super().kept(task)
