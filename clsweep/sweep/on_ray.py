@@ -111,8 +111,8 @@ class OnRay:
             messages = ray.get(self._office.exchange.remote(outgoing, self._wanted, _SECONDS_A_WAIT))
             ray.get(ray.wait([self._tuning], timeout=0)[0])
         except ray.exceptions.RayError as error:
-            cause = str(getattr(error, "cause", None) or error).strip().splitlines()[0]
-            raise ClsweepError(f"Ray Tune has stopped: {cause} The same command goes on from here.") from None
+            cause = str(getattr(error, "cause", None) or error).strip().splitlines()[0].rstrip(".")
+            raise ClsweepError(f"Ray Tune has stopped: {cause}. The same command goes on from here.") from None
         for message in messages:
             if isinstance(message, Ready):
                 self._free[message.slot], self._failed_starts = (message.turn, time.monotonic()), 0

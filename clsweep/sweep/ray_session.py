@@ -32,6 +32,8 @@ _WORKERS = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     # Nothing is ever restored from Tune's own snapshots.
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",
+    # Otherwise Tune starts a pre-empted trial again, and that slot would count its turns from 0.
+    "RAY_TRAIN_COUNT_PREEMPTION_AS_FAILURE": "1",
     "RAY_TRAIN_METRICS_ENABLED": "0",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     # A cold or busy node can take over Train's own minute to import torch, and each retry would begin again.

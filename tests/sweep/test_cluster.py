@@ -37,6 +37,7 @@ class LocalCluster:
                 "RAY_USAGE_STATS_ENABLED": "0",
                 "RAY_USAGE_STATS_REPORT_URL": "disabled",
                 "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+                "RAY_worker_niceness": "0",  # by default the tests beside this one would starve its workers
                 "RAY_TRAIN_PREEMPTION_POLL_INTERVAL_S": "0.5",
                 "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
             },
@@ -101,6 +102,23 @@ def test_a_sweep_on_s3_survives_the_loss_of_a_node(world, cluster, s3_endpoint, 
         torch.testing.assert_close(
             on_the_cluster.tensors["head.weight"], alone.tensors["head.weight"], atol=1e-4, rtol=0
         )
+
+
+def test_a_slot_whose_own_node_is_taken_back_is_replaced(world, cluster, tmp_path):
+    """Tune would start its trial again under the same name, and that would ask for the first job again."""
+    gate, store = Gate(tmp_path / "gate", 1), world.store()
+    file = world.experiment(tmp_path / "spot.yaml", ONLINE, {"learner.name": GATED, "train.updates": 1}, seeds=1)
+    cluster.tell("remove")
+    try:
+        with cluster.run(file, "--store", store, "--set", f"learner.gate={gate.folder}") as command:
+            gate.reached(1, command)
+            for order in ("warn", "remove", "add"):
+                cluster.tell(order)
+            gate.open(1)
+            assert command.wait() == 0
+    finally:
+        cluster.tell("add")
+    assert len(outcomes(file, store)) == 1
 
 
 @pytest.mark.parametrize(
