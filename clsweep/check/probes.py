@@ -60,13 +60,14 @@ def _watched(learner: Learner[Any], hook: str, traces: Traces) -> Callable[..., 
     @wraps(call)
     def watched(*arguments: Any) -> Any:
         loose, draws = _loose_state(learner), torch.get_rng_state()
-        buffers = {name: each.clone() for name, each in learner.named_buffers()} if hook in ("edits", "encode") else {}
+        is_by_sample = hook in ("edits", "encode") and learner.training
+        buffers = {name: _snapshot(each) for name, each in learner.named_buffers()} if is_by_sample else {}
         answer = call(*arguments)
         traces.loose = {
             name: hook for name, now in _loose_state(learner).items() if loose.get(name) != now
         } | traces.loose
-        for name, now in learner.named_buffers() if buffers and learner.training else ():
-            if name in buffers and not torch.equal(buffers[name], now):
+        for name, now in learner.named_buffers() if buffers else ():
+            if name in buffers and buffers[name] != _snapshot(now):
                 traces.written_by_sample.setdefault(name, hook)
         if not torch.equal(draws, torch.get_rng_state()):
             traces.drawing.add(hook)
@@ -93,8 +94,8 @@ def _loose_state(learner: Learner[Any]) -> dict[str, object]:
 
 
 def _snapshot(value: Any) -> object:
-    if isinstance(value, Tensor):
-        return value.detach().flatten().tolist()
+    if isinstance(value, Tensor):  # by its bytes, as NaN does not equal itself
+        return value.detach().double().numpy().tobytes()
     if isinstance(value, torch.Generator):
         return value.get_state().tolist()
     if isinstance(value, list | tuple | dict):

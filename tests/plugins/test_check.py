@@ -5,6 +5,7 @@ from typer.testing import CliRunner
 
 from clsweep.check import two_workers
 from clsweep.check.bench import Bench, RunFailed
+from clsweep.check.probes import trace
 from clsweep.check.properties import Properties
 from clsweep.check.subjects import subjects_of
 from clsweep.cli import app
@@ -48,6 +49,14 @@ def test_state_that_no_checkpoint_holds_is_named_with_its_hook(bench, tmp_path, 
     finding = spoilt(bench, tmp_path, init, hook, "SEEN = []\n").resumes()
     assert not finding.is_sound
     assert f"`after_update` changes {named}, which no checkpoint holds" in finding.text
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_nan_that_stands_still_is_not_taken_for_a_change(bench, tmp_path, dtype):
+    unknown = f"torch.full((2,), torch.nan, dtype=torch.{dtype})"
+    init = f"self.kept, self.loose, self.none = nn.Buffer({unknown}), {unknown}, nn.Buffer(torch.zeros(0, 3))"
+    traces = trace(bench, spoilt(bench, tmp_path, init).run)
+    assert (traces.written_by_sample, traces.loose) == ({}, {})
 
 
 def test_a_generator_with_no_seed_is_found(bench, tmp_path):
