@@ -75,6 +75,7 @@ def speedups(run: Run, store: Store) -> dict[str, float]:
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    options.add_argument("--only", choices=["error", "time"])
     arguments = options.parse_args()
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder:
@@ -84,8 +85,9 @@ def main() -> None:
             file.write_text(json.dumps({"backbone": BACKBONE, **settings}))
             return prepared_plan(file, None, arguments.set, store).table_runs
 
-        figures = errors(runs_of(WHOLE), store)
-        figures |= {f"speed-up, {run.learner.name}": speedups(run, store) for run in runs_of(SHORT)}
+        figures = {} if arguments.only == "time" else errors(runs_of(WHOLE), store)
+        if arguments.only != "error":
+            figures |= {f"speed-up, {run.learner.name}": speedups(run, store) for run in runs_of(SHORT)}
     show(figures, arguments.json)
 
 

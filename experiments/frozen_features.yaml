@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=schema.json
-# Learners that train only a head, at full scale. A CPU can run this: each view's features take 2 core-hours, once.
+# Learners that train only a head, at full scale. With bf16 units, each view's features take 2 core-hours, once.
 name: frozen_features
 description: Published rows of SimpleCIL and RanPAC on CIFAR-100, and the same features on Si-Blurry and TICL.
 
