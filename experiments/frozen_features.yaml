@@ -19,16 +19,16 @@ tables:
       SimpleCIL: [87.57, 81.26, 87.13, 81.28]
   ranpac:
     title: RanPAC's head
+    set: {train.test_view: whole}
     rows:
       Class means: {learner: simplecil}
       Ridge: {learner: {name: ranpac, algebra: fp32, projection_size: 0}}
       RanPAC's head: {learner: {name: ranpac, algebra: fp32}}
-    columns: {train.test_view: [crop, whole]}
     metrics: [a_last]
     published:    # McDonnell et al. (2023), Table 1
-      Class means: [null, 83.4]
-      Ridge: [null, 87.0]
-      RanPAC's head: [null, 89.0]
+      Class means: [83.4]
+      Ridge: [87.0]
+      RanPAC's head: [89.0]
   si_blurry:
     title: Si-Blurry
     set: {scenario: {name: si_blurry, tasks: 5, disjoint_ratio: 0.5, blurry_ratio: 0.1}}

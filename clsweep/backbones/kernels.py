@@ -21,7 +21,8 @@ def project(layer: nn.Linear, inputs: Tensor, outputs: slice) -> Tensor:
 def attend(queries_BHNE: Tensor, keys_BHNE: Tensor, values_BHNE: Tensor) -> Tensor:
     if queries_BHNE.is_cpu and queries_BHNE.dtype == torch.bfloat16:
         # The CPU's fused kernel makes poor use of bf16 units: with its backward pass it takes three times as long.
-        scores_BHNN = _product(queries_BHNE * queries_BHNE.shape[-1] ** -0.5, keys_BHNE.transpose(-1, -2))
+        keys_BHEN = keys_BHNE.contiguous().transpose(-1, -2)  # left to the product, the copy would transpose them
+        scores_BHNN = _product(queries_BHNE * queries_BHNE.shape[-1] ** -0.5, keys_BHEN)
         return _product(scores_BHNN.softmax(dim=-1), values_BHNE)
     return F.scaled_dot_product_attention(queries_BHNE, keys_BHNE, values_BHNE)
 

@@ -4,6 +4,7 @@ Matrix products round by the batch that a row is in. So a shard is a fixed stret
 whole, in the same batches: a run's numbers do not depend on who computed it, or on whether it was there.
 """
 
+import math
 from functools import partial
 
 import torch
@@ -23,6 +24,8 @@ from clsweep.store.feature_files import packed, unpacked
 from clsweep.store.files import Store
 
 SHARD_ROWS = 512
+#: With more, ViT-B's largest tensor is past what malloc reuses, and clearing fresh pages takes a seventh of a pass.
+_MOST_PIXELS_ON_A_CPU = 8 * 224**2
 
 
 def inference_batch_size(device: torch.device) -> int:
@@ -51,6 +54,7 @@ class Features:
         self._shard_N = torch.empty(len(images), dtype=torch.long)
         for number, rows in enumerate(self.shards):
             self._shard_N[rows] = number
+        self._side = run.backbone.image_size
         self._held: dict[Kind, tuple[Tensor, set[int]]] = {}
 
     def take(self, rows_B: Tensor, kind: Kind) -> Tensor:
@@ -81,8 +85,11 @@ class Features:
 
     @torch.no_grad()
     def _compute(self, rows: Tensor, kind: Kind) -> Tensor:
+        size = inference_batch_size(self.images.device)
+        if self.images.device.type == "cpu":
+            size = min(size, math.ceil(_MOST_PIXELS_ON_A_CPU / self._side**2))
         batches = (
             Batch(partial(self._transforms.for_testing, self.images.take(rows_B)), self._vit, task=0)
-            for rows_B in rows.split(inference_batch_size(self.images.device))
+            for rows_B in rows.split(size)
         )
         return torch.cat([batch.unprompted(kind) for batch in batches]).cpu()

@@ -154,9 +154,14 @@ class Store:
             return LocalFileSystem(), self._url
         try:
             # A cached listing would hide what other writers add.
-            return fsspec.url_to_fs(self._url, **{"use_listings_cache": False, **self._options})
+            system, root = fsspec.url_to_fs(self._url, **{"use_listings_cache": False, **self._options})
         except (ValueError, ImportError, TypeError) as error:
             raise InputError(f"Cannot open the store {self}: {self._without_secrets(error)}") from None
+        if self._url.startswith("s3://"):
+            from clsweep.store.s3_times import parse_times_quickly
+
+            parse_times_quickly(system)
+        return system, root
 
     @property
     def _fs(self) -> fsspec.AbstractFileSystem:

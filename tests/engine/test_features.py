@@ -9,6 +9,8 @@ from clsweep.backbones.edits import Adapter, Prefix, Tokens
 from clsweep.backbones.vit import ViT
 from clsweep.check.world import CLASSES, TEST_PER_CLASS, TRAIN_PER_CLASS
 from clsweep.engine.recall import Recall
+from clsweep.engine.train import Stage
+from clsweep.engine.workers import Workers
 from clsweep.feature_sets import declared_sets
 from clsweep.learners.baselines.linear_probe import LinearProbe
 from clsweep.learners.registry import LearnerCode
@@ -75,6 +77,18 @@ def test_features_of_other_pixels_are_never_read(world, change):
     before = shards(store)
     assert world.train(run, store=store) == world.train(run)
     assert len(shards(store)) > len(before)
+
+
+def test_large_images_are_encoded_in_smaller_batches_to_the_same_features(world, embedded, monkeypatch):
+    def features():
+        return Stage.load(world.store(), run, Workers()).feed.frozen_features(torch.arange(96))
+
+    run = world.run(PROBE)
+    usual = features()
+    embedded.clear()
+    monkeypatch.setattr("clsweep.engine.features._MOST_PIXELS_ON_A_CPU", 5 * run.backbone.image_size**2)
+    torch.testing.assert_close(features(), usual, atol=1e-5, rtol=1e-5)
+    assert max(embedded) == 5
 
 
 def test_stored_features_are_those_of_the_plain_pass(world):
