@@ -31,7 +31,7 @@ class FeatureSet:
             "data_fingerprint": run.data_fingerprint,
             "weights_fingerprint": run.weights_fingerprint,
             "image_size": run.backbone.image_size,
-            "view": [view, 1.0 if view == "crop" else run.dataset.view],
+            "view": [view, 1.0 if view in ("crop", "unrounded_crop") else run.dataset.view],
             "normalize": run.dataset.statistics if run.train.normalize == "dataset" else run.train.normalize,
             "precision": run.train.precision,
         }

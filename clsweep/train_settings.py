@@ -1,12 +1,11 @@
 """The `train` section. The scenario, then the learner, then the data set replace these defaults."""
 
-from dataclasses import replace
 from typing import Literal
 
 from clsweep.settings import Settings, setting
 
 Precision = Literal["fp32", "bf16", "fp16"]
-View = Literal["bilinear", "crop", "whole"]
+View = Literal["bilinear", "unrounded_crop", "crop", "whole"]
 
 
 class TrainSettings(Settings):
@@ -28,7 +27,7 @@ class TrainSettings(Settings):
         "autoaugment", "augmentation; autoaugment draws once for a batch, and autoaugment_each for each image"
     )
     test_view: Literal["auto", "crop", "whole"] = setting(
-        "auto", "of unaugmented images: a bicubic resize, with or without a centre crop", neutral="auto"
+        "auto", "of unaugmented images: Pillow's bicubic resize, with or without a centre crop", neutral="auto"
     )
     normalize: Literal["dataset", "backbone", "none"] = setting("dataset", "whose pixel statistics to use")
     cutmix: float = setting(0.0, "share of updates that use CutMix", ge=0, le=1)
@@ -37,14 +36,13 @@ class TrainSettings(Settings):
     precision: Literal["auto", "fp32", "bf16", "fp16"] = setting("auto", "of the frozen backbone")
 
     def inert(self) -> set[str]:
-        is_implied = self.view == replace(self, test_view="auto").view
-        return {*["momentum"] * (self.optimizer == "adam"), *["test_view"] * is_implied}
+        return {"momentum"} if self.optimizer == "adam" else set()
 
     @property
     def view(self) -> View:
         """How an unaugmented image is shown."""
         if self.test_view == "auto":
-            return "crop" if self.augment == "resized_crop" else "bilinear"
+            return "unrounded_crop" if self.augment == "resized_crop" else "bilinear"
         return self.test_view
 
     @property

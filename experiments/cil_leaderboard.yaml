@@ -5,6 +5,7 @@ description: Every task-aware learner with a pretrained ViT on class-incremental
 dataset: {name: cifar100}
 backbone: {name: timm/vit_base_patch16_224.augreg_in21k, image_size: 224}
 scenario: {name: cil, tasks: 10, class_order: 1993}
+train: {test_view: crop}
 seeds: [1, 2, 3]
 
 # Each learner trains on its authors' schedule. A published figure stands only where the weights and the split are theirs.
@@ -75,7 +76,7 @@ profiles:
       predictor_epochs: 5
       predictor_lr: 0.001
       predictor_align_lr: 0.005
-    train: {batch_size: 8, epochs: 2}
+    train: {batch_size: 8, epochs: 2, test_view: auto}
     tables:
       ten_tasks:
         title: Two tasks of five classes
@@ -100,7 +101,7 @@ profiles:
     backbone: {name: timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k, image_size: 96}
     scenario: {tasks: 5}
     learner: *small
-    train: {batch_size: 8, epochs: 1, augment: none, normalize: backbone}
+    train: {batch_size: 8, epochs: 1, augment: none, normalize: backbone, test_view: auto}
     tables:
       ten_tasks: {title: Five tasks of four classes, rows: *rates}
       twenty_tasks: null

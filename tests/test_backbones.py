@@ -103,6 +103,26 @@ def test_bf16_differs_from_fp32_only_by_rounding():
         assert 0 < (exact - rounded).norm() < 0.05 * exact.norm()
 
 
+def test_a_bf16_pass_without_gradients_rounds_as_one_with_them():
+    vit = ViT(tiny, torch.bfloat16)
+    tokens = vit.embed(torch.randn(3, 3, 16, 16))
+    plain, traced = vit.encode(tokens), vit.encode(tokens.clone().requires_grad_())
+    assert (plain - traced).norm() < 0.02 * traced.norm()
+
+
+@pytest.mark.parametrize("part", ["mlp", "mlp.fc1", "mlp.act", "mlp.fc2"])
+@pytest.mark.parametrize("way", ["register_forward_hook", "register_forward_pre_hook", "forward"])
+def test_no_faster_route_skips_what_a_user_attached(part, way):
+    vit, calls = ViT(tiny, torch.bfloat16), []
+    module = vit.model.blocks[0].get_submodule(part)
+    if way == "forward":
+        module.forward = lambda inputs, own=module.forward: calls.append(1) or own(inputs)
+    else:
+        getattr(module, way)(lambda *_: calls.append(1))
+    vit.encode(vit.embed(torch.randn(3, 3, 16, 16)))
+    assert calls == [1]
+
+
 @pytest.mark.parametrize("bias", [True, False])
 def test_a_cpu_without_bf16_units_rounds_as_torch_does(monkeypatch, bias):
     monkeypatch.setattr(kernels, "CPU_HAS_BF16", False)

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from timm.layers import Mlp
 from torch import Tensor, nn
 
 _ON_X86 = platform.machine() == "x86_64"
@@ -35,6 +36,8 @@ def pack_linear_layers(model: nn.Module, dtype: torch.dtype) -> None:
         for layer in model.modules():
             if type(layer) is nn.Linear:
                 layer.__class__ = _FrozenLinear
+            elif type(layer) is Mlp and dtype == torch.bfloat16:
+                layer.__class__ = _FrozenMlp
 
 
 def lacks_units_for(dtype: torch.dtype, inputs: Tensor) -> bool:
@@ -61,6 +64,23 @@ class _FrozenLinear(nn.Linear):
 
     def forward(self, input: Tensor) -> Tensor:
         return _Product.apply(input, self) if input.is_cpu else super().forward(input)
+
+
+class _FrozenMlp(Mlp):
+    """Where no gradient needs the widest tensor, bf16 units apply GELU to it before they write it."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.requires_grad or not (x.is_cpu and CPU_HAS_BF16 and self._is_as_built):
+            return super().forward(x)
+        hidden = torch.ops.mkldnn._linear_pointwise(x, self.fc1.packed, self.fc1.bias, "gelu", [], self.act.approximate)
+        return self.drop2(self.fc2(self.norm(self.drop1(hidden))))
+
+    @property
+    def _is_as_built(self) -> bool:
+        """A user's learner may hook or patch its backbone."""
+        return (type(self.fc1), type(self.act)) == (_FrozenLinear, nn.GELU) and not any(
+            each._forward_hooks or each._forward_pre_hooks or "forward" in vars(each) for each in (self.fc1, self.act)
+        )
 
 
 class _Product(torch.autograd.Function):

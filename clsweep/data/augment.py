@@ -35,16 +35,17 @@ class Transforms:
         test_view: View | None = None,
     ) -> None:
         self.augment, self.size, self.view = augment, size, dataset.view
-        self.test_view = test_view or ("crop" if augment == "resized_crop" else "bilinear")
+        self.test_view = test_view or ("unrounded_crop" if augment == "resized_crop" else "bilinear")
         self.mean_3SS, self.std_3SS = mean_and_std.to(device).view(2, 3, 1, 1)
         self.autoaugment = AutoAugmentEach(v2.AutoAugmentPolicy(dataset.autoaugment_policy))
 
     def for_testing(self, pixels_B3SS: Tensor) -> Tensor:
         if self.test_view == "whole":
-            return self._normalize(
-                _resize(self._in_view(pixels_B3SS), self.size, InterpolationMode.BICUBIC).clamp(0, 1)
-            )
+            return self._normalize(_resize_as_pillow(self._in_view(pixels_B3SS), self.size))
         if self.test_view == "crop":
+            resized = _resize_as_pillow(pixels_B3SS, int(self.size / _TEST_CROP))
+            return self._normalize(v2.functional.center_crop(resized, [self.size]))
+        if self.test_view == "unrounded_crop":
             resized = _resize(pixels_B3SS, int(self.size / _TEST_CROP), InterpolationMode.BICUBIC).clamp(0, 1)
             return self._normalize(v2.functional.center_crop(resized, [self.size]))
         return self._normalize(_resize(self._in_view(pixels_B3SS), self.size))
@@ -126,6 +127,14 @@ class _SentConstants(TorchFunctionMode):
 
 def _resize(pixels: Tensor, size: int, mode: InterpolationMode = InterpolationMode.BILINEAR) -> Tensor:
     return v2.functional.resize(v2.functional.to_dtype(pixels, scale=True), [size, size], mode)
+
+
+def _resize_as_pillow(pixels: Tensor, size: int) -> Tensor:
+    """Bicubic, rounded to 8 bits after the rows and again after the columns. A ViT's features notice that noise."""
+    levels = pixels.float()
+    for shape in ([pixels.shape[-2], size], [size, size]):
+        levels = v2.functional.resize(levels, shape, InterpolationMode.BICUBIC).add(0.5).floor_().clamp_(0, 255)
+    return levels.div_(255)
 
 
 def _draw_resized_crops(count: int, attempts: int = 10) -> Tensor:

@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from clsweep.data.augment import CutMix, Transforms
 from clsweep.data.settings import Cifar100
@@ -13,6 +15,19 @@ PIXELS = torch.randint(256, (6, 3, 16, 16), dtype=torch.uint8, generator=torch.G
 
 def transforms(augment, size=24):
     return Transforms(Cifar100(name="cifar100"), augment, size, PLAIN, torch.device("cpu"))
+
+
+@given(st.sampled_from([("whole", 0), ("crop", 1)]), st.integers(1, 8))
+def test_a_named_view_has_pillows_pixels(view_and_margin, eighths):
+    view, margin = view_and_margin[0], view_and_margin[1] * eighths
+    size = 14 * eighths
+    ours = Transforms(Cifar100(name="cifar100"), "none", size, PLAIN, torch.device("cpu"), view).for_testing(PIXELS)
+    images = [Image.fromarray(each.permute(1, 2, 0).numpy()) for each in PIXELS]
+    resized = np.stack([each.resize([size + 2 * margin] * 2, Image.Resampling.BICUBIC) for each in images])
+    theirs = torch.from_numpy(resized).permute(0, 3, 1, 2)[..., margin : margin + size, margin : margin + size]
+    errors = (255 * ours - theirs).abs()
+    assert errors.max() < 2.001
+    assert (errors > 1e-3).float().mean() < 0.01  # a sum that falls on a half may round either way
 
 
 def augmented(kind, seed, places, pixels=PIXELS):

@@ -52,8 +52,8 @@ def test_each_image_is_encoded_once_and_then_the_backbone_is_never_loaded(world,
     later = [
         world.run(PROBE, crop, seed=2),
         world.run(PROBE, crop, validation=0.25),
-        world.run(TASK_AWARE, {"learner.name": "simplecil"}),
-        world.run(TASK_AWARE, {"learner.name": "ranpac", "learner.projection_size": 50}),
+        world.run(TASK_AWARE, crop, {"learner.name": "simplecil"}),
+        world.run(TASK_AWARE, crop, {"learner.name": "ranpac", "learner.projection_size": 50}),
     ]
     world.train(*later, store=store)
 
@@ -63,6 +63,7 @@ def test_each_image_is_encoded_once_and_then_the_backbone_is_never_loaded(world,
     [
         {"train.test_view": "whole"},
         {"train.test_view": "crop"},
+        {"train.augment": "resized_crop"},
         {"train.normalize": "none"},
         {"train.normalize": "backbone"},
         {"train.precision": "bf16"},

@@ -73,8 +73,7 @@ def test_a_key_has_an_effect_just_when_it_is_in_the_id(load, name):
             section, _, key = dotted.partition(".")
             if section in ("scenario", "learner", "train") and key != "name":
                 settings = getattr(run, section)
-                other = settings.view if dotted == "train.test_view" else 12345  # only the view that it has is idle
-                changed = replace(run, **{section: replace(settings, **{settings.fields()[key].name: other})})
+                changed = replace(run, **{section: replace(settings, **{settings.fields()[key].name: 12345})})
                 assert has_effect(run, dotted) == (changed.configuration != run.configuration), dotted
 
 

@@ -69,7 +69,7 @@ def another_value(owner, key, value):
     ("text", "inert"),
     [
         (MVP, {"epochs", "momentum"}),
-        (DAP, {"updates", "buffer", "eval_every", "eval_parts", "measure_cost", "momentum", "test_view"}),
+        (DAP, {"updates", "buffer", "eval_every", "eval_parts", "measure_cost", "momentum"}),
     ],
     ids=["mvp", "dap"],
 )
