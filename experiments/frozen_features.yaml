@@ -35,7 +35,8 @@ tables:
     rows:
       Linear probe: {learner: {name: linear_probe, head: cosine}, train: {logit_mask: batch, cutmix: 0}}
       SimpleCIL: {learner: simplecil}
-      RanPAC's head: {learner: {name: ranpac, algebra: fp32, lambda: 1e6}}
+      # `auto` chose this λ for the whole stream, on seed 101's training images. Choosing at each evaluation is slow.
+      RanPAC's head: {learner: {name: ranpac, algebra: fp32, lambda: 1e7}, train.eval_parts: 8}
   ticl:
     title: TICL
     set: {scenario: {name: ticl, tasks: 10, rho: 0.002, order: shuffled}}
@@ -52,7 +53,7 @@ profiles:
     tables: &small
       simplecil: null
       ranpac: {set: {scenario.tasks: 5}, rows: {RanPAC's head: {learner.projection_size: 1000}}}
-      si_blurry: {rows: {RanPAC's head: {learner: {projection_size: 1000, lambda: auto}}}}
+      si_blurry: {rows: {RanPAC's head: {learner: {projection_size: 1000, lambda: auto}, train.eval_parts: null}}}
       ticl: {set: {scenario: {tasks: 5, rho: 0.1}}, rows: {RanPAC's head: {learner.projection_size: 1000}}}
     seeds: [1, 2, 3]
   cpu:
