@@ -31,7 +31,7 @@ tables:
       RanPAC's head: [89.0]
   si_blurry:
     title: Si-Blurry
-    set: {scenario: {name: si_blurry, tasks: 5, disjoint_ratio: 0.5, blurry_ratio: 0.1}}
+    set: {scenario: {name: si_blurry, tasks: 5, disjoint_ratio: 0.5, blurry_ratio: 0.1}, train.test_view: whole}
     rows:
       Linear probe: {learner: {name: linear_probe, head: cosine}, train: {logit_mask: batch, cutmix: 0}}
       SimpleCIL: {learner: simplecil}
@@ -39,7 +39,7 @@ tables:
       RanPAC's head: {learner: {name: ranpac, algebra: fp32, lambda: 1e7}, train.eval_parts: 8}
   ticl:
     title: TICL
-    set: {scenario: {name: ticl, tasks: 10, rho: 0.002, order: shuffled}}
+    set: {scenario: {name: ticl, tasks: 10, rho: 0.002, order: shuffled}, train.test_view: whole}
     rows:
       Linear probe: {learner: linear_probe}
       SimpleCIL: {learner: simplecil}
