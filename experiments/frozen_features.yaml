@@ -35,7 +35,7 @@ tables:
     rows:
       Linear probe: {learner: {name: linear_probe, head: cosine}, train: {logit_mask: batch, cutmix: 0}}
       SimpleCIL: {learner: simplecil}
-      # `auto` chose this λ for the whole stream, on seed 101's training images. Choosing at each evaluation is slow.
+      # `auto` chose this λ on seed 101's training images, in the crop view. Choosing at each evaluation is slow.
       RanPAC's head: {learner: {name: ranpac, algebra: fp32, lambda: 1e7}, train.eval_parts: 8}
   ticl:
     title: TICL
