@@ -1,0 +1,4 @@
+from benchmarks.int16.fill import main
+
+if __name__ == "__main__":
+    main()
