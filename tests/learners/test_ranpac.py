@@ -10,7 +10,7 @@ from clsweep.engine.member import load_state
 from clsweep.errors import SettingError
 from clsweep.learners.base import Setup
 from clsweep.learners.phases import TaskOutline
-from clsweep.learners.prototypes import ranpac, ranpac_settings, ridge, triangles
+from clsweep.learners.prototypes import ranpac, ranpac_settings, ridge, ridge_cost, triangles
 from clsweep.train_settings import TrainSettings
 from tests.kit import ONLINE, TASK_AWARE, build_run
 from tests.learners.by_hand import Driver, changed
@@ -148,8 +148,8 @@ def test_it_goes_on_from_a_checkpoint_of_the_first_release(monkeypatch):
 @pytest.mark.parametrize(("task_aware", "penalty"), [(True, "auto"), (True, 1), (False, 1)])
 def test_the_declared_cost_is_near_what_it_computes(monkeypatch, task_aware, penalty):
     monkeypatch.setattr(triangles, "PANEL", 32)
-    for name, value in {"_WIDTH": 16, "_PRICES": {"fp64": 1, "fp32": 1}}.items():
-        monkeypatch.setattr(ranpac_settings, name, value)
+    monkeypatch.setattr(ridge_cost, "WIDTH", 16)
+    monkeypatch.setitem(ridge_cost.PRICES, "fp32", 1)
     train, (features, truth), declared = TrainSettings(eval_every=80), samples(160), 0
     learner = on_features(task_aware, train, projection_size=320, lambda_=penalty)
     with flop_counter() as counter:

@@ -5,7 +5,11 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from clsweep.engine.cost import flop_counter
+from clsweep.learners.phases import TaskOutline
 from clsweep.learners.prototypes import ridge, triangles
+from clsweep.learners.prototypes.ridge_cost import RidgeCost, most_for_dual
+from clsweep.train_settings import TrainSettings
 from tests.parity.inputs import normal
 
 as_is = torch.Tensor.double
@@ -74,3 +78,16 @@ def test_features_that_are_not_finite_are_named(most_for_dual):
     system = ridge.System.of([sums_of(torch.full((2, 4), torch.nan), torch.ones(2, 1))], as_is, most_for_dual)
     with pytest.raises(ValueError, match="not finite"):
         ridge.solve_from(system, 1.0)
+
+
+@pytest.mark.parametrize("samples", [60, 120, 360])
+@pytest.mark.parametrize("tasks", [1, 3])
+def test_the_estimate_follows_the_form_that_is_solved(samples, tasks):
+    size, each, train = 256, samples // tasks, TrainSettings()
+    cost, sums, declared = RidgeCost(size, most_for_dual(size)), ridge.Sums(size), 0
+    with patch.object(triangles, "PANEL", 8), flop_counter() as counter:
+        for index in range(tasks):
+            declared += cost.of_task(TaskOutline(index, True, each, 1, (each,) * index), train)
+            sums.add(normal(f"task {index}", each, size), torch.ones(each, 1))
+            ridge.solve_from(ridge.System.of([sums], as_is, cost.most_for_dual), 1.0)
+    assert declared == pytest.approx(counter.get_total_flops(), rel=0.2)

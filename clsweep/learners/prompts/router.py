@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from clsweep.learners.prototypes.ridge import PROJECTED_AT_ONCE, Sums, System, solve_from
+from clsweep.learners.prototypes.ridge_cost import most_for_dual
 from clsweep.learners.prototypes.triangles import product
 
 
@@ -24,11 +25,11 @@ class Router(nn.Module):
         truth_BE = self.weights_ME.new_zeros(len(features_BD), self.weights_ME.shape[1])
         truth_BE[:, expert].fill_(1)
         self.sums.add(features_BD, truth_BE)
-        if len(self.sums.waiting_ND) > max(self.sums.size // 2, PROJECTED_AT_ONCE):
+        if len(self.sums.waiting_ND) > max(most_for_dual(self.sums.size), PROJECTED_AT_ONCE):
             self.sums.fold(self._project)
 
     def solve(self, penalty: float) -> None:
-        system = System.of([self.sums], self._project, most_for_dual=self.sums.size // 2)
+        system = System.of([self.sums], self._project, most_for_dual(self.sums.size))
         self.weights_ME.copy_(solve_from(system, penalty)[1])
 
     def _project(self, features_BD: Tensor) -> Tensor:

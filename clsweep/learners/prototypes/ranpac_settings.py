@@ -4,14 +4,13 @@ from typing import Any, Literal
 from clsweep.errors import SettingError
 from clsweep.learners.phases import Passes, Phase, TaskOutline
 from clsweep.learners.prototypes.first_task_settings import FirstTaskSettings
+from clsweep.learners.prototypes.ridge_cost import PRICES, WIDTH, RidgeCost, most_for_dual, projecting, solved_at
 from clsweep.settings import setting
 from clsweep.train_settings import TrainSettings
 
 HELD_OUT_EVERY = 5
-#: For the estimate: ViT-B's width, 100 classes, and how many factorisations a choice of λ usually takes.
-_WIDTH, _CLASSES, _FACTORISATIONS = 768, 100, 7
-#: What an operation costs, in those of float64.
-_PRICES = {"fp64": 1.0, "fp32": 0.4}
+#: For the estimate: 100 classes, and how many factorisations a choice of λ usually takes.
+_CLASSES, _FACTORISATIONS = 100, 7
 
 
 class RanPACSettings(FirstTaskSettings):
@@ -36,47 +35,31 @@ class RanPACSettings(FirstTaskSettings):
 
     @property
     def most_for_dual(self) -> int:
-        """Up to so many samples, forming and solving their N × N system costs less than solving the M × M one."""
-        return self.projection_size // 2
+        return most_for_dual(self.projection_size)
 
     def check_run(self, task_aware: bool, train: TrainSettings, tasks: int) -> None:
         if self.adapt and not task_aware:
             raise SettingError("learner.adapt", "it trains on the first task, so it needs a task-aware scenario.")
 
     def declare_phases(self, task: TaskOutline, train: TrainSettings) -> list[Phase]:
-        """The solves are counted here and not with the tests, because their cost depends on the samples so far."""
         [phase] = super().declare_phases(task, train)
-        before, after = sum(task.old_counts), sum(task.old_counts) + task.images
-        every = train.eval_every
-        evaluated = [after] if task.task_aware else [*range((before // every + 1) * every, after, every), after]
-        flops = self._summing(after) - self._summing(before) + sum(map(self._solving, evaluated))
+        flops = RidgeCost(self._size, self.most_for_dual).of_task(task, train)
         if self.lambda_ == "auto":
-            flops += sum(
-                self._choosing(task.images if task.task_aware else each, task.task_aware) for each in evaluated
-            )
-        each_image = _PRICES[self.algebra] * flops / max(1, task.images) + 2 * self._projecting
+            chosen_on = [task.images] if task.task_aware else solved_at(task, train)
+            flops += sum(self._choosing(each, task.task_aware) for each in chosen_on)
+        each_image = PRICES[self.algebra] * flops / max(1, task.images) + 2 * projecting(self.projection_size)
         return [replace(phase, once=replace(phase.once, float64_flops=each_image))]
 
     def test_passes(self, task_aware: bool) -> Passes:
-        scoring = _PRICES[self.algebra] * 2 * self._size * _CLASSES
-        return replace(super().test_passes(task_aware), float64_flops=self._projecting + scoring)
+        scoring = PRICES[self.algebra] * 2 * self._size * _CLASSES
+        return replace(super().test_passes(task_aware), float64_flops=projecting(self.projection_size) + scoring)
 
     def default_space(self, task_aware: bool) -> dict[str, Any]:
         return super().default_space(task_aware) | {"learner.lambda": ["auto", {"low": 1, "high": 1e8, "log": True}]}
 
     @property
     def _size(self) -> int:
-        return self.projection_size or _WIDTH
-
-    @property
-    def _projecting(self) -> float:
-        return _PRICES["fp32"] * 2 * _WIDTH * self.projection_size
-
-    def _summing(self, samples: int) -> float:
-        return samples * self._size**2 if samples > self.most_for_dual else 0
-
-    def _solving(self, samples: int) -> float:
-        return self._size**3 / 3 if samples > self.most_for_dual else samples**2 * self._size + samples**3 / 3
+        return self.projection_size or WIDTH
 
     def _choosing(self, samples: int, task_aware: bool) -> float:
         fitted = samples - samples // HELD_OUT_EVERY
