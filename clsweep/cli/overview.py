@@ -40,7 +40,9 @@ def print_summary(report: Report, console: Console) -> None:
         )
 
 
-def print_work(report: Report, console: Console, gpu: pace.Pace | None = None, price: float | None = None) -> None:
+def print_work(
+    report: Report, console: Console, gpu: pace.Pace | None = None, price: float | None = None, in_process: bool = False
+) -> None:
     load, plan = _load_left(report), report.plan
     if load is None:
         console.print("The work left is known once the data and the weights are in the store.")
@@ -51,7 +53,7 @@ def print_work(report: Report, console: Console, gpu: pace.Pace | None = None, p
     bound = "at most about" if report.courses or (is_prepared and not plan.is_ready) else "about"
     usual = "" if is_prepared else ", if the data has its usual size"
     console.print(f"The work left is {bound} {_si(load.flops)}{usual}.")
-    speed = gpu or pace.of_finished(plan, report.with_status("done")) or pace.at_hand(plan)
+    speed = gpu or pace.of_finished(plan, report.with_status("done")) or pace.at_hand(plan, in_process)
     if speed is None:
         console.print("This machine's GPU is not a known one. `plan --gpu NAME` gives the hours on one that is.")
     else:

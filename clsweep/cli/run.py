@@ -71,7 +71,7 @@ def run(
         choices = " or ".join(f"--profile {name}" for name in plan.experiment.profiles)
         console.print(f"This job is sized for GPUs, and this machine has none. For a smaller one, add {choices}.")
     print_summary(before, console)
-    print_work(before, console)
+    print_work(before, console, in_process=in_process)
     try:
         report = driver.run()
     except ClsweepError as error:

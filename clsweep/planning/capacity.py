@@ -2,7 +2,10 @@
 
 import math
 import os
+import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from clsweep.errors import InputError
@@ -52,6 +55,13 @@ class Capacity:
     def __str__(self) -> str:
         each = f"{self.cpus} CPU" + (f" and {self.gpus:g} GPU" if self.gpus else "")
         return f"{self.jobs} at a time, each on {f'{self.workers} workers of ' if self.workers > 1 else ''}{each}"
+
+
+def cpu_has_bf16() -> bool:
+    """Torch knows too, but takes seconds to import."""
+    with suppress(OSError):
+        return re.search(r"\b(avx512|amx)_bf16\b", Path("/proc/cpuinfo").read_text()) is not None
+    return False
 
 
 def thread_limit() -> int | None:

@@ -6,10 +6,9 @@ import time
 import timeit
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from clsweep.errors import InputError, counted
-from clsweep.planning.capacity import Nodes, fit
+from clsweep.planning.capacity import Nodes, cpu_has_bf16, fit
 from clsweep.planning.load import Load
 from clsweep.planning.plan import Plan
 from clsweep.planning.work import total_load
@@ -83,13 +82,13 @@ def of_finished(plan: Plan, done: list[Run]) -> Pace | None:
     return Pace(prices * (seconds / load.seconds(prices)), machines[alike[0].key], basis, gpus)
 
 
-def at_hand(plan: Plan) -> Pace | None:
+def at_hand(plan: Plan, in_process: bool = False) -> Pace | None:
     """With as many jobs at once as the plan can fill. None for a GPU whose peak is not known."""
     with suppress(OSError, subprocess.SubprocessError):
         query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
         if name := subprocess.run(query, capture_output=True, text=True, check=True, timeout=5).stdout.strip():
             return of_gpu(name) if _known_gpu(name) else None
-    here, runs = Nodes.here(), plan.most_at_once
+    here, runs = Nodes.here(), 1 if in_process else plan.most_at_once
     asked = plan.experiment.resources.cpus_per_worker
     resources = replace(plan.experiment.resources, workers=1, gpus_per_worker=0)
     capacity = fit(
@@ -100,7 +99,7 @@ def at_hand(plan: Plan) -> Pace | None:
     )
     jobs, slower = min(capacity.jobs, runs), _FITTED_SPEED / product_speed()
     # Only bf16 units make bf16 the faster one.
-    is_bf16 = plan.bind(plan.templates()[0], 0).train.precision in ("auto", "bf16") and _has_bf16()
+    is_bf16 = plan.bind(plan.templates()[0], 0).train.precision in ("auto", "bf16") and cpu_has_bf16()
     prices = CPU_PRICES["bf16" if is_bf16 else "fp32"]
     basis = (
         f"with {counted(jobs, 'job')} at a time on {counted(capacity.cpus, 'thread')}, judging by a quick test of them"
@@ -117,17 +116,8 @@ def product_speed() -> float:
 
     matrix = np.ones((512, 512), np.float32)
     with threadpool_limits(1):
-        return (
-            2
-            * len(matrix) ** 3
-            / min(timeit.repeat(lambda: matrix @ matrix, timer=time.thread_time, number=1, repeat=20))
-        )
-
-
-def _has_bf16() -> bool:
-    with suppress(OSError):
-        return re.search(r"\b(avx512|amx)_bf16\b", Path("/proc/cpuinfo").read_text()) is not None
-    return False
+        seconds = timeit.repeat(lambda: matrix @ matrix, timer=time.thread_time, number=1, repeat=20)
+    return 2 * len(matrix) ** 3 / min(seconds)
 
 
 def _known_gpu(name: str) -> str | None:

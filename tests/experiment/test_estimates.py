@@ -9,6 +9,7 @@ from clsweep.engine.cost import flop_counter
 from clsweep.errors import InputError
 from clsweep.experiment.file import load_experiment
 from clsweep.planning import pace
+from clsweep.planning.capacity import Nodes
 from clsweep.planning.plan import Plan
 from clsweep.planning.work import estimate, total_load
 from clsweep.report.model import Report
@@ -106,3 +107,31 @@ def test_the_hardware_at_hand_is_asked(load, store, tmp_path, monkeypatch, scrip
     (tmp_path / "nvidia-smi").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     assert expected in said(Plan(load("seeds: 1"), store))
+
+
+@pytest.mark.parametrize("learner", ["{name: ranpac, lambda: 1}", "{name: flyprompt}"])
+def test_a_wide_ridge_is_charged_for_its_full_matrix_only_on_a_long_stream(load, store, learner):
+    def algebra(images):
+        text = f"learner: {learner}\ndataset: {{name: cifar100, train_per_class: {images}, test_per_class: 1}}"
+        plan = Plan(load(text), store)
+        return estimate(plan, plan.table_runs[0]).own.float64
+
+    one_factorisation = 10_000**3 / 3
+    assert algebra(2) < 0.1 * one_factorisation
+    assert 50 * one_factorisation < algebra(500) < 80 * one_factorisation  # one for each evaluation, and the sums
+
+
+@pytest.mark.parametrize(
+    ("cpus", "in_process", "expected"),
+    [
+        ("auto", False, "4 jobs at a time on 1 thread"),
+        ("auto", True, "1 job at a time on 4 threads"),
+        (2, False, "2 jobs at a time on 2 threads"),
+        (2, True, "1 job at a time on 2 threads"),
+    ],
+)
+def test_the_estimate_is_for_the_jobs_that_will_run_at_once(load, store, monkeypatch, cpus, in_process, expected):
+    monkeypatch.setenv("PATH", "")  # so no GPU is found
+    monkeypatch.setattr(Nodes, "here", lambda: Nodes(4, 0))
+    plan = Plan(load(f"seeds: [1, 2, 3, 4]\nresources: {{cpus_per_worker: {cpus}}}"), store)
+    assert expected in pace.at_hand(plan, in_process).basis
