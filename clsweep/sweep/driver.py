@@ -70,16 +70,18 @@ class Driver:
         self.say = self.display.say
 
     def run(self) -> Report:
-        description = self.experiment.description or f"The sweep of {self.experiment.path.name}."
-        tracker = tracker_for(self.store, self.options.mlflow, self.experiment.title, description)
-        watcher, size = Watcher(self.display, tracker, self._cost), self.experiment.resources.cohort_size
+        tracker, size = None, self.experiment.resources.cohort_size
         try:
             with closing(Claims(self.store)) as claims, closing(self.display), ExitStack() as cleanup:
                 address, stop = self.options.address, self._stop
                 if address == SLURM and (job := own_job()):
                     cleanup.enter_context(heeding_slurm(job, stop))
                 machines = Machines(self.plan, address, self.options.in_process, self.say, cleanup, stop)
-                self._prepare(machines)
+                self._prepare()
+                tracker = self._tracker()  # only now: MLflow's import would hold up preparing, but not Ray's start
+                watcher = Watcher(self.display, tracker, self._cost)
+                if not self.plan.is_ready:
+                    self.plan.settle_precision(machines.backend.precision(machines.capacity))
                 backlog = Backlog(self._cost, None if size == "auto" else size)
                 ledger = Ledger(Results(self.store), self.options.fresh)
                 if source := self._source(claims):
@@ -96,13 +98,14 @@ class Driver:
                 return report
             self._conclude(report, tracker, watcher.has_trained)
         except BaseException:
-            tracker.close("KILLED")
+            if tracker:
+                tracker.close("KILLED")
             raise
         if problem := tracker.close("FINISHED" if report.is_complete else "FAILED"):
             self.say(f"MLflow is behind the store ({problem}). `clsweep sync` fills it in.")
         return report
 
-    def _prepare(self, machines: Machines) -> None:
+    def _prepare(self) -> None:
         wanted = wanted_by(self.plan)
         prepare(self.plan, wanted, self.display, lambda: self.options.fresh or not Report(self.plan).is_complete)
         for note in notes_on(self.store, wanted):
@@ -112,8 +115,10 @@ class Driver:
         for note in self.experiment.notes:  # the data's real size can bring new ones
             if subject_of(note) not in told:
                 self.say(f"Note: {note}")
-        if not self.plan.is_ready:
-            self.plan.settle_precision(machines.backend.precision(machines.capacity))
+
+    def _tracker(self) -> Tracker:
+        description = self.experiment.description or f"The sweep of {self.experiment.path.name}."
+        return tracker_for(self.store, self.options.mlflow, self.experiment.title, description)
 
     def _source(self, claims: Claims) -> Source | None:
         """Equal cells of tuned tables have one search between them. None if the sweep stops while it waits for one."""

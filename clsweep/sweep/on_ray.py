@@ -15,7 +15,7 @@ from ruamel.yaml import YAML
 
 from clsweep.engine.events import Event, Noted
 from clsweep.errors import ClsweepError, InputError
-from clsweep.planning.capacity import Capacity, Nodes, launchable_nodes
+from clsweep.planning.capacity import Capacity, Nodes, cpu_has_bf16, launchable_nodes
 from clsweep.store.files import Store
 from clsweep.sweep.backend import JobEnded
 from clsweep.sweep.job import Job
@@ -173,11 +173,13 @@ class OnRay:
 
 
 def _best_precision(on_gpu: bool) -> Precision:
+    if not on_gpu:
+        return "bf16" if cpu_has_bf16() else "fp32"
     import torch
 
     from clsweep.engine.provenance import best_precision
 
-    return best_precision(torch.device("cuda" if on_gpu else "cpu"))
+    return best_precision(torch.device("cuda"))
 
 
 def _waiting_for(capacity: Capacity) -> str:

@@ -5,6 +5,8 @@ import json
 import shutil
 import signal
 import socket
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -12,6 +14,7 @@ import torch
 
 from clsweep.cli.arguments import open_plan
 from clsweep.engine.events import Ended, Progressed
+from clsweep.engine.provenance import best_precision
 from clsweep.errors import InputError
 from clsweep.experiment.file import load_experiment
 from clsweep.learners.prompts.mvp import MVP
@@ -216,3 +219,17 @@ def test_a_log_that_can_hold_only_ascii_is_no_error(world, file, command):
     with Command(command, file, "--store", world.store(), PYTHONIOENCODING="ascii") as process:
         assert process.wait() == 0
         assert "pending" in process.output
+
+
+@pytest.mark.parametrize("key", ["dataset.source", "backbone.name"])
+def test_a_source_that_cannot_be_prepared_leaves_nothing_in_mlflow(file, store, tmp_path, key):
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(InputError, match="empty"):
+        drive(file, store, f"{key}={tmp_path / 'empty'}")
+    assert not store.names("mlflow")
+
+
+def test_rays_driver_finds_the_cpus_precision_as_the_engine_does_but_without_torch():
+    asking = "from clsweep.sweep.on_ray import _best_precision as best; print(best(False), 'torch' in sys.modules)"
+    answer = subprocess.run([sys.executable, "-c", f"import sys; {asking}"], capture_output=True, text=True, check=True)
+    assert answer.stdout.split() == [best_precision(torch.device("cpu")), "False"]
