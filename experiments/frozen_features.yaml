@@ -35,8 +35,8 @@ tables:
     rows:
       Linear probe: {learner: {name: linear_probe, head: cosine}, train: {logit_mask: batch, cutmix: 0}}
       SimpleCIL: {learner: simplecil}
-      # `auto` chose this λ on seed 101's training images, in the crop view. Choosing at each evaluation is slow.
-      RanPAC's head: {learner: {name: ranpac, algebra: fp32, lambda: 1e7}, train.eval_parts: 8}
+      # The best λ of 1e3 to 1e8 on seed 101's validation images. `auto` chooses at each evaluation, which is slow.
+      RanPAC's head: {learner: {name: ranpac, algebra: fp32, lambda: 1e5}, train.eval_parts: 8}
   ticl:
     title: TICL
     set: {scenario: {name: ticl, tasks: 10, rho: 0.002, order: shuffled}, train.test_view: whole}
