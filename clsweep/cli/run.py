@@ -69,7 +69,7 @@ def run(
     driver = Driver(plan, allocation.options if allocation else options, console)
     if plan.experiment.profiles and not (profile or address or before.is_complete or has_gpu()):
         choices = " or ".join(f"--profile {name}" for name in plan.experiment.profiles)
-        console.print(f"This job is sized for GPUs, and this machine has none. For a smaller one, add {choices}.")
+        console.print(f"This is the full-size job, and there is no GPU here. For a smaller one, add {choices}.")
     print_summary(before, console)
     print_work(before, console, in_process=in_process)
     try:

@@ -156,7 +156,7 @@ def test_without_a_gpu_or_a_profile_the_first_line_names_the_profiles(world, tmp
     file = world.experiment(tmp_path / "large.yaml", QUICK, seeds=1, profiles={"demo": {}, "cpu": {}})
     with Command("run", file, "--store", world.store(), "--in-process") as command:
         first = wait_for(lambda: command.output.partition("\n")[0], "the first line")
-    assert "sized for GPUs" in first
+    assert "no GPU here" in first
     assert "--profile demo or --profile cpu" in first
 
 
