@@ -25,19 +25,12 @@ PROBE = {
     "learner": {"name": "linear_probe", "head": "cosine"},
     "train": {"augment": "none", "test_view": "crop", "normalize": "none", "logit_mask": "batch", "cutmix": 0},
 }
-RANPAC = {"learner": {"name": "ranpac", "algebra": "fp32"}}
-
-
-def search(key: str, low: float, high: float) -> dict[str, Any]:
-    return {"search": {"schedule": "async", "trials": TRIALS, "space": {key: {"low": low, "high": high, "log": True}}}}
-
-
+SEARCH = {"schedule": "async", "trials": TRIALS, "space": {"train.lr": {"low": 1e-4, "high": 0.1, "log": True}}}
 CASES: dict[str, dict[str, Any]] = {
     "simplecil": {"learner": "simplecil"},
-    "ranpac": RANPAC,
+    "ranpac": {"learner": {"name": "ranpac", "algebra": "fp32"}},
     "probe": PROBE,
-    "search": PROBE | search("train.lr", 1e-4, 0.1),
-    "ranpac_search": RANPAC | search("learner.lambda", 1, 1e8),
+    "search": PROBE | {"search": SEARCH},
 }
 
 
