@@ -49,9 +49,6 @@ class Passes:
     #: With that, how many optimiser steps the work on all the weights is worth, for each update.
     sweeps: float = 1.0
     float64_flops: float = 0.0
-    #: These two are paid for each batch in training, and for each evaluation in testing.
-    fixed_float64_flops: float = 0.0
-    fixed_bytes: float = 0.0
 
 
 class Network(NamedTuple):

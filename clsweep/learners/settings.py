@@ -69,7 +69,7 @@ class LearnerSettings(Settings):
     def test_passes(self, task_aware: bool) -> Passes:
         """By default, a forward pass of what trains."""
         trained = self.training_passes(task_aware)
-        return replace(trained, own=min(trained.own, self.passes(task_aware)[1]), fixed_bytes=0)
+        return replace(trained, own=min(trained.own, self.passes(task_aware)[1]))
 
     def needs_only_features(self, task_aware: bool, train: TrainSettings) -> bool:
         """Whether it declares no pass of its own. Its backbone may then be any timm model."""

@@ -10,9 +10,8 @@ class Load:
     trained: float = 0.0
     convolutions: float = 0.0
     float64: float = 0.0
-    #: Weights that an optimiser goes over, other bytes that are moved, and pixels that are prepared.
+    #: Weights that an optimiser goes over, and pixels that are prepared.
     weights: float = 0.0
-    bytes: float = 0.0
     pixels: float = 0.0
     #: What more threads do not speed up: calls of a block or of a layer, updates, and images through AutoAugment.
     blocks: float = 0.0

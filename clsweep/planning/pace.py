@@ -35,8 +35,8 @@ _SAMPLED_RUNS = 64
 
 #: Seconds for one of each kind of work on one thread, as `benchmarks/estimates.py` fitted them.
 CPU_PRICES = {
-    "fp32": Load(7.7e-12, 1.5e-11, 8.9e-12, 9e-12, 4.6e-9, 3e-10, 1.2e-7, 0.00089, 0.00018, 0.0011, 0.00011),
-    "bf16": Load(4.4e-12, 5.6e-12, 7.4e-12, 1.3e-11, 6e-9, 3e-10, 1.3e-7, 0.0009, 0.00014, 0.0021, 4.9e-5),
+    "fp32": Load(7.7e-12, 1.5e-11, 8.9e-12, 9e-12, 4.6e-9, 1.2e-7, 0.00089, 0.00018, 0.0011, 0.00011),
+    "bf16": Load(4.4e-12, 5.6e-12, 7.4e-12, 1.3e-11, 6e-9, 1.3e-7, 0.0009, 0.00014, 0.0021, 4.9e-5),
 }
 #: What `product_speed` gave on that machine. On another, the overheads are taken to change half as much as this does.
 _FITTED_SPEED = 1.03e11

@@ -74,9 +74,6 @@ def _estimate(plan: Plan, run: Run) -> Work | None:
         scored, seen = by_task[-1], fmean(by_task) / by_task[-1]
     if not run.learner.is_scored_midway:
         tasks, evaluations, seen = 1, 1, 1
-    # Where the last two evaluations fall together, what is done once for new samples is not done again.
-    is_last_double = not run.scenario.task_aware and samples % train.eval_every == 0
-    tally.add_fixed_tests(evaluations - is_last_double)
     whole_evaluations = tasks + (evaluations - tasks) / train.eval_parts
     probed = train.linear_probe * tasks * (sum(available) + scored)
     tally.add_tests(whole_evaluations * scored * seen + probed, evaluations)
@@ -134,7 +131,6 @@ class _Tally:
             if train.augment == "autoaugment_each":  # it works on the resized images
                 self.shared += Load(pixels=images * self.side**2 / 2)
         self._add(phase.once, task.images, steps if phase.stream else task.images / _TEST_BATCH)
-        self.own += Load(bytes=steps * phase.once.fixed_bytes)
 
     def add_tests(self, images: float, evaluations: int) -> None:
         passes = self.run.learner.test_passes(self.run.scenario.task_aware)
@@ -144,10 +140,6 @@ class _Tally:
 
     def add_features(self, images: int) -> None:
         self._add(Passes(unprompted=1), images, images / _TEST_BATCH, is_stored=False)
-
-    def add_fixed_tests(self, evaluations: int) -> None:
-        passes = self.run.learner.test_passes(self.run.scenario.task_aware)
-        self.own += Load(float64=evaluations * passes.fixed_float64_flops, bytes=evaluations * passes.fixed_bytes)
 
     def _add(self, passes: Passes, images: float, batches: float, is_stored: bool = True) -> None:
         """Stored features are counted by themselves, as all runs share them."""
