@@ -60,6 +60,7 @@ class Manifest:
     def publish(self, store: Store, settings: DatasetSettings, notes: Sequence[str], summary: str | None) -> None:
         # Without the keys that are empty, a colleague's earlier clsweep can still read the manifest.
         record = {key: value for key, value in asdict(self).items() if value not in ({}, [])}
+        notes = notes if settings.source else []  # nothing can be done about an official download
         sources.publish_manifest(
             store, "datasets", settings.origin(), settings.source, record, notes, summary, settings.stamp
         )

@@ -143,3 +143,10 @@ def _correction(before: Pointer | None, fingerprint: str, kind: Kind, source: st
 
 def _pointer_path(kind: Kind, origin: object) -> str:
     return f"sources/{kind}-{digest(origin)}.json"
+
+
+def superseded_fingerprints(store: Store) -> set[str]:
+    """Of data and weights that a fix to the readers has replaced, as opposed to an edit of their source."""
+    records = store.read_many(f"sources/{name}" for name in store.names("sources"))
+    misread = "misread it. Runs on the old form, "
+    return {old[:16] for each in records if (old := (each.get("correction") or "").partition(misread)[2])}

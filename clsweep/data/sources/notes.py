@@ -20,6 +20,8 @@ class Notes(list[str]):
 
     #: Which of the source's splits were taken. It asks nothing of the user, so only `data show` prints it.
     summary: str | None = None
+    #: The fingerprint that earlier readers gave these very files, if it is known to be another.
+    supersedes: str | None = None
 
 
 def printable(text: str) -> str:
