@@ -48,7 +48,7 @@ def test_of_many_writers_one_wins_and_all_learn_which(anywhere):
 def test_a_record_that_cannot_be_trusted_is_named(store, content, message):
     store.write_bytes("record.json", content)
     with pytest.raises(StoreError, match=rf"record\.json.*{message}"):
-        store.read("record.json")
+        store.read_many(["record.json"])
 
 
 def test_a_wrong_place_is_an_input_error(tmp_path):

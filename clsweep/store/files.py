@@ -2,33 +2,45 @@
 
 import hashlib
 import json
+import logging
 import os
-import re
+import shlex
 import shutil
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from clsweep.errors import ClsweepError, InputError, StoreError
+from clsweep.store import s3_patience
+from clsweep.store.posix import looking_twice, publish_if_absent
+from clsweep.store.redaction import redact, scrub
 
 FORMAT = 1
 DEFAULT_URL = "clsweep-store"
 Record = dict[str, Any]
+T = TypeVar("T")
 
 # An object appears whole or not at all there, and a rename would be a copy.
 _OBJECT_STORES = {"s3", "gs", "gcs", "abfs", "az", "memory"}
+_EXTRAS = {"gs": "gcs", "gcs": "gcs", "abfs": "azure", "az": "azure"}
+_READS_AT_ONCE = s3_patience.CONNECTIONS // 2
+_CREATE_ATTEMPTS = 4
 
 
-def redact(url: str) -> str:
-    """A URL without its credentials and query, fit to print or store."""
-    return re.sub(r"://[^/]*@", "://", url).partition("?")[0] if "://" in url else url
+class DamagedFile(StoreError):
+    """A file of the store is not what was written, or is missing although another names it."""
+
+    @classmethod
+    def at(cls, store: "Store", path: str, fault: str = "is damaged") -> "DamagedFile":
+        repair = shlex.join(["clsweep", "store", "repair", "--store", str(store)])
+        return cls(f"{store}/{path} {fault}. After `{repair}`, `clsweep run` makes again what was lost.")
 
 
 class Store:
@@ -54,7 +66,7 @@ class Store:
 
     def read_bytes(self, path: str) -> bytes | None:
         with self._explained("read", path), suppress(FileNotFoundError):
-            return bytes(self._fs.cat_file(self._full(path)))
+            return bytes(self._at(path, self._fs.cat_file))
         return None
 
     def write_bytes(self, path: str, content: bytes) -> None:
@@ -66,51 +78,51 @@ class Store:
             self._fs.put_file(str(source), target)
 
     def download(self, path: str, target: Path) -> None:
-        with self._explained("read", path), self._fs.open(self._full(path)) as remote, target.open("wb") as local:
+        with self._explained("read", path), self._at(path, self._fs.open) as remote, target.open("wb") as local:
             shutil.copyfileobj(remote, local, 1 << 24)
 
     def read(self, path: str) -> Record | None:
-        content = self.read_bytes(path)
-        return None if content is None else self._decode(path, content)
+        """A damaged record counts as absent, with a warning, so that whoever needs it makes it again."""
+        return self._if_sound(path, self.read_bytes(path))
+
+    def read_sound(self, paths: Iterable[str]) -> dict[str, Record]:
+        """By path, the records that `read` would find. They are read concurrently where the file system can."""
+        records = ((path, self._if_sound(path, content)) for path, content in self._contents(list(paths)))
+        return {path: record for path, record in records if record is not None}
 
     def read_many(self, paths: Iterable[str]) -> list[Record]:
-        """Read records that exist, concurrently where the file system can."""
-        paths = list(paths)
-        if not paths:
-            return []
-        with self._explained("read", paths[0]):
-            whole: Any = [None] * len(paths)
-            contents = self._fs.cat_ranges([self._full(path) for path in paths], whole, whole)
-            for content in contents:
-                if isinstance(content, Exception):
-                    raise content
-        return [self._decode(path, content) for path, content in zip(paths, contents, strict=True)]
+        """Records of which none can be spared: one that is missing or damaged is an error."""
+        return [self._decode(path, content) for path, content in self._contents(list(paths))]
+
+    def pass_over(self, path: str, fault: str = "is damaged") -> None:
+        """Tell the user, once, that the work goes on without this file."""
+        _warn_once(f"Warning: {self}/{path} {fault}, and is passed over. `clsweep store verify` says what that costs.")
 
     def write(self, path: str, record: Mapping[str, Any]) -> None:
         self.write_bytes(path, _encode(record))
 
     def create(self, path: str, record: Mapping[str, Any]) -> Record:
-        """Write a record unless one exists, and return the one that stands: of two drivers, the first wins."""
-        with self._explained("write", path), suppress(FileExistsError):
+        """Write a record unless a sound one exists, and return the one that stands: of two drivers, the first wins."""
+        with self._explained("write", path):
             if self.is_local:
-                with self._atomically(path, replace=False) as target:
+                with self._atomically(path, publish_if_absent) as target:
                     self._fs.pipe_file(target, _encode(record))
             else:
-                self._make_parent(path)
-                self._fs.pipe_file(self._full(path), _encode(record), mode="create")
-        standing = self.read(path)
-        if standing is None:
-            raise StoreError(f"{self}/{path} vanished just after it was written.")
+                self._create_remotely(path, _encode(record))
+        if (standing := self.read(path)) is None:
+            self.write(path, record)
+            [standing] = self.read_many([path])
         return standing
 
     def exists(self, path: str) -> bool:
-        with self._explained("read", path):
-            return bool(self._fs.exists(self._full(path)))
+        with self._explained("read", path), suppress(FileNotFoundError, NotADirectoryError):
+            return bool(self._at(path, os.stat if self.is_local else self._fs.info))
+        return False
 
     def names(self, folder: str) -> list[str]:
         """The sorted names in a folder, less files that are still being written."""
         with self._explained("list", folder), suppress(FileNotFoundError):
-            entries = self._fs.ls(self._full(folder), detail=False)
+            entries = self._at(folder, os.listdir if self.is_local else partial(self._fs.ls, detail=False))
             names = (entry.rstrip("/").rpartition("/")[2] for entry in entries)
             return sorted(name for name in names if not name.startswith("."))
         return []
@@ -129,6 +141,8 @@ class Store:
     def sizes(self, folder: str) -> dict[str, int]:
         """The bytes of every file below a folder, by its path."""
         with self._explained("list", folder):
+            if self.is_local:
+                return self._local_sizes(folder) if self.exists(folder) else {}
             found = self._fs.find(root := self._full(folder), detail=True)
             return {folder + name[len(root) :]: entry["size"] for name, entry in found.items() if name[-1] != "/"}
 
@@ -141,26 +155,38 @@ class Store:
     def remove(self, path: str) -> None:
         """Remove a file or a whole folder, if it is there."""
         with self._explained("remove", path), suppress(FileNotFoundError):
-            if self.is_local and self.local_path(path).is_dir():
-                shutil.rmtree(self.local_path(path))
-            elif self.is_local:
-                self.local_path(path).unlink()  # `rm` would read brackets in the store's own name as a pattern
+            if self.is_local:
+                self._at(path, _remove_locally)
             else:
                 self._fs.rm(self._full(path), recursive=True)
+
+    def move(self, path: str, target: str) -> None:
+        """Give a file another path, if it is there."""
+        with self._explained("move", path), suppress(FileNotFoundError):
+            self._make_parent(target)
+            if self.is_local:
+                self.local_path(path).replace(self.local_path(target))
+            else:
+                self._fs.cp_file(self._full(path), self._full(target))
+                self._fs.rm_file(self._full(path))
 
     @cached_property
     def _connection(self) -> tuple[fsspec.AbstractFileSystem, str]:
         if self.is_local:
             return LocalFileSystem(), self._url
+        # A cached listing would hide what other writers add.
+        options, is_s3 = {"use_listings_cache": False, **self._options}, self._url.startswith(("s3://", "s3a://"))
         try:
-            # A cached listing would hide what other writers add.
-            system, root = fsspec.url_to_fs(self._url, **{"use_listings_cache": False, **self._options})
+            system, root = fsspec.url_to_fs(self._url, **(s3_patience.patient(options) if is_s3 else options))
         except (ValueError, ImportError, TypeError) as error:
-            raise InputError(f"Cannot open the store {self}: {self._without_secrets(error)}") from None
-        if self._url.startswith("s3://"):
+            extra = _EXTRAS.get(self._url.partition("://")[0]) if isinstance(error, ImportError) else None
+            advice = f' In clsweep\'s folder, `pip install ".[{extra}]"` adds it.' if extra else ""
+            raise InputError(f"Cannot open the store {self}: {self._without_secrets(error)}{advice}") from None
+        if is_s3:
             from clsweep.store.s3_times import parse_times_quickly
 
             parse_times_quickly(system)
+            s3_patience.give_up_in_silence(system)
         return system, root
 
     @property
@@ -174,12 +200,54 @@ class Store:
     def _full(self, path: str) -> str:
         return f"{self._connection[1]}/{path}"
 
+    def _at(self, path: str, access: Callable[[str], T]) -> T:
+        full = self._full(path)
+        return looking_twice(Path(full), partial(access, full)) if self.is_local else access(full)
+
+    def _contents(self, paths: list[str]) -> Iterator[tuple[str, bytes | None]]:
+        if self.is_local or not paths:
+            yield from ((path, self.read_bytes(path)) for path in paths)
+            return
+        with self._explained("read", paths[0]):
+            whole: Any = [None] * len(paths)
+            at_once = {"batch_size": _READS_AT_ONCE} if self._fs.async_impl else {}
+            contents = self._fs.cat_ranges([self._full(path) for path in paths], whole, whole, **at_once)
+        for path, content in zip(paths, contents, strict=True):
+            if isinstance(content, Exception) and not isinstance(content, FileNotFoundError):
+                with self._explained("read", path):
+                    raise content
+            yield path, None if isinstance(content, Exception) else content
+
+    def _local_sizes(self, folder: str) -> dict[str, int]:
+        """A living sweep removes files and folders while they are listed."""
+        sizes = {}
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(self._full(folder)) as entries:
+            for entry in entries:
+                with suppress(FileNotFoundError):
+                    path = f"{folder}/{entry.name}"
+                    sizes.update(self._local_sizes(path) if entry.is_dir() else {path: entry.stat().st_size})
+        return sizes
+
+    def _create_remotely(self, path: str, content: bytes) -> None:
+        """Servers refuse a second write each in their own way, and AWS may refuse both of two that meet."""
+        self._make_parent(path)
+        for attempt in range(1, _CREATE_ATTEMPTS + 1):
+            try:
+                self._fs.pipe_file(self._full(path), content, mode="create")
+                return
+            except OSError:
+                if self.exists(path):
+                    return
+                if attempt == _CREATE_ATTEMPTS:
+                    raise
+            time.sleep(0.1 * 2**attempt)
+
     def _make_parent(self, path: str) -> None:
         if not self._is_object_store:
             self._fs.makedirs(self._full(path).rpartition("/")[0], exist_ok=True)
 
     @contextmanager
-    def _atomically(self, path: str, replace: bool = True) -> Iterator[str]:
+    def _atomically(self, path: str, publish: Callable[[Path, Path], None] = os.replace) -> Iterator[str]:
         final = self._full(path)
         if self._is_object_store:
             yield final
@@ -193,7 +261,7 @@ class Store:
                 return
             with Path(draft).open("rb") as written:
                 os.fsync(written.fileno())
-            (os.replace if replace else os.link)(draft, final)
+            publish(Path(draft), Path(final))
         finally:
             with suppress(FileNotFoundError):
                 self._fs.rm_file(draft)
@@ -208,21 +276,39 @@ class Store:
             raise StoreError(f"Cannot {action} {self}/{path}: {self._without_secrets(error)}") from None
 
     def _without_secrets(self, error: Exception) -> str:
-        text = (str(error) or type(error).__name__).replace(self._url, str(self))
-        for key, value in self._options.items():
-            if re.search("key|secret|token|password", key) and value:
-                text = text.replace(str(value), "***")
-        return text
+        return scrub(str(error) or type(error).__name__, self._url, self._options)
 
-    def _decode(self, path: str, content: bytes) -> Record:
+    def _if_sound(self, path: str, content: bytes | None) -> Record | None:
+        try:
+            return None if content is None else self._decode(path, content)
+        except DamagedFile:
+            self.pass_over(path)
+            return None
+
+    def _decode(self, path: str, content: bytes | None) -> Record:
+        if content is None:
+            raise DamagedFile.at(self, path, "is missing")
         try:
             record = json.loads(content)
             version = int(record.pop("format"))
         except (ValueError, KeyError, TypeError, AttributeError):
-            raise StoreError(f"{self}/{path} is damaged. Delete it, and clsweep makes it again.") from None
+            raise DamagedFile.at(self, path) from None
         if version > FORMAT:
             raise StoreError(f"{self}/{path} has format {version}, from a newer clsweep. Upgrade clsweep to read it.")
         return dict(record)
+
+
+@cache
+def _warn_once(message: str) -> None:
+    logging.getLogger("clsweep").warning(message)
+
+
+def _remove_locally(path: str) -> None:
+    """fsspec's `rm` would read brackets in the store's own name as a pattern."""
+    if Path(path).is_dir():
+        shutil.rmtree(path)
+    else:
+        Path(path).unlink()
 
 
 def _version(entry: Record) -> str:
