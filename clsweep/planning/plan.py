@@ -16,6 +16,7 @@ from clsweep.planning.streams import Streams
 from clsweep.runs import Run
 from clsweep.settings import digest
 from clsweep.store.files import Store
+from clsweep.store.results import Results
 from clsweep.train_settings import Precision
 
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ class Plan:
 
     def __init__(self, experiment: Experiment, store: Store) -> None:
         self.experiment, self.store = experiment, store
+        #: Where its runs' outcomes are read and written. During `--fresh` that is beside the results that they replace.
+        self.results = Results(store)
         self.refresh()
 
     def refresh(self) -> None:
@@ -37,7 +40,7 @@ class Plan:
         self.first_release = FirstRelease(self.store, self.experiment)
         #: Where `work.estimate` keeps what it has worked out.
         self.estimates: dict[tuple[str, float], Work | None] = {}
-        self._bound: dict[tuple[Run, bool], Run] = {}
+        self._bound: dict[Run, Run] = {}
         self._checked: set[bool] = set()
         for name in ("precision", "table_runs"):
             vars(self).pop(name, None)
@@ -76,7 +79,7 @@ class Plan:
         return [self.bind(template, seed) for seed in self.experiment.seeds]
 
     def bind(self, template: Run, seed: int, validation: float = 0.0) -> Run:
-        if (known := (template, template.is_normalize_open)) not in self._bound:
+        if template not in self._bound:
             manifest = self.manifest(template.dataset)
             weights = self.weights(template.backbone) if template.learner.uses_vit else None
             with self.experiment.resolver.located():
@@ -84,16 +87,14 @@ class Plan:
                 fitted.check_prepared(manifest, weights)
             precision = self.precision if template.train.precision == "auto" else None
             train = replace(template.train, precision=precision) if precision else template.train
-            if template.is_normalize_open and weights is not None and weights.prefers_own_statistics:
-                train = replace(train, normalize="backbone")
             bound = replace(
                 fitted,
                 train=train,
                 data_fingerprint=None if manifest is None else manifest.fingerprint,
                 weights_fingerprint=None if weights is None else weights.fingerprint,
             )
-            self._bound[known] = self.first_release.as_filed(bound)
-        return self._bound[known].with_seed(seed, validation)
+            self._bound[template] = self.first_release.as_filed(bound)
+        return self._bound[template].with_seed(seed, validation)
 
     def check(self, will_train: bool = True) -> None:
         """Everything that can be checked without reading a source or downloading anything.

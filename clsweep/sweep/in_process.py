@@ -5,9 +5,12 @@ from collections.abc import Callable
 
 import torch
 
+from clsweep.engine.cohort import NOT_A_MEMBERS_FAULT
 from clsweep.engine.events import Event
 from clsweep.engine.provenance import best_precision
+from clsweep.errors import StoreError
 from clsweep.planning.capacity import Capacity, Nodes
+from clsweep.plugins import blame
 from clsweep.slurm.grant import granted_gpus
 from clsweep.sweep.backend import JobEnded
 from clsweep.sweep.job import Job, Notice
@@ -42,6 +45,8 @@ class InProcess:
             return []
         try:
             job.perform(observe, stopping=self._stopping)
+        except (*NOT_A_MEMBERS_FAULT, OSError) as error:  # as on Ray, the dispatcher tries again
+            return [JobEnded(job, str(error) if isinstance(error, StoreError) else blame.in_a_line(error))]
         finally:
             torch.set_num_threads(threads)
         return [] if self._stopping() else [JobEnded(job)]  # what it has left undone is no crash

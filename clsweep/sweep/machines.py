@@ -81,7 +81,8 @@ class Machines:
     def job(self, lot: Lot) -> Job:
         resources = self._plan.experiment.resources
         kernels = resources.compile, resources.deterministic
-        return Job(lot, self._plan.store, self.capacity, resources.checkpoint_seconds, self._origin, *kernels)
+        store = self._plan.results.store
+        return Job(lot, store, self.capacity, resources.checkpoint_seconds, self._origin, *kernels)
 
     @cached_property
     def _memory(self) -> float:
