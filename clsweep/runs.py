@@ -239,6 +239,13 @@ class Run:
             raise SettingError("scenario.tasks", f"{cause} mask. Use at most {classes // 2} tasks.")
 
 
+def train_defaults(dataset: DatasetSettings, scenario: ScenarioSettings, learner: LearnerSettings) -> dict[str, Any]:
+    """What replaces the `train` section's own defaults. The later source wins."""
+    from_scratch = {} if learner.uses_vit else {"normalize": "none" if scenario.task_aware else "dataset"}
+    of_learner = learner.train_defaults(scenario.task_aware, dataset)
+    return from_scratch | scenario.train_defaults | of_learner | dataset.train_defaults
+
+
 def outline_of(dataset: DatasetSettings, manifest: Manifest | None) -> Outline:
     if manifest is None:
         if dataset.usual_size is None:

@@ -29,7 +29,7 @@ class TrainSettings(Settings):
     test_view: Literal["auto", "crop", "whole"] = setting(
         "auto", "of unaugmented images: Pillow's bicubic resize, with or without a centre crop", neutral="auto"
     )
-    normalize: Literal["dataset", "backbone", "none"] = setting("dataset", "whose pixel statistics to use")
+    normalize: Literal["dataset", "backbone", "none"] = setting("backbone", "whose pixel statistics to use")
     cutmix: float = setting(0.0, "share of updates that use CutMix", ge=0, le=1)
     linear_probe: bool = setting(False, "after each task, score a fresh linear head over all classes")
     measure_cost: bool = setting(False, "online: count and time the steps, in a cohort of one", neutral=False)

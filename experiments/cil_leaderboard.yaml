@@ -5,10 +5,11 @@ description: Every task-aware learner with a pretrained ViT on class-incremental
 dataset: {name: cifar100}
 backbone: {name: timm/vit_base_patch16_224.augreg_in21k, image_size: 224}
 scenario: {name: cil, tasks: 10, class_order: 1993}
-train: {test_view: crop}
+train: {test_view: crop, normalize: none}
 seeds: [1, 2, 3]
 
-# Each learner trains on its authors' schedule. A published figure stands only where the weights and the split are theirs.
+# Each learner trains with its authors' schedule and normalisation.
+# A published figure stands only where the weights and the split are theirs.
 tables:
   ten_tasks:
     title: Ten tasks of ten classes
@@ -21,15 +22,15 @@ tables:
       DualPrompt: {learner: dualprompt}
       CODA-Prompt: {learner: coda_prompt}
       DAP: {learner: dap}
-      S-Prompts: {learner: s_prompts}
-      HiDe-Prompt: {learner: hide_prompt}
-      RanPAC's head: {learner: ranpac, train.test_view: whole}
-      RanPAC: {learner: {name: ranpac, adapt: true}, train.test_view: whole}
+      S-Prompts: {learner: s_prompts, train.normalize: dataset}
+      HiDe-Prompt: {learner: hide_prompt, train.normalize: dataset}
+      RanPAC's head: {learner: {name: ranpac, lambda_from: latest_task}, train.test_view: whole}
+      RanPAC: {learner: {name: ranpac, adapt: true, lambda_from: latest_task}, train.test_view: whole}
       APER: {learner: aper}
       EASE: {learner: ease}
       InfLoRA: {learner: inflora}
       SD-LoRA: {learner: sd_lora}
-      SLCA: {learner: slca}
+      SLCA: {learner: slca, train.normalize: dataset}
       Joint training: {learner: joint}
     metrics: [a_avg, a_last, max_forgetting]
     published:
@@ -55,7 +56,7 @@ tables:
     set: {scenario.class_order: natural}
     rows:
       InfLoRA: {learner: inflora, train.test_view: whole}
-      HiDe-Prompt: {learner: hide_prompt, backbone.name: google/vit-base-patch16-224-in21k}
+      HiDe-Prompt: {learner: hide_prompt, train.normalize: dataset, backbone.name: google/vit-base-patch16-224-in21k}
     metrics: [a_avg, a_last]
     published:                              # as others quote the papers
       InfLoRA: [91.70±0.32, 86.51±0.73]
@@ -76,7 +77,7 @@ profiles:
       predictor_epochs: 5
       predictor_lr: 0.001
       predictor_align_lr: 0.005
-    train: {batch_size: 8, epochs: 2, test_view: auto}
+    train: {batch_size: 8, epochs: 2, normalize: backbone, test_view: auto}
     tables:
       ten_tasks:
         title: Two tasks of five classes
@@ -86,12 +87,13 @@ profiles:
           L2P: {train.lr: 0.01}
           DualPrompt: {train.lr: 0.005}
           DAP: {train.lr: 3e-3}
-          HiDe-Prompt: {train.lr: 0.03}
+          S-Prompts: {train.normalize: null}
+          HiDe-Prompt: {train.lr: 0.03, train.normalize: null}
           RanPAC's head: {train.test_view: null}
           RanPAC: {train.test_view: null}
           InfLoRA: {train.lr: 1e-3}
           SD-LoRA: {train.lr: 1e-3}
-          SLCA: {train.lr: 2e-3}
+          SLCA: {train.lr: 2e-3, train.normalize: null}
           Joint training: {train.lr: 3e-3, learner.backbone_rate: 0.03}
       twenty_tasks: null
       natural_order: null

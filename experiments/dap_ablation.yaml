@@ -6,7 +6,7 @@ dataset: {name: cifar100}
 backbone: {name: google/vit-base-patch16-224-in21k, image_size: 224}
 scenario: {name: ticl, tasks: 10, order: shuffled, rho: 0.002}
 learner: {name: dap, lambda: dynamic}
-train: {lr: 0.01, batch_size: 64, epochs: 5}
+train: {lr: 0.01, batch_size: 64, epochs: 5, normalize: none}
 seeds: [1, 2, 3, 4, 5]
 
 tables:
@@ -51,7 +51,7 @@ profiles:
     backbone: {name: timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k, image_size: 16}
     scenario: {tasks: 5, rho: 0.1}
     learner: {prompt_length: 5}
-    train: {lr: 3e-3, batch_size: 8, epochs: 2}
+    train: {lr: 3e-3, batch_size: 8, epochs: 2, normalize: backbone}
     tables: {lambda: {grid: {learner.lambda: [dynamic, 0, 0.5, 1]}}}
     seeds: [1, 2, 3]
   cpu:

@@ -5,6 +5,7 @@ description: DAP against nine methods on task-imbalanced CIFAR-100 and ImageNet-
 dataset: {name: cifar100}
 backbone: {name: google/vit-base-patch16-224-in21k, image_size: 224}
 scenario: {name: ticl, tasks: 10, rho: 0.002}
+train: {normalize: none}
 seeds: [1, 2, 3, 4, 5]
 
 # Each learner trains on its own default schedule.
@@ -12,10 +13,10 @@ tables:
   cifar100:
     title: CIFAR-100 (Table 1)
     rows:
-      BiC: {learner: bic}
-      PODNet: {learner: podnet}
-      EEIL++: {learner: eeil_pp}
-      LUCIR++: {learner: lucir_pp}
+      BiC: {learner: bic, train.normalize: dataset}
+      PODNet: {learner: podnet, train.normalize: dataset}
+      EEIL++: {learner: eeil_pp, train.normalize: dataset}
+      LUCIR++: {learner: lucir_pp, train.normalize: dataset}
       Pre+FT: {learner: finetune}
       Pre+iCaRL: {learner: icarl}
       CODA-Prompt: {learner: coda_prompt}
@@ -39,10 +40,10 @@ tables:
     title: ImageNet-R (Table 1)
     set: {dataset: imagenet_r}
     rows:
-      BiC: {learner: {name: bic, network: resnet18}}
-      PODNet: {learner: {name: podnet, network: resnet18}}
-      EEIL++: {learner: {name: eeil_pp, network: resnet18}}
-      LUCIR++: {learner: {name: lucir_pp, network: resnet18}}
+      BiC: {learner: {name: bic, network: resnet18}, train.normalize: dataset}
+      PODNet: {learner: {name: podnet, network: resnet18}, train.normalize: dataset}
+      EEIL++: {learner: {name: eeil_pp, network: resnet18}, train.normalize: dataset}
+      LUCIR++: {learner: {name: lucir_pp, network: resnet18}, train.normalize: dataset}
       Pre+FT: {learner: finetune}
       Pre+iCaRL: {learner: icarl}
       CODA-Prompt: {learner: coda_prompt}
@@ -75,9 +76,11 @@ profiles:
       finetune_epochs: 2
       balance_epochs: 2
       skip_small_tasks: false
-    train: {batch_size: 8, epochs: 2}
+    train: {batch_size: 8, epochs: 2, normalize: backbone}
     tables:
-      cifar100: {title: Methods by task order, rows: {DAP: {train.lr: 3e-3}}}
+      cifar100: &rows
+        title: Methods by task order
+        rows: {BiC: &resnet {train.normalize: null}, PODNet: *resnet, EEIL++: *resnet, LUCIR++: *resnet, DAP: {train.lr: 3e-3}}
       imagenet_r: null
     seeds: [1]
   cpu:
@@ -93,6 +96,6 @@ profiles:
       skip_small_tasks: false
     train: {batch_size: 8, epochs: 2, augment: none, normalize: backbone}
     tables:
-      cifar100: {title: Methods by task order, rows: {DAP: {train.lr: 3e-3}}}
+      cifar100: *rows
       imagenet_r: null
     seeds: [1, 2, 3]

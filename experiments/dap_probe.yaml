@@ -5,7 +5,7 @@ description: A linear probe of DAP and DualPrompt on task-imbalanced CIFAR-100 (
 dataset: {name: cifar100}
 backbone: {name: google/vit-base-patch16-224-in21k, image_size: 224}
 scenario: {name: ticl, tasks: 10, rho: 0.002}
-train: {linear_probe: true}
+train: {linear_probe: true, normalize: none}
 seeds: [1, 2, 3, 4, 5]
 
 tables:
@@ -23,7 +23,7 @@ profiles:
     backbone: {name: timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k, image_size: 16}
     scenario: {tasks: 5, rho: 0.1}
     learner: {prompt_length: 5}
-    train: {batch_size: 8, epochs: 2}
+    train: {batch_size: 8, epochs: 2, normalize: backbone}
     tables: {probe: {rows: {DAP: {train.lr: 3e-3}}}}
     seeds: [1, 2, 3]
   cpu:

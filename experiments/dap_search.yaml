@@ -6,6 +6,7 @@ dataset: {name: cifar100}
 backbone: {name: google/vit-base-patch16-224-in21k, image_size: 224}
 scenario: {name: ticl, tasks: 10, rho: 0.002}
 learner: {name: dap}
+train: {normalize: none}
 seeds: [1, 2]
 
 search:
@@ -25,7 +26,7 @@ profiles:
     backbone: {name: timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k, image_size: 16}
     scenario: {tasks: 5, rho: 0.1}
     learner: {prompt_length: 5}
-    train: {batch_size: 8, epochs: 2}
+    train: {batch_size: 8, epochs: 2, normalize: backbone}
     search: {trials: 8, validation: 0.2, finalists: 1, final_seeds: 3}
     seeds: [1]
   cpu:

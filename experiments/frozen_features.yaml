@@ -22,8 +22,8 @@ tables:
     set: {train.test_view: whole}
     rows:
       Class means: {learner: simplecil}
-      Ridge: {learner: {name: ranpac, algebra: fp32, projection_size: 0}}
-      RanPAC's head: {learner: {name: ranpac, algebra: fp32}}
+      Ridge: {learner: {name: ranpac, algebra: fp32, lambda_from: latest_task, projection_size: 0}}
+      RanPAC's head: {learner: {name: ranpac, algebra: fp32, lambda_from: latest_task}}
     metrics: [a_last]
     published:    # McDonnell et al. (2023), Table 1
       Class means: [83.4]
@@ -44,6 +44,7 @@ tables:
       Linear probe: {learner: linear_probe}
       SimpleCIL: {learner: simplecil}
       RanPAC's head: {learner: {name: ranpac, algebra: fp32}}
+      RanPAC's head as released: {learner: {name: ranpac, algebra: fp32, lambda_from: latest_task}}
 
 profiles:
   demo:
@@ -54,7 +55,9 @@ profiles:
       simplecil: null
       ranpac: {set: {scenario.tasks: 5}, rows: {RanPAC's head: {learner.projection_size: 1000}}}
       si_blurry: {rows: {RanPAC's head: {learner: {projection_size: 1000, lambda: auto}, train.eval_parts: null}}}
-      ticl: {set: {scenario: {tasks: 5, rho: 0.1}}, rows: {RanPAC's head: {learner.projection_size: 1000}}}
+      ticl:
+        set: {scenario: {tasks: 5, rho: 0.1}}
+        rows: {RanPAC's head: &narrow {learner.projection_size: 1000}, RanPAC's head as released: *narrow}
     seeds: [1, 2, 3]
   cpu:
     dataset: {classes: 20, train_per_class: 50, test_per_class: 15}

@@ -8,7 +8,7 @@ dataset: {name: cifar100}
 backbone: {name: google/vit-base-patch16-224-in21k, image_size: 224}
 scenario: {name: si_blurry, tasks: 5, disjoint_ratio: 0.5, blurry_ratio: 0.1}
 learner: {name: mvp, alpha: 0.5, gamma: 2.0, margin: 0.5, pool_size: 10, top_k: 1}
-train: {lr: 5e-3, batch_size: 32, updates: 3, buffer: 0, eval_every: 1000}
+train: {lr: 5e-3, batch_size: 32, updates: 3, buffer: 0, eval_every: 1000, normalize: dataset}
 seeds: [1, 2, 3, 4, 5]
 
 tables:
@@ -61,7 +61,7 @@ profiles:
   demo:
     dataset: {name: digits, train_per_class: 100}
     backbone: {name: timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k, image_size: 16}
-    train: {batch_size: 8, updates: 1, eval_every: 200}
+    train: {batch_size: 8, updates: 1, eval_every: 200, normalize: backbone}
     tables:
       components:
         title: Components (Table 2)

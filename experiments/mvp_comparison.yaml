@@ -5,7 +5,7 @@ description: MVP against nine methods on three Si-Blurry data sets (Moon et al.,
 dataset: {name: cifar100}
 backbone: {name: google/vit-base-patch16-224-in21k, image_size: 224}
 scenario: {name: si_blurry, tasks: 5, disjoint_ratio: 0.5, blurry_ratio: 0.1}
-train: {batch_size: 32, updates: 3, eval_every: 1000}
+train: {batch_size: 32, updates: 3, eval_every: 1000, normalize: dataset}
 seeds: [1, 2, 3, 4, 5]
 
 tables:
@@ -62,7 +62,7 @@ profiles:
     dataset: {name: digits}
     backbone: {name: timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k, image_size: 16}
     learner: {memory_epochs: 4}
-    train: {batch_size: 8, updates: 1, eval_every: 200}
+    train: {batch_size: 8, updates: 1, eval_every: 200, normalize: backbone}
     tables:
       no_memory:
         set: {train.logit_mask: batch}

@@ -6,7 +6,7 @@ dataset: {name: cifar100}
 backbone: {name: google/vit-base-patch16-224-in21k, image_size: 224}
 scenario: {name: si_blurry, tasks: 5, disjoint_ratio: 0.5, blurry_ratio: 0.1}
 learner: {name: mvp}
-train: {batch_size: 32, updates: 3, eval_every: 1000}
+train: {batch_size: 32, updates: 3, eval_every: 1000, normalize: dataset}
 seeds: [1, 2, 3, 4, 5]
 
 tables:
@@ -20,7 +20,7 @@ profiles:
   demo:
     dataset: {name: digits}
     backbone: {name: timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k, image_size: 16}
-    train: {buffer: 500, batch_size: 8, updates: 1, eval_every: 200}
+    train: {buffer: 500, batch_size: 8, updates: 1, eval_every: 200, normalize: backbone}
     tables: {pool: {grid: {learner.pool_size: [5, 10]}, columns: {learner.top_k: [1, 5]}}}
     seeds: [1, 2, 3]
   cpu:

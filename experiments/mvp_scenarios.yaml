@@ -5,7 +5,7 @@ description: The best, worst and mean seed on i-Blurry and Si-Blurry CIFAR-100 (
 dataset: {name: cifar100}
 backbone: {name: google/vit-base-patch16-224-in21k, image_size: 224}
 scenario: {name: si_blurry, tasks: 5, disjoint_ratio: 0.5, blurry_ratio: 0.1}
-train: {batch_size: 32, updates: 3, eval_every: 1000}
+train: {batch_size: 32, updates: 3, eval_every: 1000, normalize: dataset}
 seeds: [1, 2, 3, 4, 5]
 
 tables:
@@ -29,7 +29,7 @@ profiles:
   demo:
     dataset: {name: digits}
     backbone: {name: timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k, image_size: 16}
-    train: {batch_size: 8, updates: 1, eval_every: 200}
+    train: {batch_size: 8, updates: 1, eval_every: 200, normalize: backbone}
     tables:
       scenarios:
         rows:

@@ -6,6 +6,7 @@ dataset: {name: cifar100}
 backbone: {name: google/vit-base-patch16-224-in21k, image_size: 224}
 scenario: {name: si_blurry, tasks: 5}
 learner: {name: mvp}
+train: {normalize: dataset}
 seeds: [1, 2]
 
 search:
@@ -31,7 +32,7 @@ profiles:
   demo:
     dataset: {name: digits, train_per_class: 60}
     backbone: {name: timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k, image_size: 16}
-    train: {batch_size: 8, updates: 1, eval_every: 60}
+    train: {batch_size: 8, updates: 1, eval_every: 60, normalize: backbone}
     search: {across: {scenario.disjoint_ratio: null}, trials: 16, validation: 0.2, finalists: 1, final_seeds: 3}
     seeds: [1]
   cpu:

@@ -20,7 +20,7 @@ from clsweep.engine.train import Stage, train_runs
 from clsweep.engine.workers import Workers
 from clsweep.learners.registry import LearnerCode
 from clsweep.plugins.attachments import Attachment
-from clsweep.runs import SECTIONS, Run
+from clsweep.runs import SECTIONS, Run, train_defaults
 from clsweep.scenarios.settings import SCENARIOS
 from clsweep.store.files import Store
 from clsweep.store.results import Results
@@ -63,8 +63,7 @@ def build_run(settings):
     dataset = DATASETS[own["dataset"]["name"]].from_values(own["dataset"])
     scenario = SCENARIOS[own["scenario"]["name"]].from_values(own["scenario"])
     learner = code.settings_class().from_values(own["learner"])
-    defaults = scenario.train_defaults | learner.train_defaults(scenario.task_aware, dataset) | dataset.train_defaults
-    train = TrainSettings.from_values(defaults | own["train"])
+    train = TrainSettings.from_values(train_defaults(dataset, scenario, learner) | own["train"])
     run = Run(dataset, BackboneSettings.from_values(own["backbone"]), scenario, learner, train, code)
     run.check()
     paths = learner.attached_paths(scenario.task_aware)

@@ -67,13 +67,13 @@ def test_features_of_each_kind_can_be_learned_from(world, store, plan_on, kind):
 
 @pytest.mark.parametrize(("scenario", "usual"), [(ONLINE, "dataset"), (TASK_AWARE, "none")])
 @pytest.mark.parametrize("kind", ["registers", "clip", "siglip", "dinov3", "resnet"])
-def test_only_new_kinds_default_to_their_own_pixel_statistics(store, plan_on, kind, scenario, usual):
+def test_every_kind_defaults_to_its_own_pixel_statistics(store, plan_on, kind, scenario, usual):
     table = {"rows": {"unset": {}, "set": {"train.normalize": usual}}}
     plan = plan_on(kind, scenario, {"learner.name": "linear_probe"}, tables={"both": table})
     unset, chosen = (plan.bind(template, 1) for template in plan.templates())
     assert chosen.train.normalize == usual
-    assert unset.train.normalize == (usual if kind in kinds.RELEASED else "backbone")
-    assert (unset.id == chosen.id) == (kind in kinds.RELEASED)
+    assert unset.train.normalize == "backbone"
+    assert unset.id != chosen.id
 
 
 def test_a_networks_estimate_follows_its_counted_operations(store, plan_on):

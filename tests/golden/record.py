@@ -31,6 +31,7 @@ _CHANGES = {
     "eeil_pp": _CALM | {"learner.finetune_lr": 0.0003, "learner.balance_lr": 0.003},
     "lucir_pp": _CALM | {"learner.balance_lr": 0.003},
     "podnet": _CALM,
+    "ranpac": {"learner.lambda_from": "latest_task"},
     "lwf": {
         "train.optimizer": "sgd"
     },  # distillation's gradient starts as rounding, which Adam scales up to a full step
@@ -49,7 +50,10 @@ _VARIANTS = {
         "oracle": TASK_AWARE | {"learner.prompts": "task_specific"},
     },
     "lwf": {"autoaugment": ONLINE | {"train.optimizer": "sgd", "train.lr": 0.001}},
-    "ranpac": {"adapted": TASK_AWARE | {"learner.adapt": True, "learner.projection_size": 100}},
+    "ranpac": {
+        "adapted": TASK_AWARE | {"learner.adapt": True, "learner.projection_size": 100} | _CHANGES["ranpac"],
+        "lambda from all tasks": TASK_AWARE | {"learner.projection_size": 100},
+    },
     "l2p": {"voting": TASK_AWARE | {"learner.vote_at_test": True}},
     "coda_prompt": {"orthogonal": TASK_AWARE | {"learner.orthogonality_weight": 0.1}},
 }
@@ -60,7 +64,14 @@ def cases(learner):
     sizes = json.loads(tiny.read_text()) if tiny.exists() else {}
     protocols = LearnerCode(learner).settings_class().protocols
     own = {each: _SCENARIOS[each] | sizes.get(each, {}) | _CHANGES.get(learner, {}) for each in protocols}
-    return {name: {**keys, "learner.name": learner} for name, keys in (own | _VARIANTS.get(learner, {})).items()}
+    every = own | _VARIANTS.get(learner, {})
+    return {name: _as_published(learner, keys) | keys | {"learner.name": learner} for name, keys in every.items()}
+
+
+def _as_published(learner, keys):
+    """The normalisation of each method's paper, with which its numbers were recorded."""
+    standardises = learner in ("s_prompts", "hide_prompt", "slca") or not LearnerCode(learner).settings_class().uses_vit
+    return {"train.normalize": "dataset" if standardises or keys["scenario.name"] != "ticl" else "none"}
 
 
 def recorded(learner):

@@ -34,8 +34,8 @@ class HiDePromptSettings(LearnerSettings):
         return unused if self.align_epochs else unused | {"align_lr", "predictor_align_lr"}
 
     def train_defaults(self, task_aware: bool, dataset: DatasetSettings) -> dict[str, Any]:
-        epochs, normalize = (150, "none") if dataset.name == "imagenet_r" else (50, "dataset")
-        return {"lr": 0.0028125, "batch_size": 192, "clip_norm": 1.0, "epochs": epochs, "normalize": normalize}
+        epochs = 150 if dataset.name == "imagenet_r" else 50
+        return {"lr": 0.0028125, "batch_size": 192, "clip_norm": 1.0, "epochs": epochs}
 
     def declare_phases(self, task: TaskOutline, train: TrainSettings) -> list[Phase]:
         return [

@@ -20,7 +20,7 @@ class SPromptsSettings(LearnerSettings):
         sgd = {"optimizer": "sgd", "lr": 0.01, "weight_decay": 0.0005, "batch_size": 128}
         epochs = 30 if dataset.name == "domainnet" else 20
         # The task mask would refuse tasks of one class, which routing alone tells apart.
-        return {**sgd, "epochs": epochs, "normalize": "dataset", "logit_mask": "seen"}
+        return {**sgd, "epochs": epochs, "logit_mask": "seen"}
 
     def inert_in(self, task_aware: bool) -> set[str]:
         return {"train.logit_mask"}  # a head has only its own task's classes

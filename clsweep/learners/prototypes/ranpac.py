@@ -48,10 +48,12 @@ class RanPAC(FirstTaskAdapted):
         if fixed != "auto":
             self.penalty.fill_(fixed)
             self.fitted.add(features_ND, truth_NC)
-        elif self.setup.task_aware:
+        elif self.settings.chooses_on_latest_task(self.setup.task_aware):
             self._absorb_choosing_penalty(features_ND, truth_NC)
         else:
-            is_held_N = (int(self.absorbed) + 1 + torch.arange(count)) % HELD_OUT_EVERY == 0
+            # The count runs on from task to task, so that tasks of a few images are held out from too.
+            turns_N = _shuffled_turns(features_ND) if self.setup.task_aware else torch.arange(count)
+            is_held_N = (int(self.absorbed) + 1 + turns_N) % HELD_OUT_EVERY == 0
             for sums, belongs_N in ((self.fitted, ~is_held_N), (self.held_out, is_held_N)):
                 places = send(belongs_N.nonzero()[:, 0], features_ND.device)
                 sums.add(features_ND[places], truth_NC[places])
@@ -101,3 +103,11 @@ class RanPAC(FirstTaskAdapted):
         self.penalty.fill_(penalty)
         self.weights_MC.copy_(weights_MC)
         self.solved.copy_(self.absorbed)
+
+
+def _shuffled_turns(features_ND: Tensor) -> Tensor:
+    """A random turn for each sample, on the CPU. Copies of an image share theirs, or they would reward a small λ."""
+    groups_N, places_N = features_ND.cpu().unique(dim=0, return_inverse=True)[1], torch.arange(len(features_ND))
+    first_N = places_N.scatter_reduce(0, groups_N, places_N, "amin", include_self=False)[groups_N]
+    originals, original_N = first_N.unique(return_inverse=True)  # in the samples' order, which rounding cannot change
+    return torch.randperm(len(originals))[original_N]

@@ -22,6 +22,9 @@ class RanPACSettings(FirstTaskSettings):
     lambda_: float | Literal["auto"] = setting(
         "auto", "λ, the ridge penalty; auto picks a power of ten on a fifth of the data", gt=0
     )
+    lambda_from: Literal["all_tasks", "latest_task"] = setting(
+        "all_tasks", "task-aware: whose held-out images choose λ; latest_task is as released", neutral="latest_task"
+    )
     algebra: Literal["fp64", "fp32"] = setting(
         "fp64",
         "the precision of the sums and solves; fp32, as released, is faster and halves the memory",
@@ -37,6 +40,15 @@ class RanPACSettings(FirstTaskSettings):
     def most_for_dual(self) -> int:
         return most_for_dual(self.projection_size)
 
+    def chooses_on_latest_task(self, task_aware: bool) -> bool:
+        return task_aware and self.lambda_from == "latest_task"
+
+    def inert(self) -> set[str]:
+        return super().inert() | (set() if self.lambda_ == "auto" else {"lambda_from"})
+
+    def inert_in(self, task_aware: bool) -> set[str]:
+        return super().inert_in(task_aware) | (set() if task_aware else {"learner.lambda_from"})
+
     def check_run(self, task_aware: bool, train: TrainSettings, tasks: int) -> None:
         if self.adapt and not task_aware:
             raise SettingError("learner.adapt", "it trains on the first task, so it needs a task-aware scenario.")
@@ -45,8 +57,9 @@ class RanPACSettings(FirstTaskSettings):
         [phase] = super().declare_phases(task, train)
         flops = RidgeCost(self._size, self.most_for_dual).of_task(task, train)
         if self.lambda_ == "auto":
-            chosen_on = [task.images] if task.task_aware else solved_at(task, train)
-            flops += sum(self._choosing(each, task.task_aware) for each in chosen_on)
+            on_latest = self.chooses_on_latest_task(task.task_aware)
+            chosen_on = [task.images] if on_latest else solved_at(task, train)
+            flops += sum(self._choosing(each, on_latest) for each in chosen_on)
         each_image = PRICES[self.algebra] * flops / max(1, task.images) + 2 * projecting(self.projection_size)
         return [replace(phase, once=replace(phase.once, float64_flops=each_image))]
 
@@ -61,8 +74,8 @@ class RanPACSettings(FirstTaskSettings):
     def _size(self) -> int:
         return self.projection_size or WIDTH
 
-    def _choosing(self, samples: int, task_aware: bool) -> float:
+    def _choosing(self, samples: int, on_latest: bool) -> float:
         fitted = samples - samples // HELD_OUT_EVERY
-        if fitted > (self._size - 1 if task_aware else self.most_for_dual):
+        if fitted > (self._size - 1 if on_latest else self.most_for_dual):
             return _FACTORISATIONS * self._size**3 / 3
         return fitted**2 * self._size + _FACTORISATIONS * fitted**3 / 3

@@ -26,7 +26,7 @@ class SLCASettings(LearnerSettings):
 
     def train_defaults(self, task_aware: bool, dataset: DatasetSettings) -> dict[str, Any]:
         sgd = {"optimizer": "sgd", "lr": 0.01, "weight_decay": 0.0005, "batch_size": 128}
-        return {**sgd, "epochs": 50 if dataset.name == "imagenet_r" else 20, "normalize": "dataset"}
+        return {**sgd, "epochs": 50 if dataset.name == "imagenet_r" else 20}
 
     def declare_phases(self, task: TaskOutline, train: TrainSettings) -> list[Phase]:
         statistics = self.test_passes(task.task_aware) if self.align_epochs else Passes()
