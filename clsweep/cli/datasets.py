@@ -4,6 +4,7 @@ from pathlib import Path
 
 from rich.console import Console
 
+from clsweep.data.copies import Copies
 from clsweep.data.images import Images
 from clsweep.data.manifest import Manifest
 from clsweep.data.overlap import find_twins, places_of
@@ -31,7 +32,7 @@ def show_dataset(plan: Plan, settings: DatasetSettings, sheet: Path, console: Co
     if pointer is not None and pointer.summary:
         console.print(pointer.summary)
     train, test = Images.load(store, manifest, settings, "train"), Images.load(store, manifest, settings, "test")
-    twins = find_twins(train, test)
+    twins = find_twins(Copies.of(store, manifest).within(manifest, settings), train, test)
     if twins:
         console.print(
             f"Warning: both splits have the same pixels for {len(twins):,} of the {len(test):,} test images, so the"
@@ -40,7 +41,7 @@ def show_dataset(plan: Plan, settings: DatasetSettings, sheet: Path, console: Co
         )
     else:
         console.print("No test image has the pixels of a training image.")
-    for in_train, in_test in places_of(twins[:_TWINS_LISTED], manifest, settings):
+    for in_train, in_test in places_of(store, twins[:_TWINS_LISTED], manifest, settings):
         console.print(printable(f"  {in_test} is {in_train}"))
     if len(twins) > _TWINS_LISTED:
         console.print(f"  and {counted(len(twins) - _TWINS_LISTED, 'more pair')}")

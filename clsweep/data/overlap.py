@@ -1,16 +1,17 @@
 """Images that lie in both splits, and so are scored after being trained on."""
 
-import hashlib
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from clsweep.data.copies import Copies, RowFinder
 from clsweep.data.images import Images
 from clsweep.data.manifest import Manifest
+from clsweep.data.recut import Cut
 from clsweep.data.settings import DatasetSettings
 from clsweep.data.sources.readers import read_collection
 from clsweep.data.sources.workspace import open_workspace
+from clsweep.store.files import Store
 from clsweep.store.stamps import local_path
 
 
@@ -21,17 +22,21 @@ class Twins(NamedTuple):
     test: int
 
 
-def find_twins(train: Images, test: Images) -> list[Twins]:
-    """One for each test image that has a twin. The stored pixels are compared, so a file's format does not matter."""
-    seen: dict[bytes, int] = {}
-    for row, content in _hashes(train):
-        seen.setdefault(content, row)
-    return [Twins(seen[content], row) for row, content in _hashes(test) if content in seen]
+def find_twins(copies: Copies, train: Images, test: Images) -> list[Twins]:
+    """One for each test image that has a twin. All three are of one subset."""
+    in_train, in_test = (RowFinder(each.labels_N, each.domains_N) for each in (train, test))
+    twins = (
+        Twins(int(train.index_N[in_train.row(group[0])]), int(test.index_N[in_test.row(image)]))
+        for group in copies.groups
+        for image in group
+        if (group[0].split, image.split) == ("train", "test")
+    )
+    return sorted(twins, key=lambda pair: pair.test)
 
 
-def places_of(twins: list[Twins], manifest: Manifest, settings: DatasetSettings) -> list[tuple[str, str]]:
+def places_of(store: Store, twins: list[Twins], manifest: Manifest, settings: DatasetSettings) -> list[tuple[str, str]]:
     """Where each pair lies in the source, if that is at hand, and else in the store."""
-    places = _source_places(manifest, settings) if twins and local_path(settings.source) else {}
+    places = _source_places(store, manifest, settings) if twins and local_path(settings.source) else {}
 
     def place(split: str, row: int) -> str:
         return (places and places[split][row]) or f"row {row} of the stored {split} split"
@@ -39,15 +44,11 @@ def places_of(twins: list[Twins], manifest: Manifest, settings: DatasetSettings)
     return [(place("train", pair.train), place("test", pair.test)) for pair in twins]
 
 
-def _hashes(images: Images) -> Iterator[tuple[int, bytes]]:
-    for row in images.index_N.tolist():
-        yield row, hashlib.sha256(np.ascontiguousarray(images.pixels[row]).data).digest()
-
-
-def _source_places(manifest: Manifest, settings: DatasetSettings) -> dict[str, list[str]]:
+def _source_places(store: Store, manifest: Manifest, settings: DatasetSettings) -> dict[str, list[str]]:
     """Empty if images were skipped, as the rows then no longer match."""
     with open_workspace(lambda *_: None) as workspace:
-        splits = read_collection(settings, workspace).splits()
+        moves = (Cut.read(store, manifest.fingerprint) or Cut()).moves
+        splits = read_collection(settings, workspace).with_moved(moves).splits()
         if any(len(rows.classes) != sum(manifest.counts[split]) for split, rows in splits.items()):
             return {}
         return {

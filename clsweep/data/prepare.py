@@ -9,12 +9,15 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from clsweep.data.copies import Census, Copies
 from clsweep.data.manifest import Manifest, Shard
+from clsweep.data.recut import Cut
 from clsweep.data.settings import DatasetSettings, FromFiles, OwnImages
 from clsweep.data.sources.collection import Collection
 from clsweep.data.sources.decoding import decode_all
@@ -34,13 +37,19 @@ GROUPS_PER_SHARD = 32
 _STEPS = {"train": "Reading training images", "test": "Reading test images"}
 
 
+class Written(NamedTuple):
+    manifest: Manifest
+    copies: Copies
+    cut: Cut
+
+
 def prepare_dataset(store: Store, settings: DatasetSettings, progress: Progress = lambda *_: None) -> Manifest:
     """Read the source and write every shard, whatever the store holds already; so this also mends a damaged one."""
     settings.check()
     with open_workspace(progress) as workspace:
         # The shards wait on disk, because their folder in the store is named after all of their content.
         try:
-            manifest = _write_soundly(read_collection(settings, workspace), settings, workspace)
+            manifest, copies, cut = write_dataset(read_collection(settings, workspace), settings, workspace)
         except InputError as error:
             # What was left out may well be the cause.
             notes = "".join(f"\nNote: {note}" for note in workspace.notes)
@@ -49,8 +58,10 @@ def prepare_dataset(store: Store, settings: DatasetSettings, progress: Progress 
         for done, shard in enumerate(shards, 1):
             store.upload(workspace.folder / shard.file, manifest.path_of(shard))
             progress("Storing shards", done, len(shards))
-    # An official download is known by its checksum, and there is nothing to be done about it.
-    manifest.publish(store, settings, workspace.notes if settings.source else [], workspace.notes.summary)
+    copies.write(store, manifest)
+    if cut.moves or copies.tested_after_training:
+        cut.write(store, manifest)
+    manifest.publish(store, settings, workspace.notes, workspace.notes.summary)
     return manifest
 
 
@@ -62,10 +73,13 @@ def _describe(settings: DatasetSettings) -> str:
     return settings.name
 
 
-def _write_soundly(collection: Collection, settings: DatasetSettings, workspace: Workspace) -> Manifest:
-    """One pass is enough, unless it finds images to skip, or deep images that need one scale."""
+def write_dataset(collection: Collection, settings: DatasetSettings, workspace: Workspace) -> Written:
+    """Write the shards into the workspace.
+
+    One pass is enough, unless it finds images to skip, deep images that need one scale, or parted copies.
+    """
     notes, given = workspace.notes, _given_levels(settings)
-    manifest, survey = _write_shards(collection, settings, given, workspace)
+    manifest, survey, census = _write_shards(collection, settings, given, workspace)
     levels = given or survey.levels()
     if survey.failures:
         if not (isinstance(settings, FromFiles) and settings.skip_unreadable):
@@ -73,16 +87,25 @@ def _write_soundly(collection: Collection, settings: DatasetSettings, workspace:
         survey.note_skipped(notes)
         collection = collection.without(survey.failures)
     if survey.failures or not (given or survey.had_one_scale):
-        manifest, survey = _write_shards(collection, settings, levels, workspace)
-        if survey.failures:
-            raise survey.refusal()
+        manifest, survey, census = _write_shards(collection, settings, levels, workspace)
+    cut = Cut()
+    if not survey.failures and (moves := collection.moves_to_unite(census.equal_rows())):
+        cut, notes.supersedes = Cut(manifest.fingerprint, moves), manifest.fingerprint
+        notes.append(
+            f"{sum(map(len, census.equal_rows())):,} of its images have the same pixels as another. Such copies stay"
+            " on one side of the cut, and count as one when each class needs a training image and a test image."
+        )
+        manifest, survey, census = _write_shards(collection.with_moved(moves), settings, levels, workspace)
+    if survey.failures:
+        raise survey.refusal()
     if not given:
         survey.note_levels(notes)
     elif not survey.levels():
         notes.append("dataset.white_level has no effect, as no image is grey with 16 or 32 bits. Remove it.")
     survey.note_darkness(notes)
     note_twin_classes(manifest.class_names, notes)
-    return replace(manifest, levels={depth: list(levels[depth]) for depth in survey.levels()})
+    manifest = replace(manifest, levels={depth: list(levels[depth]) for depth in survey.levels()})
+    return Written(manifest, census.copies(), cut)
 
 
 def _given_levels(settings: DatasetSettings) -> Levels:
@@ -93,9 +116,9 @@ def _given_levels(settings: DatasetSettings) -> Levels:
 
 def _write_shards(
     collection: Collection, settings: DatasetSettings, levels: Levels, workspace: Workspace
-) -> tuple[Manifest, Survey]:
+) -> tuple[Manifest, Survey, Census]:
     names, side, survey = collection.class_names(), settings.stored_side(), Survey()
-    domains = collection.domain_names()
+    domains, census = collection.domain_names(), Census()
     fingerprint = hashlib.sha256(json.dumps(names).encode())
     counts: dict[str, list[int]] = {}
     domain_counts: dict[str, list[list[int]]] = {}
@@ -114,9 +137,9 @@ def _write_shards(
         with closing(decode_all(rows.pictures(), side, levels)) as images:
             report = partial(workspace.progress, _STEPS[split])
             groups = _row_groups(survey.watch(images), columns, side, fingerprint.update, report)
-            shards[split] = list(_write_split(groups, split, workspace.folder))
+            shards[split] = list(_write_split(census.watch(split, groups), split, workspace.folder))
     manifest = Manifest(settings.name, fingerprint.hexdigest()[:16], side, names, counts, shards)
-    return replace(manifest, domain_names=domains, domain_counts=domain_counts), survey
+    return replace(manifest, domain_names=domains, domain_counts=domain_counts), survey, census
 
 
 def _numbered(names: Sequence[str], order: list[str]) -> list[int]:

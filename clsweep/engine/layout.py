@@ -5,11 +5,19 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from clsweep.data.copies import Copies
+from clsweep.data.cuts import keep_together
 from clsweep.data.images import Images
+from clsweep.randomness import generator
 from clsweep.runs import Run
 from clsweep.scenarios.outline import Outline
 from clsweep.scenarios.settings import DomainIncremental, ScenarioSettings
-from clsweep.scenarios.tasks import Origins, hold_out, hold_out_of_each, make_tasks
+from clsweep.scenarios.tasks import BadScenario, Origins, hold_out, hold_out_of_each, make_tasks
+
+#: Rows with equal pixels.
+Groups = list[list[int]]
+#: The stratum of a row whose domain the run leaves out.
+_UNUSED = -1
 
 
 @dataclass(frozen=True)
@@ -33,28 +41,35 @@ class Layout:
     scored_domains: list[ScoredDomain] = field(default_factory=list)
 
     @classmethod
-    def of(cls, run: Run, data: Outline, images: Images) -> "Layout":
-        """`images` is the training split, as it is loaded."""
+    def of(cls, run: Run, data: Outline, images: Images, copies: Copies | None = None) -> "Layout":
+        """`images` is the training split, as it is loaded. Its `copies` stay on one side of a validation set."""
         scenario, every = run.scenario, torch.arange(len(images))
         tasks = tasks_of(scenario, data, images, run.seed)
+        equal = copies.training_rows(images.labels_N, images.domains_N) if copies else []
         if isinstance(scenario, DomainIncremental):
-            return cls._of_domains(run, scenario, data, tasks, images.labels_N)
+            return cls._of_domains(run, scenario, data, tasks, images.labels_N, equal)
         if not run.validation:
             return cls(tasks, every, None)
-        tasks, held = hold_out(tasks, images.labels_N, run.validation, run.seed)
+        _, held = hold_out(tasks, images.labels_N, run.validation, run.seed)
+        tasks, held = _parting_no_copies(tasks, held, equal, images.labels_N, run.seed)
         return cls(tasks, every[~torch.isin(every, held)], held)
 
     @classmethod
     def _of_domains(
-        cls, run: Run, scenario: DomainIncremental, data: Outline, tasks: list[Tensor], labels_N: Tensor
+        cls, run: Run, scenario: DomainIncremental, data: Outline, tasks: list[Tensor], labels_N: Tensor, equal: Groups
     ) -> "Layout":
         order, held = scenario.ordered_domains(data, run.seed), None
         if not run.validation:
             due = scenario.scored_domains(data, order)
         elif run.tasks < len(tasks):  # a domain's images may be near copies, as a video's frames are
             held, due = tasks.pop(), {order.pop(): 0}
+            held = _without_copies_of(torch.cat(tasks), held, equal)
         else:
-            tasks, held = hold_out_of_each(tasks, labels_N, run.validation, run.seed)
+            _, held = hold_out_of_each(tasks, labels_N, run.validation, run.seed)
+            strata_N = torch.full_like(labels_N, _UNUSED)
+            for task, rows in enumerate(tasks):
+                strata_N[rows] = labels_N[rows] * len(tasks) + task
+            tasks, held = _parting_no_copies(tasks, held, equal, strata_N, run.seed)
             due = {name: scenario.first_scored(task) for task, name in enumerate(order)}
         scored = [ScoredDomain(name, data.domain_names.index(name), task) for name, task in due.items()]
         return cls(tasks, torch.cat(tasks).sort().values, held, order, scored)
@@ -63,3 +78,28 @@ class Layout:
 def tasks_of(scenario: ScenarioSettings, data: Outline, images: Images, seed: int) -> list[Tensor]:
     assert data.classes is not None
     return make_tasks(scenario, images.labels_N, data.classes, seed, Origins(data, images.index_N, images.domains_N))
+
+
+def _parting_no_copies(
+    tasks: list[Tensor], held: Tensor, equal: Groups, strata_N: Tensor, seed: int
+) -> tuple[list[Tensor], Tensor]:
+    """The tasks that remain, and the validation rows."""
+    if equal:
+        drawn = torch.randperm(len(strata_N), generator=generator(seed, "copies"))
+        pairs = zip(drawn.tolist(), strata_N[drawn].tolist(), strict=True)
+        strata = {row: stratum for row, stratum in pairs if stratum != _UNUSED}
+        groups = [[row for row in group if row in strata] for group in equal]
+        held = _validation_rows(keep_together(held.tolist(), groups, strata, torch.cat(tasks).tolist()))
+    return [rows[~torch.isin(rows, held)] for rows in tasks], held
+
+
+def _without_copies_of(trained: Tensor, held: Tensor, equal: Groups) -> Tensor:
+    """A held-out domain is never trained on, so its copies of other domains' images are left unscored."""
+    known = set(trained.tolist())
+    return _validation_rows(set(held.tolist()).difference(*(group for group in equal if not known.isdisjoint(group))))
+
+
+def _validation_rows(rows: set[int]) -> Tensor:
+    if not rows:
+        raise BadScenario("no image can be held out for validation, as each is a copy of one that is trained on.")
+    return torch.tensor(sorted(rows))

@@ -16,7 +16,7 @@ from clsweep.experiment.values import checked
 from clsweep.learners.registry import LearnerCode
 from clsweep.plugins.attachments import Attachment
 from clsweep.plugins.code import Code
-from clsweep.runs import SECTIONS, Run, outline_of
+from clsweep.runs import SECTIONS, Run, outline_of, train_defaults
 from clsweep.scenarios.settings import ScenarioSettings
 from clsweep.settings import Settings
 
@@ -132,13 +132,9 @@ class Resolver:
         try:
             dataset, backbone, scenario, learner = (own[section].build(section) for section in SECTIONS[:4])
             scenario = scenario.fitted(outline_of(dataset, None))
-            defaults = scenario.train_defaults | learner.train_defaults(scenario.task_aware, dataset)
-            train = own["train"].build("train", defaults | dataset.train_defaults)
+            train = own["train"].build("train", train_defaults(dataset, scenario, learner))
             attached = tuple(self._attachment(*each) for each in learner.attached_paths(scenario.task_aware).items())
-            code, is_open = self._code(learner.name), "normalize" not in own["train"].values
-            run = Run(
-                dataset, backbone, scenario, learner, train, code, attachments=attached, is_normalize_open=is_open
-            )
+            run = Run(dataset, backbone, scenario, learner, train, self._code(learner.name), attachments=attached)
             run.check()
         except SettingError as error:
             places = {key: [place] for section in own.values() for key, place in section.places.items()}

@@ -21,7 +21,8 @@ def write_sample_list(plan: Plan, settings: DatasetSettings, path: Path) -> None
     columns = {"row": rows, "class": [manifest.class_names[label] for label in images.labels_N.tolist()]}
     if images.domains_N is not None:
         columns["domain"] = [manifest.domain_names[domain] for domain in images.domains_N.tolist()]
-    columns["image"] = [place for place, _ in places_of([Twins(row, 0) for row in rows], manifest, settings)]
+    places = places_of(plan.store, [Twins(row, 0) for row in rows], manifest, settings)
+    columns["image"] = [place for place, _ in places]
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows([columns, *zip(*columns.values(), strict=True)])
     content = text.getvalue().encode("utf-8-sig", "replace")  # Excel needs the mark
     if (path := path.expanduser()).is_file() and path.read_bytes() != content:

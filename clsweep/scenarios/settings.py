@@ -43,6 +43,12 @@ class ScenarioSettings(Settings):
     task_mask: ClassVar[TaskMask] = "new"
     train_defaults: ClassVar[dict[str, Any]] = {}
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        overrides = {name for name in vars(cls) if callable(getattr(super(cls, cls), name, None))}
+        if "inert" not in overrides and any(not name.startswith("__") and name != "check" for name in overrides):
+            cls.inert = Settings.inert  # type: ignore[method-assign]  # a parent speaks only for its own code
+
     @classmethod
     def from_values(cls, values: Mapping[str, Any]) -> Self:
         # A stored run has lists in place of tuples.
@@ -112,7 +118,7 @@ class TaskImbalanced(OrderedClasses):
     class_order: ClassOrder = setting("natural", _CLASS_ORDER, neutral="natural", ge=0, file="classes")
 
     task_aware = True
-    train_defaults: ClassVar[dict[str, Any]] = {"logit_mask": "task", "augment": "resized_crop", "normalize": "none"}
+    train_defaults: ClassVar[dict[str, Any]] = {"logit_mask": "task", "augment": "resized_crop"}
 
     def inert(self) -> set[str]:
         return {"rho"} if self.order == "one_shot" else set()

@@ -127,7 +127,7 @@ def test_progress_reaches_each_total(store, tmp_path):
 def test_memory_does_not_grow_with_the_data_set(store, tmp_path, monkeypatch):
     monkeypatch.setattr(os, "cpu_count", lambda: 1)
     monkeypatch.setattr(preparation, "GROUP_BYTES", 1 << 20)
-    source = write(tmp_path / "many", {f"{row % 2}/{row}.png": png(0) for row in range(800)})
+    source = write(tmp_path / "many", {f"{row % 2}/{row}.png": png(row // 4) for row in range(800)})
     tracemalloc.start()
     try:
         prepare(store, "folder", source, side=128)

@@ -11,6 +11,7 @@ from typing import Protocol
 
 import numpy as np
 
+from clsweep.data.cuts import keep_together
 from clsweep.data.sources.notes import some_of
 from clsweep.errors import InputError
 
@@ -91,6 +92,8 @@ class Collection:
     domain_order: Sequence[str] = ()
     #: Domains that lie in `train` whole and give `test_share`, although others have a test set.
     undivided: frozenset[str] = frozenset()
+    #: Whether the reader drew `test` itself, so that images may still change sides.
+    is_test_drawn: bool = False
 
     def without(self, places: Container[str]) -> "Collection":
         """As if these images had never been in the source."""
@@ -105,6 +108,34 @@ class Collection:
         if self.test_share is None:
             raise InputError("It has no labelled test set, such as test or val, beside the training set.")
         return dict(zip(("train", "test"), self.train.hold_out(self.test_share), strict=True))
+
+    def moves_to_unite(self, copies: Sequence[Sequence[int]]) -> list[int]:
+        """The rows that must change sides for our cut to part no copies. The source's own splits stay as they are.
+
+        Rows are counted through the training split of `splits`, and on through its test split.
+        """
+        train, test = self.splits().values()
+        rows, given = train.followed_by(test), None if self.is_test_drawn else self.test
+        strata = list(itertools.zip_longest(rows.domains, rows.classes))
+        own_test = range(len(train.classes), len(train.classes) + (len(given.classes) if given else 0))
+        # The legacy generator's draws never change, and a fingerprint hangs on them.
+        drawn = np.random.RandomState(0).permutation(len(strata)).tolist()
+        ours = {
+            row: strata[row] for row in drawn if not given or (row not in own_test and strata[row][0] in self.undivided)
+        }
+        held = set(range(own_test.stop, len(strata)))
+        groups = [[row for row in group if row not in own_test] for group in copies]
+        return sorted(held ^ keep_together(held, groups, ours))
+
+    def with_moved(self, moves: Sequence[int]) -> "Collection":
+        """With these rows, as `moves_to_unite` counts them, on the other side."""
+        if not moves:
+            return self
+        train, test = self.splits().values()
+        rows, moved = train.followed_by(test), set(moves)
+        held = [(row >= len(train.classes)) != (row in moved) for row in range(len(rows.classes))]
+        trained = [not is_held for is_held in held]
+        return Collection(rows.where(trained), rows.where(held), self.order, domain_order=self.domain_order)
 
     def domain_names(self) -> list[str]:
         """The domains that have images in either split."""

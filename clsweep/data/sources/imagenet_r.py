@@ -24,6 +24,7 @@ def read_imagenet_r(files: Sequence[File], lists: Sequence[File], settings: Imag
     elif split == "si_blurry" or (split == "auto" and test is None):
         train, test = _si_blurry_split(pooled)
         notes.summary = "The images are split as Si-Blurry splits them."
+        return Collection(Rows.of(train), Rows.of(test), is_test_drawn=split == "auto")
     elif test is None:
         raise InputError("dataset.split is folders, but it has no train and test folders.")
     return Collection(Rows.of(train), Rows.of(test))
