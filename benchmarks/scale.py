@@ -95,9 +95,10 @@ def fill(file: Path, store: Store, put: Put, model: Store) -> None:
     history = next(model.local_path("histories").iterdir()).read_bytes()
     for number, run in enumerate(Plan(load_experiment(file), store).table_runs):
         metrics = dict.fromkeys(result["metrics"], number % 97)
-        record = {**result, **run.to_record(), "format": FORMAT, "metrics": metrics, "artifacts": run.id}
+        name = result["artifacts"].replace(result["id"], run.id)  # it ends in the history's checksum
+        record = {**result, **run.to_record(), "format": FORMAT, "metrics": metrics, "artifacts": name}
         put(f"results/{run.id}.json", json.dumps(record).encode())
-        put(f"histories/{run.id}.json", history)
+        put(f"histories/{name}.json", history)
 
 
 def time_commands(file: Path, store: Store, commands: list[str], requests: Requests) -> dict[str, Any]:

@@ -15,6 +15,12 @@ def small_sweeps_are_indexed(monkeypatch):
     monkeypatch.setattr(index, "FEWEST_INDEXED", 1)
 
 
+def result(key, number):
+    about = dict.fromkeys(["seed", "split", "validation", "data_fingerprint", "weights_fingerprint", "artifacts"])
+    settings = dict.fromkeys(["dataset.name", "scenario.name", "learner.name"])
+    return about | {"id": key, "settings": settings, "metrics": {"a_last": number}}
+
+
 def read(store, update=False):
     return index.read_results(store, "sweep", Results(store).outcomes().done, update)
 
@@ -24,8 +30,8 @@ def test_whatever_happens_to_the_results_the_index_never_shows_another(actions):
     store, expected = Store(f"memory://{uuid.uuid4().hex}"), {}
     for number, (action, key) in enumerate(actions):
         if action == "write":
-            store.write(f"results/{key}.json", {"number": number})
-            expected[key] = {"number": number}
+            store.write(f"results/{key}.json", result(key, number))
+            expected[key] = result(key, number)
         elif action == "remove":
             store.remove(f"results/{key}.json")
             expected.pop(key, None)
@@ -35,16 +41,16 @@ def test_whatever_happens_to_the_results_the_index_never_shows_another(actions):
 
 
 def test_on_s3_only_results_that_changed_are_read_again(s3_endpoint, monkeypatch):
-    store, requested, read_many = s3_store(s3_endpoint), [], Store.read_many
+    store, requested, read_sound = s3_store(s3_endpoint), [], Store.read_sound
     for key in "abc":
-        store.write(f"results/{key}.json", {"score": 1})
+        store.write(f"results/{key}.json", result(key, 1))
     read(store, update=True)
-    store.write("results/b.json", {"score": 2})  # as long as before, and most likely within the same second
+    store.write("results/b.json", result("b", 2))  # as long as before, and most likely within the same second
 
     def noting(self, paths):
         requested.extend(paths := list(paths))
-        return read_many(self, paths)
+        return read_sound(self, paths)
 
-    monkeypatch.setattr(Store, "read_many", noting)
-    assert read(store) == {"a": {"score": 1}, "b": {"score": 2}, "c": {"score": 1}}
+    monkeypatch.setattr(Store, "read_sound", noting)
+    assert read(store) == {"a": result("a", 1), "b": result("b", 2), "c": result("c", 1)}
     assert requested == ["results/b.json"]

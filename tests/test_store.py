@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clsweep.errors import InputError, StoreError
-from clsweep.store.cache import cached
 from clsweep.store.files import FORMAT, Store
 from clsweep.store.s3_times import parsed_time
 from tests.servers import s3_store
@@ -63,14 +62,6 @@ def test_secrets_are_never_shown():
     with pytest.raises(InputError) as caught:
         store.names("results")
     assert "hunter2" not in f"{store} {store!r} {caught.value}"
-
-
-def test_a_node_builds_each_cached_file_once():
-    name, builds = uuid.uuid4().hex, []
-    with ThreadPoolExecutor(8) as pool:
-        paths = set(pool.map(lambda _: cached(name, lambda draft: builds.append(draft.write_text("whole"))), range(8)))
-    assert len(builds) == 1
-    assert [path.read_text() for path in paths] == ["whole"]
 
 
 @given(st.datetimes(datetime(1971, 1, 1), datetime(2200, 1, 1)))

@@ -1,14 +1,31 @@
-"""The node's cache: each file of the store is fetched and checked once, then shared by the node's workers."""
+"""The node's cache: files that are made from the store's once, and then shared by the node's workers.
+
+NAME         the file
+NAME.crc32   its checksum, taken as it was made
+
+Several nodes may share the folder, and their locks may not bind one another. So a lock only saves work: each writer has
+a draft of its own, and no process uses a file that it has not checked.
+"""
 
 import hashlib
 import os
-from collections.abc import Callable
+import time
+import uuid
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
 
 from clsweep.errors import StoreError
-from clsweep.store.files import Store
+from clsweep.store.files import DamagedFile, Store
+from clsweep.store.posix import looking_twice
+
+#: A draft that has not grown for this long was left by a process that died.
+_SECONDS_TO_ABANDON = 600
+#: The state in which this process has found each file sound. A worker checks a file once for all its jobs.
+_checked: dict[Path, tuple[int, ...]] = {}
 
 
 def cache_folder() -> Path:
@@ -22,22 +39,17 @@ def sha256(path: Path) -> str:
 
 
 def cached(name: str, build: Callable[[Path], None]) -> Path:
-    """The cache's file of this name. If it is missing, one process builds it while the others wait."""
+    """The cache's file of this name. If it is missing or damaged, one process builds it while the others wait."""
     path = cache_folder() / name
-    if path.exists():
+    if _is_sound(path):
         return path
-    draft = path.with_name(f".{path.name}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{draft}.lock"):
-            if not path.exists():
-                try:
-                    build(draft)
-                    with draft.open("rb") as built:
-                        os.fsync(built.fileno())
-                    draft.replace(path)
-                finally:
-                    draft.unlink(missing_ok=True)
+        with ExitStack() as held:
+            with suppress(OSError, NotImplementedError):
+                held.enter_context(FileLock(path.with_name(f".{path.name}.lock"), fallback_to_soft=False))
+            if not _is_sound(path):
+                _make(path, build)
     except OSError as error:
         raise StoreError(f"Cannot write the cache in {cache_folder()}: {error}. CLSWEEP_CACHE moves it.") from None
     return path
@@ -50,5 +62,51 @@ def download_checked(store: Store, path: str, checksum: str, target: Path) -> No
         store.download(path, target)
         if sha256(target) == checksum:
             return
-    folder = path.rpartition("/")[0]
-    raise StoreError(f"{store}/{path} does not match its checksum. Delete {store}/{folder} to prepare it again.")
+    raise DamagedFile.at(store, path, "does not match its checksum")
+
+
+def _make(path: Path, build: Callable[[Path], None]) -> None:
+    for left in path.parent.glob(".*.draft"):
+        with suppress(OSError):
+            if time.time() - left.stat().st_mtime > _SECONDS_TO_ABANDON:
+                left.unlink()
+    with _draft(path) as draft, _draft(path) as checksum_draft:
+        build(draft)
+        with draft.open("rb") as built:
+            os.fsync(built.fileno())
+        checksum_draft.write_bytes(_crc32(draft, path.name))
+        checksum_draft.replace(_checksum_path(path))
+        if not _is_sound(path):  # on NFS, replacing a file breaks the other nodes that have it mapped
+            draft.replace(path)
+
+
+@contextmanager
+def _draft(path: Path) -> Iterator[Path]:
+    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+    try:
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _is_sound(path: Path) -> bool:
+    with suppress(OSError):
+        found = looking_twice(path, path.stat)
+        state = found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+        if _checked.get(path) == state or _checksum_path(path).read_bytes() == _crc32(path, path.name):
+            _checked[path] = state
+            return True
+    return False
+
+
+def _checksum_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.crc32")
+
+
+def _crc32(path: Path, name: str) -> bytes:
+    """The name counts too, so one sound file cannot stand in for another."""
+    checksum = zlib.crc32(name.encode())
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            checksum = zlib.crc32(block, checksum)
+    return b"%08x" % checksum

@@ -24,6 +24,7 @@ from clsweep.store.redaction import redact, scrub
 
 FORMAT = 1
 DEFAULT_URL = "clsweep-store"
+SET_ASIDE = "damaged"
 Record = dict[str, Any]
 T = TypeVar("T")
 
@@ -40,7 +41,7 @@ class DamagedFile(StoreError):
     @classmethod
     def at(cls, store: "Store", path: str, fault: str = "is damaged") -> "DamagedFile":
         repair = shlex.join(["clsweep", "store", "repair", "--store", str(store)])
-        return cls(f"{store}/{path} {fault}. After `{repair}`, `clsweep run` makes again what was lost.")
+        return cls(f"{store.where(path)} {fault}. After `{repair}`, `clsweep run` makes again what was lost.")
 
 
 class Store:
@@ -51,18 +52,29 @@ class Store:
         self.is_local = "://" not in url
         self._url = str(Path(url).expanduser().resolve()) if self.is_local else url.rstrip("/")
         self._options = dict(options or {})
+        self._redirects: dict[str, str] = {}
         if self.is_local and any(path.is_file() for path in (Path(self._url), *Path(self._url).parents)):
             raise InputError(f"The store must be a folder, but {self} is a file or lies below one.")
 
     def __str__(self) -> str:
         return redact(self._url)
 
-    def __reduce__(self) -> tuple[type["Store"], tuple[str, dict[str, Any]]]:
-        return Store, (self._url, self._options)
+    def __reduce__(self) -> tuple[type["Store"], tuple[str, dict[str, Any]], dict[str, Any]]:
+        return Store, (self._url, self._options), {"_redirects": self._redirects}
+
+    def redirected(self, folders: Iterable[str], below: str) -> "Store":
+        """The same store, except that these top folders lie below another."""
+        view = Store(self._url, self._options)
+        view._redirects = dict.fromkeys(folders, below)
+        return view
+
+    def where(self, path: str) -> str:
+        """A file's place, for a message."""
+        return f"{self}/{self._routed(path)}"
 
     def local_path(self, path: str = "") -> Path:
         """Where a file of a local store lies."""
-        return Path(self._url, path)
+        return Path(self._url, self._routed(path))
 
     def read_bytes(self, path: str) -> bytes | None:
         with self._explained("read", path), suppress(FileNotFoundError):
@@ -96,7 +108,8 @@ class Store:
 
     def pass_over(self, path: str, fault: str = "is damaged") -> None:
         """Tell the user, once, that the work goes on without this file."""
-        _warn_once(f"Warning: {self}/{path} {fault}, and is passed over. `clsweep store verify` says what that costs.")
+        advice = "`clsweep store verify` says what that costs"
+        _warn_once(f"Warning: {self.where(path)} {fault}, and is passed over. {advice}.")
 
     def write(self, path: str, record: Mapping[str, Any]) -> None:
         self.write_bytes(path, _encode(record))
@@ -160,8 +173,9 @@ class Store:
             else:
                 self._fs.rm(self._full(path), recursive=True)
 
-    def move(self, path: str, target: str) -> None:
-        """Give a file another path, if it is there."""
+    def set_aside(self, path: str) -> None:
+        """Move a file, if it is there, to where nothing reads it."""
+        target = f"{SET_ASIDE}/{self._routed(path)}"
         with self._explained("move", path), suppress(FileNotFoundError):
             self._make_parent(target)
             if self.is_local:
@@ -198,7 +212,11 @@ class Store:
         return self._url.partition("://")[0] in _OBJECT_STORES
 
     def _full(self, path: str) -> str:
-        return f"{self._connection[1]}/{path}"
+        return f"{self._connection[1]}/{self._routed(path)}"
+
+    def _routed(self, path: str) -> str:
+        below = self._redirects.get(path.partition("/")[0])
+        return f"{below}/{path}" if below else path
 
     def _at(self, path: str, access: Callable[[str], T]) -> T:
         full = self._full(path)
@@ -273,7 +291,7 @@ class Store:
         except ClsweepError:
             raise
         except Exception as error:  # each file system has its own exception types
-            raise StoreError(f"Cannot {action} {self}/{path}: {self._without_secrets(error)}") from None
+            raise StoreError(f"Cannot {action} {self.where(path)}: {self._without_secrets(error)}") from None
 
     def _without_secrets(self, error: Exception) -> str:
         return scrub(str(error) or type(error).__name__, self._url, self._options)
@@ -294,7 +312,7 @@ class Store:
         except (ValueError, KeyError, TypeError, AttributeError):
             raise DamagedFile.at(self, path) from None
         if version > FORMAT:
-            raise StoreError(f"{self}/{path} has format {version}, from a newer clsweep. Upgrade clsweep to read it.")
+            raise StoreError(f"{self.where(path)} has format {version}, from a newer clsweep. Upgrade to read it.")
         return dict(record)
 
 

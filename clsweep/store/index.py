@@ -15,7 +15,7 @@ FEWEST_INDEXED = 100
 
 
 def read_results(store: Store, sweep: str, versions: Mapping[str, str], update: bool = False) -> dict[str, Record]:
-    """The results of finished runs, by id.
+    """The results of finished runs, by id, less those that are damaged.
 
     Args:
         store: Where they lie.
@@ -29,7 +29,8 @@ def read_results(store: Store, sweep: str, versions: Mapping[str, str], update: 
     with suppress(StoreError):  # the results themselves may be whole
         entries = (store.read(path) or {}).get("results", {})
     lacking = Results(store).results(key for key, version in versions.items() if f"{key}@{version}" not in entries)
-    results = {key: lacking.get(key) or entries[f"{key}@{version}"] for key, version in versions.items()}
+    found = ((key, lacking.get(key) or entries.get(f"{key}@{version}")) for key, version in versions.items())
+    results = {key: result for key, result in found if result is not None}
     if update and lacking:
-        store.write(path, {"results": {f"{key}@{version}": results[key] for key, version in versions.items()}})
+        store.write(path, {"results": {f"{key}@{versions[key]}": result for key, result in results.items()}})
     return results

@@ -2,21 +2,33 @@
 
 results/ID.json           settings, metrics and provenance; its presence means "done"
 histories/NAME.json       every evaluation's counts; the result gives NAME
-models/NAME.safetensors   the trained tensors
+models/NAME.safetensors   the trained tensors; the result gives their checksum
 failures/ID.json          why the last attempt failed
 checkpoints/ID/           of unfinished runs; with `paused.json`, the history so far of one that a search has paused
+
+A damaged record costs only its own run: it counts as absent, so the run is trained again.
 """
 
+import hashlib
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from clsweep.errors import InputError, StoreError
+import safetensors
+
+from clsweep.errors import InputError
 from clsweep.history import History
 from clsweep.settings import digest
-from clsweep.store.files import Record, Store
+from clsweep.store.files import DamagedFile, Record, Store
 
 Status = Literal["done", "failed", "paused", "pending"]
+
+_OF_EVERY_RUN = {"id", "settings", "seed", "split", "validation", "data_fingerprint", "weights_fingerprint"}
+_FIELDS = {
+    "results": _OF_EVERY_RUN | {"artifacts", "metrics"},
+    "failures": _OF_EVERY_RUN | {"reason", "permanent"},
+}
 
 
 @dataclass(frozen=True)
@@ -49,7 +61,7 @@ class Results:
         return Outcomes(done, self._ids("failures").difference(done))
 
     def is_done(self, run_id: str) -> bool:
-        return self.store.exists(f"results/{run_id}.json")
+        return self.result(run_id) is not None
 
     def find(self, run_id: str) -> Record:
         """The result whose id this is, or begins with."""
@@ -59,13 +71,15 @@ class Results:
             raise InputError(f"{len(matches)} runs' ids begin with {run_id}, such as {matches[0]} and {matches[1]}.")
         if not matches:
             raise InputError(f"{self.store} has no finished run '{run_id}'. `clsweep plan FILE` lists the ids.")
-        return self.results(matches)[matches[0]]
+        if (result := self.result(matches[0])) is None:
+            raise DamagedFile.at(self.store, f"results/{matches[0]}.json")
+        return result
 
     def result(self, run_id: str) -> Record | None:
-        return self.store.read(f"results/{run_id}.json")
+        return self.results([run_id]).get(run_id)
 
     def failure(self, run_id: str) -> Record | None:
-        return self.store.read(f"failures/{run_id}.json")
+        return self.failures([run_id]).get(run_id)
 
     def results(self, run_ids: Iterable[str]) -> dict[str, Record]:
         return self._by_id("results", run_ids)
@@ -74,22 +88,42 @@ class Results:
         return self._by_id("failures", run_ids)
 
     def histories(self, results: Iterable[Record]) -> list[History]:
-        records = self.store.read_many(f"histories/{result['artifacts']}.json" for result in results)
-        return [History.from_record(record) for record in records]
+        paths = list(map(history_path, results))
+        records = dict(zip(paths, self.store.read_many(paths), strict=True))
+        for path, record in records.items():
+            if not is_its_history(path, record):
+                raise DamagedFile.at(self.store, path, "does not match its checksum")
+        return [History.from_record(records[path]) for path in paths]
+
+    def with_histories(self, results: Iterable[Record]) -> list[tuple[Record, History]]:
+        """Less the runs whose history is missing or damaged."""
+        by_path = {history_path(result): result for result in results}
+        records = self.store.read_sound(by_path)
+        pairs = []
+        for path, result in by_path.items():
+            if path in records and is_its_history(path, records[path]):
+                pairs.append((result, History.from_record(records[path])))
+            else:
+                self.store.pass_over(path, "is damaged" if self.store.exists(path) else "is missing")
+        return pairs
 
     def model(self, result: Record) -> bytes:
-        content = self.store.read_bytes(path := f"models/{result['artifacts']}.safetensors")
-        if content is None:
-            raise StoreError(f"{self.store}/{path} is missing.")
+        content = self.store.read_bytes(path := model_path(result))
+        if content is None or not is_its_model(result, content):
+            raise DamagedFile.at(self.store, path, "is missing" if content is None else "does not match its checksum")
         return content
 
     def finish(self, result: Record, history: History, model: bytes) -> None:
         """Of two drivers that finish the same run, the first result stands, with its own history and model."""
         run_id, record = result["id"], history.to_record()
         name = f"{run_id}-{digest(record)[:8]}"
-        self.store.write(f"histories/{name}.json", record)
-        self.store.write_bytes(f"models/{name}.safetensors", model)
-        if self.store.create(f"results/{run_id}.json", {**result, "artifacts": name})["artifacts"] != name:
+        result = result | {"artifacts": name, "model_sha256": hashlib.sha256(model).hexdigest()}
+        self.store.write(history_path(result), record)
+        self.store.write_bytes(model_path(result), model)
+        standing = self.store.create(path := f"results/{run_id}.json", result)
+        if not is_whole(path, standing):
+            self.store.write(path, result)
+        elif standing["artifacts"] != name:
             self._remove_artifacts(name)
         self.store.remove(f"failures/{run_id}.json")
         self.store.remove(checkpoint_folder(run_id))
@@ -105,12 +139,17 @@ class Results:
         """A run's history up to a share of its stream. None unless it is done, or was paused there or later."""
         # A run that ends meanwhile loses its pause only once it has a result.
         if share < 1 and (paused := self.paused(run_id)):
-            history = History.from_record(paused["history"]).until(share)
-            if history is not None:
-                return Progress(history, paused["seconds"])
+            with suppress(KeyError, TypeError):
+                if (history := History.from_record(paused["history"]).until(share)) is not None:
+                    return Progress(history, paused["seconds"])
         if (result := self.result(run_id)) is None:
             return None
-        [whole] = self.histories([result])
+        if not (pairs := self.with_histories([result])):
+            if self.result(run_id) != result:  # it has just been replaced
+                return self.progress(run_id, share)
+            self.store.set_aside(f"results/{run_id}.json")  # so that it is trained again
+            return None
+        [(_, whole)] = pairs
         return Progress((whole.until(share) if share < 1 else None) or whole, result["seconds"])
 
     def fail(self, run: Record, reason: str, *, permanent: bool, details: str = "", lines: Sequence[str] = ()) -> None:
@@ -149,8 +188,13 @@ class Results:
         return frozenset(name.removesuffix(".json") for name in self.store.names(folder))
 
     def _by_id(self, folder: str, run_ids: Iterable[str]) -> dict[str, Record]:
-        ids = list(run_ids)
-        return dict(zip(ids, self.store.read_many(f"{folder}/{run_id}.json" for run_id in ids), strict=True))
+        ids, found = {f"{folder}/{run_id}.json": run_id for run_id in run_ids}, {}
+        for path, record in self.store.read_sound(ids).items():
+            if is_whole(path, record):
+                found[ids[path]] = record
+            else:
+                self.store.pass_over(path)
+        return found
 
     def _remove_artifacts(self, name: str) -> None:
         self.store.remove(f"histories/{name}.json")
@@ -159,3 +203,32 @@ class Results:
 
 def checkpoint_folder(run_id: str) -> str:
     return f"checkpoints/{run_id}"
+
+
+def history_path(result: Record) -> str:
+    return f"histories/{result['artifacts']}.json"
+
+
+def model_path(result: Record) -> str:
+    return f"models/{result['artifacts']}.safetensors"
+
+
+def is_whole(path: str, record: Record) -> bool:
+    """Whether a result or a failure has all its fields, and is of the run that it is named after."""
+    folder = path.partition("/")[0]
+    if not (record.keys() >= _FIELDS[folder] and path == f"{folder}/{record['id']}.json"):
+        return False
+    return all(f"{section}.name" in record["settings"] for section in ("dataset", "scenario", "learner"))
+
+
+def is_its_history(path: str, record: Record) -> bool:
+    return path.endswith(f"-{digest(record)[:8]}.json")
+
+
+def is_its_model(result: Record, content: bytes) -> bool:
+    """An earlier clsweep stored no checksum, and then only the file's structure can be checked."""
+    if "model_sha256" in result:
+        return bool(hashlib.sha256(content).hexdigest() == result["model_sha256"])
+    with suppress(safetensors.SafetensorError):
+        return safetensors.deserialize(content) is not None
+    return False

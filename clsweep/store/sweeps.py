@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 from clsweep.settings import digest
@@ -16,7 +17,7 @@ def record_wave(store: Store, title: str, description: str, runs: list[Record]) 
     """Each of `runs` is a run's record with its `labels`."""
     record = {"title": title, "description": description, "runs": runs}
     path = f"sweeps/{sweep_key(title)}/{digest(record)}.json"
-    if not store.exists(path):
+    if not is_its_wave(path, store.read(path)):
         store.write(path, record)
 
 
@@ -25,7 +26,16 @@ def sweep_keys(store: Store) -> list[str]:
 
 
 def read_waves(store: Store, key: str) -> list[Record]:
-    return store.read_many(f"sweeps/{key}/{name}" for name in store.names(f"sweeps/{key}"))
+    """Less the damaged ones, which running the experiment writes again."""
+    waves = store.read_sound(f"sweeps/{key}/{name}" for name in store.names(f"sweeps/{key}"))
+    for path in [path for path, wave in waves.items() if not is_its_wave(path, wave)]:
+        store.pass_over(path)
+        del waves[path]
+    return list(waves.values())
+
+
+def is_its_wave(path: str, record: Record | None) -> bool:
+    return path.endswith(f"/{digest(record)}.json")
 
 
 def save_attachments(store: Store, key: str, folder: Path) -> None:
@@ -38,5 +48,15 @@ def save_attachments(store: Store, key: str, folder: Path) -> None:
 
 
 def unpack_attachments(store: Store, key: str, folder: Path) -> None:
-    if (content := store.read_bytes(f"reports/{key}.zip")) is not None:
+    if (content := store.read_bytes(path := f"reports/{key}.zip")) is None:
+        return
+    if is_sound_archive(content):
         zipfile.ZipFile(io.BytesIO(content)).extractall(folder)
+    else:
+        store.pass_over(path)
+
+
+def is_sound_archive(content: bytes) -> bool:
+    with suppress(Exception):  # zipfile raises many kinds, by which byte is wrong
+        return zipfile.ZipFile(io.BytesIO(content)).testzip() is None
+    return False
