@@ -1,7 +1,7 @@
 """A run: one learner's settings on one data set, scenario and seed."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import pairwise
 from typing import Any
@@ -14,6 +14,7 @@ from clsweep.learners.registry import LearnerCode
 from clsweep.learners.settings import LearnerSettings
 from clsweep.plugins.attachments import Attachment
 from clsweep.plugins.code import Code, code_of
+from clsweep.plugins.habits import attributes_read
 from clsweep.scenarios.outline import Outline
 from clsweep.scenarios.settings import SCENARIOS, ClassIncremental, DomainIncremental, FileStream, ScenarioSettings
 from clsweep.settings import Settings, digest
@@ -22,7 +23,14 @@ from clsweep.train_settings import TrainSettings
 
 #: Raise it when a change to the engine alters results by more than rounding.
 ENGINE_REVISION = 1
+#: The same for a user's learner that changes its own parameters or attributes.
+HOOKS_REVISION = 2
 SECTIONS = ("dataset", "backbone", "scenario", "learner", "train")
+#: By whether a scenario is task-aware, the keys that only the other protocol reads.
+OF_THE_OTHER_PROTOCOL = {
+    True: {"train.updates", "train.buffer", "train.eval_every", "train.eval_parts", "train.measure_cost"},
+    False: {"train.epochs"},
+}
 
 _SHARED_BY_A_COHORT = (
     *("batch_size", "updates", "buffer", "eval_every", "eval_parts", "epochs"),
@@ -45,8 +53,8 @@ class Run:
     data_fingerprint: str | None = None
     weights_fingerprint: str | None = None
     attachments: tuple[Attachment, ...] = ()
-    #: Whether nobody set `train.normalize`, so that the backbone may, once the store has it.
-    is_normalize_open: bool = field(default=False, compare=False)
+    #: Whether its validation set must keep copies of an image together. False where the training images have none.
+    groups_copies: bool = False
 
     @cached_property
     def id(self) -> str | None:
@@ -59,28 +67,44 @@ class Run:
     @cached_property
     def key(self) -> str:
         """The id; while that is unknown, a stand-in that is equal for equal runs."""
-        return digest([self.configuration, self.seed, self.validation])
+        return digest([self.configuration, self.seed, self.validation, *["copies"] * self.groups_copies])
 
     @cached_property
     def configuration(self) -> str:
         """A hash of the run less its seed and split."""
-        task_aware = self.scenario.task_aware
-        online_only = {f"train.{key}" for key in ("updates", "buffer", "eval_every", "eval_parts", "measure_cost")}
-        inert = online_only if task_aware else {"train.epochs"}
-        inert |= {"learner.name", *self.learner.inert_in(task_aware)}
+        inert = {"learner.name", *self.unread}
         sections = [section for section in SECTIONS if section != "backbone" or self.learner.uses_vit]
         values = {key: value for section in sections for key, value in _effective(section, getattr(self, section))}
+        values |= {key: value for key, value in _effective("train", self.train, True) if key in self._read_anyway}
         values |= {f"{code.kind}.name": code.identity for code in self.plugins if code.kind != "learner"}
         values |= {each.key: each.sha256 for each in self.attachments}
         return digest(
             {
                 "settings": {key: value for key, value in values.items() if key not in inert},
                 "learner": [self.code.identity, self.learner.revision],
-                "revisions": [self.scenario.revision, ENGINE_REVISION],
+                "revisions": [self.scenario.revision, ENGINE_REVISION, *[HOOKS_REVISION] * self.code.changes_itself],
                 "data": self.data_fingerprint or self.dataset.origin(),
                 "weights": (self.weights_fingerprint or self.backbone.origin()) if self.learner.uses_vit else None,
             }
         )
+
+    @cached_property
+    def unread(self) -> set[str]:
+        """The dotted keys of `scenario`, `learner` and `train` that cannot affect the result."""
+        task_aware = self.scenario.task_aware
+        of_sections = {f"{section}.{key}" for section in SECTIONS[2:] for key in getattr(self, section).inert()}
+        of_engine = (of_sections | OF_THE_OTHER_PROTOCOL[task_aware]) - self._read_anyway
+        return of_engine | self.learner.inert_in(task_aware)
+
+    @cached_property
+    def _read_anyway(self) -> set[str]:
+        """Keys of `train` that a user's learner may read, even where the engine has no use for them."""
+        if self.code.own is None:
+            return set()
+        task_aware, keys = self.scenario.task_aware, set(attributes_read(self.code.own.modules))
+        for phase in self.learner.typical_phases(task_aware, self.train):
+            keys |= {"updates", "buffer"} if phase.stream else {"epochs"} if phase.epochs is None else set()
+        return {f"train.{key}" for key in keys & self.train.fields().keys()}
 
     @cached_property
     def cohort_key(self) -> Hashable:
@@ -120,8 +144,8 @@ class Run:
         run.check()
         return run
 
-    def with_seed(self, seed: int, validation: float = 0.0) -> "Run":
-        run = replace(self, seed=seed, validation=validation)
+    def with_seed(self, seed: int, validation: float = 0.0, groups_copies: bool = False) -> "Run":
+        run = replace(self, seed=seed, validation=validation, groups_copies=groups_copies)
         vars(run)["configuration"] = self.configuration  # hashed once for all seeds
         return run
 
@@ -176,6 +200,7 @@ class Run:
             "validation": self.validation,
             "data_fingerprint": self.data_fingerprint,
             "weights_fingerprint": self.weights_fingerprint,
+            **({"groups_copies": True} if self.groups_copies else {}),
             **({"attachments": {each.key: each.sha256 for each in self.attachments}} if self.attachments else {}),
         }
 
@@ -188,18 +213,20 @@ class Run:
         for dotted, value in record["settings"].items():
             section, _, key = dotted.partition(".")
             values[section][key] = value
+        learner = code.settings_class()
         dataset = own["dataset"].load(DatasetSettings) if "dataset" in own else DATASETS[values["dataset"]["name"]]
         scenario = (
             own["scenario"].load(ScenarioSettings) if "scenario" in own else SCENARIOS[values["scenario"]["name"]]
         )
         return cls(
-            dataset.from_values(values["dataset"]),
-            BackboneSettings.from_values(values["backbone"]),
-            scenario.from_values(values["scenario"]),
-            code.settings_class().from_values(values["learner"]),
-            TrainSettings.from_values(values["train"]),
+            dataset.from_stored(values["dataset"]),
+            BackboneSettings.from_stored(values["backbone"]),
+            scenario.from_stored(values["scenario"]),
+            learner.from_stored(values["learner"]),
+            TrainSettings.from_stored(values["train"]),
             code,
             **{key: record[key] for key in ("seed", "validation", "data_fingerprint", "weights_fingerprint")},
+            groups_copies=record.get("groups_copies", False),
             attachments=attachments or tuple(Attachment(*each) for each in record.get("attachments", {}).items()),
         )
 
@@ -273,8 +300,8 @@ def cohorts_of(runs: Iterable[Run]) -> list[list[Run]]:
 
 
 @cache
-def _effective(section: str, settings: Settings) -> list[tuple[str, Any]]:
-    return [(f"{section}.{key}", value) for key, value in settings.effective().items()]
+def _effective(section: str, settings: Settings, with_inert: bool = False) -> list[tuple[str, Any]]:
+    return [(f"{section}.{key}", value) for key, value in settings.effective(with_inert).items()]
 
 
 @cache

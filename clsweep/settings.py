@@ -44,6 +44,14 @@ class Settings:
     def from_values(cls, values: Mapping[str, Any]) -> Self:
         return cls(**{cls.fields()[key].name: value for key, value in values.items()})
 
+    @classmethod
+    def from_stored(cls, values: Mapping[str, Any]) -> Self:
+        """A key that has been added since takes the value that keeps the old behaviour."""
+        neutral = {key: field.metadata.get("neutral", dataclasses.MISSING) for key, field in cls.fields().items()}
+        return cls.from_values(
+            {key: each for key, each in neutral.items() if each is not dataclasses.MISSING} | {**values}
+        )
+
     def values(self) -> dict[str, Any]:
         return {key: getattr(self, field.name) for key, field in self.fields().items()}
 
@@ -54,9 +62,9 @@ class Settings:
         """The keys that cannot affect a result, given the others."""
         return set()
 
-    def effective(self) -> dict[str, Any]:
+    def effective(self, with_inert: bool = False) -> dict[str, Any]:
         """The values that belong in a run's id."""
-        inert, fields = self.inert(), self.fields()
+        inert, fields = set() if with_inert else self.inert(), self.fields()
         return {
             key: int(value) if isinstance(value, float) and value.is_integer() else value  # 2 and 2.0 hash alike
             for key, value in self.values().items()

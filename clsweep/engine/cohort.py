@@ -70,17 +70,19 @@ class Cohort:
                 with self._narrowed_to(members):
                     self._train_phase(task, position, shares[members[0]])
             self._each(lambda member: member.check_finite(samples))
+        self._each(Member.check_trained)
         self._each(lambda member: member.call(member.learner.end_task, (task.index,), task))
         if self.run.learner.is_scored_midway or task.index + 1 == len(self.stream.tasks):
             self._evaluate(task, samples, task_end=True)
 
     def _shares_of_work(self, member: Member, task: Task) -> list[float]:
         """How much of the task's work lies before each phase, and after the last."""
-        works = [0.0]
-        for phase in member.phases(task):
+        works, phases = [0.0], member.phases(task)
+        for phase in phases:
             check_phase(phase, len(self.feed.labels_N))
             passes = phase.passes.own + phase.passes.unprompted
             works.append(works[-1] + max(1.0, passes * phase.trained_images(len(task.rows), member.run.train)))
+        member.coverage.may_come_later = any(phase.optimizer for phase in phases)
         return [work / max(1.0, works[-1]) for work in works]
 
     def _begin_phase(self, task: Task, start: Position, members: list[Member]) -> list[list[Member]]:

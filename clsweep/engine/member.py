@@ -1,6 +1,7 @@
 """One run inside a cohort: its learner, its optimisers and its history."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -9,13 +10,15 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.optim import Optimizer
 
 from clsweep.engine.copies import OwnBatch, own
+from clsweep.engine.coverage import Coverage
 from clsweep.engine.evaluation import ScoredBatch, encode_and_score
 from clsweep.engine.feed import Update
+from clsweep.engine.optimizers import Optimizers, has_gradients
 from clsweep.engine.recall import Recall
 from clsweep.engine.scalars import Scalars
+from clsweep.engine.structure import KEY, Structure
 from clsweep.engine.workers import Workers, each_tensor
 from clsweep.history import History
 from clsweep.learners.base import Learner, Phase, Setup, Task
@@ -25,6 +28,8 @@ from clsweep.store.files import Record
 from clsweep.switches import switched
 
 T = TypeVar("T")
+
+_CPU = torch.device("cpu")
 
 
 class Diverged(Exception):
@@ -46,20 +51,26 @@ class Member:
             learner_class = run.code.learner_class(anew=True)
         with self.contained("initial weights"):
             self.learner: Learner[Any] = learner_class(run.learner, setup).to(workers.device)
-        self.trains = any(parameter.requires_grad for parameter in self.learner.parameters())
-        self.phase, self.scalars = Phase(), Scalars(workers)
         self.learner._logged.clear()  # a resumed run would count what `__init__` logged again
+        # A built-in learner keeps the parameters that it begins with.
+        self._structure = None if run.code.is_builtin else Structure(self.learner)
+        self._parameters, self.coverage = _Parameters.of(self.learner), Coverage(self.learner)
+        self.phase, self.scalars = Phase(), Scalars(workers)
         self.seconds = 0.0
         #: The mean cosine between the features of different classes, once the last evaluation is done.
         self.feature_similarity: float | None = None
-        with self.contained("optimizer"):
-            self._optimizers: dict[str, Optimizer] = {"run": self.learner.make_optimizer()} if self.trains else {}
-        self._saved_states: dict[str, dict[int, dict[str, Tensor]]] = {}
+        #: The run's, and the phase's if it has its own.
+        self._optimizers = {"run": Optimizers(self.learner.make_optimizer)}
+        self._saved_phase: tuple[dict[str, Tensor], list[Record] | None] | None = None
         self._scaler = torch.amp.GradScaler(workers.device.type, enabled=run.train.precision == "fp16")
         # Kept on the device, so that no update waits for the host.
         self._loss_sum = torch.zeros((), dtype=torch.float64, device=workers.device)
         self._updates = 0
         self._recalls: dict[Hashable, Recall] = {}
+
+    @property
+    def trains(self) -> bool:
+        return self._parameters.has_trainable
 
     @property
     def size_in_bytes(self) -> int:
@@ -81,6 +92,7 @@ class Member:
         copies = own(arguments)
         with self.contained(hook.__name__, *key), torch.no_grad():
             answer = hook(*copies)
+        self._follow_parameters()
         self.scalars.absorb(self.learner._logged)
         return answer
 
@@ -94,14 +106,28 @@ class Member:
     def begin_phase(self, phase: Phase, resuming: bool) -> None:
         self.phase = phase
         self._optimizers.pop("phase", None)
+        saved, self._saved_phase = self._saved_phase, None
         if phase.optimizer is not None:
-            with self.contained("optimizer", phase.name):
-                self._optimizers["phase"] = phase.optimizer()
-        if resuming:
-            self._restore_optimizer("phase")
-        else:
-            for parameter in phase.restart:
-                self._optimizers["run"].state.pop(parameter, None)
+            self._optimizers["phase"] = Optimizers(phase.optimizer)
+            if resuming and saved is not None:
+                self._optimizers["phase"].restore(*saved, self.learner)
+        if not resuming:
+            with self.contained("optimizer"):
+                self._optimizers["run"].restart(phase.restart)
+
+    def check_trained(self) -> None:
+        """At the end of a task's phases."""
+        if self._structure is not None:
+            self.coverage.check()
+
+    def _follow_parameters(self) -> None:
+        """The learner's code may have added, replaced, resized, frozen or thawed some."""
+        if self._structure is None or (now := _Parameters.of(self.learner)).key == self._parameters.key:
+            return
+        self.learner.to(self.workers.device)
+        for optimizers in self._optimizers.values():
+            optimizers.expire(each for each, shape in now.shapes.items() if self._parameters.shapes.get(each) == shape)
+        self._parameters = now
 
     def backward(self, update: Update) -> Gradients:
         learner, size = self.learner, len(update.targets("seen").labels_B)
@@ -122,23 +148,34 @@ class Member:
 
     def step(self, gradients: Gradients, update: Update, task: Task, epoch: int) -> None:
         task = own(task)
+        self._follow_parameters()
+        optimizers = self._optimizers.get("phase", self._optimizers["run"])
+        if not optimizers.is_made:
+            with self.contained("optimizer", *([] if self.phase.optimizer is None else [self.phase.name])):
+                held = optimizers.parameters()
+            if self._structure is not None:
+                self.coverage.hold(held)
         with self.contained("step", *update.key):
-            self._move_parameters(self.learner.lr_factor(task, self.phase, epoch))
+            self._move_parameters(optimizers, self.learner.lr_factor(task, self.phase, epoch))
+        self.coverage.observe()
         self.call(self.learner.after_update, update.key, gradients.encoded, update.targets(self.run.train.logit_mask))
         self.learner.zero_grad()
         self._loss_sum += gradients.loss
         self._updates += 1
 
-    def _move_parameters(self, lr_factor: float) -> None:
-        optimizer = self._optimizers.get("phase") or self._optimizers["run"]
-        for group in optimizer.param_groups:
-            group["lr"] = lr_factor * group.setdefault("initial_lr", group["lr"])
-        self._scaler.unscale_(optimizer)
+    def _move_parameters(self, optimizers: Optimizers, lr_factor: float) -> None:
+        # Loss scaling refuses an optimiser that has no gradient.
+        stepping = [each for each in optimizers if has_gradients(each)]
+        for optimizer in stepping:
+            for group in optimizer.param_groups:
+                group["lr"] = lr_factor * group.setdefault("initial_lr", group["lr"])
+            self._scaler.unscale_(optimizer)
         if self.run.train.clip_norm is not None:
-            trained = [parameter for group in optimizer.param_groups for parameter in group["params"]]
-            nn.utils.clip_grad_norm_(trained, self.run.train.clip_norm)
-        self._scaler.step(optimizer)
-        self._scaler.update()
+            nn.utils.clip_grad_norm_(optimizers.parameters(), self.run.train.clip_norm)
+        for optimizer in stepping:
+            self._scaler.step(optimizer)
+        if stepping:
+            self._scaler.update()
 
     def score(self, shared: ScoredBatch, seen_C: Tensor, key: tuple[int, ...], recalls: bool) -> tuple[Any, Tensor]:
         """A test batch's encoding, and its logits for the classes seen."""
@@ -166,56 +203,75 @@ class Member:
         return mean
 
     def model(self) -> dict[str, Tensor]:
-        """What prediction needs."""
-        state = self.learner.state_dict()
-        return {name: tensor for name, tensor in state.items() if not name.startswith(self.learner.training_only)}
+        """What prediction needs. A parent class cannot say what a user's subclass predicts with."""
+        is_declared = self.run.code.is_builtin or "training_only" in vars(type(self.learner))
+        return self._tensors(left_out=tuple(self.learner.training_only) if is_declared else ())
+
+    def _tensors(self, left_out: tuple[str, ...] = ()) -> dict[str, Tensor]:
+        state = {name: tensor for name, tensor in self.learner.state_dict().items() if not name.startswith(left_out)}
+        return state if self._structure is None else state | self._structure.changes(left_out)
 
     def state(self) -> tuple[dict[str, Tensor], Record]:
-        tensors = {f"learner/{name}": tensor for name, tensor in self.learner.state_dict().items()}
-        for scope, optimizer in self._optimizers.items():
-            for index, entries in optimizer.state_dict()["state"].items():
-                tensors |= {f"{scope}/{index}/{name}": t for name, t in entries.items() if t is not None}
+        self._follow_parameters()
+        tensors, owners = {f"learner/{name}": tensor for name, tensor in self._tensors().items()}, {}
+        names: dict[Tensor, str] = {parameter: name for name, parameter in self.learner.named_parameters()}
+        for scope, optimizers in self._optimizers.items():
+            entries, owners[scope] = optimizers.state(names)
+            tensors |= {f"{scope}/{name}": tensor for name, tensor in entries.items()}
         record = {
             "history": self.history.to_record(),
             "updates": self._updates,
             "seconds": self.seconds,
             "scaler": self._scaler.state_dict(),
             "scalars": self.scalars.counts,
+            "optimizers": owners,
+            "coverage": self.coverage.to_record(),
         }
         scalars = {f"scalars/{name}": total for name, total in self.scalars.sums.items()}
         return {**tensors, **scalars, "loss_sum/": self._loss_sum}, record
 
     def restore(self, tensors: dict[str, Tensor], record: Record) -> None:
-        model = {}
+        scopes = defaultdict[str, dict[str, Tensor]](dict)
         for path, tensor in tensors.items():
             scope, _, name = path.partition("/")
-            if scope == "learner":
-                model[name] = tensor
-            elif scope == "loss_sum":
-                self._loss_sum.copy_(tensor)
-            elif scope == "scalars":
-                self.scalars.sums[name] = tensor.to(self.workers.device, copy=True)
-            else:
-                index, _, entry = name.partition("/")
-                self._saved_states.setdefault(scope, {}).setdefault(int(index), {})[entry] = tensor.clone()
-        load_state(self.learner, model)
-        self._restore_optimizer("run")
+            scopes[scope][name] = tensor
+        load_state(self.learner, scopes["learner"], self._structure, self.workers.device)
+        self._parameters, owners = _Parameters.of(self.learner), record.get("optimizers", {})
+        self._optimizers["run"].restore(scopes["run"], owners.get("run"), self.learner)
+        self._saved_phase = scopes["phase"], owners.get("phase")
+        self.coverage.restore(record.get("coverage"))
+        self._loss_sum.copy_(scopes["loss_sum"][""])
         self._scaler.load_state_dict(record["scaler"])
         self.history = History.from_record(record["history"])
         self._updates, self.seconds = record["updates"], record["seconds"]
+        self.scalars.sums = {name: each.to(self.workers.device, copy=True) for name, each in scopes["scalars"].items()}
         self.scalars.counts = record.get("scalars", {})
 
-    def _restore_optimizer(self, scope: str) -> None:
-        if scope in self._optimizers:
-            optimizer = self._optimizers[scope]
-            optimizer.load_state_dict({**optimizer.state_dict(), "state": self._saved_states.pop(scope, {})})
+
+@dataclass(frozen=True)
+class _Parameters:
+    """A learner's, at one moment."""
+
+    shapes: dict[Tensor, torch.Size]
+    key: list[Hashable]
+    has_trainable: bool
+
+    @classmethod
+    def of(cls, learner: nn.Module) -> "_Parameters":
+        shapes: dict[Tensor, torch.Size] = {each: each.shape for each in learner.parameters()}
+        key: list[Hashable] = [(id(each), shape, each.requires_grad) for each, shape in shapes.items()]
+        return cls(shapes, key, any(each.requires_grad for each in shapes))
 
 
-def load_state(learner: Learner[Any], state: dict[str, Tensor]) -> None:
-    """Like `load_state_dict`, but buffers take the saved shapes, and training-only state may be absent."""
-    for name, buffer in list(learner.named_buffers()):
-        if name in state and state[name].shape != buffer.shape:
-            owner, _, leaf = name.rpartition(".")
-            setattr(learner.get_submodule(owner), leaf, buffer.new_empty(state[name].shape))
-    kept = {name: tensor for name, tensor in learner.state_dict().items() if name.startswith(learner.training_only)}
+def load_state(
+    learner: Learner[Any], saved: dict[str, Tensor], structure: Structure | None = None, device: torch.device = _CPU
+) -> None:
+    """Like `load_state_dict`, but tensors take the saved shapes, and training-only state may be absent."""
+    if structure is not None:
+        structure.restore(saved, device)
+    state, present = {name: each for name, each in saved.items() if not name.startswith(KEY)}, learner.state_dict()
+    for name, tensor in learner.state_dict(keep_vars=True).items():
+        if name in state and (state[name].shape, state[name].dtype) != (tensor.shape, tensor.dtype):
+            tensor.data = torch.empty_like(state[name], device=tensor.device)
+    kept = {name: tensor for name, tensor in present.items() if name.startswith(tuple(learner.training_only))}
     learner.load_state_dict(kept | state)

@@ -19,6 +19,7 @@ from clsweep.data.sources.listing import local_file
 from clsweep.engine.evaluation import seen_logits
 from clsweep.engine.features import inference_batch_size
 from clsweep.engine.member import load_state
+from clsweep.engine.structure import Structure
 from clsweep.engine.train import Model
 from clsweep.errors import InputError
 from clsweep.learners.batch import Batch
@@ -42,7 +43,8 @@ class Predictor:
         self._model = Model.load(store, run, self._device)
         with seeded(run.seed, "initial weights"):
             self._learner = run.code.learner_class()(run.learner, self._model.setup).to(self._device)
-        load_state(self._learner, safetensors.torch.load(results.model(result)))
+        structure = None if run.code.is_builtin else Structure(self._learner)
+        load_state(self._learner, safetensors.torch.load(results.model(result)), structure, self._device)
         [self._history] = results.histories([result])
         self.class_names: list[str] = self._model.manifest.class_names[: self._model.setup.classes]
         #: As the run stored them.

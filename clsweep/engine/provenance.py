@@ -1,15 +1,35 @@
 """Where a result came from, and which precision the hardware is good at."""
 
 import platform
+from datetime import UTC, datetime
 from importlib.metadata import version
 
 import torch
 
-import clsweep
 from clsweep.backbones.kernels import CPU_HAS_BF16
+from clsweep.code_version import code_version
 from clsweep.engine.workers import Workers
+from clsweep.errors import InputError
 from clsweep.store.files import Record
 from clsweep.train_settings import Precision
+
+#: Of the code that was imported, whatever becomes of its files while a sweep runs.
+_CODE_VERSION = code_version()
+
+
+def working_gpu() -> torch.device:
+    """A GPU is counted even if its driver is too old, or torch has no kernels for it. Only a kernel tells."""
+    try:
+        device = torch.device("cuda", torch.cuda.current_device())
+        ones = torch.ones(8, 8, device=device)
+        (ones @ ones).sum().item()
+    except (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError) as error:
+        cause = next(iter(str(error).strip().splitlines()), type(error).__name__).rstrip(".")
+        raise InputError(
+            f"torch {torch.__version__} cannot use the GPU: {cause}. Install a torch that suits the GPU and its driver,"
+            " or set resources.gpus_per_worker to 0 to train on the CPU."
+        ) from None
+    return device
 
 
 def best_precision(device: torch.device) -> Precision:
@@ -26,7 +46,8 @@ def hardware_name(device: torch.device) -> str:
 
 def provenance(workers: Workers) -> Record:
     return {
-        "clsweep": clsweep.__version__,
+        "clsweep": _CODE_VERSION,
+        "finished_at": datetime.now(UTC).isoformat(timespec="seconds"),
         "python": platform.python_version(),
         **{package: version(package) for package in ("torch", "torchvision", "timm")},
         "hardware": hardware_name(workers.device),

@@ -14,6 +14,7 @@ from clsweep.backbones.load import load_vit
 from clsweep.backbones.settings import Weights
 from clsweep.backbones.vit import ViT
 from clsweep.data.augment import Transforms
+from clsweep.data.copies import Copies
 from clsweep.data.images import Images
 from clsweep.data.manifest import Manifest, Split
 from clsweep.engine.attached import attached_tensors
@@ -103,7 +104,8 @@ class Stage:
         # Images that have moved to the device no longer know their rows in the store.
         is_moved = isinstance(images.pixels, Tensor) and isinstance(run.scenario, FileStream)
         stored = Images.load(store, model.manifest, run.dataset, "train") if is_moved else images
-        layout = Layout.of(run, outline_of(run.dataset, model.manifest), stored)
+        copies = Copies.of(store, model.manifest).within(model.manifest, run.dataset) if run.groups_copies else None
+        layout = Layout.of(run, outline_of(run.dataset, model.manifest), stored, copies)
         if layout.held_rows is not None:  # the test set is not even opened
             scored, scored_rows, test_features = images, layout.held_rows, None
         else:

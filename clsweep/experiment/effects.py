@@ -6,24 +6,16 @@ from typing import Any
 
 from clsweep.experiment.reader import Place
 from clsweep.experiment.values import words
-from clsweep.runs import Run
+from clsweep.runs import OF_THE_OTHER_PROTOCOL, Run
 from clsweep.settings import Settings
-
-#: By whether a scenario is task-aware, the keys that only the other protocol reads.
-_OF_THE_OTHER_PROTOCOL = {
-    True: {"train.updates", "train.buffer", "train.eval_every", "train.eval_parts", "train.measure_cost"},
-    False: {"train.epochs"},
-}
 
 
 def has_effect(run: Run, dotted: str) -> bool:
-    section, _, key = dotted.partition(".")
+    section = dotted.partition(".")[0]
     # A source's keys stay out of a run's id too, but only because its fingerprint stands for them.
     if section in ("dataset", "backbone"):
         return section == "dataset" or run.learner.uses_vit
-    task_aware = run.scenario.task_aware
-    is_unread = dotted in _OF_THE_OTHER_PROTOCOL[task_aware] or dotted in run.learner.inert_in(task_aware)
-    return not is_unread and key not in getattr(run, section).inert()
+    return dotted not in run.unread
 
 
 class Effects:
@@ -51,7 +43,7 @@ def _cause(run: Run, dotted: str) -> tuple[str, list[str]]:
     scenario, learner, settings = run.scenario, run.learner, getattr(run, section)
     if section == "backbone":
         return f"on {learner.name}, which brings its own network. Remove it.", []
-    if dotted in _OF_THE_OTHER_PROTOCOL[scenario.task_aware]:
+    if dotted in OF_THE_OTHER_PROTOCOL[scenario.task_aware]:
         return f"in {scenario.name}, which is {'task-aware' if scenario.task_aware else 'online'}. Remove it.", []
     if dotted in learner.inert_in(scenario.task_aware):
         return f"on {learner.name} in {scenario.name}. Remove it.", []

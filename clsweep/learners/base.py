@@ -1,6 +1,6 @@
 """The learner interface. A learner holds parameters and a loss: no loop, no device or distributed call, no I/O.
 
-All state must be parameters or buffers, which is what checkpoints hold; a buffer may change its shape. Random draws
+Checkpoints hold its modules, parameters, buffers and plain attributes, which hooks may add or replace. Random draws
 use the global generators, which the engine seeds before every call. What a hook is handed is the learner's own copy.
 """
 
@@ -10,7 +10,6 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
-from torch.optim import Optimizer
 
 from clsweep.backbones.edits import Edit
 from clsweep.backbones.vit import ViT
@@ -78,7 +77,8 @@ class Learner(nn.Module, Generic[Encoded]):
     """Annotate `settings` with the learner's settings class, and define `logits`, and `edits` or `encode`."""
 
     settings: LearnerSettings
-    #: Prefixes of the state that prediction does not need. It is left out of the finished model.
+    #: Prefixes of the state that prediction does not need. The finished model leaves it out.
+    #: A user's subclass does not inherit them, since it may predict otherwise.
     training_only: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, settings: LearnerSettings, setup: Setup) -> None:
@@ -123,8 +123,11 @@ class Learner(nn.Module, Generic[Encoded]):
         """Each evaluation stores the mean since the one before. A vector gives a curve for each of its entries."""
         self._logged += scalars.items()
 
-    def make_optimizer(self, parameters: Iterable[Any] | None = None, **overrides: float) -> Optimizer:
-        """The optimiser that `train` describes, by default over every trained parameter."""
+    def make_optimizer(self, parameters: Iterable[Any] | None = None, **overrides: float) -> Any:
+        """The optimiser that `train` describes, by default over every trained parameter.
+
+        An override may return a list of optimisers. It is called again whenever the parameters have changed.
+        """
         train = self.setup.train
         chosen = [p for p in self.parameters() if p.requires_grad] if parameters is None else list(parameters)
         options: dict[str, Any] = {"lr": train.lr, "weight_decay": train.weight_decay, "fused": True}

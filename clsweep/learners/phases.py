@@ -72,8 +72,8 @@ class Phase:
     batch_size: int | None = None
     #: Draws one epoch's order, as long as `rows`. None shuffles them.
     order: "Callable[[], Tensor] | None" = None
-    #: Makes an optimiser that lasts for this phase. None uses the one that lasts for the run.
-    optimizer: "Callable[[], Optimizer] | None" = None
+    #: Makes an optimiser, or several, to last for this phase. None uses those that last for the run.
+    optimizer: "Callable[[], Optimizer | Sequence[Optimizer]] | None" = None
     #: Parameters whose state in the run's optimiser is dropped as the phase begins.
     restart: "Sequence[nn.Parameter]" = ()
     #: Run `encode` in evaluation mode, with no gradient.

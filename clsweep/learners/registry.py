@@ -1,5 +1,6 @@
 """From a learner's name to its settings and its class. Only a user's learner imports torch to give its settings."""
 
+import functools
 import importlib
 import inspect
 import typing
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from clsweep.errors import SettingError
 from clsweep.learners.settings import LearnerSettings
 from clsweep.plugins.code import Code
+from clsweep.plugins.habits import changes_itself
 
 if TYPE_CHECKING:
     from clsweep.learners.base import Learner
@@ -49,6 +51,9 @@ BUILTIN = {
 }
 
 
+_CLAIMS = {"inert": LearnerSettings.inert, "inert_in": LearnerSettings.inert_in}
+
+
 def builtin_names() -> list[str]:
     return sorted(BUILTIN)
 
@@ -73,12 +78,14 @@ class LearnerCode:
     def is_builtin(self) -> bool:
         return self.own is None
 
+    @property
+    def changes_itself(self) -> bool:
+        return self.own is not None and changes_itself(self.own.modules)
+
     def settings_class(self) -> type[LearnerSettings]:
         if self.own is None:
             return typing.cast(type[LearnerSettings], self._builtin("_settings", "Settings"))
-        owner = next(each for each in self.learner_class().__mro__ if "settings" in inspect.get_annotations(each))
-        found = inspect.get_annotations(owner, eval_str=True)["settings"]
-        if not (isinstance(found, type) and issubclass(found, LearnerSettings)):
+        if (found := _own_settings(self.learner_class())) is None:
             raise SettingError("learner.name", f"{self.name} must annotate `settings` with a LearnerSettings class.")
         return found
 
@@ -92,3 +99,28 @@ class LearnerCode:
         family, class_name = BUILTIN[self.name]
         module = importlib.import_module(f"clsweep.learners.{family}.{self.name}{file_suffix}")
         return getattr(module, class_name + class_suffix)
+
+
+@functools.cache
+def _own_settings(learner: type) -> type[LearnerSettings] | None:
+    """The annotated class, less what other learners' settings say about the keys that *their* code never reads."""
+    annotated = {
+        each: inspect.get_annotations(each, eval_str=True)["settings"]
+        for each in learner.__mro__
+        if "settings" in inspect.get_annotations(each)
+    }
+    found = next(iter(annotated.values()))
+    if not (isinstance(found, type) and issubclass(found, LearnerSettings)):
+        return None
+    of_parents = {base for owner, each in annotated.items() if owner is not learner for base in _bases(each)}
+    others = [each for each in found.__mro__ if each in of_parents or each.__module__.startswith("clsweep.")]
+    if not any(_CLAIMS.keys() & vars(each) for each in others if each not in LearnerSettings.__mro__):
+        return found
+    # It lies between the learner's own classes and the others, so that a call of `super()` ends there too.
+    same = {"__module__": found.__module__, "__doc__": found.__doc__}
+    barrier = type(found.__name__, tuple(others), same | _CLAIMS)
+    return barrier if found in others else type(found.__name__, (found, barrier), same)
+
+
+def _bases(annotation: object) -> tuple[type, ...]:
+    return annotation.__mro__ if isinstance(annotation, type) else ()

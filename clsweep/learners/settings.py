@@ -71,10 +71,14 @@ class LearnerSettings(Settings):
         trained = self.training_passes(task_aware)
         return replace(trained, own=min(trained.own, self.passes(task_aware)[1]))
 
+    def typical_phases(self, task_aware: bool, train: TrainSettings) -> list[Phase]:
+        """Those of a first task and of a later one."""
+        tasks = (TaskOutline(index, task_aware, 1000, 10, (100,) * 10 * index) for index in (0, 1))
+        return [phase for task in tasks for phase in self.declare_phases(task, train)]
+
     def needs_only_features(self, task_aware: bool, train: TrainSettings) -> bool:
         """Whether it declares no pass of its own. Its backbone may then be any timm model."""
-        tasks = (TaskOutline(index, task_aware, 1000, 10, (100,) * 10 * index) for index in (0, 1))
-        phases = [phase for task in tasks for phase in self.declare_phases(task, train)]
+        phases = self.typical_phases(task_aware, train)
         return not (self.test_passes(task_aware).own or any(each.passes.own or each.once.own for each in phases))
 
     def own_network(self, side: int) -> Network:

@@ -8,6 +8,7 @@ from typing import Any
 from clsweep.experiment.effects import has_effect
 from clsweep.planning.plan import Plan
 from clsweep.planning.waves import Labels
+from clsweep.revisions import Superseded
 from clsweep.runs import Run
 from clsweep.store.files import Record
 from clsweep.store.results import Results
@@ -21,7 +22,7 @@ class Earlier:
     """The finished runs that the experiment has asked for before."""
 
     def __init__(self, plan: Plan, is_done: Callable[[str], bool]) -> None:
-        self._plan, self._is_done = plan, is_done
+        self._plan, self._is_done, self._superseded = plan, is_done, Superseded(plan.store)
 
     def changes(self, pending: Iterable[Run], labels: Callable[[Run], Labels]) -> Counter[str]:
         """The number of runs, by what has changed for them. A run whose place is new is left out."""
@@ -29,12 +30,16 @@ class Earlier:
         for run in pending:
             records = self._by_place.get(_place(labels(run)), ()) if self._by_place else ()
             # Of several, the nearest is taken for the last: a store keeps no order of its sweeps.
-            if known := [(list(_differences(run, each)), each["id"]) for each in records]:
-                differences, run_id = min(known, key=lambda each: len(each[0]))
-                if differences:
+            if known := [(list(_differences(run, each)), each) for each in records]:
+                differences, record = min(known, key=lambda each: len(each[0]))
+                if cause := self._superseded.by_data(record):
+                    found[cause] += 1
+                elif differences:
                     found[", ".join(differences)] += 1
                 elif run.id is not None:
-                    found[_other_code(run, Results(self._plan.store).result(run_id) if run.plugins else None)] += 1
+                    found[
+                        _other_code(run, Results(self._plan.store).result(record["id"]) if run.plugins else None)
+                    ] += 1
         return found
 
     @cached_property

@@ -72,6 +72,18 @@ class Measures:
             return f"{cause}. Lower that to {max(1, length.samples // 10):,} or so, or choose a_avg or a_last."
         return f"{stream}, too few for full steps of {train.batch_size:,} after the first. Lower train.batch_size."
 
+    def check_parts(self, run: Run, validation: float = 0.0, parts: int | None = None) -> None:
+        """A part with fewer images than classes would score only the classes that it happens to have."""
+        manifest, key = self._manifest_of(run.dataset), "search.eval_parts" if parts else "train.eval_parts"
+        if manifest is None or run.scenario.task_aware:
+            return
+        train = manifest.kept_counts(run.dataset, "train")
+        held = sum(train) - _streamed(train, validation)
+        images = held if validation else sum(manifest.kept_counts(run.dataset, "test"))
+        if (parts := parts or run.train.eval_parts) > (most := max(1, images // len(train))):
+            scored = f"the {'validation' if validation else 'test'} set has {images:,} images of {len(train):,} classes"
+            raise SettingError(key, f"{scored}, too few for {parts:,} parts. Use at most {most:,}.")
+
     def objective_obstacle(self, search: Search, params: dict[str, Any]) -> str | None:
         """The first obstacle that a configuration meets in any of the scenarios."""
         for run, metric in product(search.runs(params), search.objectives):
@@ -82,6 +94,11 @@ class Measures:
     def check_search(self, search: Search) -> Iterator[str]:
         """Refuse a search in which no trial could be scored. Gives a note if only some could not."""
         of_defaults, found = self.objective_obstacle(search, {}), []
+        given = search.settings.eval_parts
+        for run in search.runs({}):
+            parts = given if search.is_async and isinstance(given, int) and run.train.eval_parts == 1 else None
+            with search.resolver.located():
+                self.check_parts(run, search.settings.validation, parts)
         for params in _extremes(search):
             with suppress(Contradiction):  # no trial will have this combination
                 found.append(self.objective_obstacle(search, params))

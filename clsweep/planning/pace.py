@@ -69,6 +69,7 @@ def of_finished(plan: Plan, done: list[Run]) -> Pace | None:
     for cohort in cohorts_of(done):  # whole ones, whose members' times add up to the cohort's
         sample += cohort if len(sample) < _SAMPLED_RUNS else []
     results = Results(plan.store).results(run.key for run in sample)
+    sample = [run for run in sample if run.key in results]  # a damaged result is left out
     machines = {key: _machine(result["provenance"]) for key, result in results.items()}
     alike = [run for run in sample if machines[run.key] == machines[sample[0].key]]
     seconds, load = sum(results[run.key]["seconds"] for run in alike), total_load(plan, alike)

@@ -1,26 +1,30 @@
 """An experiment against a store: its runs get their fingerprints and their precision, and so their ids."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from clsweep.backbones.settings import Weights
+from clsweep.data.copies import copies_within
 from clsweep.data.manifest import Manifest
 from clsweep.errors import SettingError
 from clsweep.experiment.file import Experiment
 from clsweep.planning.first_release import FirstRelease
 from clsweep.planning.measures import Measures
+from clsweep.planning.precision import AutoPrecision
 from clsweep.planning.streams import Streams
 from clsweep.runs import Run
-from clsweep.settings import digest
 from clsweep.store.files import Store
 from clsweep.store.results import Results
 from clsweep.train_settings import Precision
 
 if TYPE_CHECKING:
     from clsweep.planning.work import Work
+
+#: What a search's `eval_parts: auto` can come to.
+_MOST_PARTS = 8
 
 
 class Plan:
@@ -35,6 +39,8 @@ class Plan:
     def refresh(self) -> None:
         self.manifest = functools.cache(functools.partial(Manifest.find, self.store))
         self.weights = functools.cache(functools.partial(Weights.find, self.store))
+        self.copies = functools.cache(lambda dataset: copies_within(self.store, self.manifest(dataset), dataset))
+        self._auto = AutoPrecision(self.store, self.experiment.title)
         self.streams = Streams(self.store, self.manifest)
         self.measures = Measures(self.manifest, self.streams)
         self.first_release = FirstRelease(self.store, self.experiment)
@@ -47,12 +53,11 @@ class Plan:
 
     @functools.cached_property
     def precision(self) -> Precision | None:
-        """What `auto` came to in this experiment's first run."""
-        record = self.store.read(self._precision_path)
-        return None if record is None else record["precision"]
+        """What `auto` comes to, once that is known."""
+        return self._auto.of_experiment(self._first_runs)
 
     def settle_precision(self, precision: Precision) -> None:
-        self.store.create(self._precision_path, {"experiment": self.experiment.title, "precision": precision})
+        self._auto.settle(precision)
         self.refresh()
 
     def templates(self) -> list[Run]:
@@ -62,8 +67,7 @@ class Plan:
     @functools.cached_property
     def table_runs(self) -> list[Run]:
         """Each different run of the tables that are not tuned, once."""
-        cells = (cell for table in self.experiment.tables if not table.is_tuned for row in table.cells for cell in row)
-        return unique(run for cell in cells for run in self.seeded(cell.run))
+        return unique(run for template in self._cells for run in self.seeded(template))
 
     @property
     def most_at_once(self) -> int:
@@ -76,6 +80,9 @@ class Plan:
         return len(self.table_runs) + sum(counts)
 
     def seeded(self, template: Run) -> list[Run]:
+        """A table's cell."""
+        if template.train.precision == "auto" and self.precision:
+            template = _at(template, self._auto.of_cell(functools.partial(self._seeded_at, template), self.precision))
         return [self.bind(template, seed) for seed in self.experiment.seeds]
 
     def bind(self, template: Run, seed: int, validation: float = 0.0) -> Run:
@@ -86,15 +93,33 @@ class Plan:
                 fitted = template if manifest is None else template.fitted(manifest)
                 fitted.check_prepared(manifest, weights)
             precision = self.precision if template.train.precision == "auto" else None
-            train = replace(template.train, precision=precision) if precision else template.train
             bound = replace(
-                fitted,
-                train=train,
+                _at(fitted, precision) if precision else fitted,
                 data_fingerprint=None if manifest is None else manifest.fingerprint,
                 weights_fingerprint=None if weights is None else weights.fingerprint,
             )
             self._bound[template] = self.first_release.as_filed(bound)
-        return self._bound[template].with_seed(seed, validation)
+        copies = self.copies(template.dataset) if validation else None
+        return self._bound[template].with_seed(seed, validation, copies is not None and copies.are_in_training)
+
+    def _seeded_at(self, template: Run, precision: Precision) -> list[Run]:
+        return self.seeded(_at(template, precision))
+
+    def _first_runs(self, precision: Precision) -> Iterator[Run]:
+        """Those of `auto` that are known before any result: the tables', and the first of each search."""
+        for template in self._cells:
+            yield from self._seeded_at(template, precision) if template.train.precision == "auto" else ()
+        for search in self.experiment.searches:
+            template, settings = search.runs({})[0], search.settings
+            given = {template.train.eval_parts, settings.eval_parts}.difference(["auto"])
+            for parts in {*range(1, _MOST_PARTS + 1), *map(int, given)} if template.train.precision == "auto" else ():
+                run = replace(template, train=replace(template.train, precision=precision, eval_parts=parts))
+                yield self.bind(run, self.experiment.seeds[0], settings.validation)
+
+    @property
+    def _cells(self) -> list[Run]:
+        tables = (table for table in self.experiment.tables if not table.is_tuned)
+        return [cell.run for table in tables for row in table.cells for cell in row]
 
     def check(self, will_train: bool = True) -> None:
         """Everything that can be checked without reading a source or downloading anything.
@@ -109,6 +134,7 @@ class Plan:
             with self.experiment.resolver.located():
                 if will_train:
                     self.streams.check(run)
+                    self.measures.check_parts(run)
                 if run.data_fingerprint is None:
                     _check_exists("dataset.source", run.dataset.source)
                 if run.weights_fingerprint is None and run.learner.uses_vit:
@@ -126,9 +152,9 @@ class Plan:
         """Whether every run has an id."""
         return all(self.bind(template, 0).id for template in self.templates())
 
-    @property
-    def _precision_path(self) -> str:
-        return f"experiments/{digest(self.experiment.title)}.json"
+
+def _at(run: Run, precision: Precision) -> Run:
+    return replace(run, train=replace(run.train, precision=precision))
 
 
 def subject_of(note: str) -> str:

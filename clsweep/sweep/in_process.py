@@ -7,7 +7,7 @@ import torch
 
 from clsweep.engine.cohort import NOT_A_MEMBERS_FAULT
 from clsweep.engine.events import Event
-from clsweep.engine.provenance import best_precision
+from clsweep.engine.provenance import best_precision, working_gpu
 from clsweep.errors import StoreError
 from clsweep.planning.capacity import Capacity, Nodes
 from clsweep.plugins import blame
@@ -30,7 +30,7 @@ class InProcess:
         return [Nodes.here(min(1, granted_gpus(torch.cuda.device_count())))]
 
     def precision(self, capacity: Capacity) -> Precision:
-        return best_precision(torch.device("cuda" if capacity.gpus else "cpu"))
+        return best_precision(working_gpu() if capacity.gpus else torch.device("cpu"))
 
     def free_slots(self, capacity: Capacity, wanted: int) -> int:
         return 1

@@ -38,9 +38,10 @@ class Job:
         """As one of the slot's workers. It checkpoints when `preempted`, and when `stopping` it then returns."""
         import torch
 
+        from clsweep.engine.provenance import working_gpu
         from clsweep.engine.workers import Workers
 
-        device = torch.device("cuda", torch.cuda.current_device()) if self.capacity.gpus else torch.device("cpu")
+        device = working_gpu() if self.capacity.gpus else torch.device("cpu")
         workers = Workers.of_process_group(device) if self.capacity.workers > 1 else Workers(device)
         self.train(workers, announce, preempted, stopping)
 

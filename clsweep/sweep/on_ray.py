@@ -76,12 +76,16 @@ class OnRay:
         return autoscaled or [Nodes.having(resources) for resources in alive]
 
     def precision(self, capacity: Capacity) -> Precision:
-        if self._is_private:
-            return _best_precision(bool(capacity.gpus))
+        if self._is_private and not capacity.gpus:
+            return _best_precision(False)
         asked = ray.remote(_best_precision).options(num_cpus=1, num_gpus=capacity.gpus).remote(bool(capacity.gpus))
         if not ray.wait([asked], timeout=_SECONDS_BEFORE_SAYING_SO)[0]:
             self._say(_waiting_for(capacity))
-        precision: Precision = ray.get(asked)
+        try:
+            precision: Precision = ray.get(asked)
+        except ray.exceptions.RayError as error:
+            kind = InputError if isinstance(error, InputError) else ClsweepError
+            raise kind(f"A worker could not try its device: {_cause(error)}.") from None
         return precision
 
     def free_slots(self, capacity: Capacity, wanted: int) -> int:
@@ -111,8 +115,7 @@ class OnRay:
             messages = ray.get(self._office.exchange.remote(outgoing, self._wanted, _SECONDS_A_WAIT))
             ray.get(ray.wait([self._tuning], timeout=0)[0])
         except ray.exceptions.RayError as error:
-            cause = str(getattr(error, "cause", None) or error).strip().splitlines()[0].rstrip(".")
-            raise ClsweepError(f"Ray Tune has stopped: {cause}. The same command goes on from here.") from None
+            raise ClsweepError(f"Ray Tune has stopped: {_cause(error)}. The same command goes on from here.") from None
         for message in messages:
             if isinstance(message, Ready):
                 self._free[message.slot], self._failed_starts = (message.turn, time.monotonic()), 0
@@ -175,11 +178,13 @@ class OnRay:
 def _best_precision(on_gpu: bool) -> Precision:
     if not on_gpu:
         return "bf16" if cpu_has_bf16() else "fp32"
-    import torch
+    from clsweep.engine.provenance import best_precision, working_gpu
 
-    from clsweep.engine.provenance import best_precision
+    return best_precision(working_gpu())
 
-    return best_precision(torch.device("cuda"))
+
+def _cause(error: Exception) -> str:
+    return str(getattr(error, "cause", None) or error).strip().splitlines()[0].rstrip(".")
 
 
 def _waiting_for(capacity: Capacity) -> str:

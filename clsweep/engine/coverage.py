@@ -1,0 +1,88 @@
+"""A user's parameter that is meant to train, and that no optimiser holds, fails its run."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from torch import Tensor, nn
+
+from clsweep.engine.structure import contents
+from clsweep.learners.base import Learner
+
+_NAMED = 6
+
+
+class Untrained(Exception):
+    pass
+
+
+class Coverage:
+    """With phases that have their own optimisers, each parameter needs to be held in only one of them."""
+
+    def __init__(self, learner: Learner[Any]) -> None:
+        self._learner = learner
+        #: Whether a phase of this task has its own optimiser.
+        self.may_come_later = False
+        #: Parameters that an optimiser has stepped with, those that none has, and those of these that got a gradient.
+        self._held: set[Tensor] = set()
+        self._unheld: list[Tensor] = []
+        self._starved: set[Tensor] = set()
+
+    def hold(self, parameters: Iterable[Tensor]) -> None:
+        """New optimisers are about to take their first step."""
+        self._check_registered()
+        present, held = list(self._learner.parameters()), set(parameters)
+        self._held = (self._held | held if self.may_come_later else held) & set(present)
+        self._unheld = [each for each in present if each.requires_grad and each not in self._held]
+        if not self.may_come_later:
+            self._refuse(self._unheld)
+
+    def observe(self) -> None:
+        """While an update's gradients are there."""
+        self._starved.update(each for each in self._unheld if each.grad is not None)
+
+    def check(self) -> None:
+        """At the end of a task's phases."""
+        self._check_registered()
+        self._refuse(self._starved - self._held)
+        self._starved.clear()
+
+    def to_record(self) -> dict[str, list[str]]:
+        return {"held": self._names(self._held), "starved": self._names(self._starved)}
+
+    def restore(self, record: dict[str, list[str]] | None) -> None:
+        """A checkpoint with no record gets the benefit of the doubt."""
+        find = self._learner.get_parameter
+        self._held = set(self._learner.parameters() if record is None else map(find, record["held"]))
+        self._starved = set(map(find, record["starved"] if record else ()))
+
+    def _refuse(self, parameters: Iterable[Tensor]) -> None:
+        if names := self._names(set(parameters)):
+            raise Untrained(
+                f"No optimiser holds {_listed(names)}, which would never train. Add it in `make_optimizer` or in"
+                " its phase's optimiser, or freeze it with requires_grad_(False)."
+            )
+
+    def _check_registered(self) -> None:
+        registered, vit = set(self._learner.parameters()), self._learner.setup.vit
+        found = [*contents(self._learner), *(() if vit is None else vit.named_parameters("vit"))]
+        is_idle = not any(each.requires_grad for each in registered)  # then nothing has a gradient
+        loose = [name for name, each in found if _should_train(each, is_idle) and each not in registered]
+        if loose:
+            raise Untrained(
+                f"{_listed(loose)} needs a gradient but is no parameter of the learner, so no optimiser holds it."
+                " Make it an nn.Parameter, and keep it in an attribute, an nn.ParameterList or an nn.ModuleList."
+            )
+
+    def _names(self, parameters: set[Tensor]) -> list[str]:
+        return [name for name, each in self._learner.named_parameters() if each in parameters]
+
+
+def _should_train(value: object, is_idle: bool) -> bool:
+    if not (isinstance(value, Tensor) and value.is_leaf and value.requires_grad):
+        return False
+    return value.grad is not None or (is_idle and isinstance(value, nn.Parameter))
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMED} more" if names[_NAMED:] else ""
+    return ", ".join(f"self.{name}" for name in names[:_NAMED]) + more

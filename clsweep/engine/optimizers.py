@@ -1,0 +1,99 @@
+"""A learner's optimisers, whose state outlives them when its parameters change."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import product
+from typing import Any
+
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from clsweep.store.files import Record
+
+Factory = Callable[[], Optimizer | Iterable[Optimizer]]
+
+
+class Optimizers:
+    """Those that one factory makes. They are made when first needed, and again after `expire`."""
+
+    def __init__(self, factory: Factory) -> None:
+        self._factory = factory
+        self._made: list[Optimizer] | None = None
+        #: The state that no optimiser holds at present, by the optimiser's number and the parameter.
+        self._idle: dict[tuple[int, Tensor], dict[str, Any]] = {}
+        #: From a checkpoint that names no parameters: by place in the one optimiser.
+        self._unnamed: dict[int, dict[str, Any]] = {}
+
+    @property
+    def is_made(self) -> bool:
+        return self._made is not None
+
+    def __iter__(self) -> Iterator[Optimizer]:
+        if self._made is None:
+            self._made = self._make()
+        return iter(self._made)
+
+    def parameters(self) -> list[Tensor]:
+        return [parameter for optimizer in self for parameter in _held_by(optimizer)]
+
+    def expire(self, keeping: Iterable[Tensor]) -> None:
+        """Only these parameters keep their state."""
+        kept = set(keeping)
+        self._idle = {(number, owner): state for (number, owner), state in self._states().items() if owner in kept}
+        self._made = None
+
+    def restart(self, parameters: Iterable[Tensor]) -> None:
+        if self._unnamed:
+            iter(self)
+        dropped = set(parameters)
+        self._idle = {(number, owner): state for (number, owner), state in self._idle.items() if owner not in dropped}
+        for optimizer, parameter in product(self._made or (), dropped):
+            optimizer.state.pop(parameter, None)
+
+    def state(self, names: Mapping[Tensor, str]) -> tuple[dict[str, Tensor], list[Record]]:
+        """Tensors under `PLACE/ENTRY`, and for each place whose state it is."""
+        if self._unnamed:
+            iter(self)
+        tensors: dict[str, Tensor] = {}
+        owners = []
+        for (number, parameter), state in self._states().items():
+            if parameter in names:
+                tensors |= {f"{len(owners)}/{key}": each for key, each in state.items() if isinstance(each, Tensor)}
+                numbers = {key: each for key, each in state.items() if not isinstance(each, Tensor)}
+                owners.append({"optimizer": number, "parameter": names[parameter], "numbers": numbers})
+        return tensors, owners
+
+    def restore(self, tensors: Mapping[str, Tensor], owners: list[Record] | None, learner: nn.Module) -> None:
+        states: dict[int, dict[str, Any]] = {}
+        for path, tensor in tensors.items():
+            place, _, key = path.partition("/")
+            states.setdefault(int(place), {})[key] = tensor.clone()
+        self._made, self._unnamed = None, states if owners is None else {}
+        self._idle = {
+            (owner["optimizer"], learner.get_parameter(owner["parameter"])): states.get(place, {}) | owner["numbers"]
+            for place, owner in enumerate(owners or ())
+        }
+
+    def _states(self) -> dict[tuple[int, Tensor], dict[str, Any]]:
+        numbered = enumerate(self._made or ())
+        return self._idle | {(number, owner): state for number, each in numbered for owner, state in each.state.items()}
+
+    def _make(self) -> list[Optimizer]:
+        answer = self._factory()
+        made = list(answer) if isinstance(answer, list | tuple | Iterator) else [answer]
+        if not (made and all(isinstance(each, Optimizer) for each in made)):
+            raise TypeError(f"`make_optimizer` must return an optimiser or a list of them, not {answer!r:.200}.")
+        for number, optimizer in enumerate(made):
+            held = [(place, (number, parameter)) for place, parameter in enumerate(_held_by(optimizer))]
+            if states := self._unnamed or {place: self._idle.pop(key) for place, key in held if key in self._idle}:
+                fresh = optimizer.state_dict()
+                optimizer.load_state_dict(fresh | {"state": fresh["state"] | states})
+        self._unnamed = {}
+        return made
+
+
+def has_gradients(optimizer: Optimizer) -> bool:
+    return any(parameter.grad is not None for group in optimizer.param_groups for parameter in group["params"])
+
+
+def _held_by(optimizer: Optimizer) -> list[Tensor]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]

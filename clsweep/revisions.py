@@ -1,0 +1,63 @@
+"""Which stored runs a later fix has superseded. No user's code is run to find out."""
+
+from functools import cache, cached_property
+
+from clsweep.data import recut
+from clsweep.data.settings import DATASETS
+from clsweep.errors import ClsweepError
+from clsweep.learners.registry import BUILTIN, LearnerCode
+from clsweep.plugins.habits import changes_itself
+from clsweep.plugins.kept import fetch
+from clsweep.runs import Run
+from clsweep.scenarios.settings import SCENARIOS
+from clsweep.store.files import Record, Store
+from clsweep.store.sources import superseded_fingerprints
+
+
+class Superseded:
+    def __init__(self, store: Store) -> None:
+        self._store, self._cuts = store, recut.Superseded(store)
+        self._lost_its_changes = cache(self._look_at_code)
+
+    def because(self, record: Record) -> str | None:
+        """`record` is a run's result or failure. None if today's clsweep would train the same run."""
+        if cause := self.by_data(record):
+            return cause
+        settings = record["settings"]
+        learner, scenario = settings["learner.name"], settings["scenario.name"]
+        if learner not in BUILTIN:
+            is_earlier = "provenance" in record and "finished_at" not in record["provenance"]
+            if is_earlier and self._lost_its_changes(record["learner"], learner):
+                return "the parameters and attributes that a learner's hooks set are now trained and saved"
+        elif _has_another_id(record):
+            return f"this release of clsweep corrects the results of {learner} in {scenario}"
+        return None
+
+    def by_data(self, record: Record) -> str | None:
+        if cause := self._cuts.because(record):
+            return cause
+        if {record["data_fingerprint"], record["weights_fingerprint"]} & self._misread:
+            return "an earlier clsweep misread its data or weights"
+        return None
+
+    @cached_property
+    def _misread(self) -> set[str]:
+        return superseded_fingerprints(self._store)
+
+    def _look_at_code(self, identity: str, name: str) -> bool:
+        try:
+            code = fetch(self._store, identity, name)
+        except ClsweepError:  # `store verify` reports it
+            return False
+        return code is not None and changes_itself(code.modules)
+
+
+def _has_another_id(record: Record) -> bool:
+    """An id holds the revisions of the learner, the scenario and the engine."""
+    settings = record["settings"]
+    if settings["scenario.name"] not in SCENARIOS or settings["dataset.name"] not in DATASETS:
+        return False
+    try:
+        return Run.from_record(record, LearnerCode(settings["learner.name"])).id != record["id"]
+    except KeyError:  # a key from a newer clsweep
+        return False
