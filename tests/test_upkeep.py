@@ -16,14 +16,14 @@ from typer.testing import CliRunner
 
 import clsweep
 from clsweep.cli import app
-from clsweep.errors import ClsweepError, InputError, StoreError
+from clsweep.errors import ClsweepError, InputError
 from clsweep.learners.baselines.linear_probe_settings import LinearProbeSettings
 from clsweep.store.files import Store
 from clsweep.store.sweeps import sweep_keys
 from clsweep.tracking.mirror import Mirror, sync_sweep
 from clsweep.upkeep.inventory import Inventory
-from clsweep.upkeep.merge import carry_out, plan_merge
-from clsweep.upkeep.verify import faults
+from clsweep.upkeep.merge import Merge
+from clsweep.upkeep.verify import examine
 from tests.kit import ONLINE
 
 PROBE = ONLINE | {"learner.name": "linear_probe", "train.augment": "none", "train.cutmix": 0, "train.updates": 1}
@@ -55,6 +55,10 @@ def lab(world, tmp_path_factory):
 @pytest.fixture
 def copied(lab, tmp_path):
     return Store(shutil.copytree(lab[0].local_path(), tmp_path / "store [1]"))
+
+
+def faults(inventory):
+    return examine(inventory).faults
 
 
 def files(store):
@@ -122,7 +126,7 @@ def test_du_accounts_for_every_byte(copied):
 @given(data=st.data())
 def test_verify_names_any_file_that_is_cut_short(lab, data):
     store = lab[0]
-    path = data.draw(st.sampled_from(sorted(each for each in files(store) if each[-4:] not in ("yaml", ".zip"))))
+    path = data.draw(st.sampled_from(sorted(each for each in files(store) if each[-4:] != "yaml")))
     whole = store.read_bytes(path)
     store.write_bytes(path, whole[: data.draw(st.integers(0, len(whole) - 1))])
     try:
@@ -162,13 +166,16 @@ def test_gc_deletes_only_old_garbage_and_only_when_told(copied):
     assert copied.exists("notes/mine.txt")
 
 
-def test_gc_deletes_nothing_while_a_result_cannot_be_read(copied):
-    copied.write_bytes(Inventory(copied).within("results")[0], b"{")
+@pytest.mark.parametrize("folder", ["results", "sweeps", "sources"])
+def test_gc_goes_on_past_a_damaged_record_and_keeps_what_it_may_name(copied, folder):
+    for path in Inventory(copied).within(folder):
+        copied.write_bytes(path, b"{")
+    copied.write_bytes("datasets/0/a", b"x")
+    before = files(copied)
+    copied.write_bytes(f"results/.{uuid.uuid4().hex}", b"x")
     for path in copied.local_path().rglob("*"):
         os.utime(path, (0, 0))
-    before = files(copied)
-    with pytest.raises(StoreError, match="damaged"):
-        command("store", "gc", "--delete", "--store", copied)
+    command("store", "gc", "--delete", "--store", copied)
     assert files(copied) == before
 
 
@@ -190,15 +197,17 @@ def test_a_copy_reports_without_the_data_and_fetches_it_only_to_train(lab, tmp_p
 def test_a_copy_that_is_cut_short_is_sound_and_goes_on(lab, tmp_path):
     source, target = Inventory(lab[0]), Store(tmp_path / "target")
 
-    def interrupt(done):
-        if done == 9:
+    def interrupt(done, _):
+        if done == 5:
             raise KeyboardInterrupt
 
-    while (merge := plan_merge(source, Inventory(target), True)).paths:
+    while files(target) != files(source.store):
         try:
-            carry_out(merge, source.store, target, interrupt)
+            Merge(source, Inventory(target), True).carry_out(interrupt)
         except KeyboardInterrupt:
             assert faults(Inventory(target)) == []
+        else:
+            break
     assert files(target) == files(source.store)
 
 

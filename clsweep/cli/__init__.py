@@ -8,7 +8,6 @@ from typing import Annotated
 
 import typer
 
-from clsweep import __version__
 from clsweep.cli import (
     check,
     data,
@@ -30,6 +29,7 @@ from clsweep.cli import (
 )
 from clsweep.cli.list import list_
 from clsweep.cli.slurm_flags import PASSES_OPTIONS_ON
+from clsweep.code_version import code_version
 from clsweep.errors import ClsweepError, InputError
 from clsweep.torch_environment import torch_environment
 
@@ -51,7 +51,7 @@ _data.command()(data.prepare)
 _data.command()(data.show)
 app.add_typer(_data, name="data")
 _store = typer.Typer(no_args_is_help=True, help="Look after a store.")
-for _upkeep in (store.du, store.verify, store.gc, store.copy):
+for _upkeep in (store.du, store.verify, store.repair, store.gc, store.copy):
     _store.command()(_upkeep)
 app.add_typer(_store, name="store")
 
@@ -60,7 +60,7 @@ app.add_typer(_store, name="store")
 def _root(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
     """Sweeps for prompt-based continual learning."""
     if version:
-        print(__version__)
+        print(code_version())
         raise typer.Exit
 
 

@@ -1,6 +1,7 @@
 """`clsweep store`."""
 
 from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,6 +11,9 @@ from clsweep.errors import ClsweepError, InputError, counted
 
 if TYPE_CHECKING:
     from clsweep.upkeep.inventory import Inventory, Usage
+    from clsweep.upkeep.verify import Findings
+
+Thorough = Annotated[bool, typer.Option("--thorough", help="Compute all of an earlier clsweep's features again.")]
 
 
 def du(store: StoreUrl = STORE, storage_options: StorageOptions = None) -> None:
@@ -19,16 +23,41 @@ def du(store: StoreUrl = STORE, storage_options: StorageOptions = None) -> None:
     _print_usage("Runs' own files, by experiment", inventory.by_experiment())
 
 
-def verify(store: StoreUrl = STORE, storage_options: StorageOptions = None) -> None:
+def verify(store: StoreUrl = STORE, storage_options: StorageOptions = None, thorough: Thorough = False) -> None:
     """Read every file, and name those that are damaged or missing."""
-    from clsweep.upkeep.verify import faults
+    from clsweep.store.files import remedy
 
-    found = faults(inventory := _inventory(store, storage_options))
-    for fault in found:
-        print(fault.path, fault.message)
-    if found:
-        raise ClsweepError(f"{inventory.store} has {counted(len(found), 'fault')}.")
-    print(f"{inventory.store} is sound, with {counted(len(inventory.done), 'finished run')}.")
+    inventory = _inventory(store, storage_options)
+    findings = _examine(inventory, thorough)
+    if findings.faults:
+        advice = f" {remedy(inventory.store)}" if any(fault.spoils for fault in findings.faults) else ""
+        raise ClsweepError(f"{inventory.store} has {counted(len(findings.faults), 'fault')}.{advice}")
+    verdict = "has no fault in what was checked" if findings.gaps else "is sound"
+    print(f"{inventory.store} {verdict}, with {counted(len(inventory.done), 'finished run')}.")
+
+
+def repair(store: StoreUrl = STORE, storage_options: StorageOptions = None, thorough: Thorough = False) -> None:
+    """Set aside what `verify` finds, so that `run` makes it again. Nothing is deleted."""
+    from clsweep.store.files import SET_ASIDE
+    from clsweep.upkeep.verify import set_aside
+
+    inventory = _inventory(store, storage_options)
+    moved = set_aside(inventory.store, _examine(inventory, thorough).faults)
+    if not moved:
+        print(f"{inventory.store} has nothing to set aside.")
+        return
+    print(f"Moved {counted(len(moved), 'file')} to {inventory.store.where(SET_ASIDE)}.")
+    if runs := sum(path.startswith("results/") for path in moved):
+        print(f"`clsweep run` trains {counted(runs, 'run')} again, unless `clsweep store copy` brings a sound copy.")
+
+
+def _examine(inventory: "Inventory", is_thorough: bool) -> "Findings":
+    from clsweep.upkeep.verify import examine
+
+    findings = examine(inventory, is_thorough)
+    for line in (*(f"{fault.path} {fault.message}" for fault in findings.faults), *findings.gaps):
+        print(line)
+    return findings
 
 
 def gc(
@@ -62,21 +91,24 @@ def copy(
     data: Annotated[bool, typer.Option("--data", help="Also the data, weights, features and checkpoints.")] = False,
 ) -> None:
     """Add one store's results and models to another. Nothing that is there is lost."""
+    from clsweep.store.files import remedy
     from clsweep.sweep.display import Display
     from clsweep.upkeep.inventory import Inventory
-    from clsweep.upkeep.merge import carry_out, plan_merge
+    from clsweep.upkeep.merge import Merge
 
     origin, goal = _inventory(source, storage_options), Inventory(open_store(target, storage_options))
     if f"{goal.store}/".startswith(f"{origin.store}/"):
         raise InputError(f"{goal.store} is the store {origin.store}, or lies within it. Give another place.")
-    merge = plan_merge(origin, goal, data)
-    paths = merge.paths
+    merge = Merge(origin, goal, data)
     with closing(Display(terminal())) as display:
-        carry_out(merge, origin.store, goal.store, lambda done: display.preparing("Copying files", done, len(paths)))
-    size, runs = _size(sum(map(origin.sizes.__getitem__, paths))), counted(len(origin.done - goal.done), "new run")
-    print(f"Copied {runs} to {goal.store}, in {counted(len(paths), 'file')} of {size}.")
+        merge.carry_out(partial(display.preparing, "Copying"))
+    runs, files = sum(path.startswith("results/") for path in merge.copied), counted(len(merge.copied), "file")
+    print(f"Copied {counted(runs, 'new run')} to {goal.store}, in {files} of {_size(sum(merge.copied.values()))}.")
     for note in merge.notes:
         print(f"Note: {note}")
+    if merge.damage:
+        listed = "".join(f"{each}.\n" for each in sorted(merge.damage))
+        raise ClsweepError(f"{listed}The rest was copied. {remedy(origin.store)}")
 
 
 def _inventory(url: str, options: list[str] | None) -> "Inventory":

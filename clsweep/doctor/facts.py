@@ -119,7 +119,7 @@ def _try_store(store: Store, marker: str | None) -> None:
         raise OSError(f"this node sees another {store} than the one where doctor was started")
     name = f".doctor-{uuid.uuid4().hex}"
     try:
-        store.create(name, {})  # which takes a hard link, as a result does
+        store.create(name, {})  # as a result is written
     finally:
         store.remove(name)
 

@@ -33,6 +33,16 @@ def inference_batch_size(device: torch.device) -> int:
     return 256 if device.type == "cuda" else 32
 
 
+def shards_of(labels_N: Tensor) -> list[Tensor]:
+    """Each shard's rows."""
+    by_class = labels_N.argsort(stable=True).split(labels_N.bincount().tolist())
+    return [rows for own in by_class if len(own) for rows in own.split(SHARD_ROWS)]
+
+
+def shard_name(split: Split, places_N: Tensor) -> str:
+    return f"{split}-{digest(places_N.tolist())}.safetensors"
+
+
 class Features:
     """Those of one split."""
 
@@ -49,8 +59,7 @@ class Features:
         """`images` must not have been moved yet, as their places in the whole data set name the shards."""
         self.store, self._set, self._transforms, self._vit = store, partial(FeatureSet, run, split), transforms, vit
         self._places_N, self.images, self._switches = images.index_N, images.to(device), switches.current()
-        by_class = images.labels_N.argsort(stable=True).split(images.labels_N.bincount().tolist())
-        self.shards = [rows for own in by_class if len(own) for rows in own.split(SHARD_ROWS)]
+        self.shards = shards_of(images.labels_N)
         self._shard_N = torch.empty(len(images), dtype=torch.long)
         for number, rows in enumerate(self.shards):
             self._shard_N[rows] = number
@@ -80,8 +89,8 @@ class Features:
         return torch.from_numpy(features_ND)
 
     def path(self, number: int, kind: Kind) -> str:
-        whole, places = self._set(kind), self._places_N[self.shards[number]].tolist()
-        return f"{whole.folder}/{whole.split}-{digest(places)}.safetensors"
+        whole = self._set(kind)
+        return f"{whole.folder}/{shard_name(whole.split, self._places_N[self.shards[number]])}"
 
     @torch.no_grad()
     def _compute(self, rows: Tensor, kind: Kind) -> Tensor:

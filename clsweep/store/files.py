@@ -38,10 +38,21 @@ _CREATE_ATTEMPTS = 4
 class DamagedFile(StoreError):
     """A file of the store is not what was written, or is missing although another names it."""
 
+    def __init__(self, place: str, fault: str, store: str) -> None:
+        super().__init__(place, fault, store)
+        self.place, self.fault, self._store = place, fault, store
+
     @classmethod
     def at(cls, store: "Store", path: str, fault: str = "is damaged") -> "DamagedFile":
-        repair = shlex.join(["clsweep", "store", "repair", "--store", str(store)])
-        return cls(f"{store.where(path)} {fault}. After `{repair}`, `clsweep run` makes again what was lost.")
+        return cls(store.where(path), fault, str(store))
+
+    def __str__(self) -> str:
+        return f"{self.place} {self.fault}. {remedy(self._store)}"
+
+
+def remedy(store: object) -> str:
+    repair = shlex.join(["clsweep", "store", "repair", "--store", str(store)])
+    return f"`{repair}` sets aside what is damaged, and `clsweep run` then makes it again."
 
 
 class Store:
@@ -104,7 +115,7 @@ class Store:
 
     def read_many(self, paths: Iterable[str]) -> list[Record]:
         """Records of which none can be spared: one that is missing or damaged is an error."""
-        return [self._decode(path, content) for path, content in self._contents(list(paths))]
+        return [self.decode(path, content) for path, content in self._contents(list(paths))]
 
     def pass_over(self, path: str, fault: str = "is damaged") -> None:
         """Tell the user, once, that the work goes on without this file."""
@@ -298,12 +309,12 @@ class Store:
 
     def _if_sound(self, path: str, content: bytes | None) -> Record | None:
         try:
-            return None if content is None else self._decode(path, content)
+            return None if content is None else self.decode(path, content)
         except DamagedFile:
             self.pass_over(path)
             return None
 
-    def _decode(self, path: str, content: bytes | None) -> Record:
+    def decode(self, path: str, content: bytes | None) -> Record:
         if content is None:
             raise DamagedFile.at(self, path, "is missing")
         try:

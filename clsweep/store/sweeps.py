@@ -2,11 +2,14 @@
 
 import io
 import zipfile
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from clsweep.settings import digest
 from clsweep.store.files import Record, Store
+
+PAUSED = "paused.json"
 
 
 def sweep_key(title: str) -> str:
@@ -19,6 +22,14 @@ def record_wave(store: Store, title: str, description: str, runs: list[Record]) 
     path = f"sweeps/{sweep_key(title)}/{digest(record)}.json"
     if not is_its_wave(path, store.read(path)):
         store.write(path, record)
+
+
+def record_paused(store: Store, search_folder: str, run_ids: Iterable[str]) -> None:
+    """The runs that a finished search has left paused, whose checkpoints `gc` may free. None while it goes on."""
+    if runs := sorted(run_ids):
+        store.write(f"{search_folder}/{PAUSED}", {"runs": runs})
+    else:
+        store.remove(f"{search_folder}/{PAUSED}")
 
 
 def sweep_keys(store: Store) -> list[str]:

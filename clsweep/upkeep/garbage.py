@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Iterator
 
+from clsweep.store.sweeps import PAUSED
 from clsweep.upkeep.inventory import Inventory, run_of
 
 #: A younger file may belong to something that a living command has yet to finish writing.
@@ -15,32 +16,53 @@ def garbage(inventory: Inventory, features: bool = False, checkpoints: bool = Fa
     """Paths, by the reason why they can go."""
     found = {reason: [path for path in paths if _is_old(inventory, path)] for reason, paths in _unneeded(inventory)}
     if checkpoints:
-        unfinished = [path for path in inventory.within("checkpoints") if run_of(path) not in inventory.done]
-        recent = {run_of(path) for path in unfinished if not _is_old(inventory, path)}
-        found["checkpoints of unfinished runs"] = [path for path in unfinished if run_of(path) not in recent]
+        unfinished = [path for path in inventory.within("checkpoints") if run_of(path) not in inventory.results]
+        stopped = _stopped_for_good(inventory)
+        found["checkpoints of finished searches"] = [path for path in unfinished if run_of(path) in stopped]
+        others = [path for path in unfinished if run_of(path) not in stopped]
+        spared = {run_of(path) for path in others if not _is_old(inventory, path)}
+        found["checkpoints of unfinished runs"] = [path for path in others if run_of(path) not in spared]
+        reruns = inventory.within("reruns")
+        spared = {run_of(path) for path in reruns if not _is_old(inventory, path)}
+        found["what an abandoned --fresh had begun"] = [path for path in reruns if run_of(path) not in spared]
     if features:
         found["frozen features"] = inventory.within("features")
     return {reason: paths for reason, paths in found.items() if paths}
 
 
 def _unneeded(inventory: Inventory) -> Iterator[tuple[str, list[str]]]:
-    results, within = inventory.records("results").values(), inventory.within
-    named = {result["artifacts"] for result in results}
-    own = [*within("histories"), *within("models")]
+    """Whatever a damaged record may name is kept."""
+    results, within = inventory.results, inventory.within
+    named = {result["artifacts"] for result in results.values()}
+    undecided = inventory.done - results.keys()
+    undecided |= {run_of(path[path.index("results/") :]) for path in within("reruns") if "/results/" in path}
+    undecided |= {run_of(path.removeprefix("damaged/")) for path in within("damaged/results")}
+    own = [path for path in (*within("histories"), *within("models")) if run_of(path) not in undecided]
     yield (
         "histories and models with no result",
         [path for path in own if path.split("/")[1].partition(".")[0] not in named],
     )
     left = [*within("checkpoints"), *within("failures")]
-    yield "checkpoints and failures of finished runs", [path for path in left if run_of(path) in inventory.done]
+    yield "checkpoints and failures of finished runs", [path for path in left if run_of(path) in results]
     yield "files that were never finished", [path for path in inventory.sizes if _DRAFT.fullmatch(path)]
     yield "claims of commands that died", within("drivers")
-    # A sweep lists its runs before they start, so the unfinished ones are among these.
-    runs = [*results, *(run for wave in inventory.records("sweeps").values() for run in wave["runs"])]
-    used = {run[key] for run in runs for key in ("data_fingerprint", "weights_fingerprint")}
-    used |= {pointer["fingerprint"] for pointer in inventory.records("sources").values()}
-    prepared = [*within("datasets"), *within("backbones")]
-    yield "data and weights that no run or source uses", [path for path in prepared if path.split("/")[1] not in used]
+    pointers = inventory.records("sources")
+    naming = (inventory.results, "results"), (inventory.waves, "sweeps"), (pointers, "sources")
+    if all(len(records) == len(within(folder)) for records, folder in naming):
+        used = {run[key] for run in inventory.runs for key in ("data_fingerprint", "weights_fingerprint")}
+        used |= {pointer.get("fingerprint") for pointer in pointers.values()}
+        unused = [path for path in (*within("datasets"), *within("backbones")) if path.split("/")[1] not in used]
+        yield "data and weights that no run or source uses", unused
+
+
+def _stopped_for_good(inventory: Inventory) -> set[str]:
+    """The runs that a finished search left paused, unless something has taken them up since."""
+    store = inventory.store
+    lists = store.read_sound(path for path in inventory.within("searches") if path.endswith(f"/{PAUSED}"))
+    ended = {run_id: path for path, record in lists.items() for run_id in record.get("runs", ())}
+    ends = {path: store.modified(path) for path in lists}
+    listed = (path for path in inventory.within("checkpoints") if run_of(path) in ended)
+    return ended.keys() - {run_of(path) for path in listed if store.modified(path) > ends[ended[run_of(path)]]}
 
 
 def _is_old(inventory: Inventory, path: str) -> bool:

@@ -4,15 +4,16 @@ from collections import Counter
 from functools import cached_property
 from typing import NamedTuple
 
-from clsweep.store.files import Record, Store
-from clsweep.store.sweeps import read_waves, sweep_keys
+from clsweep.store.files import SET_ASIDE, Record, Store
+from clsweep.store.results import Results
+from clsweep.store.sweeps import is_its_wave, read_waves, sweep_keys
 
-#: Anything else beside them is the user's own, and is never touched.
+#: Anything else beside them is the user's own, and is never touched. A folder comes before those whose files it names.
+#: A sweep writes in the opposite order, so listings that are made in this one never name a file that they lack.
 FOLDERS = (
-    *("datasets", "backbones", "features", "sources", "experiments", "code", "streams"),
-    *("histories", "models", "results"),
-    *("failures", "checkpoints", "searches", "sweeps", "reports"),
-    *("indexes", "live", "submissions", "drivers", "mlflow"),
+    *("reports", "searches", "sweeps", "reruns", "failures", "results", "histories", "models", "checkpoints"),
+    *("experiments", "sources", "features", "code", "streams", "datasets", "backbones"),
+    *("indexes", "live", "submissions", "drivers", "mlflow", SET_ASIDE),
 )
 
 
@@ -32,13 +33,26 @@ class Inventory:
         return [path for path in self.sizes if path.startswith(f"{folder}/") and not is_draft(path)]
 
     def records(self, folder: str) -> dict[str, Record]:
-        """By path."""
-        paths = [path for path in self.within(folder) if path.endswith(".json")]
-        return dict(zip(paths, self.store.read_many(paths), strict=True))
+        """By path, less the damaged ones."""
+        return self.store.read_sound(path for path in self.within(folder) if path.endswith(".json"))
 
     @cached_property
     def done(self) -> set[str]:
-        return set(map(run_of, self.within("results")))
+        return {run_of(path) for path in self.within("results") if f"results/{run_of(path)}.json" == path}
+
+    @cached_property
+    def results(self) -> dict[str, Record]:
+        """By id, less the damaged ones."""
+        return Results(self.store).results(self.done)
+
+    @cached_property
+    def waves(self) -> dict[str, Record]:
+        return {path: wave for path, wave in self.records("sweeps").items() if is_its_wave(path, wave)}
+
+    @property
+    def runs(self) -> list[Record]:
+        """A sweep lists its runs before they start, so the unfinished ones are among these."""
+        return [*self.results.values(), *(run for wave in self.waves.values() for run in wave["runs"])]
 
     def by_folder(self) -> list[Usage]:
         return self._usage({path: [path.partition("/")[0]] for path in self.sizes})

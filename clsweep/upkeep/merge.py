@@ -1,97 +1,192 @@
-"""One store is copied into another. What the target holds already stands, so a copy can be repeated or cut short."""
+"""One store is copied into another, which is whole at every moment: nothing arrives before the files that it names.
+
+What the target holds already stands, so a copy can be repeated or cut short. A sweep may be writing the source.
+"""
 
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from clsweep.plugins.kept import FIRST_IDENTITIES, first_identities
-from clsweep.store.files import Store
+from clsweep.store.cache import sha256
+from clsweep.store.files import DamagedFile, Record
+from clsweep.store.results import Results, history_path, is_its_history, model_path
+from clsweep.store.sweeps import PAUSED
 from clsweep.upkeep.inventory import Inventory, is_bulky, run_of
+from clsweep.upkeep.verify import prepared_files
 
-#: In this order, so that nothing is there before what it names. The other folders belong to one store's own commands.
-_STAGES = (
-    ("datasets", "backbones", "features", "code", "streams", "histories", "models", "checkpoints"),
-    ("sources", "experiments", "results", "failures"),
-    ("searches", "sweeps", "reports"),
-)
-_FILES_AT_ONCE = 16
+_AT_ONCE = 8
+#: What has to be copied in one order. A search's files are one such step, as its decisions count only with no gap.
+Step = Callable[[], None]
 
 
-@dataclass
 class Merge:
-    """The files to copy, in stages that each wait for the one before."""
+    def __init__(self, source: Inventory, target: Inventory, with_data: bool) -> None:
+        self._source, self._target, self._with_data = source, target, with_data
+        self.notes: list[str] = []
+        #: What was written, with its bytes.
+        self.copied: dict[str, int] = {}
+        #: Why something was left out.
+        self.damage: list[str] = []
+        self._note_precisions()
+        plain, manifests = self._plain_steps, self._lacking_manifests()
+        # The folders that are not here belong to one store's own commands.
+        self._stages: list[list[Step]] = [
+            [*(partial(self._copy_prepared, path) for path in manifests), *plain("code", "streams")],
+            plain("datasets", "backbones", "sources", "experiments", "features", "checkpoints"),
+            [partial(self._copy_run, run_id) for run_id in self._lacking_runs()],
+            [*plain("failures", "sweeps", "reports"), *self._search_steps()],
+        ]
 
-    stages: list[list[str]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    def carry_out(self, progress: Callable[[int, int], None]) -> None:
+        done, total, pool = 0, sum(map(len, self._stages)), ThreadPoolExecutor(_AT_ONCE)
+        try:
+            for stage in self._stages:
+                for _ in pool.map(self._take, stage):
+                    progress(done := done + 1, total)
+        finally:
+            pool.shutdown(cancel_futures=True)
+        source, target = self._source.store, self._target.store
+        if (joined := first_identities(source) | first_identities(target)) != first_identities(target):
+            target.write(FIRST_IDENTITIES, {"identities": joined})
 
-    @property
-    def paths(self) -> list[str]:
-        return [path for stage in self.stages for path in stage]
+    def _take(self, step: Step) -> None:
+        try:
+            step()
+        except DamagedFile as error:
+            self.damage.append(f"{error.place} {error.fault}")
 
+    def _note_precisions(self) -> None:
+        shared = sorted(set(self._source.within("experiments")) & self._target.sizes.keys())
+        theirs, target = self._source.store.read_sound(shared), self._target.store
+        for path, ours in target.read_sound(theirs).items():
+            if theirs[path] != ours:
+                self.notes.append(
+                    f"{ours['experiment']} has the precision {ours['precision']} in {target}. Add"
+                    f" --set train.precision={theirs[path]['precision']} to report the runs that were copied."
+                )
 
-def plan_merge(source: Inventory, target: Inventory, with_data: bool) -> Merge:
-    merge, refused = Merge(), _other_courses(source, target)
-    merge.notes += (f"{folder} took another course in {target.store}, which is kept." for folder in sorted(refused))
-    for path in sorted(set(source.within("experiments")) & target.sizes.keys()):
-        theirs, ours = source.store.read(path) or {}, target.store.read(path) or {}
+    def _plain_steps(self, *folders: str) -> list[Step]:
+        def is_wanted(path: str) -> bool:
+            if path.startswith(("datasets/", "backbones/")) and (is_bulky(path) or path.endswith("/manifest.json")):
+                return False
+            if path.startswith(("checkpoints/", "failures/")) and run_of(path) in self._target.done:
+                return False
+            return path not in self._target.sizes and (self._with_data or not is_bulky(path))
+
+        paths = (path for folder in folders for path in self._source.within(folder))
+        return [partial(self._copy_file, path) for path in paths if is_wanted(path)]
+
+    def _copy_file(self, path: str) -> None:
+        if (content := self._source.store.read_bytes(path)) is not None:  # a living sweep removes files as it goes
+            if path.endswith(".json"):
+                self._source.store.decode(path, content)
+            self._write(path, content)
+
+    def _write(self, path: str, content: bytes) -> None:
+        self._target.store.write_bytes(path, content)
+        self.copied[path] = len(content)
+
+    def _lacking_manifests(self) -> list[str]:
+        paths = (path for folder in ("datasets", "backbones") for path in self._source.within(folder))
+        manifests = (path for path in paths if path.endswith("/manifest.json"))
+        return [path for path in manifests if self._with_data or path not in self._target.sizes]
+
+    def _copy_prepared(self, path: str) -> None:
+        """Equal images can be compressed differently, so shards go only with the manifest that has their checksums."""
+        source, target = self._source.store, self._target.store
+        [theirs], ours = source.read_many([path]), target.read(path)
+        held = {} if ours is None else prepared_files(path, ours)
+        if held and held.keys() <= self._target.sizes.keys():
+            return
+        files = prepared_files(path, theirs)
+        if self._with_data and any(map(source.exists, files)):
+            for file, checksum in files.items():
+                if file not in self._target.sizes or held.get(file) != checksum:
+                    self._copy_large(file, checksum)
+        elif ours is not None:
+            return
         if theirs != ours:
-            merge.notes.append(
-                f"{ours['experiment']} has the precision {ours['precision']} in {target.store}. Add"
-                f" --set train.precision={theirs['precision']} to report the runs that were copied."
-            )
+            self._copy_file(path)
 
-    def is_wanted(path: str) -> bool:
-        folder = path.partition("/")[0]
-        if (is_bulky(path) and not with_data) or "/".join(path.split("/")[:2]) in refused:
-            return False
-        if folder in ("histories", "models", "checkpoints", "failures") and run_of(path) in target.done:
-            return False
-        return path not in target.sizes or (path.endswith("/winner.yaml") and _differs(source, target, path))
-
-    for folders in _STAGES:
-        paths = [path for folder in folders for path in source.within(folder) if is_wanted(path)]
-        # Manifests and markers say that their folders are whole. A search's decisions count only with no gap.
-        early = [path for path in paths if not path.endswith(".json") or folders != _STAGES[0]]
-        merge.stages += [early, sorted(set(paths) - set(early))]
-    return merge
-
-
-def carry_out(merge: Merge, source: Store, target: Store, progress: Callable[[int], None]) -> None:
-    done, pool = 0, ThreadPoolExecutor(_FILES_AT_ONCE)
-    try:
-        for stage in merge.stages:
-            in_order = [path for path in stage if path.startswith("searches/")]
-            others = [path for path in stage if not path.startswith("searches/")]
-            for copy, paths in ((pool.map, others), (map, sorted(in_order))):
-                for _ in copy(partial(_copy, source, target), paths):
-                    progress(done := done + 1)
-    finally:
-        pool.shutdown(cancel_futures=True)
-    if (joined := first_identities(source) | first_identities(target)) != first_identities(target):
-        target.write(FIRST_IDENTITIES, {"identities": joined})
-
-
-def _copy(source: Store, target: Store, path: str) -> None:
-    if path.endswith(".json") or path.startswith(("checkpoints/", "failures/")):
-        if (content := source.read_bytes(path)) is not None:  # a living sweep removes these as it goes
-            target.write_bytes(path, content)
-    elif source.is_local:
-        target.upload(source.local_path(path), path)
-    else:
+    def _copy_large(self, path: str, checksum: str) -> None:
+        source = self._source.store
+        if not source.exists(path):
+            raise DamagedFile.at(source, path, "is missing")
         with tempfile.TemporaryDirectory() as scratch:
-            source.download(path, Path(scratch, "file"))
-            target.upload(Path(scratch, "file"), path)
+            if source.is_local:
+                file = source.local_path(path)
+            else:
+                source.download(path, file := Path(scratch, "file"))
+            if sha256(file) != checksum:
+                raise DamagedFile.at(source, path, "does not match its checksum")
+            self._target.store.upload(file, path)
+            self.copied[path] = file.stat().st_size
+
+    def _lacking_runs(self) -> list[str]:
+        """With those whose files differ between the listings, since the target's may not be whole."""
+        source, target = self._source, self._target
+        own = (path for folder in ("results", "histories", "models") for path in source.within(folder))
+        return sorted(source.done & {run_of(path) for path in own if target.sizes.get(path) != source.sizes[path]})
+
+    def _copy_run(self, run_id: str) -> None:
+        source, target, path = self._source.store, self._target.store, f"results/{run_id}.json"
+        if run_id in self._target.done and _is_whole(Results(target), run_id):
+            return
+        if (found := _whole_run(Results(source), run_id)) is None:
+            return
+        result, history, model = found
+        self._write(history_path(result), history)
+        self._write(model_path(result), model)
+        if run_id in self._target.done:
+            target.write(path, result)
+        else:
+            target.create(path, result)  # the target's own sweep may have finished it meanwhile
+        self.copied[path] = self._source.sizes[path]
+
+    def _search_steps(self) -> list[Step]:
+        by_search: dict[str, list[str]] = defaultdict(list)
+        for path in sorted(self._source.within("searches")):
+            by_search["/".join(path.split("/")[:2])].append(path)
+        return [partial(self._copy_search, folder, paths) for folder, paths in by_search.items()]
+
+    def _copy_search(self, folder: str, paths: list[str]) -> None:
+        source, target = self._source.store, self._target.store
+        ours = target.read_sound(path for path in paths if path in self._target.sizes and _is_a_decision(path))
+        if any(record != ours[path] for path, record in source.read_sound(ours).items()):
+            self.notes.append(f"{folder} took another course in {target}, which is kept.")  # such records do not mix
+            return
+        for path in sorted(paths, key=lambda path: not _is_a_decision(path)):
+            if path not in ours and (_is_a_decision(path) or source.read_bytes(path) != target.read_bytes(path)):
+                self._copy_file(path)
 
 
-def _other_courses(source: Inventory, target: Inventory) -> set[str]:
-    """Two stores can each have run the same search, and decided otherwise. Such records do not mix."""
-    shared = [path for path in source.within("searches") if path in target.sizes and path.endswith(".json")]
-    pairs = zip(shared, source.store.read_many(shared), target.store.read_many(shared), strict=True)
-    return {"/".join(path.split("/")[:2]) for path, theirs, ours in pairs if theirs != ours}
+def _is_a_decision(path: str) -> bool:
+    return path.endswith(".json") and not path.endswith(f"/{PAUSED}")
 
 
-def _differs(source: Inventory, target: Inventory, path: str) -> bool:
-    return source.store.read_bytes(path) != target.store.read_bytes(path)
+def _whole_run(results: Results, run_id: str) -> tuple[Record, bytes, bytes] | None:
+    """Its result, history and model, checked. None if it has gone."""
+    store, path = results.store, f"results/{run_id}.json"
+    while (result := results.result(run_id)) is not None:
+        try:
+            history = store.read_bytes(history_path(result))
+            if not is_its_history(history_path(result), store.decode(history_path(result), history)):
+                raise DamagedFile.at(store, history_path(result), "does not match its checksum")
+            return result, history or b"", results.model(result)
+        except DamagedFile:
+            if results.result(run_id) == result:  # else `--fresh` has just replaced it
+                raise
+    if store.exists(path):
+        raise DamagedFile.at(store, path)
+    return None
+
+
+def _is_whole(results: Results, run_id: str) -> bool:
+    with suppress(DamagedFile):
+        return _whole_run(results, run_id) is not None
+    return False
