@@ -78,6 +78,9 @@ head_setup_commands:
   - *install
   - *activate
   - grep -q CLSWEEP_MLFLOW ~/.bashrc || echo 'export CLSWEEP_MLFLOW=http://127.0.0.1:5000' >> ~/.bashrc
+  - >-
+    grep -q MLFLOW_TRACKING_TOKEN ~/.bashrc ||
+    echo 'export MLFLOW_TRACKING_TOKEN=$(cat ~/mlflow/token 2> /dev/null)' >> ~/.bashrc
 
 head_start_ray_commands:
   - bash ~/checkout/cluster/mlflow.sh ~/mlflow 5000

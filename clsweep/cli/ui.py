@@ -1,5 +1,6 @@
 """`clsweep ui`."""
 
+from contextlib import closing
 from typing import Annotated
 
 import typer
@@ -13,12 +14,14 @@ def ui(
     storage_options: StorageOptions = None,
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port to serve on.")] = 5000,
 ) -> None:
-    """Serve the MLflow UI for a store, on loopback."""
+    """Serve the MLflow UI for a store, to you alone."""
     opened = open_store_with_sweeps(store, storage_options)
-    from clsweep.tracking.ui import HOST, check_port, serve, tunnel
+    from clsweep.tracking.server import Server
+    from clsweep.tracking.ui import serve, tunnel
 
-    check_port(port)
-    fill_mlflow(opened, None)
-    print(f"The MLflow UI is starting at http://{HOST}:{port}. Ctrl-C stops it.")
-    print(f"To open that address on another machine, run this there: {tunnel(port)}")
-    serve(opened, port, print)
+    with closing(Server(port)) as server:
+        fill_mlflow(opened, None)
+        print(f"The MLflow UI is starting at {server.url}")
+        print("Whoever has that address can change your runs in MLflow. Ctrl-C stops it.")
+        print(f"To open it on another machine, run this there: {tunnel(port)}")
+        serve(opened, server, print)

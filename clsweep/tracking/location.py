@@ -1,12 +1,11 @@
 """Where MLflow's data lies when no server is named."""
 
 import logging
-import os
 import uuid
-from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
+from filelock import FileLock
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 from mlflow.tracking import MlflowClient
 
@@ -21,16 +20,20 @@ def connect(store: Store, uri: str | None) -> MlflowClient:
 
 
 def local_database(store: Store) -> str:
-    """Its URI. It is made under another name and then linked, as a half-made one cannot be opened."""
-    folder = local_folder(store)
+    return database_in(local_folder(store))
+
+
+def database_in(folder: Path) -> str:
+    """Its URI. It is made under another name, as a half-made one cannot be opened."""
     database = folder / "mlflow.db"
     if not database.exists():
         folder.mkdir(parents=True, exist_ok=True)
         draft = folder / f".{uuid.uuid4().hex}.db"
         try:
             SqlAlchemyStore(_uri(draft), (folder / "artifacts").as_uri()).engine.dispose()
-            with suppress(FileExistsError):  # another driver was first
-                os.link(draft, database)
+            with FileLock(folder / "mlflow.db.lock"):
+                if not database.exists():  # or another driver was first
+                    draft.replace(database)
         finally:
             draft.unlink(missing_ok=True)
     return _uri(database)

@@ -67,7 +67,7 @@ class Mirror:
         stale = [result for result in results if self._outcomes.get(result["id"]) != result["artifacts"]]
         for start in range(0, len(stale), _RUNS_AT_A_TIME):
             some = stale[start : start + _RUNS_AT_A_TIME]
-            ended = list(zip(some, self.results.histories(some), strict=True))
+            ended = self.results.with_histories(some)
             if self._is_local:
                 self._insert(
                     [(runs[result["id"]], result, own) for result, own in ended if result["id"] not in self._ids]

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from clsweep.engine.events import Ended, Evaluated, Event
-from clsweep.store.files import Record, Store, redact
+from clsweep.store.files import Record, Store
+from clsweep.store.redaction import scrub
 
 if TYPE_CHECKING:
     from clsweep.tracking.mirror import Mirror
@@ -74,5 +75,5 @@ class Tracker:
 
 
 def explain(error: Exception, uri: str | None) -> str:
-    text = (str(error) or type(error).__name__).splitlines()[0]
-    return (text.replace(uri, redact(uri)) if uri else text)[:200]
+    text = str(error) or type(error).__name__
+    return (scrub(text, uri) if uri else text).splitlines()[0][:200]

@@ -183,6 +183,8 @@ def test_the_driver_is_pointed_at_the_heads_mlflow(launched):
     commands = "\n".join(launched["nodes"]["head"]["commands"])
     (port,) = re.findall(r"cluster/mlflow\.sh \S+ (\d+)", commands)
     assert f"CLSWEEP_MLFLOW=http://127.0.0.1:{port}" in commands
+    (folder,) = re.findall(r"cluster/mlflow\.sh (\S+)", commands)
+    assert f"MLFLOW_TRACKING_TOKEN=$(cat {folder}/token" in commands
 
 
 @all_node_types

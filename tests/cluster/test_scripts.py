@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+import requests
 
 CLUSTER = Path(__file__).parents[2] / "cluster"
 
@@ -84,7 +85,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="mlflow.sh runs 
 
 @linux_only
 @pytest.mark.servers
-def test_mlflow_starts_once_and_on_loopback_only(tmp_path, port):
+def test_mlflow_starts_once_and_on_loopback_only_for_those_with_its_token(tmp_path, port):
     environment = with_programs_from(Path(sys.executable).parent, tmp_path)
     pid_file = tmp_path / "mlflow/server.pid"
     try:
@@ -99,17 +100,21 @@ def test_mlflow_starts_once_and_on_loopback_only(tmp_path, port):
         }
         assert listening == {("127.0.0.1", port)}
         assert os.getsid(server.pid) != os.getsid(0)
+        token, health = pid_file.with_name("token"), f"http://127.0.0.1:{port}/health"
+        assert token.stat().st_mode & 0o077 == 0
+        assert requests.get(health).status_code == 403
+        assert requests.get(health, headers={"Authorization": f"Bearer {token.read_text()}"}).status_code == 200
 
         assert run_script("mlflow.sh", pid_file.parent, port, env=environment).returncode == 0
         assert int(pid_file.read_text()) == server.pid
     finally:
         with suppress(ProcessLookupError, FileNotFoundError):
-            os.killpg(int(pid_file.read_text()), signal.SIGKILL)
+            os.killpg(int(pid_file.read_text()), signal.SIGTERM)
 
 
 @linux_only
 def test_mlflow_shows_the_log_of_a_server_that_dies(tmp_path, port):
-    write_program(tmp_path / "mlflow", "echo the database is damaged >&2; exit 1")
+    write_program(tmp_path / "python", "echo the database is damaged >&2; exit 1")
     done = run_script("mlflow.sh", tmp_path / "server", port, env=with_programs_from(tmp_path, tmp_path))
     assert done.returncode == 1
     assert "the database is damaged" in done.stderr
