@@ -1,6 +1,7 @@
 """The arguments that commands share, and what they open."""
 
 import json
+import os
 import sys
 import tempfile
 from contextlib import suppress
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from clsweep.errors import InputError, suggest
+from clsweep.slurm.withheld import FROM_ENVIRONMENT
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -29,19 +31,38 @@ class Format(StrEnum):
     winner = "winner"
 
 
+def _resolve(given: Any) -> Any:
+    """`env:NAME` keeps a secret off the command line, which every user of the machine can read."""
+    if isinstance(given, list | tuple):
+        return [_resolve(each) for each in given]
+    if given is None or not given.startswith(FROM_ENVIRONMENT):
+        return given
+    if (name := given.removeprefix(FROM_ENVIRONMENT)) not in os.environ:
+        raise InputError(f"{given} stands for the environment variable {name}, which is not set.")
+    return os.environ[name]
+
+
 File = Annotated[Path, typer.Argument(metavar="FILE", help="An experiment file.")]
 Profile = Annotated[str | None, typer.Option("--profile", metavar="NAME", help="One of the file's profiles.")]
-Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key. Repeatable.")]
+Overrides = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", callback=_resolve, help="Override a key. Repeatable.")
+]
 StoreUrl = Annotated[
-    str, typer.Option("--store", metavar="URL", envvar="CLSWEEP_STORE", help="A folder or fsspec URL.")
+    str,
+    typer.Option("--store", metavar="URL", envvar="CLSWEEP_STORE", callback=_resolve, help="A folder or fsspec URL."),
 ]
 StorageOptions = Annotated[
-    list[str] | None, typer.Option("--storage-option", metavar="KEY=VALUE", help="For fsspec. Repeatable.")
+    list[str] | None,
+    typer.Option("--storage-option", metavar="KEY=VALUE", callback=_resolve, help="For fsspec. Repeatable."),
 ]
 Mlflow = Annotated[
     str | None,
     typer.Option(
-        "--mlflow", metavar="URI", envvar="CLSWEEP_MLFLOW", help="A server. By default, SQLite on local disk."
+        "--mlflow",
+        metavar="URI",
+        envvar="CLSWEEP_MLFLOW",
+        callback=_resolve,
+        help="A server. By default, SQLite on local disk.",
     ),
 ]
 DataSource = Annotated[

@@ -1,6 +1,6 @@
 """`clsweep submit`."""
 
-import re
+import os
 import shlex
 import shutil
 import sys
@@ -32,43 +32,39 @@ def submit(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the batch script, and do nothing else.")] = False,
 ) -> None:
     """Run a sweep on Slurm, over as many allocations as it takes. Other options after FILE go to sbatch."""
-    from clsweep.slurm import controller
+    from clsweep.slurm import controller, inherited
     from clsweep.slurm.script import Batch, slurm_options
     from clsweep.slurm.submissions import Submission, Submissions
+    from clsweep.slurm.withheld import Withheld
 
     if str(file).startswith("-"):
         raise InputError(f"Give the experiment file before options for sbatch such as {file}.")
     options = slurm_options(nodes, gpus_per_node, time, context.args)
-    _refuse_secrets([store, mlflow or ""], storage_options or [])
-    plan = read_plan(file, profile, overrides, store, storage_options)
-    sweep = [str(file), *_flags("--profile", profile), *_flags("--set", *overrides or [])]
-    sweep += [*_flags("--store", str(plan.store)), *_flags("--storage-option", *storage_options or [])]
+    plan, withheld = read_plan(file, profile, overrides, store, storage_options), Withheld()
+    sweep = [str(file), *[f"--profile={profile}"] * (profile is not None), *withheld.flags("--set", *overrides or [])]
+    sweep += withheld.flags("--store", str(plan.store) if plan.store.is_local else store)
+    sweep += withheld.flags("--storage-option", *storage_options or [], every_one=True)
     command = [sys.executable, "-P", "-m", "clsweep", "run", *sweep, "--address=slurm", "--requeue"]
-    command += [*_flags("--mlflow", mlflow), *_flags("--max-hours", max_hours), *["--fresh"] * fresh]
-    batch = Batch(f"clsweep-{plan.experiment.title}", options, Path.cwd(), command)
+    command += withheld.flags("--mlflow", mlflow)
+    command += [f"--max-hours={max_hours}"] * bool(max_hours) + ["--fresh"] * fresh
+    batch = Batch(f"clsweep-{plan.experiment.title}", options, Path.cwd(), command, withheld.variables)
+    unset = [name for name, value in withheld.variables.items() if os.environ.get(name) != value]
     if dry_run:
         plan.check()
         print(batch.script, end="")
+        if unset:
+            print(f"Before sbatch, export {_what_they_hold(unset)}", file=sys.stderr)
         return
     if shutil.which("sbatch") is None:  # before a long download
         raise InputError(str(controller.missing("sbatch")))
     fill_store(plan)  # here, where there is a network
-    job, cluster = controller.submit(batch.script, batch.arguments)
+    job, cluster = controller.submit(batch.script, batch.arguments, inherited.for_a_new_job() | withheld.variables)
     Submissions(plan.store, plan.experiment.title).open(Submission(job, cluster))
     print(f"Queued as Slurm job {job}. `scancel {job}` ends it, and this follows it:")
     print(f"  clsweep status {shlex.join(sweep)} --watch")
+    if needed := [name for name in unset if any(word.endswith(name) for word in sweep)]:
+        print(f"It needs {_what_they_hold(needed)}")
 
 
-def _flags(name: str, *values: object) -> list[str]:
-    return [f"{name}={value}" for value in values if value is not None]
-
-
-def _refuse_secrets(urls: list[str], storage_options: list[str]) -> None:
-    from clsweep.store.files import redact
-
-    named = (re.search(r"(?i)(key|secret|token|password)\w*\"? *[=:]", option) for option in storage_options)
-    if any(named) or any(redact(url) != url for url in urls):
-        raise InputError(
-            "Slurm keeps the batch script, so credentials cannot be given in a URL or a --storage-option."
-            " Give them through the environment, which the job inherits."
-        )
+def _what_they_hold(variables: list[str]) -> str:
+    return f"{', '.join(variables)}, each set to the argument that it stands for, which may be secret."

@@ -23,7 +23,7 @@ def on_slurm(store: Store, options: Sequence[str]) -> Iterator[Facts]:
         step.tell({"store": base64.b64encode(pickle.dumps(store)).decode(), "marker": marker})
         answered, asked = 0, 1
         for message in step.messages():
-            answered, asked = answered + 1, message["nodes"]
+            answered, asked = answered + 1, step.nodes or message["nodes"]
             yield Facts(**message["facts"])
     if answered < asked:
         raise ClsweepError(

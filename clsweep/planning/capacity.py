@@ -94,7 +94,8 @@ def fit(resources: Resources, nodes: list[Nodes], runs: int, update_bytes: float
     usable = [kind for kind in nodes if kind.cpus >= 1 and kind.gpus >= gpus and kind.count]
 
     def places(kind: Nodes, cpus: int) -> int:
-        limits = [kind.cpus // cpus, math.floor(kind.gpus / gpus + 1e-9) if gpus else math.inf]
+        # A fraction lies on one device, so what is left over on each cannot be pooled.
+        limits = [kind.cpus // cpus, kind.gpus * math.floor(1 / gpus + 1e-9) if gpus else math.inf]
         if kind.memory and not gpus:  # at least one job: the estimate is too rough to refuse on
             limits.append(max(workers, _USABLE_MEMORY * kind.memory // (_BYTES_A_WORKER + update_bytes / workers)))
         return int(min(limits))

@@ -1,9 +1,10 @@
 """What is asked of Slurm's controller, through its own commands."""
 
 import functools
+import os
 import re
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from clsweep.errors import ClsweepError, InputError
@@ -33,10 +34,10 @@ class JobState:
         return self.state in {*_ENDED, "TIMEOUT"}
 
 
-def submit(script: str, options: Sequence[str]) -> tuple[str, str | None]:
+def submit(script: str, options: Sequence[str], environment: Mapping[str, str]) -> tuple[str, str | None]:
     """Gives the job's id, and its cluster if that is another."""
     try:
-        answer = _call(["sbatch", "--parsable", *options], script)
+        answer = _call(["sbatch", "--parsable", *options], script, environment)
     except SlurmError as error:  # nearly always an option, or more than the cluster has
         raise InputError(str(error)) from None
     if not (match := re.search(r"^(\d+)(?:;(\S+))?$", answer, re.MULTILINE)):
@@ -65,17 +66,27 @@ def was_preempted(job: str) -> bool:
 
 
 @functools.cache
-def memory_asked(job: str) -> tuple[int, int]:
-    """Mebibytes for each node, and for each CPU. At least one is 0."""
-    found = re.search(r"\bMinMemory(Node|CPU)=([\d.]+)([MGT])", _call(["scontrol", "--oneliner", "show", "job", job]))
-    if found is None:
-        return 0, 0
-    amount = round(float(found[2]) * 1024 ** "MGT".index(found[3]))
-    return (amount, 0) if found[1] == "Node" else (0, amount)
+def memory_asked(job: str) -> dict[str, int]:
+    """Mebibytes for each `NODE`, `CPU` or `GPU`. Empty for all of a node's."""
+    details = _details(job)
+    if found := re.search(r"\bMemPerTres=\S*gpu[:=](\d+)", details):
+        return {"GPU": int(found[1])}
+    found = re.search(r"\bMinMemory(Node|CPU)=([\d.]+)([MGT])", details)
+    return {found[1].upper(): round(float(found[2]) * 1024 ** "MGT".index(found[3]))} if found else {}
+
+
+def gpus_by_node(job: str) -> dict[str, int]:
+    """Empty where the job asked for none, or for so many on each node: its steps inherit that rightly."""
+    details, counts = _details(job), dict[str, int]()
+    if re.search(r"\bTresPer(Task|Job|Socket)=\S*gpu", details):
+        for nodes, resources in re.findall(r"^\s+Nodes=(\S+) .*\bGRES=(\S*)", details, re.MULTILINE):
+            count = sum(map(int, re.findall(r"(?:^|,)gpu(?::[^:,(]+|:\(null\))?:(\d+)(?=[(,]|$)", resources)))
+            counts |= dict.fromkeys(_call(["scontrol", "show", "hostnames", nodes]).split(), count)
+    return counts
 
 
 def requeue(job: str) -> None:
-    _call(["scontrol", "requeue", job])
+    _call(["scontrol", "requeue", _alone(job)])
 
 
 def seconds_in(duration: str) -> int | None:
@@ -89,15 +100,26 @@ def missing(program: str) -> SlurmError:
     return SlurmError(f"{program} is not on PATH. Use a Slurm cluster's login node.")
 
 
+def _alone(job: str) -> str:
+    """One task of an array has the array's own id, which to Slurm's commands means all of its tasks."""
+    is_the_arrays = os.environ.get("SLURM_ARRAY_JOB_ID") == os.environ.get("SLURM_JOB_ID") == job
+    return f"{job}_{os.environ['SLURM_ARRAY_TASK_ID']}" if is_the_arrays else job
+
+
+def _details(job: str) -> str:
+    return _call(["scontrol", "--details", "show", "job", _alone(job)])
+
+
 def _squeue(job: str, *options: str) -> str:
-    return _call(["squeue", "--noheader", "--states=all", f"--jobs={job}", *options])
+    return _call(["squeue", "--noheader", "--states=all", f"--jobs={_alone(job)}", *options])
 
 
-def _call(command: list[str], given: str = "") -> str:
+def _call(command: list[str], given: str = "", environment: Mapping[str, str] | None = None) -> str:
     try:
         done = subprocess.run(
             command,
             input=given,
+            env=environment,
             capture_output=True,
             errors="surrogateescape",
             timeout=None if given else _SECONDS_FOR_AN_ANSWER,  # `sbatch --wait` takes as long as its job

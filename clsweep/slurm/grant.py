@@ -1,9 +1,11 @@
 """What Slurm gave this process on this node. Many clusters do not enforce it, so the machine shows more."""
 
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Self
 
 from clsweep.slurm.controller import SlurmError, memory_asked
@@ -31,14 +33,22 @@ class Grant:
             return None
         listed = environment.get("SLURM_STEP_GPUS") or environment.get("SLURM_JOB_GPUS")  # all that old Slurms say
         gpus = number("SLURM_GPUS_ON_NODE") or (len(listed.split(",")) if listed else 0)
-        units = number("SLURM_MEM_PER_NODE") or gpus * number("SLURM_MEM_PER_GPU") or cpus * number("SLURM_MEM_PER_CPU")
-        if (job := environment.get("SLURM_JOB_ID")) and not any(
-            name.startswith("SLURM_MEM_PER_") for name in environment
-        ):
-            with suppress(SlurmError):  # a job that srun made by itself is not told
-                of_node, of_cpu = memory_asked(job)
-                units = of_node or cpus * of_cpu
-        return cls(cpus, gpus, units * _BYTES_A_UNIT or None)
+        counts = {"NODE": 1, "GPU": gpus, "CPU": cpus}
+        asked = {each: number(name) for each in counts if (name := f"SLURM_MEM_PER_{each}") in environment}
+        # A step is not told, and a job that was submitted from another has that one's variable too.
+        if len(asked) != 1 and (job := environment.get("SLURM_JOB_ID")):
+            with suppress(SlurmError):
+                asked = memory_asked(job)
+        units = max((counts[each] * amount for each, amount in asked.items()), default=0)
+        visible = visible_gpus(environment)
+        return cls(cpus, gpus if visible is None else min(gpus, visible), units * _BYTES_A_UNIT or None)
+
+
+def visible_gpus(environment: Mapping[str, str] = os.environ) -> int | None:
+    """The most that CUDA_VISIBLE_DEVICES lets through, if it is set. CUDA stops at an entry that names no device."""
+    if (listed := environment.get("CUDA_VISIBLE_DEVICES")) is None:
+        return None
+    return len(list(takewhile(re.compile(r"\s*(\d|GPU-|MIG-)").match, listed.split(","))))
 
 
 def own_job() -> str | None:

@@ -1,15 +1,18 @@
 """The batch script of a sweep."""
 
+import os
 import re
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from clsweep.errors import InputError
+from clsweep.slurm.withheld import may_hold_a_secret
 
 _CPUS_A_GPU = 4
 _SETS_CPUS = re.compile(r"-c|--(cpus-per-|mincpus|exclusive)")
+_SETS_TASKS = re.compile(r"-n|--ntasks|--tasks-per-node")
 _REFUSED = {
     "--wrap": "the script is clsweep's own",
     "--array": "one job shares the runs among its nodes",
@@ -27,20 +30,34 @@ class Batch:
     options: list[Option]
     folder: Path
     command: list[str]
+    #: What the command reads from its environment.
+    variables: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def arguments(self) -> list[str]:
         """Given to sbatch too, because its environment variables win over a script's lines."""
-        return [word for option in self.options for word in option]
+        return [word for option in (*self.options, *self._export) for word in option]
 
     @property
     def script(self) -> str:
         name = re.sub(r"[^\w.]+", "-", self.name)
         # A requeued job writes to the same log. Later lines win, so the user's come last.
-        defaults = [(f"--job-name={name}",), ("--ntasks-per-node=1",), ("--requeue",), ("--open-mode=append",)]
-        lines = [f"#SBATCH {' '.join(map(_quoted, option))}" for option in (*defaults, *self.options)]
+        defaults = [(f"--job-name={name}",), ("--requeue",), ("--open-mode=append",)]
+        if not any(_SETS_TASKS.match(option[0]) for option in self.options):
+            defaults.append(("--ntasks-per-node=1",))
+        lines = [f"#SBATCH {' '.join(map(_quoted, option))}" for option in (*defaults, *self.options, *self._export)]
         body = [f"cd {shlex.quote(str(self.folder))} || exit", f"exec {shlex.join(self.command)}"]
         return "\n".join(["#!/bin/sh", *lines, *body, ""])
+
+    @property
+    def _export(self) -> list[Option]:
+        """Where the user or the site holds the environment back, the command's own variables still go."""
+        chosen = ["=".join(option) for option in self.options if option[0].partition("=")[0] == "--export"]
+        listed = chosen[-1].partition("=")[2] if chosen else os.environ.get("SBATCH_EXPORT", "ALL")
+        names = [each for each in listed.split(",") if each.upper() not in ("NONE", "NIL", "")]
+        if not self.variables or "ALL" in map(str.upper, names):
+            return []
+        return [(f"--export={','.join([*names, *self.variables])}",)]
 
 
 def slurm_options(nodes: int | None, gpus: str | None, time: str | None, others: Sequence[str]) -> list[Option]:
@@ -55,13 +72,19 @@ def slurm_options(nodes: int | None, gpus: str | None, time: str | None, others:
         raise _stray(others[0])
     count = sum(int(kind.rpartition(":")[2]) for kind in gpus.split(",")) if gpus else 0
     if count and not any(map(_SETS_CPUS.match, others)):  # Slurm's own default is one CPU for the whole node
-        own.append(f"--cpus-per-task={_CPUS_A_GPU * count}")
+        has_tasks = any(map(_SETS_TASKS.match, others))
+        own.append(f"--cpus-per-gpu={_CPUS_A_GPU}" if has_tasks else f"--cpus-per-task={_CPUS_A_GPU * count}")
     return _grouped([*own, *others])
 
 
 def _grouped(words: Sequence[str]) -> list[Option]:
     options: list[Option] = []
     for word in words:
+        if may_hold_a_secret(word):
+            raise InputError(
+                "Slurm keeps and shows its options, so they cannot hold a URL with credentials or a query."
+                " Export it in your shell, whose environment the job inherits."
+            )
         if re.search(r"[\n\r]", word):
             raise InputError(f"An option for Slurm cannot hold a line break: {word!r}.")
         if (name := word.partition("=")[0]) in _REFUSED:

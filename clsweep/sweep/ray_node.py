@@ -16,7 +16,8 @@ from clsweep.errors import ClsweepError
 from clsweep.planning.capacity import Nodes
 from clsweep.slurm.grant import Grant
 from clsweep.slurm.step import answer, hear
-from clsweep.sweep.ray_session import OBJECT_STORE_BYTES, end_processes, scratch_folder
+from clsweep.store.scratch import scratch_folder
+from clsweep.sweep.ray_session import OBJECT_STORE_BYTES, end_processes, ray_folder
 from clsweep.sweep.slurm_notices import NOTICES, deaf_children
 
 _SECONDS_BETWEEN_LOOKS = 2
@@ -72,7 +73,7 @@ def _join(head: str, scratch: Path) -> Any:
         num_gpus=grant.gpus if grant else 0,
         memory=here.memory,
         object_store_memory=OBJECT_STORE_BYTES,
-        temp_dir=str(scratch),
+        temp_dir=ray_folder(scratch),
         dashboard_agent_listen_port=0,
         include_log_monitor=False,
     )

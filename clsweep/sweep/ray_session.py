@@ -6,7 +6,6 @@ import secrets
 import signal
 import site
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -17,7 +16,8 @@ import psutil
 
 from clsweep.errors import ClsweepError, InputError
 from clsweep.planning.capacity import Nodes
-from clsweep.slurm.grant import Grant
+from clsweep.slurm.grant import Grant, visible_gpus
+from clsweep.store.scratch import scratch_folder
 from clsweep.torch_environment import torch_environment
 
 # Ray reads most of these as it is imported.
@@ -51,12 +51,12 @@ _PRIVATE = {
     # By default, any other program on the machine would starve the training.
     "RAY_worker_niceness": "0",
 }
-_LONGEST_TEMPORARY_FOLDER = 24  # Ray adds 70 characters, and a socket's path ends at 107
 _TOKEN = secrets.token_hex(32)  # Ray reads it once in a process
 #: For any Ray that a command starts. Its head also needs `guarded_home`.
 OWN_CLUSTER = {**_DRIVER, **_PRIVATE, "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": _TOKEN}
+LOOPBACK_INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
 #: For one that must stay on this machine.
-LOOPBACK = {**OWN_CLUSTER, "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+LOOPBACK = {**OWN_CLUSTER, "GLOO_SOCKET_IFNAME": LOOPBACK_INTERFACE}
 OBJECT_STORE_BYTES = 100_000_000  # nothing large passes through Ray
 
 
@@ -82,12 +82,9 @@ def guarded_home(folder: Path) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
-    """Private, and short enough for Ray's sockets."""
-    parent = None if len(tempfile.gettempdir()) <= _LONGEST_TEMPORARY_FOLDER - 11 else "/tmp"
-    with tempfile.TemporaryDirectory("", "cl", parent, ignore_cleanup_errors=True) as folder:
-        yield Path(folder)
+def ray_folder(scratch: Path) -> str:
+    """Ray opens its folder to every user, so it gets one inside ours."""
+    return str(scratch / "ray")
 
 
 @contextmanager
@@ -135,7 +132,8 @@ def _resources(head: str | None) -> dict[str, Any]:
     from ray._private.utils import get_num_cpus
 
     grant = Grant.read()  # Ray knows of a container's limits, but not of Slurm's
-    return {"num_cpus": max(1, min(get_num_cpus(True), Nodes.here().cpus)), "num_gpus": grant.gpus if grant else None}
+    gpus = grant.gpus if grant else 0 if visible_gpus() == 0 else None  # Ray takes the customary -1 for a device
+    return {"num_cpus": max(1, min(get_num_cpus(True), Nodes.here().cpus)), "num_gpus": gpus}
 
 
 def _start(scratch: Path, options: dict[str, Any]) -> None:
@@ -148,7 +146,7 @@ def _start(scratch: Path, options: dict[str, Any]) -> None:
             " RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 first, or run in process."
         )
     workers = {**_WORKERS, **torch_environment(), "HOME": str(Path.home())}  # for credentials and caches
-    options |= {"include_dashboard": False, "runtime_env": {"env_vars": workers}, "_temp_dir": str(scratch)}
+    options |= {"include_dashboard": False, "runtime_env": {"env_vars": workers}, "_temp_dir": ray_folder(scratch)}
     try:
         with guarded_home(scratch):
             ray.init("local", object_store_memory=OBJECT_STORE_BYTES, **options)

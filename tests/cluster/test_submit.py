@@ -20,7 +20,7 @@ from clsweep.doctor import facts
 from clsweep.doctor.findings import findings
 from clsweep.experiment.resources import Resources
 from clsweep.planning.capacity import Nodes, fit
-from clsweep.slurm.controller import seconds_in
+from clsweep.slurm.controller import requeue, seconds_in
 from clsweep.slurm.grant import Grant
 from clsweep.slurm.script import Batch, slurm_options
 from clsweep.store.files import Store
@@ -28,24 +28,6 @@ from clsweep.sweep.ray_on_slurm import head_address
 from tests.kit import ONLINE
 
 WORDS = st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"]), max_size=12)
-
-
-@pytest.fixture
-def file(world, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return world.experiment(tmp_path / "my sweep.yaml", ONLINE, seeds=[1])
-
-
-@pytest.fixture
-def program(tmp_path, monkeypatch):
-    """Writes a stand-in, on a PATH that holds nothing else."""
-    monkeypatch.setenv("PATH", str(tmp_path))
-
-    def write(name, body):
-        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
-        (tmp_path / name).chmod(0o755)
-
-    return write
 
 
 def clsweep(*arguments):
@@ -80,6 +62,36 @@ def test_the_users_own_count_of_cpus_stands(own):
     assert slurm_options(None, "4", None, own) == [("--gpus-per-node=4",), tuple(own)]
 
 
+@pytest.mark.parametrize("tasks", [["--ntasks-per-node=4"], ["-n", "8"]])
+def test_the_users_own_count_of_tasks_stands_and_multiplies_no_cpus(tasks):
+    script = Batch("a", slurm_options(2, "4", None, tasks), Path("/"), ["true"]).script
+    assert [text in script for text in ("--cpus-per-gpu=4", "--cpus-per-task", "tasks-per-node=1")] == [
+        True,
+        False,
+        False,
+    ]
+
+
+def test_a_job_inherits_nothing_of_the_one_that_it_is_submitted_from(file, program, monkeypatch):
+    stale = ["SLURM_JOB_ID", "SLURM_MEM_PER_CPU", "SLURM_RESTART_COUNT", "SLURM_STEP_GPUS", "CUDA_VISIBLE_DEVICES"]
+    own = ["SLURM_CONF", "SBATCH_ACCOUNT", "AWS_PROFILE"]
+    for name in stale + own:
+        monkeypatch.setenv(name, "1")
+    monkeypatch.setattr("clsweep.cli.submit.fill_store", lambda _: None)
+    program("sbatch", "/usr/bin/env > environment; echo 7")
+    clsweep("submit", file, "--mem=1G")
+    assert [name for name in stale + own if f"{name}=1" in Path("environment").read_text().splitlines()] == own
+
+
+@pytest.mark.parametrize(("job", "named"), [("70", "70_3"), ("71", "71")])
+def test_a_task_of_an_array_queues_only_itself_again(program, tmp_path, monkeypatch, job, named):
+    for name, value in {"JOB_ID": job, "ARRAY_JOB_ID": "70", "ARRAY_TASK_ID": "3"}.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    program("scontrol", f'echo "$@" > {tmp_path}/asked')
+    requeue(job)
+    assert (tmp_path / "asked").read_text() == f"requeue {named}\n"
+
+
 @given(st.lists(WORDS, min_size=1, max_size=3), WORDS)
 def test_the_script_hands_any_text_on_as_it_is(words, name):
     script = Batch(name, [], Path("/"), ["printf", "%s\\0", *words]).script
@@ -95,9 +107,6 @@ def test_the_script_hands_any_text_on_as_it_is(words, name):
         (["--mem=1G", "other.sh"], "neither an option"),
         (["--comment", "a\n#SBATCH --exclusive"], "line break"),
         (["--array=1-3"], "cannot be given"),
-        (["--storage-option", "secret=hunter2"], "credentials"),
-        (["--storage-option", 'client_kwargs={"aws_secret_access_key": "x"}'], "credentials"),
-        (["--mlflow", "http://me:hunter2@localhost"], "credentials"),
         (["--set", "learner.alhpa=1"], "Did you mean"),
         ([], "sbatch is not on PATH"),
     ],

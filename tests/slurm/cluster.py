@@ -7,6 +7,7 @@ lives in one namespace of processes, and so ends with the command. Failing both,
 
 import os
 import shutil
+import stat
 import subprocess
 import sys
 import tempfile
@@ -61,7 +62,7 @@ def configuration(folder):
         "PreemptMode": "CANCEL",
         "GresTypes": "gpu",
     }
-    nodes = [f"NodeName={name} NodeAddr={at} CPUs=2 RealMemory=8000 Gres=gpu:1" for name, at in NODES.items()]
+    nodes = [f"NodeName={name} NodeAddr={at} CPUs=4 RealMemory=8000 Gres=gpu:a100:4" for name, at in NODES.items()]
     partitions = [
         "PartitionName=usual Nodes=ALL Default=YES GraceTime=60",
         "PartitionName=urgent Nodes=ALL PriorityTier=2",
@@ -111,7 +112,10 @@ def start_node(name, address, folder):
 def start(folder):
     os.environ.update({"SLURM_CONF": str(folder / "slurm.conf"), OWN: str(folder)})
     (folder / "slurm.conf").write_text(configuration(folder))
-    (folder / "gres.conf").write_text("Name=gpu File=/dev/zero\n")  # one that Slurm hands out, and torch cannot find
+    # Slurm hands these out, and torch cannot find them.
+    for index in range(4):
+        os.mknod(folder / f"gpu{index}", stat.S_IFCHR, Path("/dev/zero").stat().st_rdev)
+    (folder / "gres.conf").write_text(f"Name=gpu Type=a100 File={folder}/gpu[0-3]\n")
     cover(
         "/etc/hosts",
         "".join(f"{at} {name}\n" for name, at in {"localhost": "127.0.0.1", "login": LOGIN, **NODES}.items()),
