@@ -2,21 +2,26 @@
 
 import math
 from collections import Counter
+from functools import cache, partial
 from typing import get_args
 
 from rich.console import Console
 
+from clsweep.data.recut import Superseded
 from clsweep.errors import counted
 from clsweep.planning import pace
 from clsweep.planning.changes import Earlier
 from clsweep.planning.load import Load
+from clsweep.planning.plan import Plan
 from clsweep.planning.work import estimate, features_left, total_load
+from clsweep.report.caveats.remarks import overlap_of, sentence
 from clsweep.report.formats.terminal import print_failures, print_grid
 from clsweep.report.model import Report
 from clsweep.report.text import Grid, Text
 from clsweep.runs import Run, cohorts_of
 from clsweep.search.course import Course
 from clsweep.store.results import Status
+from clsweep.store.sweeps import read_waves, sweep_key
 
 _LINES_SHOWN, _CHANGES_SHOWN = 40, 10
 _PREFIXES = ("", "k", "M", "G", "T", "P", "E", "Z")
@@ -66,6 +71,9 @@ def print_work(
 
 def print_plan(report: Report, console: Console, gpu: pace.Pace | None = None, price: float | None = None) -> None:
     print_summary(report, console)
+    for dataset in dict.fromkeys(run.dataset for run in report.plan.templates()):
+        if overlap := overlap_of(report.plan, dataset):
+            console.print(f"Note on the data set {dataset.name}: {sentence(overlap)}")
     _print_changes(report, console)
     print_work(report, console, gpu, price)
     cohorts = cohorts_of(report.runs)
@@ -97,15 +105,28 @@ def _print_changes(report: Report, console: Console) -> None:
     earlier = Earlier(report.plan, report.is_done)
     changed = earlier.changes(report.with_status("pending"), lambda run: report.labels[run.key])
     lines = [f"{counted(count, 'run')} will be trained again: {change}." for change, count in changed.most_common()]
+    new_cuts = cache(partial(_new_cuts, report.plan))
     for course in (course for course in report.courses if not course.trials):
         wave, cell = course.defaults_wave(), course.search.labels
         pending = [run for run in wave.runs if report.status(run) != "done"]
         what = f"The tuning of {cell['row']}" if cell else "The search"
-        lines += (f"{what} starts again: {change}." for change in earlier.changes(pending, wave.labels_of))
+        changes = earlier.changes(pending, wave.labels_of) or (new_cuts() if _groups_copies(course) else ())
+        lines += (f"{what} starts again: {change}." for change in changes)
     for line in lines[:_CHANGES_SHOWN]:
         console.print(line)
     if len(lines) > _CHANGES_SHOWN:
         console.print(f"There are {counted(len(lines) - _CHANGES_SHOWN, 'more such change')}.")
+
+
+def _groups_copies(course: Course) -> bool:
+    return any(course.plan.bind(run, 0, course.settings.validation).groups_copies for run in course.search.variants())
+
+
+def _new_cuts(plan: Plan) -> list[str]:
+    """Why the experiment's earlier validation runs no longer count, although its runs on the test set do."""
+    superseded, waves = Superseded(plan.store), read_waves(plan.store, sweep_key(plan.experiment.title))
+    reasons = (superseded.because(record) for wave in waves for record in wave["runs"] if record["validation"])
+    return list(filter(None, dict.fromkeys(reasons)))
 
 
 def _position(report: Report, run: Run) -> str:

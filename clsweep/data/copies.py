@@ -153,7 +153,7 @@ class RowFinder:
 
 def record_copies(store: Store, manifest: Manifest) -> bool:
     """Add them to data that an earlier clsweep prepared. Says whether it did."""
-    if store.exists(_path(manifest)) or not _has_shards(store, manifest):
+    if store.read(_path(manifest)) is not None or not _has_shards(store, manifest):
         return False
     Copies.of(store, manifest).write(store, manifest)
     return True

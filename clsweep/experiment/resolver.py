@@ -9,7 +9,8 @@ from typing import Any
 
 from clsweep.data.settings import DatasetSettings
 from clsweep.errors import InputError, SettingError
-from clsweep.experiment.effects import Effects
+from clsweep.experiment.dropped import LOCATIONS, Dropped
+from clsweep.experiment.effects import Effects, has_effect
 from clsweep.experiment.names import DEFAULT_NAMES, builtin_owners, canonical_name, nearest_dotted, nearest_key
 from clsweep.experiment.reader import Block, Place
 from clsweep.experiment.values import checked
@@ -94,6 +95,8 @@ class Section:
     values: dict[str, Any] = field(default_factory=dict)
     #: By dotted key.
     places: dict[str, Place] = field(default_factory=dict)
+    #: What a later name dropped and nothing set again, of the keys that the owner has too: each with its value.
+    lost: list[tuple[Assignment, Any]] = field(default_factory=list)
     _built: dict[str, Settings] = field(default_factory=dict)
 
     def build(self, section: str, defaults: dict[str, Any] | None = None) -> Any:
@@ -101,6 +104,12 @@ class Section:
         if (known := repr(defaults)) not in self._built:
             self._built[known] = self._settings(section, (defaults or {}) | self.values)
         return self._built[known]
+
+    def dropped(self, run: Run) -> Iterator[Dropped]:
+        for each, value in self.lost:
+            actual = getattr(run, each.section).values()[each.key]
+            if actual != value and has_effect(run, each.dotted):
+                yield Dropped.of(each.dotted, value, each.place, self.values["name"], actual)
 
     def _settings(self, section: str, values: dict[str, Any]) -> Settings:
         for key, declared in self.owner.fields().items():
@@ -115,6 +124,8 @@ class Resolver:
     def __init__(self, file: Layer, overrides: Iterable[Level], place: Place) -> None:
         self.file, self.overrides, self.place = file, tuple(overrides), place
         self.effects = Effects()
+        #: Of all the runs that it has resolved.
+        self.every_dropped: dict[Dropped, None] = {}
         self._places: dict[str, dict[Place, None]] = {}
         self._used: set[tuple[str, Place]] = set()
         self._unknown: dict[tuple[str, Place], InputError] = {}
@@ -143,7 +154,12 @@ class Resolver:
             for dotted, place in section.places.items():
                 if dotted.partition(".")[2] in section.values:  # null asks for nothing
                     self.effects.record(run, dotted, place)
+            self.every_dropped |= dict.fromkeys(section.dropped(run))
         return run
+
+    def dropped(self, run: Run, *cell: Layer) -> list[Dropped]:
+        """What the run of these layers lacks of the keys that were written for it."""
+        return [each for section in DEFAULT_NAMES for each in self.section(section, *cell).dropped(run)]
 
     def section(self, section: str, *cell: Layer, overridden: bool = True) -> Section:
         return self._apply(section, _within(section, cell), overridden)
@@ -186,6 +202,7 @@ class Resolver:
         name, named_at = DEFAULT_NAMES.get(section), self.place
         # With each, whether it was written together with the section's name, and so must be one of its keys.
         assigned: dict[Assignment, bool] = {}
+        lost: dict[str, Assignment] = {}
         for rank, level in enumerate(((self.file,), cell, *(self.overrides if overridden else ()))):
             loose: dict[Assignment, bool] = {}  # a row's keys hold for a column's learner, and the reverse
             for layer in _within(section, level):
@@ -195,6 +212,8 @@ class Resolver:
                     if renamed != name or each.key is None:
                         loose = {} if each.key is None else loose
                         self._check_dropped(section, name, named_at, assigned, loose)
+                        lost |= {one.dotted: one for one in assigned if one not in loose}
+                        lost = {} if each.key is None else lost  # null asks for just that
                         assigned = dict(loose)
                     name, named_at = renamed, each.place
                 for each in layer:
@@ -202,9 +221,18 @@ class Resolver:
                         assigned[each] = rank == 0 or (bool(naming) and not each.is_swept)
                         loose |= {} if assigned[each] else {each: False}
         result = self._read(section, name, named_at, assigned)
+        for dotted, each in lost.items():
+            is_its_key = each.key in result.owner.fields() and dotted not in LOCATIONS
+            if is_its_key and each.value is not None and dotted not in result.places:
+                result.lost.append((each, self._as_read_by(result.owner, each)))
         for dotted, place in result.places.items():
             self._places.setdefault(dotted, {})[place] = None
         return result
+
+    def _as_read_by(self, owner: type[Settings], each: Assignment) -> Any:
+        with suppress(InputError):  # it was written for another owner, whose key may take other values
+            return self._checked(owner, each)
+        return each.value
 
     def _check_dropped(
         self, section: str, name: str | None, named_at: Place, assigned: dict[Assignment, bool], kept: Iterable[Any]

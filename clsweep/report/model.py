@@ -1,15 +1,19 @@
 """Everything that a report says, gathered from the store. Each format only draws it."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from statistics import mean
 
+from clsweep.experiment.resolver import Layer
 from clsweep.experiment.tables import Heading, Published, Table, default_metrics
 from clsweep.metrics import limits_of, sign_of
 from clsweep.planning.plan import Plan, unique
 from clsweep.planning.waves import Labels, table_wave
 from clsweep.report.breakdown import Matrix
 from clsweep.report.caveats.aids import help_at_test
+from clsweep.report.caveats.remarks import Basis, conditions_of, overlap_of, remarks
 from clsweep.report.caveats.size import Scale, Scales
 from clsweep.report.scores import Figure, ScoredTable, Tuning, Verdict
 from clsweep.report.statistics import Difference, paired_difference, summarise
@@ -19,7 +23,7 @@ from clsweep.search.schedules import so_far
 from clsweep.search.trials import Trial
 from clsweep.store.files import Record
 from clsweep.store.index import read_results
-from clsweep.store.results import Results, Status
+from clsweep.store.results import Status
 from clsweep.store.sweeps import sweep_key
 
 #: Cells of a table, by row and column.
@@ -28,7 +32,7 @@ Places = frozenset[tuple[int, int]]
 
 class Report:
     def __init__(self, plan: Plan) -> None:
-        self.plan, self.experiment, self.store = plan, plan.experiment, Results(plan.store)
+        self.plan, self.experiment, self.store = plan, plan.experiment, plan.results
         #: Of the experiment's search; and of every search, those of tuned tables too.
         self.courses = [so_far(plan, search) for search in plan.experiment.searches]
         self.course = self.courses[0] if plan.experiment.search else None
@@ -36,9 +40,12 @@ class Report:
         self._outcomes, self._scales = self.store.outcomes(), Scales(plan)
         self._paused = {run_id for course in self.courses for run_id in course.paused}
         self._trial_runs: dict[int, list[Run]] = {}
+        self._overlap = cache(partial(overlap_of, plan))
 
     def status(self, run: Run) -> Status:
         status = self._outcomes.status(run.id)
+        if status != "pending" and run.key not in (self.results if status == "done" else self.failures):
+            status = "pending"  # its record is damaged
         return "paused" if status == "pending" and run.key in self._paused else status
 
     def is_done(self, run_id: str) -> bool:
@@ -65,11 +72,11 @@ class Report:
 
     def _read_results(self, update: bool) -> dict[str, Record]:
         versions = self._outcomes.done_among(run.key for run in self.runs)
-        return read_results(self.plan.store, sweep_key(self.experiment.title), versions, update)
+        return read_results(self.store.store, sweep_key(self.experiment.title), versions, update)
 
     @cached_property
     def failures(self) -> dict[str, Record]:
-        return self.store.failures(run.key for run in self.with_status("failed"))
+        return self.store.failures(run.key for run in self.runs if self._outcomes.status(run.id) == "failed")
 
     def metrics(self, run: Run) -> dict[str, float | None]:
         if run.key not in self.results:
@@ -85,13 +92,13 @@ class Report:
             return {}
         aware = (self.results.get(run.key) for run in self.runs if run.scenario.task_aware)
         lacking = [result for result in aware if result and "max_forgetting" not in result["metrics"]]
-        pairs = zip(lacking, self.store.histories(lacking), strict=True)
+        pairs = self.store.with_histories(lacking)
         return {result["id"]: {"max_forgetting": history.metrics()["max_forgetting"]} for result, history in pairs}
 
     def matrix(self, runs: list[Run]) -> Matrix | None:
         """Of one cell's seeds. None until one of them is done."""
-        done = [self.results[run.key] for run in runs if run.key in self.results]
-        return Matrix.of(self.store.histories(done)) if done else None
+        histories = [history for _, history in self.store.with_histories(self._results_of(runs))]
+        return Matrix.of(histories) if histories else None
 
     def own_metrics(self, run: Run) -> dict[str, float | None]:
         return self._own_metrics.get(run.key, {})
@@ -99,11 +106,8 @@ class Report:
     @cached_property
     def _own_metrics(self) -> dict[str, dict[str, float | None]]:
         metrics = self.experiment.own_metrics
-        histories = self.store.histories(self.results.values()) if metrics else []
-        return {
-            key: {str(each): each.measure(own) for each in metrics}
-            for key, own in zip(self.results, histories, strict=False)
-        }
+        pairs = self.store.with_histories(self.results.values()) if metrics else []
+        return {result["id"]: {str(each): each.measure(history) for each in metrics} for result, history in pairs}
 
     def feature_similarity(self, run: Run) -> float | None:
         """None for a run that is not done, or whose result has none."""
@@ -155,6 +159,41 @@ class Report:
         """Of a search that has begun, before its validation split is taken."""
         return self._scales.of_search([run for run in self.runs if run.validation], is_final=False)
 
+    def trials_remarks(self, trials: Iterable[Trial]) -> list[str]:
+        """Footnotes on what the validation scores of these trials hide."""
+        assert self.course is not None
+        search, cells = self.course.search, []
+        for trial in trials:
+            runs = self._validation_runs.get(label := trial_label(trial), [])
+            for variant, template in zip(search.across, self.trial_runs(trial), strict=True):
+                basis = self._basis(template, (variant.layer, search.layer(trial.params)), runs)
+                cells.append((label, replace(basis, overlap=None)))
+        return remarks(cells)
+
+    @cached_property
+    def _validation_runs(self) -> dict[str, list[Run]]:
+        """By the label of their trial."""
+        by_trial = defaultdict(list)
+        for run in (run for run in self.runs if run.validation):
+            by_trial[self.labels[run.key]["row"]].append(run)
+        return by_trial
+
+    def _basis(self, template: Run, layers: tuple[Layer, ...], runs: list[Run]) -> Basis:
+        conditions = conditions_of(self._results_of(runs), template.train.precision == "auto")
+        return Basis(conditions, self.experiment.resolver.dropped(template, *layers), self._overlap(template.dataset))
+
+    def _final_bases(self, course: Course, trial: Trial, also: Iterable[Run] = ()) -> list[Basis]:
+        """By scenario. `also` are further runs that the cell's figures rest on."""
+        search, params = course.search, trial.params if trial.number else {}
+        scenarios = zip(search.across, search.runs(params, is_final=True), course.final_runs(trial), strict=True)
+        return [
+            self._basis(template, (*search.cell, variant.layer, search.layer(params)), [*runs, *also])
+            for variant, template, runs in scenarios
+        ]
+
+    def _results_of(self, runs: Iterable[Run]) -> list[Record]:
+        return [self.results[run.key] for run in runs if run.key in self.results]
+
     def _tuned(self, table: Table) -> ScoredTable:
         by_search = {id(course.search): course for course in self.courses}
         courses = [[by_search[id(search)] for search in row] for row in self.experiment.tunings[table.name]]
@@ -176,9 +215,13 @@ class Report:
                     gains[metric] = paired_difference(own, base, len(runs), limits_of(metric))
             return Tuning(courses[r][c], before.figures[r][c], gains)
 
+        def basis(course: Course, untuned_runs: list[Run]) -> Basis:
+            return self._final_bases(course, next(iter(course.finalists), Trial(0, {})), untuned_runs)[0]
+
         seeds = len(runs[0][0])
         return replace(
             scored,
+            bases=[list(map(basis, *row)) for row in zip(courses, untuned, strict=True)],
             scale=scored.scale.with_seeds(seeds),
             column_scales=[scale.with_seeds(seeds) for scale in scored.column_scales],
             tunings=[[tuning(r, c) for c in range(len(row))] for r, row in enumerate(runs)],
@@ -200,6 +243,10 @@ class Report:
             similarities=self._similarities(runs),
             scale=self._scales.of_table(table),
             column_scales=self._scales.of_columns(table),
+            bases=[
+                [self._basis(cell.run, cell.layers, own) for cell, own in zip(*row, strict=True)]
+                for row in zip(table.cells, runs, strict=True)
+            ],
             extremes=table.extremes,
             matrices=table.matrices,
         )
@@ -223,6 +270,7 @@ class Report:
             similarities=self._similarities(runs),
             scale=self._scales.of_search([run for column in by_column for run in column], is_final=True),
             column_scales=[self._scales.of_search(column, is_final=True) for column in by_column],
+            bases=[self._final_bases(course, trial) for trial in trials],
         )
 
     def _similarities(self, runs: list[list[list[Run]]]) -> list[list[float | None]]:

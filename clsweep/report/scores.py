@@ -1,10 +1,14 @@
 """What a report's tables hold."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, product
 
 from clsweep.experiment.tables import Heading, Published
 from clsweep.metrics import sign_of
+from clsweep.report.caveats.remarks import Basis, contrasts, remarks
 from clsweep.report.caveats.size import Scale
+from clsweep.report.phrases import joined
 from clsweep.report.statistics import Difference, Summary
 from clsweep.runs import Run
 from clsweep.search.course import Course
@@ -67,10 +71,22 @@ class ScoredTable:
     #: Of the whole table, and of each column.
     scale: Scale
     column_scales: list[Scale]
+    #: By row, then column.
+    bases: list[list[Basis]]
     extremes: bool = False
     matrices: bool = False
     #: By row, then column, if the table is tuned.
     tunings: list[list[Tuning]] | None = None
+
+    def remarks(self, column: int) -> list[str]:
+        """Footnotes on what the column's numbers hide."""
+        rows = [(row.label, bases[column]) for row, bases in zip(self.rows, self.bases, strict=True)]
+        return [*remarks(rows), *self.contrasts]
+
+    @cached_property
+    def contrasts(self) -> list[str]:
+        labels = (joined(row.label, column.label) for row, column in product(self.rows, self.columns))
+        return contrasts(list(zip(labels, chain.from_iterable(self.bases), strict=True)))
 
 
 @dataclass(frozen=True)

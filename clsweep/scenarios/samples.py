@@ -36,7 +36,7 @@ class SampleOrder(str):
         return order
 
     def keep(self, store: Store) -> None:
-        if not store.exists(path := _path(self)):
+        if store.read(path := _path(self)) is None:
             store.write(path, {"tasks": self.tasks})
 
     def as_csv(self) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from clsweep.experiment.tables import Heading, label_of
 from clsweep.history import History
 from clsweep.report.caveats.aids import help_at_test, help_notes, marked, replay_notes
+from clsweep.report.caveats.remarks import Basis, contrasts, remarks
 from clsweep.report.model import Report
 from clsweep.report.phrases import joined, one_line
 from clsweep.report.scores import Figure, ScoredTable
@@ -24,6 +25,7 @@ class Cell:
     column: Heading
     runs: list[Run]
     scores: dict[str, Figure]
+    basis: Basis
 
     @property
     def label(self) -> str:
@@ -75,7 +77,10 @@ class Cell:
 
 def cells_by_row(table: ScoredTable) -> list[list[Cell]]:
     return [
-        [Cell(row, column, table.runs[r][c], table.figures[r][c]) for c, column in enumerate(table.columns)]
+        [
+            Cell(row, column, table.runs[r][c], table.figures[r][c], table.bases[r][c])
+            for c, column in enumerate(table.columns)
+        ]
         for r, row in enumerate(table.rows)
     ]
 
@@ -92,8 +97,9 @@ def first_and_best(groups: Sequence[list[Cell]], most: int) -> list[list[Cell]]:
 
 def footnotes(table: ScoredTable, shown: Iterable[Cell]) -> list[str]:
     """What a figure's numbers rest on, as under the table."""
-    cells = [(cell.label, cell.runs[0]) for cell in shown]
-    return [str(table.scale), *replay_notes(cells), *help_notes(cells)]
+    shown = list(shown)
+    cells, bases = [(cell.label, cell.runs[0]) for cell in shown], [(cell.label, cell.basis) for cell in shown]
+    return [str(table.scale), *replay_notes(cells), *help_notes(cells), *remarks(bases), *contrasts(bases)]
 
 
 def spread_footnotes(report: Report, table: ScoredTable, shown: Iterable[Cell]) -> list[str]:

@@ -105,5 +105,6 @@ def _trial_record(report: Report, trial: Trial) -> Record:
         "values": trial.values,
         "streams": report.course and report.course.reach(trial),
         "failure": trial.failure,
+        "footnotes": report.trials_remarks([trial]),
         "test_time_help": help_at_test(*report.trial_runs(trial)),
     }

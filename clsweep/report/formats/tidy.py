@@ -8,6 +8,7 @@ from typing import Any
 
 from clsweep.report.caveats.aids import help_at_test, memory
 from clsweep.report.caveats.collapse import collapse_note, is_collapsed
+from clsweep.report.caveats.remarks import remarks
 from clsweep.report.model import Report
 from clsweep.report.phrases import one_line
 from clsweep.report.scores import Figure, ScoredTable, Tuning
@@ -43,10 +44,11 @@ def _table_lines(table: ScoredTable, advice: str | None, warning: str | None) ->
         for c, column in enumerate(table.columns):
             similarity = table.similarities[r][c]
             grounds = _aids(table.runs[r][c][:1]) | {"feature_similarity": similarity, "size": sizes[c]}
+            hidden = [*remarks([(row.label, table.bases[r][c])]), *table.contrasts]
             for metric, score in table.figures[r][c].items():
                 place = {"table": table.name, "row": row.label, "column": column.label, "metric": metric}
                 notes = [advice if score.difference else None, warning if is_collapsed(similarity) else None]
-                note = {"note": " ".join(filter(None, notes))}
+                note = {"note": " ".join(filter(None, [*notes, *hidden]))}
                 tuning = _tuning(table.tunings[r][c], metric) if table.tunings else {}
                 yield place | _numbers(score) | row.swept | column.swept | tuning | grounds | note
 
@@ -80,6 +82,7 @@ def _numbers(score: Figure) -> Record:
 def _trial_lines(report: Report, course: Course) -> Iterator[Record]:
     for trial in course.trials:
         grounds = _aids(report.trial_runs(trial)) | {"size": str(report.trials_scale)}
+        grounds["note"] = " ".join(report.trials_remarks([trial]))
         for index, objective in enumerate(course.search.objectives):
             place = {"table": "trials", "row": trial_label(trial), "metric": objective, "state": trial.state}
             score = trial.values[index] if trial.values else None

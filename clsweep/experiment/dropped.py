@@ -1,0 +1,54 @@
+"""Keys that the user wrote, and that a run lost when a later name began their section afresh."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from clsweep.experiment.reader import Place
+from clsweep.plugins.code import is_file
+from clsweep.scenarios.samples import SampleOrder
+from clsweep.store.files import redact
+
+#: These say where the named thing lies, so nobody expects them to hold for another.
+LOCATIONS = {"dataset.source", "backbone.weights", "backbone.checkpoint_key"}
+_MOST_LISTED = 6
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """A key that the run has too, with another value than was written."""
+
+    dotted: str
+    written: str
+    place: Place
+    #: The name that dropped it, and the value that the run has instead.
+    name: str
+    actual: str
+
+    @classmethod
+    def of(cls, dotted: str, written: Any, place: Place, name: str, actual: Any) -> "Dropped":
+        return cls(dotted, _shown(written), place, name.rpartition(":")[2] if is_file(name) else name, _shown(actual))
+
+    @property
+    def change(self) -> str:
+        return f"{self.dotted} is {self.actual}, not the {self.written} that was set"
+
+    @property
+    def cause(self) -> str:
+        return f"naming another {self.dotted.partition('.')[0]} dropped it"
+
+    @property
+    def note(self) -> str:
+        return (
+            f"{self.place.label}: with {redact(self.name)}, {self.change}, because {self.cause}."
+            " Set it again beside that name, or to null there for the default."
+        )
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, tuple | list):
+        return f"[{', '.join(map(str, value[:_MOST_LISTED]))}{', …' * (len(value) > _MOST_LISTED)}]"
+    if isinstance(value, SampleOrder):
+        return value.path or str(value)
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    return str(value).lower() if isinstance(value, bool | None) else redact(str(value))
