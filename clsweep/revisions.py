@@ -13,6 +13,8 @@ from clsweep.scenarios.settings import SCENARIOS
 from clsweep.store.files import Record, Store
 from clsweep.store.sources import superseded_fingerprints
 
+MISREAD = "an earlier clsweep misread its data or weights"
+
 
 class Superseded:
     def __init__(self, store: Store) -> None:
@@ -37,7 +39,7 @@ class Superseded:
         if cause := self._cuts.because(record):
             return cause
         if {record["data_fingerprint"], record["weights_fingerprint"]} & self._misread:
-            return "an earlier clsweep misread its data or weights"
+            return MISREAD
         return None
 
     @cached_property

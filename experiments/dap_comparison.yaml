@@ -38,7 +38,7 @@ tables:
       DAP: [79.09, 61.49, 56.30, 55.47, 61.43, 56.12]
   imagenet_r:
     title: ImageNet-R (Table 1)
-    set: {dataset: {name: imagenet_r, split: si_blurry}}
+    set: {dataset: imagenet_r}
     rows:
       BiC: {learner: {name: bic, network: resnet18}, train.normalize: dataset}
       PODNet: {learner: {name: podnet, network: resnet18}, train.normalize: dataset}

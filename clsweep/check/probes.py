@@ -8,12 +8,14 @@ from dataclasses import dataclass, field, replace
 from functools import wraps
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from clsweep.check.bench import Bench
 from clsweep.engine.checkpoints import Position
 from clsweep.engine.journal import Journal
+from clsweep.engine.structure import contents
 from clsweep.learners.base import Learner
 from clsweep.learners.batch import Batch
 from clsweep.randomness import seeded
@@ -24,6 +26,7 @@ _HOOKS = (
     *("after_update", "after_step", "end_task", "notes"),
 )
 _BOOKKEEPING = {*vars(nn.Module()), *_HOOKS, "settings", "setup", "_logged"}
+_SAVED = Tensor, nn.Module, np.ndarray, np.generic
 
 
 @dataclass
@@ -79,12 +82,12 @@ def _watched(learner: Learner[Any], hook: str, traces: Traces) -> Callable[..., 
 
 
 def _loose_state(learner: Learner[Any]) -> dict[str, object]:
-    """The attributes of its modules and of its class, and its file's globals."""
+    """The attributes of its class, its file's globals, and those attributes of its modules that cannot be saved."""
     state = {
         f"self.{f'{path}.' if path else ''}{name}": value
         for path, module in learner.named_modules()
         for name, value in vars(module).items()
-        if name not in _BOOKKEEPING
+        if name not in _BOOKKEEPING and not all(isinstance(each, _SAVED) for _, each in contents(value))
     }
     owner = type(learner)
     names = next((each.__globals__ for each in vars(owner).values() if inspect.isfunction(each)), {})

@@ -70,7 +70,8 @@ class Cohort:
                 with self._narrowed_to(members):
                     self._train_phase(task, position, shares[members[0]])
             self._each(lambda member: member.check_finite(samples))
-        self._each(Member.check_trained)
+        if task.index > 0 or len(self.stream.tasks) == 1:  # a first task often lacks some of the phases
+            self._each(Member.check_trained)
         self._each(lambda member: member.call(member.learner.end_task, (task.index,), task))
         if self.run.learner.is_scored_midway or task.index + 1 == len(self.stream.tasks):
             self._evaluate(task, samples, task_end=True)

@@ -50,7 +50,10 @@ class Structure:
     def __init__(self, learner: Learner[Any]) -> None:
         self.learner, self.initial = learner, dict(contents(learner))
         self.paths = {id(each): path for path, each in self.initial.items()}
-        self.versions = {id(each): each._version for each in self.initial.values() if isinstance(each, Tensor)}
+        saved = set(map(id, learner.state_dict(keep_vars=True).values()))
+        tensors = (each for each in self.initial.values() if isinstance(each, Tensor) and id(each) not in saved)
+        #: Of the tensors that no state dict holds, to tell whether they have been written to.
+        self.values = {id(each): each.detach().clone() for each in tensors}
         encoder = _Encoder(self, ())
         self._attributes = {path: encoder.attributes(module, path) for path, module in self._modules()}
 
@@ -79,9 +82,9 @@ class Structure:
         return [(path, each) for path, each in self.initial.items() if isinstance(each, nn.Module)]
 
 
-def contents(learner: nn.Module) -> Iterator[tuple[str, Any]]:
-    """Each module, tensor and other object that the learner's attributes lead to, once, by its shortest path."""
-    waiting, met = deque[tuple[str, Any]]([("", learner)]), set[int]()
+def contents(top: object) -> Iterator[tuple[str, Any]]:
+    """Each module, tensor and other object that containers and modules lead to, once, by its shortest path."""
+    waiting, met = deque[tuple[str, Any]]([("", top)]), set[int]()
     while waiting:
         path, value = waiting.popleft()
         if _is_plain(value) or id(value) in met:
@@ -147,6 +150,8 @@ class _Encoder:
             origin = {"backbone": self._backbone[id(value)], "class": type(value).__name__}
         if isinstance(value, Tensor):
             return self._tensor(value, path, origin)
+        if "backbone" in origin:
+            return origin | {"trained": [name for name, each in value.named_parameters() if each.requires_grad]}
         if origin:
             return origin
         if isinstance(value, nn.Module):
@@ -163,7 +168,8 @@ class _Encoder:
         kind = {"trains": tensor.requires_grad} if isinstance(tensor, nn.Parameter) else {}
         if id(tensor) in self._state:  # a buffer is known by its name alone, as hooks replace it all the time
             return {"tensor": self._state[id(tensor)], **kind, **(origin if kind else {})}
-        if origin and self._structure.versions.get(id(tensor), tensor._version) == tensor._version:
+        before = self._structure.values.get(id(tensor))
+        if "backbone" in origin or (before is not None and torch.equal(before.to(tensor.device), tensor)):
             return origin
         key = self._keys.setdefault(id(tensor), f"{KEY}/{path}")
         if not path.startswith(self._left_out):
@@ -226,6 +232,8 @@ class _Decoder:
         part = dict([*vit.named_modules(), *vit.named_parameters()]).get(encoded["backbone"])
         if type(part).__name__ != encoded["class"]:
             raise ValueError(f"a hook put self.vit.{encoded['backbone']} into the backbone. Do that in `__init__`.")
+        for name in encoded.get("trained", ()):
+            vit.get_submodule(encoded["backbone"]).get_parameter(name).requires_grad_()
         return part
 
     def _blank(self, name: list[str]) -> nn.Module:

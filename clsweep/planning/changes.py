@@ -8,7 +8,7 @@ from typing import Any
 from clsweep.experiment.effects import has_effect
 from clsweep.planning.plan import Plan
 from clsweep.planning.waves import Labels
-from clsweep.revisions import Superseded
+from clsweep.revisions import MISREAD, Superseded
 from clsweep.runs import Run
 from clsweep.store.files import Record
 from clsweep.store.results import Results
@@ -32,7 +32,7 @@ class Earlier:
             # Of several, the nearest is taken for the last: a store keeps no order of its sweeps.
             if known := [(list(_differences(run, each)), each) for each in records]:
                 differences, record = min(known, key=lambda each: len(each[0]))
-                if cause := self._superseded.by_data(record):
+                if cause := self._corrected_data(record):
                     found[cause] += 1
                 elif differences:
                     found[", ".join(differences)] += 1
@@ -41,6 +41,10 @@ class Earlier:
                         _other_code(run, Results(self._plan.store).result(record["id"]) if run.plugins else None)
                     ] += 1
         return found
+
+    def _corrected_data(self, record: Record) -> str | None:
+        misread = any(self._plan.prepared.is_superseded(record[f"{kind}_fingerprint"]) for kind in ("data", "weights"))
+        return self._superseded.by_data(record) or (MISREAD if misread else None)
 
     @cached_property
     def _by_place(self) -> dict[tuple[str | None, str], list[Record]]:

@@ -6,14 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from clsweep.backbones.settings import Weights
 from clsweep.data.copies import copies_within
-from clsweep.data.manifest import Manifest
 from clsweep.errors import SettingError
 from clsweep.experiment.file import Experiment
 from clsweep.planning.first_release import FirstRelease
 from clsweep.planning.measures import Measures
 from clsweep.planning.precision import AutoPrecision
+from clsweep.planning.prepared import Prepared
 from clsweep.planning.streams import Streams
 from clsweep.runs import Run
 from clsweep.store.files import Store
@@ -34,11 +33,12 @@ class Plan:
         self.experiment, self.store = experiment, store
         #: Where its runs' outcomes are read and written. During `--fresh` that is beside the results that they replace.
         self.results = Results(store)
+        self.prepared = Prepared(store, experiment)
         self.refresh()
 
     def refresh(self) -> None:
-        self.manifest = functools.cache(functools.partial(Manifest.find, self.store))
-        self.weights = functools.cache(functools.partial(Weights.find, self.store))
+        self.prepared.refresh()
+        self.manifest, self.weights = self.prepared.manifest, self.prepared.weights
         self.copies = functools.cache(lambda dataset: copies_within(self.store, self.manifest(dataset), dataset))
         self._auto = AutoPrecision(self.store, self.experiment.title)
         self.streams = Streams(self.store, self.manifest)

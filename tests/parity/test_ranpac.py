@@ -18,7 +18,8 @@ CASES = {
 @pytest.mark.parametrize(("case", "algebra"), [*((case, "fp64") for case in CASES), ("wide", "fp32")])
 def test_it_picks_the_lambdas_and_gives_the_scores_of_the_released_program(store, monkeypatch, case, algebra):
     (keys, sizes), expected = CASES[case], released("ranpac", case)
-    replay = Replay({"learner.name": "ranpac", "learner.algebra": algebra} | keys, sizes)
+    as_released = {"learner.name": "ranpac", "learner.algebra": algebra, "learner.lambda_from": "latest_task"}
+    replay = Replay(as_released | keys, sizes)
     replay.learner.projection_DM.copy_(inputs.normal("projection", *replay.learner.projection_DM.shape))
     # It holds out the last fifth of a shuffled task, and we the first.
     monkeypatch.setattr(torch, "randperm", lambda count, **_: torch.arange(count).flip(0))

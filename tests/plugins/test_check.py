@@ -39,8 +39,8 @@ def test_the_manuals_learner_scenario_and_metric_pass(tmp_path):
 @pytest.mark.parametrize(
     ("init", "change", "named"),
     [
-        ("self.n = 0", "self.n += 1; self.ups.mul_(1 - 1 / self.n)", "self.n"),
-        ("self.mean = torch.zeros(())", "self.mean += 0.01; self.ups.add_(self.mean)", "self.mean"),
+        ("self.bytes = bytearray(1)", "self.bytes.append(0); self.ups.mul_(1 - 1 / len(self.bytes))", "self.bytes"),
+        ("self.own = torch.Generator()", "self.ups.add_(torch.rand((), generator=self.own))", "self.own"),
         ("", "SEEN.append(0); self.ups.div_(len(SEEN))", "SEEN"),
     ],
 )

@@ -1,0 +1,114 @@
+"""What a user's hooks add or replace trains, resumes and loads. What cannot is an error that names it."""
+
+import json
+from itertools import count
+
+import pytest
+import safetensors.torch
+import torch
+
+from clsweep.engine.checkpoints import Position
+from clsweep.engine.evaluation import seen_logits
+from clsweep.engine.journal import Journal
+from clsweep.engine.member import load_state
+from clsweep.engine.predictor import Predictor
+from clsweep.engine.structure import KEY, Structure
+from clsweep.engine.train import train_runs
+from clsweep.store.results import Results
+from tests.engine import growing
+from tests.kit import ONLINE, outcome
+
+BRIEF = ONLINE | {"scenario.name": "i_blurry", "train.updates": 1, "train.augment": "none", "train.eval_every": 8}
+BRIEF |= {"dataset.train_per_class": 12, "dataset.test_per_class": 2}
+FAILURES = {
+    "ForgetsItsPrompts": "No optimiser holds self.prompts.0,",
+    "ForgetsThemInEveryPhase": "No optimiser holds self.prompts.0,",
+    "KeepsAPlainList": "self.prompts.0 needs a gradient",
+    "LeavesTheBackboneLoose": "self.vit.model.norm.weight",
+    "AddsALambda": "activations.0",
+    "ReturnsNoOptimizer": "must return an optimiser or a list of them, not None",
+}
+SOUND = [
+    name
+    for name, each in vars(growing).items()
+    if isinstance(each, type) and growing.Base in each.__mro__[1:] and name not in FAILURES
+]
+
+
+class Killed(BaseException):
+    pass
+
+
+def run_of(world, name, *layers):
+    return world.run(BRIEF, {"learner.name": f"{growing.__file__}:{name}"}, *layers)
+
+
+def trained(world, run, store):
+    stage = world.stage(run)
+    member = stage.member(run)
+    stage.cohort([member], Journal(store)).train(Position())
+    return stage, member
+
+
+@pytest.mark.parametrize("name", SOUND)
+def test_it_trains_resumes_and_loads(world, name):
+    run, store = run_of(world, name), world.store()
+    stage, member = trained(world, run, store)
+    unbroken = outcome(store, run.id)
+    newest = member.learner.newest().flatten()[-1].item()
+    logged = [each.scalars["newest"] for each in unbroken.evaluations if each.task == 2 and each.scalars]
+    assert newest != 0 and (name == "AnOptimizerForEachPhase" or len(set(logged)) > 1)
+
+    rows, images = torch.arange(12), stage.evaluator.images
+    batch = stage.feed.plain(images, rows, oracle=False)
+    expected = seen_logits(member.learner, batch, torch.ones(6, dtype=torch.bool))
+    torch.testing.assert_close(Predictor(store, run.id, "cpu")._logits(images, rows), expected, atol=1e-4, rtol=1e-4)
+
+    def save_then_die(steps):
+        if next(steps) == 3:
+            raise Killed
+        return True
+
+    other = world.store()
+    for kills in count():
+        try:
+            train_runs([run], Journal(other, preempted=lambda steps=count(1): save_then_die(steps)))  # noqa: B008
+            break
+        except Killed:
+            assert kills < 30
+    assert kills >= 2
+    assert outcome(other, run.id) == unbroken
+
+
+def test_the_other_parameters_keep_their_optimiser_state(world):
+    stage, member = trained(world, run_of(world, "AppendsPrompts"), world.store())
+    tensors, record = member.state()
+    owners = enumerate(record["optimizers"]["run"])
+    steps = {owner["parameter"]: int(tensors[f"run/{place}/step"]) for place, owner in owners}
+    by_task = [-(-len(rows) // 8) for rows in stage.feed.stream.tasks]
+    of_prompts = {f"prompts.{task}": updates for task, updates in enumerate(by_task)}
+    assert steps == {"head.weight": sum(by_task), "head.bias": sum(by_task), **of_prompts}
+
+
+@pytest.mark.parametrize("name", FAILURES)
+def test_what_would_not_train_or_be_saved_fails_early_and_is_named(world, name):
+    run, store = run_of(world, name), world.store()
+    train_runs([run], Journal(store))
+    assert FAILURES[name] in Results(store).failure(run.id)["reason"]
+    assert Results(store).task_reached(run.id) == (name == "ForgetsThemInEveryPhase")
+
+
+@pytest.mark.parametrize(
+    "described",
+    [
+        {"changed": {"": {"edits": {"function": ["os", "getcwd"]}}}, "added": []},
+        {"changed": {}, "added": [{"class": ["pathlib", "Path"], "attributes": {}}]},
+        {"changed": {}, "added": [{"class": ["this", "Anything"], "attributes": {}}]},
+    ],
+)
+def test_a_saved_model_names_no_code_but_modules_and_the_users_own(world, described):
+    run = run_of(world, "AppendsPrompts")
+    learner = world.stage(run).member(run).learner
+    saved = learner.state_dict() | {KEY: torch.tensor(list(json.dumps(described).encode()), dtype=torch.uint8)}
+    with pytest.raises(ValueError, match="the saved state needs"):
+        load_state(learner, safetensors.torch.load(safetensors.torch.save(saved)), Structure(learner))
