@@ -34,8 +34,14 @@ def trial(config: dict[str, Any]) -> dict[str, int]:
     """Checkpoints belong to runs and lie in the store, so Ray Train is given none."""
     from ray.train import FailureConfig, RunConfig, ScalingConfig
 
+    meeting = {}
+    if config["workers"] > 1:  # it imports torch
+        from clsweep.sweep.rendezvous import Rendezvous
+
+        meeting["torch_config"] = Rendezvous(scratch=config["scratch"])
     _trainer(config["workers"])(
         _work,
+        **meeting,
         train_loop_config=config,
         scaling_config=ScalingConfig(
             num_workers=config["workers"], use_gpu="GPU" in config["bundle"], resources_per_worker=config["bundle"]
