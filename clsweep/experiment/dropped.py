@@ -23,10 +23,13 @@ class Dropped:
     #: The name that dropped it, and the value that the run has instead.
     name: str
     actual: str
+    #: One of a list of values, whose loss a table's or a search's own note tells.
+    is_swept: bool
 
     @classmethod
-    def of(cls, dotted: str, written: Any, place: Place, name: str, actual: Any) -> "Dropped":
-        return cls(dotted, _shown(written), place, name.rpartition(":")[2] if is_file(name) else name, _shown(actual))
+    def of(cls, dotted: str, written: Any, place: Place, name: str, actual: Any, is_swept: bool) -> "Dropped":
+        name = name.rpartition(":")[2] if is_file(name) else name
+        return cls(dotted, _shown(written), place, name, _shown(actual), is_swept)
 
     @property
     def change(self) -> str:

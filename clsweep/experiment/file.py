@@ -128,7 +128,9 @@ def load_experiment(
         for caution in run.learner.cautions(run.backbone, [each.sha256 for each in run.attachments])
     )
     searched = search.keys if search else ()
-    notes += dict.fromkeys(each.note for each in resolver.every_dropped if each.dotted not in searched)
+    notes += dict.fromkeys(
+        each.note for each in resolver.every_dropped if not (each.is_swept or each.dotted in searched)
+    )
     for first, second in combinations(experiment.own_metrics, 2):
         if first == second and first.code.identity != second.code.identity:
             raise root.place.error(f"{first.code.name} and {second.code.name} are both called {first}. Rename one.")

@@ -109,7 +109,7 @@ class Section:
         for each, value in self.lost:
             actual = getattr(run, each.section).values()[each.key]
             if actual != value and has_effect(run, each.dotted):
-                yield Dropped.of(each.dotted, value, each.place, self.values["name"], actual)
+                yield Dropped.of(each.dotted, value, each.place, self.values["name"], actual, each.is_swept)
 
     def _settings(self, section: str, values: dict[str, Any]) -> Settings:
         for key, declared in self.owner.fields().items():
