@@ -5,7 +5,7 @@ description: Published rows of SimpleCIL and RanPAC on CIFAR-100, and the same f
 
 dataset: {name: cifar100}
 backbone: {name: timm/vit_base_patch16_224.augreg_in21k, image_size: 224}
-scenario: {name: cil, tasks: 10, class_order: 1993}
+scenario: {name: cil, tasks: 10}
 train: {augment: none, test_view: crop, normalize: none}
 seeds: [1, 2, 3, 4, 5]
 

@@ -3,7 +3,7 @@
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeVar
@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
+from clsweep.engine.calls import calling
 from clsweep.engine.copies import OwnBatch, own
 from clsweep.engine.coverage import Coverage
 from clsweep.engine.evaluation import ScoredBatch, encode_and_score
@@ -83,10 +84,12 @@ class Member:
     @contextmanager
     def contained(self, *purpose: str | int) -> Iterator[None]:
         """The learner's code runs in here: its draws follow from the seed, and it leaves no global state changed."""
-        seed = self.run.seed
-        others = nullcontext() if self.run.code.is_builtin else seeded_beyond_torch(seed, *purpose)
-        with switched(), seeded(seed, *purpose, device=self.workers.device), others:
-            yield
+        with switched(), seeded(self.run.seed, *purpose, device=self.workers.device):
+            if self.run.code.is_builtin:
+                yield
+            else:
+                with seeded_beyond_torch(self.run.seed, *purpose), calling(self.run, str(purpose[0])):
+                    yield
 
     def call(self, hook: Callable[..., T], key: tuple[str | int, ...], *arguments: Any) -> T:
         copies = own(arguments)

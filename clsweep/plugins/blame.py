@@ -2,7 +2,9 @@
 
 import linecache
 import traceback
+from collections.abc import Iterable
 from pathlib import PurePath
+from types import FrameType
 
 from clsweep.plugins.importer import PREFIX
 
@@ -13,8 +15,12 @@ installed_packages: set[str] = set()
 
 def own_lines(error: BaseException) -> list[str]:
     """Innermost last. Empty if the error met none."""
+    return lines_among(traceback.walk_tb(error.__traceback__))
+
+
+def lines_among(frames: Iterable[tuple[FrameType, int]]) -> list[str]:
     lines = []
-    for frame, number in traceback.walk_tb(error.__traceback__):
+    for frame, number in frames:
         package, file = str(frame.f_globals.get("__name__")).partition(".")[0], frame.f_code.co_filename
         if package.startswith(PREFIX) or package in installed_packages:
             source = linecache.getline(file, number).strip()

@@ -1,6 +1,9 @@
 """A job: one cohort, trained by the workers of one slot. Ray and `--in-process` both end up here."""
 
 import logging
+import math
+import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -11,6 +14,7 @@ from clsweep.feature_sets import FeatureShare
 from clsweep.planning.backlog import Lot
 from clsweep.planning.capacity import Capacity
 from clsweep.store.files import Record, Store
+from clsweep.sweep.watchdog import Watchdog
 
 if TYPE_CHECKING:
     from clsweep.engine.workers import Workers
@@ -22,6 +26,12 @@ def _never() -> bool:
     return False
 
 
+def _end_the_worker() -> None:
+    """Nothing else gets a thread that is not the main one out of a call."""
+    time.sleep(1)  # for what has been announced to leave
+    os._exit(1)
+
+
 @dataclass(frozen=True)
 class Job:
     lot: Lot
@@ -31,10 +41,18 @@ class Job:
     origin: Record
     compiles_on_gpus: bool = True
     deterministic: bool = True
+    #: How long a call into a user's learner may go on once the job is to stop.
+    grace_seconds: float = math.inf
     #: What to compute, in a job that trains nothing.
     features: FeatureShare | None = None
 
-    def perform(self, announce: Callable[[Event], None], preempted: Notice = _never, stopping: Notice = _never) -> None:
+    def perform(
+        self,
+        announce: Callable[[Event], None],
+        preempted: Notice = _never,
+        stopping: Notice = _never,
+        give_up: Callable[[], None] = _end_the_worker,
+    ) -> None:
         """As one of the slot's workers. It checkpoints when `preempted`, and when `stopping` it then returns."""
         import torch
 
@@ -43,7 +61,8 @@ class Job:
 
         device = working_gpu() if self.capacity.gpus else torch.device("cpu")
         workers = Workers.of_process_group(device) if self.capacity.workers > 1 else Workers(device)
-        self.train(workers, announce, preempted, stopping)
+        with Watchdog(self.store, announce, stopping, self.grace_seconds, give_up).watching():
+            self.train(workers, announce, preempted, stopping)
 
     def train(
         self,

@@ -13,6 +13,7 @@ from clsweep.planning.backlog import Lot
 from clsweep.planning.capacity import Capacity, fit, thread_limit
 from clsweep.planning.plan import Plan
 from clsweep.planning.work import estimate
+from clsweep.runs import Run
 from clsweep.slurm.grant import SLURM
 from clsweep.store.files import Record
 from clsweep.sweep.backend import Backend
@@ -20,6 +21,7 @@ from clsweep.sweep.job import Job
 from clsweep.sweep.ray_on_slurm import slurm_session
 from clsweep.sweep.ray_session import ray_session
 from clsweep.sweep.stop import Stop
+from clsweep.sweep.watchdog import stuck_among
 
 _SECONDS_BETWEEN_COUNTS = 5
 
@@ -78,11 +80,14 @@ class Machines:
         if "backend" in vars(self):
             self.backend.wind_down(observe, self._stop.is_overdue)
 
+    def stuck_among(self, runs: list[Run]) -> set[str]:
+        return stuck_among(self._plan.results.store, runs)
+
     def job(self, lot: Lot) -> Job:
         resources = self._plan.experiment.resources
-        kernels = resources.compile, resources.deterministic
+        options = resources.compile, resources.deterministic, self._stop.grace_seconds
         store = self._plan.results.store
-        return Job(lot, store, self.capacity, resources.checkpoint_seconds, self._origin, *kernels)
+        return Job(lot, store, self.capacity, resources.checkpoint_seconds, self._origin, *options)
 
     @cached_property
     def _memory(self) -> float:

@@ -5,6 +5,7 @@ import time
 from enum import StrEnum
 
 _SECONDS_FOR_CHECKPOINTS = 300
+_LEAST_GRACE, _MOST_GRACE = 10, 240
 
 
 class Reason(StrEnum):
@@ -18,6 +19,8 @@ class Stop:
     def __init__(self, budget_seconds: float = math.inf) -> None:
         self.reason, self._due_at = Reason.budget, time.monotonic() + budget_seconds
         self._overdue_at = self._due_at + _SECONDS_FOR_CHECKPOINTS
+        #: How long one call into a user's learner may hold up the stop.
+        self.grace_seconds = min(_MOST_GRACE, max(_LEAST_GRACE, budget_seconds / 20))
 
     def request(self, reason: Reason, seconds_for_checkpoints: float) -> None:
         """From any thread, or a signal handler. The first reason stands, and the shortest wait."""
