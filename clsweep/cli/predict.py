@@ -8,6 +8,10 @@ import typer
 from clsweep.cli.arguments import STORE, StorageOptions, StoreUrl, has_gpu, open_store
 from clsweep.errors import InputError
 
+TrustCode = Annotated[
+    bool, typer.Option("--trust-code", help="Run the run's own code, although you never loaded it from your own files.")
+]
+
 
 def predict(
     run_id: Annotated[str, typer.Argument(metavar="RUN_ID", help="A finished run's id, or its beginning.")],
@@ -17,6 +21,7 @@ def predict(
     learner: Annotated[
         str | None, typer.Option(metavar="FILE:CLASS", help="Your own learner, if the store lacks its code.")
     ] = None,
+    trust_code: TrustCode = False,
 ) -> None:
     """Classify images with a finished run: a line for each, with its path and its class."""
     from clsweep.store.results import Results

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from clsweep.cli.arguments import STORE, StorageOptions, StoreUrl, open_store, terminal
+from clsweep.cli.predict import TrustCode
 
 
 def show(
@@ -15,6 +16,7 @@ def show(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write an experiment file that repeats it, with its own code.")
     ] = None,
+    trust_code: TrustCode = False,
 ) -> None:
     """Print a finished run's settings, curve and provenance."""
     from clsweep.report.formats.terminal import print_grid
@@ -26,4 +28,4 @@ def show(
     for grid in run_grids(opened, result):
         print_grid(grid, console)
     if out is not None:
-        console.print(f"\n{write_repetition(opened, result, out.expanduser())} repeats it.")
+        console.print(f"\n{write_repetition(opened, result, out.expanduser(), trust_code)} repeats it.")

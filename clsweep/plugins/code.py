@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeVar
 from weakref import WeakKeyDictionary
 
 from clsweep.errors import InputError, SettingError, suggest
-from clsweep.plugins import blame
+from clsweep.plugins import blame, trust
 from clsweep.plugins.importer import Importer
 from clsweep.plugins.modules import Modules, gather, meaning
 from clsweep.settings import digest
@@ -46,6 +46,16 @@ class Code:
 
     @classmethod
     def find(cls, kind: Kind, name: str, builtin: Iterable[str]) -> "Code":
+        """For a name that the user gave. From now on a file's code also runs for stored runs that had the same."""
+        code = cls.read(kind, name, builtin)
+        if is_file(name) and kind != "metric":  # no run keeps a metric
+            own_name = f"{Path(name.rpartition(':')[0]).absolute()}:{code.short_name}"
+            trust.remember(code.identity, own_name, code.modules)
+        return code
+
+    @classmethod
+    def read(cls, kind: Kind, name: str, builtin: Iterable[str] = ()) -> "Code":
+        """A file is only parsed. An installed package is imported."""
         key, path = f"{kind}.name", Path(name.rpartition(":")[0])
         if not is_file(name) and name not in installed(kind).names:
             hint = "Write FILE.py:CLASS." if name.endswith(".py") else suggest(name, [*builtin, *installed(kind).names])

@@ -4,29 +4,31 @@ code/HASH.json       the modules of the code with one identity
 code/first.json      for each identity of the first release whose runs were found here, the code's present identity
 """
 
-from clsweep.errors import StoreError
-from clsweep.plugins.code import Code
+from contextlib import suppress
+
+from clsweep.plugins.code import Code, Kind
 from clsweep.settings import digest
-from clsweep.store.files import Store
+from clsweep.store.files import DamagedFile, Store
 
 FIRST_IDENTITIES = "code/first.json"
 
 
 def keep(store: Store, code: Code) -> None:
-    if not store.exists(path := _path(code.identity)):
+    if store.read(path := path_of(code.identity)) is None:
         store.write(path, {"kind": code.kind, "modules": code.modules})
 
 
-def fetch(store: Store, identity: str, name: str) -> Code | None:
-    """The code that a result names, under the name that its run gave it."""
+def fetch(store: Store, kind: Kind, identity: str, name: str) -> Code | None:
+    """The code that a result names, under the name that its run gave it. None of it is run."""
     identity = first_identities(store).get(identity, identity)
-    record = store.read(_path(identity))
+    record = store.read(path_of(identity))
     if record is None:
         return None
-    code = Code(record["kind"], name, tuple((path, text) for path, text in record["modules"]))
-    if code.identity != identity or any(path.startswith("/") or ".." in path.split("/") for path, _ in code.modules):
-        raise StoreError(f"{store}/{_path(identity)} is not the code that it is named after.")
-    return code
+    with suppress(KeyError, TypeError, ValueError, AttributeError, SyntaxError, RecursionError, MemoryError):
+        code = Code(kind, name, tuple((path, text) for path, text in record["modules"]))
+        if code.identity == identity and all(_is_a_module_below(path) for path, _ in code.modules):
+            return code
+    raise DamagedFile.at(store, path_of(identity), "is not the code that it is named after")
 
 
 def first_identities(store: Store) -> dict[str, str]:
@@ -41,5 +43,9 @@ def note_first_identity(store: Store, first: str, code: Code) -> None:
         store.write(FIRST_IDENTITIES, {"identities": known | {first: code.identity}})
 
 
-def _path(identity: str) -> str:
+def _is_a_module_below(path: str) -> bool:
+    return path.endswith(".py") and {"", ".", ".."}.isdisjoint(path.split("/"))
+
+
+def path_of(identity: str) -> str:
     return f"code/{digest(identity)}.json"

@@ -38,9 +38,11 @@ def run_grids(store: Store, result: Record) -> list[Grid]:
     ]
 
 
-def write_repetition(store: Store, result: Record, folder: Path) -> Path:
+def write_repetition(store: Store, result: Record, folder: Path, trust_code: bool = False) -> Path:
     """Nothing is overwritten. Gives the experiment file."""
-    run, files = stored_run(store, result), dict[Path, str]()
+    run, files = stored_run(store, result, trust_code=trust_code), dict[Path, str]()
+    if not str(result["id"]).isalnum():  # it becomes part of a path
+        raise InputError(f"{result['id']!r} is not a run's id, so its result in {store} is damaged.")
     if run.validation:
         raise InputError(
             f"Run {result['id']} is a search's trial, scored on held-out data, so only that search repeats it."
