@@ -1,5 +1,7 @@
 """The `search` section is read and checked, so that no mistake waits for the trial that meets it."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -17,6 +19,8 @@ from clsweep.experiment.space import (
     RangeSettings,
     Search,
     SearchSettings,
+    nested_keys,
+    takes_only_integers,
     walk,
 )
 from clsweep.experiment.tables import Variant, check_size, default_metrics, read_metrics, read_variants
@@ -94,8 +98,21 @@ def read_space(block: Block) -> Space:
         if not options:
             raise place.error(f"{key} has no values.")
         space.append(Dimension(key, tuple(options), place))
+    _check_nesting(space)
     # Names come first: they decide which other keys there are. A range that another key bounds comes last.
     return tuple(sorted(space, key=lambda dimension: (not dimension.is_name, dimension.is_bounded)))
+
+
+def _check_nesting(space: list[Dimension]) -> None:
+    """Of two places that one trial can meet, the inner one gives the key. Side by side, neither would be right."""
+    parents: dict[str, Dimension] = {}
+    for dimension in space:
+        for key in sorted(nested_keys((dimension,))):
+            if key == dimension.key:
+                raise dimension.place.error(f"{key} is nested under itself.")
+            if (other := parents.setdefault(key, dimension)) is not dimension:
+                cause = f"{key} is nested under both {other.key} and {dimension.key}, so a trial could get two values."
+                raise dimension.place.error(f"{cause} Nest one of those under the other.")
 
 
 def _read_range(block: Block) -> RangeSettings:
@@ -112,6 +129,7 @@ def _read_range(block: Block) -> RangeSettings:
 def unpinned(space: Space, resolver: Resolver, names: Layer, notes: list[str]) -> Space:
     """Less the keys that an override gives one value. What is searched only with that value stays."""
     kept: list[Dimension] = []
+    lifted: list[Dimension] = []
     for dimension in space:
         pin = resolver.pins(dimension.key, names)
         if pin is None:
@@ -122,20 +140,51 @@ def unpinned(space: Space, resolver: Resolver, names: Layer, notes: list[str]) -
         notes.append(f"{cause} Leave that override out to search it.")
         if pin.dotted != dimension.key:
             continue
-        chosen = _spelling(pin, pin.value, pin.place)
-        nested = next((o.nested for o in dimension.options if _spelling(pin, o.value, dimension.place) == chosen), ())
+        nested = _nested_under(dimension, pin)
         if not dimension.is_name:
-            kept += unpinned(nested, resolver, names, notes)
+            lifted += (inner := unpinned(nested, resolver, names, notes))
+            kept += inner
             continue
         # Trials must still give the name, or the override would start their section afresh.
         names = (*names, pin)
         if nested or any(other.key.startswith(f"{pin.section}.") and not other.is_name for other in space):
-            kept.append(replace(dimension, options=(Option(chosen, unpinned(nested, resolver, names, notes)),)))
-    return tuple(kept)
+            only = Option(_spelling(pin, pin.value, pin.place), unpinned(nested, resolver, names, notes))
+            kept.append(replace(dimension, options=(only,)))
+    return _inner_first(kept, lifted)
+
+
+def without(space: Space, fixed: Callable[[str], Assignment | None]) -> Space:
+    """Less the keys that have one value, at any depth. What is searched only with that value stays."""
+    kept: list[Dimension] = []
+    lifted: list[Dimension] = []
+    for dimension in space:
+        if (given := fixed(dimension.key)) is None:
+            options = (replace(option, nested=without(option.nested, fixed)) for option in dimension.options)
+            kept.append(replace(dimension, options=tuple(options)))
+        else:
+            lifted += (inner := without(_nested_under(dimension, given), fixed))
+            kept += inner
+    return _inner_first(kept, lifted)
+
+
+def _nested_under(dimension: Dimension, given: Assignment) -> Space:
+    chosen = _spelling(given, given.value, given.place)
+    return next((o.nested for o in dimension.options if _spelling(given, o.value, dimension.place) == chosen), ())
+
+
+def _inner_first(space: list[Dimension], lifted: list[Dimension]) -> Space:
+    """A key that was nested still takes the place of the same key further out."""
+    inner = {each.key: each for each in lifted}
+    kept = (each for each in space if inner.get(each.key, each) is each)
+    return tuple(sorted(kept, key=lambda each: not each.is_name))
 
 
 def _spelling(key: Assignment, value: Any, place: Place) -> str:
-    return canonical_name(key.section, value, place) if key.is_naming else str(value).lower()
+    if key.is_naming:
+        return canonical_name(key.section, value, place)
+    with suppress(ValueError):  # 1e-3 is 0.001
+        return str(float(str(value)))
+    return str(value).lower()
 
 
 def checked_space(space: Space, resolver: Resolver, cells: list[tuple[Layer, ...]]) -> Space:
@@ -181,7 +230,7 @@ def _check_range(dimension: Dimension, limits: RangeSettings, owner: type[Settin
     kinds = alternatives(owner, dimension.key.partition(".")[2])
     if int not in kinds and float not in kinds:
         raise dimension.place.error(f"{dimension.key} is not a number, so it takes a list of choices, not a range.")
-    if int in kinds and (limits.step or 1) % 1:
+    if takes_only_integers(owner, dimension.key.partition(".")[2]) and (limits.step or 1) % 1:
         raise dimension.place.error(f"{dimension.key} is a whole number, so its step must be one too.")
 
 

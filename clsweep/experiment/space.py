@@ -145,7 +145,10 @@ class Search:
 
     def layer(self, params: dict[str, Any]) -> Layer:
         places = {dimension.key: dimension.place for dimension in walk(self.space)}
-        return tuple(assignment(key, value, places[key], is_swept=True) for key, value in params.items())
+        # Trials come from the store, which must never choose the code that runs.
+        offered = [(each.key, option.value) for each in walk(self.space) if each.is_name for option in each.options]
+        own = (pair for pair in params.items() if not pair[0].endswith(".name") or pair in offered)
+        return tuple(assignment(key, value, places[key], is_swept=True) for key, value in own)
 
     def section(self, key: str, params: dict[str, Any]) -> type[Settings] | None:
         """The settings that hold `key` once the names among `params` are chosen, if they have such a key."""
@@ -159,7 +162,12 @@ class Search:
 
     def is_integer(self, key: str, params: dict[str, Any]) -> bool:
         owner = self.section(key, params)
-        return owner is not None and int in alternatives(owner, key.partition(".")[2])
+        return owner is not None and takes_only_integers(owner, key.partition(".")[2])
+
+
+def takes_only_integers(owner: type[Settings], key: str) -> bool:
+    kinds = alternatives(owner, key)
+    return int in kinds and float not in kinds
 
 
 def walk(space: tuple[Dimension, ...]) -> Iterator[Dimension]:
@@ -167,6 +175,10 @@ def walk(space: tuple[Dimension, ...]) -> Iterator[Dimension]:
         yield dimension
         for option in dimension.options:
             yield from walk(option.nested)
+
+
+def nested_keys(space: tuple[Dimension, ...]) -> set[str]:
+    return {inner.key for dimension in space for option in dimension.options for inner in walk(option.nested)}
 
 
 def _prepared_choices(space: tuple[Dimension, ...]) -> list[dict[str, Any]]:
@@ -179,4 +191,7 @@ def _prepared_choices(space: tuple[Dimension, ...]) -> list[dict[str, Any]]:
         ]
         axes.append(list({repr(choice): choice for choice in choices}.values()))
         check_size(math.prod(map(len, axes)), dimension.place)
+    # Nested choices come last, and so take the place of the same key further out.
+    inner = nested_keys(space)
+    axes = [axis for _, axis in sorted(zip(space, axes, strict=True), key=lambda each: each[0].key not in inner)]
     return [{key: value for choice in each for key, value in choice.items()} for each in product(*axes)]

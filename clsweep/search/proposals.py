@@ -2,15 +2,15 @@
 
 import warnings
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import optuna
 from optuna.distributions import (
     BaseDistribution,
     CategoricalDistribution,
-    FloatDistribution,
     IntDistribution,
     distribution_to_json,
     json_to_distribution,
@@ -18,7 +18,8 @@ from optuna.distributions import (
 from optuna.trial import TrialState
 
 from clsweep.experiment.resolver import Contradiction
-from clsweep.experiment.space import Dimension, RangeSettings, Search
+from clsweep.experiment.space import Dimension, Option, RangeSettings, Search, nested_keys
+from clsweep.search.ranges import distribution, rounded
 from clsweep.search.trials import Trial, signs
 from clsweep.settings import digest
 
@@ -32,6 +33,12 @@ _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed
 Draw = Callable[[str, BaseDistribution, str], Any]
 CanScore = Callable[[dict[str, Any]], bool]
 _from_json = cache(json_to_distribution)
+
+
+class _Drawn(NamedTuple):
+    value: Any
+    #: The key whose value it must not exceed.
+    at_most: str | None = None
 
 
 def build_study(directions: list[int], trials: list[Trial]) -> optuna.Study:
@@ -94,12 +101,10 @@ def _ask(
         study.sampler = _sampler(search, seed) if attempt < _GUIDED_ATTEMPTS else optuna.samplers.RandomSampler(seed)
         asked = study.ask()
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # a step that does not divide its range is meant
-            params = _draw(search, search.space, partial(_suggest, asked))
-        try:
-            identity = _identity(search, params)
-        except Contradiction:  # such as a top-k above the pool size
-            identity = None
+            warnings.simplefilter("ignore")  # of its own workings, which a user cannot change
+            drawn = _draw(search, search.space, partial(_suggest, asked), {})
+        params = _values(drawn)
+        identity = _identity(search, params) if _is_valid(search, drawn) else None
         if identity is not None and identity not in tried and can_score(params):
             tried.add(identity)
             frozen = study.get_trials(deepcopy=False)[-1]
@@ -118,14 +123,15 @@ def _sampler(search: Search, seed: int) -> optuna.samplers.BaseSampler:
 
 
 def _draw(
-    search: Search, space: tuple[Dimension, ...], draw: Draw, params: dict[str, Any] | None = None, under: str = ""
-) -> dict[str, Any]:
-    params = {} if params is None else params
-    for dimension in space:
-        key, name = dimension.key, under + dimension.key
-        if search.section(key, params) is None:  # the chosen learner has no such key
+    search: Search, space: tuple[Dimension, ...], draw: Draw, outer: dict[str, Any], under: str = ""
+) -> dict[str, _Drawn]:
+    """A key under a chosen option takes the place of the same key further out."""
+    drawn, inner = dict[str, _Drawn](), nested_keys(space)
+    for dimension in sorted(space, key=lambda each: each.key in inner and not each.is_name):
+        key, name, params = dimension.key, under + dimension.key, outer | _values(drawn)
+        if key in drawn or search.section(key, params) is None:  # the chosen learner may have no such key
             continue
-        by_label = {_label(option.value): option for option in dimension.options}
+        by_label = _by_label(dimension.options)
         label = draw(name, CategoricalDistribution(list(by_label)), key) if len(by_label) > 1 else next(iter(by_label))
         if label is None:
             continue
@@ -134,20 +140,38 @@ def _draw(
             limits = _bounded(search, option.value, params)
             # To Optuna a range that another key has cut short is a parameter of its own.
             own = f"{name} in {_label(limits)}" if len(by_label) > 1 or limits != option.value else name
-            value = draw(own, _distribution(limits, search.is_integer(key, params)), key)
-            if value is not None:  # nobody publishes a fifth digit, and 0.1 + 0.2 should be 0.3
-                params[key] = float(f"{value:.4g}") if isinstance(value, float) else value
+            if (value := draw(own, distribution(limits, search.is_integer(key, params)), key)) is not None:
+                drawn[key] = _Drawn(value, limits.at_most)
         else:
-            params[key] = option.value
-        _draw(search, option.nested, draw, params, f"{name}={label}/")
-    return params
+            drawn[key] = _Drawn(option.value)
+        drawn |= _draw(search, option.nested, draw, outer | _values(drawn), f"{name}={label}/")
+    return drawn
+
+
+def _values(drawn: dict[str, _Drawn]) -> dict[str, Any]:
+    return {key: each.value for key, each in drawn.items()}
 
 
 def _bounded(search: Search, limits: RangeSettings, params: dict[str, Any]) -> RangeSettings:
+    """As far as the bound is known by now. `_is_valid` has the last word."""
     if limits.at_most is None:
         return limits
-    bound = params[limits.at_most] if limits.at_most in params else search.runs({})[0].settings().get(limits.at_most)
-    return replace(limits, high=max(limits.low, min(limits.high, bound))) if isinstance(bound, int | float) else limits
+    bounds = [params.get(limits.at_most)]
+    if limits.at_most not in search.keys:
+        with suppress(Contradiction):
+            bounds = [run.settings().get(limits.at_most) for run in search.runs(params)]
+    high = min([limits.high, *(bound for bound in bounds if isinstance(bound, int | float))])
+    return replace(limits, high=max(limits.low, high))
+
+
+def _is_valid(search: Search, drawn: dict[str, _Drawn]) -> bool:
+    """In every scenario, and in the runs that it would have as the winner."""
+    try:
+        runs = search.runs(_values(drawn)) + (search.runs(_values(drawn), is_final=True) if search.tuned_on else [])
+    except Contradiction:  # such as a top-k above the pool size
+        return False
+    pairs = ((value, run.settings().get(at_most)) for value, at_most in drawn.values() if at_most for run in runs)
+    return all(value <= bound for value, bound in pairs if isinstance(bound, int | float))
 
 
 def _defaults(search: Search) -> Trial:
@@ -162,19 +186,19 @@ def trial_with(search: Search, settings: dict[str, Any]) -> Trial:
     values: dict[str, Any] = {}
     distributions: dict[str, BaseDistribution] = {}
 
-    def draw(name: str, distribution: Any, key: str) -> Any:
+    def draw(name: str, kind: Any, key: str) -> Any:
         value = settings.get(key)
         is_number = isinstance(value, int | float) and not isinstance(value, bool)
-        if isinstance(distribution, CategoricalDistribution):
-            ranges = [label for label in distribution.choices if ".." in str(label)] if is_number else []
-            value = next((label for label in (_label(value), *ranges) if label in distribution.choices), None)
-        elif not (is_number and distribution._contains(value)):
+        if isinstance(kind, CategoricalDistribution):
+            ranges = [label for label in kind.choices if ".." in str(label)] if is_number else []
+            value = next((label for label in (_label(value), *ranges) if label in kind.choices), None)
+        elif not (is_number and kind._contains(value)):
             value = None
         if value is not None:
-            values[name], distributions[name] = value, distribution
+            values[name], distributions[name] = value, kind
         return value
 
-    params = _draw(search, search.space, draw)
+    params = _values(_draw(search, search.space, draw, {}))
     return Trial(0, params, _sampled(values, distributions, {}))
 
 
@@ -188,17 +212,19 @@ def _label(value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value).lower()
 
 
-def _distribution(limits: RangeSettings, is_integer: bool) -> BaseDistribution:
-    if is_integer:
-        return IntDistribution(int(limits.low), int(limits.high), limits.log, int(limits.step or 1))
-    return FloatDistribution(limits.low, limits.high, limits.log, limits.step)
+def _by_label(options: tuple[Option, ...]) -> dict[str, Option]:
+    """Stored trials hold these labels, so one is longer only where it would stand for two options."""
+    short = {_label(option.value): option for option in options}
+    return short | {f"={each.value!r}": each for each in options if short[_label(each.value)] is not each}
 
 
 def _suggest(trial: optuna.Trial, name: str, kind: Any, _key: str) -> Any:
     if isinstance(kind, CategoricalDistribution):
         return trial.suggest_categorical(name, kind.choices)
-    suggest: Any = trial.suggest_int if isinstance(kind, IntDistribution) else trial.suggest_float
-    return suggest(name, kind.low, kind.high, step=kind.step, log=kind.log)
+    if isinstance(kind, IntDistribution):
+        return trial.suggest_int(name, kind.low, kind.high, step=kind.step, log=kind.log)
+    drawn = trial.suggest_float(name, kind.low, kind.high, step=kind.step, log=kind.log)
+    return rounded(drawn, kind.low, kind.high, kind.step)
 
 
 def _sampled(params: dict[str, Any], kinds: dict[str, BaseDistribution], notes: dict[str, Any]) -> dict[str, Any]:

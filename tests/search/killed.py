@@ -27,10 +27,10 @@ def note(file, *words):
 def search(file, store, fatal_write):
     writes, step, atomically = count(1), Member.step, Store._atomically
 
-    def writing(self, path, **options):
+    def writing(self, path, *options):
         if next(writes) == fatal_write:
             os.kill(os.getpid(), signal.SIGKILL)
-        return atomically(self, path, **options)
+        return atomically(self, path, *options)
 
     def stepping(member, gradients, update, *others):
         note(file, "update", member.run.key, update.key)

@@ -6,69 +6,19 @@ import json
 import subprocess
 import sys
 from collections import Counter
-from unittest.mock import MagicMock
 
 import pytest
 
-from clsweep.engine.member import Member
 from clsweep.errors import ClsweepError, InputError
-from clsweep.experiment.file import load_experiment
 from clsweep.learners.registry import LearnerCode, builtin_names
-from clsweep.planning.plan import Plan
 from clsweep.report.figures.gallery import charts
-from clsweep.report.formats.terminal import plain_console
 from clsweep.report.model import Report
 from clsweep.report.output import render
 from clsweep.search.asynchronous import Asynchronous
 from clsweep.search.proposals import Proposer
-from clsweep.sweep.driver import Driver, Options
 from tests.examples import saved
 from tests.kit import ONLINE, TASK_AWARE, outcome
-
-PROBE = {
-    "resources.cpus_per_worker": 1,
-    "learner.name": "linear_probe",
-    "train.augment": "none",
-    "train.cutmix": 0,
-    "train.updates": 1,
-}
-BASE = ONLINE | PROBE | {"train.eval_every": 8, "train.lr": 1e-4}
-SEARCH = {
-    **{"schedule": "async", "trials": 9, "batch": 3, "validation": 0.25, "finalists": 1, "final_seeds": 1},
-    "space": {"train.lr": {"low": 1e-4, "high": 0.1, "log": True}},
-}
-
-
-@pytest.fixture(autouse=True)
-def no_mlflow(monkeypatch):
-    def tracker(store, _uri, title, description):
-        return MagicMock(store=store, title=title, description=description, close=lambda _: None)
-
-    monkeypatch.setattr("clsweep.sweep.driver.tracker_for", tracker)
-    monkeypatch.setattr("clsweep.sweep.driver.write_attachments", lambda *_: None)
-
-
-@pytest.fixture
-def updates(monkeypatch):
-    made, step = Counter(), Member.step
-    monkeypatch.setattr(
-        Member, "step", lambda m, g, u, *rest: made.update([(m.run.key, u.key)]) or step(m, g, u, *rest)
-    )
-    return made
-
-
-@pytest.fixture
-def planned(world, tmp_path):
-    def plan(base=BASE, store=None, seeds=(1,), tables=None, **search):
-        outline = {"tables": tables} if tables else {"search": SEARCH | search}
-        file = world.experiment(tmp_path / "search.yaml", base, seeds=list(seeds), **outline)
-        return Plan(load_experiment(file), store or world.store())
-
-    return plan
-
-
-def drive(plan):
-    return Driver(plan, Options(in_process=True), plain_console(file=io.StringIO())).run()
+from tests.search.kit import BASE, PROBE, SEARCH, drive
 
 
 @pytest.mark.parametrize(
