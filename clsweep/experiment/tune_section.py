@@ -4,11 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from clsweep.experiment.effects import has_effect
+from clsweep.experiment.own_space import own_keys, own_space
 from clsweep.experiment.reader import Block, Place
-from clsweep.experiment.resolver import Layer, Resolver, dotted_keys, read_layer
-from clsweep.experiment.search_section import checked_space, read_scalars, read_space, unpinned
-from clsweep.experiment.space import Search, SearchSettings
+from clsweep.experiment.resolver import Assignment, Resolver, dotted_keys, read_layer
+from clsweep.experiment.search_section import Space, checked_space, read_scalars, read_space, unpinned, without
+from clsweep.experiment.space import RangeSettings, Search, SearchSettings, walk
 from clsweep.experiment.tables import Cell, Table, Variant, check_size, read_metrics
+from clsweep.runs import Run
 
 #: A tuned table is always searched asynchronously, and shows one winner.
 _FIXED = {"schedule": "async", "finalists": 1}
@@ -36,31 +38,60 @@ def read_tuning(table: Table, block: Block, resolver: Resolver, seeds: int, note
         for row, cells in zip(table.rows, table.cells, strict=True)
     ]
     searched = {key for own in searches for search in own for key in search.keys}
-    for key, value, at in wanted.entries():
-        if value is not None and key not in searched and not resolver.pins(key):
-            raise at.error(f"no row can tune {key}: each lacks that key, sets it itself, or is not affected by it.")
+    for asked in read_space(wanted):
+        if searched.isdisjoint(inner.key for inner in walk((asked,))) and not resolver.pins(asked.key):
+            cause = "each lacks that key, sets it itself, or is not affected by it."
+            raise asked.place.error(f"no row can tune {asked.key}: {cause}")
     notes += dict.fromkeys(told)
     return searches
 
 
+def unsearched(search: Search) -> list[str]:
+    """The keys that a user's learner adds, and that keep one value in every trial of a cell."""
+    [run] = search.runs({})
+    return [key for key in own_keys(run.learner) if key not in search.keys and has_effect(run, key)]
+
+
 def _search(blank: Search, cell: Cell, wanted: Block, labels: dict[str, str], notes: list[str]) -> Search:
-    search = replace(blank, cell=cell.layers, labels=labels)
+    search, resolver = replace(blank, cell=cell.layers, labels=labels), blank.resolver
     [run], written = search.runs({}), Block(wanted.place)
-    for key, value in run.learner.default_space(run.scenario.task_aware).items():
-        place = Place(f"{wanted.place.label} (the default space of {run.learner.name})", wanted.place.folder)
-        written.put(key, _as_written(value, place), place)
-    for key, value, place in wanted.entries():
-        written.put(key, value, place)
+    place = Place(f"{wanted.place.label} (the default space of {run.learner.name})", wanted.place.folder)
+    declared = run.learner.default_space(run.scenario.task_aware)
+    for key, value in (declared | {key: own for key, own in own_space(run).items() if key not in declared}).items():
+        if has_effect(run, key) or key in own_keys(run.learner) or key in wanted:
+            written.put(key, _as_written(value, place), place)
+    for key, value, at in wanted.entries():
+        written.put(key, value, at)
     # What tells a row or a column from the others stays as it is.
-    own: Layer = tuple(each for layer in (*cell.layers[1:], search.tuned_on) for each in layer)
-    free = [
-        each
-        for each in read_space(written)
-        if each.key in run.settings() and has_effect(run, each.key) and each.key not in {one.dotted for one in own}
-    ]
+    own = {each.dotted: each for layer in (*cell.layers[1:], search.tuned_on) for each in layer}
     names = tuple(each for layer in cell.layers for each in layer if each.is_naming)
-    space = unpinned(tuple(free), search.resolver, names, notes)
-    return replace(search, space=checked_space(space, search.resolver, [(*cell.layers, search.tuned_on)]))
+
+    def fixed(key: str) -> Assignment | None:
+        pin = resolver.pins(key, names)
+        return pin if key in own and pin and pin.dotted == key else own.get(key)
+
+    free = without(tuple(each for each in read_space(written) if each.key in run.settings()), fixed)
+    space = checked_space(unpinned(free, resolver, names, notes), resolver, [(*cell.layers, search.tuned_on)])
+    return replace(search, space=tuple(each for each in space if _can_have_effect(run, each.key, space)))
+
+
+def _can_have_effect(run: Run, dotted: str, space: Space) -> bool:
+    """As the run is, or with another value of a key that is searched too."""
+    if dotted not in run.settings():
+        return False
+    others = (
+        _with(run, each.key, option.value.high if isinstance(option.value, RangeSettings) else option.value)
+        for each in space
+        for option in each.options
+        if each.key in run.settings() and not each.is_name
+    )
+    return has_effect(run, dotted) or any(has_effect(other, dotted) for other in others)
+
+
+def _with(run: Run, dotted: str, value: Any) -> Run:
+    section, _, key = dotted.partition(".")
+    settings = getattr(run, section)
+    return replace(run, **{section: settings.from_values(settings.values() | {key: value})})
 
 
 def _as_written(value: Any, place: Place) -> Any:
