@@ -83,8 +83,8 @@ class Backlog:
     def progressed(self, run_ids: Iterable[str], fraction: float) -> None:
         self._reached |= {key: max(fraction, self._reached.get(key, 0)) for key in run_ids}
 
-    def reached(self, run: Run) -> float:
-        return self._reached.get(run.key, 0)
+    def reached(self, run_id: str) -> float:
+        return self._reached.get(run_id, 0)
 
     def ended(self, orders: Iterable[Order]) -> None:
         for order in orders:

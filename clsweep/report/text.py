@@ -16,6 +16,7 @@ from clsweep.report.model import Report
 from clsweep.report.phrases import joined
 from clsweep.report.scores import Figure, ScoredTable, Tuning, Verdict
 from clsweep.report.statistics import FEWEST_SEEDS, LEVEL, Difference, summarise
+from clsweep.report.tuning import failure_notes, retry_note, unsearched_note, why_the_defaults_won
 from clsweep.scenarios.settings import DomainIncremental
 from clsweep.search.course import Course, trial_label
 from clsweep.search.trials import Trial, pareto_front, signs
@@ -77,10 +78,12 @@ def conclusions(report: Report) -> list[str]:
     if course is None or not course.finalists:
         return []
     winner = course.finalists[0]
-    settings = _chosen(course, winner)
+    settings, why = _chosen(course, winner), why_the_defaults_won(course)
     lines = [
         f"The winner on the validation split is trial {winner.number}: {settings}."
         if winner.number
+        else f"The defaults stand unchallenged: {why}."
+        if why
         else "The defaults scored best on the validation split: the search found nothing better.",
         *(_verdict(report, verdict) for verdict in report.verdicts),
     ]
@@ -93,7 +96,7 @@ def conclusions(report: Report) -> list[str]:
 
 def warnings(report: Report) -> list[str]:
     """What the reader should act on before trusting the tables."""
-    return list(filter(None, [collapse_note(report)]))
+    return list(filter(None, [collapse_note(report), retry_note(report)]))
 
 
 def seed_advice(report: Report) -> str | None:
@@ -124,7 +127,9 @@ def column_caption(report: Report, table: ScoredTable, column: int) -> str:
 
 def footnotes(table: ScoredTable, column: int) -> list[str]:
     rows = [(row.label, runs[column][0]) for row, runs in zip(table.rows, table.runs, strict=True)]
-    return [str(table.column_scales[column]), *replay_notes(rows), *help_notes(rows)]
+    tuned = zip(table.rows, table.tunings or (), strict=False)
+    fixed = [f"{row.label}: {note}" for row, own in tuned if (note := unsearched_note(own[column].course))]
+    return [str(table.column_scales[column]), *replay_notes(rows), *help_notes(rows), *fixed, *table.remarks(column)]
 
 
 def progress(report: Report) -> str:
@@ -137,7 +142,8 @@ def progress(report: Report) -> str:
 
 def failure_lines(report: Report, most: int = _FAILURES_SHOWN) -> list[str]:
     failed = report.with_status("failed")
-    lines = [f"{run.id}  {report.name(run)}: {report.failures[run.key]['reason']}" for run in failed[:most]]
+    reasons = {key: failure["reason"] for key, failure in report.failures.items()}
+    lines = [f"{run.id}  {report.name(run)}: {reasons.get(run.key, 'its record is damaged')}" for run in failed[:most]]
     return [*lines, f"And {len(failed) - most:,} more."] if len(failed) > most else lines
 
 
@@ -240,7 +246,10 @@ def _tuning_grid(report: Report, table: ScoredTable, column: int) -> Grid:
         f"{f' with {redact(elsewhere)}' if elsewhere else ''}. The scores here are on the test set, with"
         " seeds that the search never met. The cost is in whole runs, and in the time of one job."
     )
-    chosen = [f"{row.label}: {_outcome(tuning)}." for row, tuning in zip(table.rows, tunings, strict=True)]
+    chosen = [
+        " ".join([f"{row.label}: {_outcome(tuning)}.", *failure_notes(tuning.course)])
+        for row, tuning in zip(table.rows, tunings, strict=True)
+    ]
     headings = ["", f"{metric} untuned", f"{metric} tuned", "gain", "trials", "cost in runs", "cost in time"]
     title = joined(table.title, table.columns[column].label, "what tuning gave")
     return Grid(title, headings, rows, caption, footnotes=chosen)
@@ -258,7 +267,10 @@ def _outcome(tuning: Tuning) -> str:
         return "it has nothing to tune"
     if tuning.winner is None:
         return "no winner yet"
-    return _chosen(tuning.course, tuning.winner) if tuning.winner.number else "the untuned settings won"
+    if tuning.winner.number:
+        return _chosen(tuning.course, tuning.winner)
+    why = why_the_defaults_won(tuning.course)
+    return f"the untuned settings stand, as {why}" if why else "the untuned settings won"
 
 
 def _chosen(course: Course, trial: Trial) -> str:
@@ -298,6 +310,7 @@ def _trials_grid(report: Report, course: Course) -> Grid:
     headings = ["", "state", *objectives, "streams", *(key.partition(".")[2] for key in keys)]
     held_out = f"Trials hold out {_held_out(course)}, and are scored on that."
     notes = [str(report.trials_scale), held_out, *replay_notes(labelled), *help_notes(labelled)]
+    notes += [*report.trials_remarks([*best, *unscored]), *failure_notes(course)]
     return Grid("Trials on the validation split", headings, rows, caption, footnotes=notes)
 
 

@@ -8,6 +8,7 @@ import math
 import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count, takewhile
 from typing import TYPE_CHECKING
 
 from clsweep.errors import ClsweepError
@@ -17,7 +18,7 @@ from clsweep.planning.backlog import Order
 from clsweep.planning.plan import Plan
 from clsweep.planning.waves import Wave
 from clsweep.runs import Run
-from clsweep.search.course import Course
+from clsweep.search.course import MALFORMED, Course
 from clsweep.search.rules import rules_of
 from clsweep.search.scheduler import Decision, Scheduler
 from clsweep.search.trials import Trial
@@ -75,7 +76,8 @@ class Asynchronous(Course):
 
     def resume(self) -> None:
         self._deadline = time.monotonic() + 60 * (self.settings.max_minutes or math.inf)
-        self._replay()
+        for path in self._replay():  # it goes on from before the damage, and finds the later runs in the store
+            self.store.set_aside(path)
         if not self.trials and not self.search.space:  # nothing to tune, so nothing to score
             defaults = self.scheduler.adopt([Trial(0, {})], are_free=False)
             rest: list[Decision] = [{"do": "stop", "trial": 0}, {"do": "finalists", "trials": [0], "used_up": True}]
@@ -86,7 +88,8 @@ class Asynchronous(Course):
             defaults = self.scheduler.adopt(self._propose([], [], 1), are_free=False)
             known = self._proposing.admit(stored_trials(self, self.rules))
             self._write(defaults + self.scheduler.adopt(known, are_free=True))
-        self._hand_out(self.scheduler.running)
+        # The store says at once which of the failed would only fail again.
+        self._hand_out(trial.number for trial in self.trials if trial.state in ("running", "failed"))
 
     @property
     def is_over(self) -> bool:
@@ -101,7 +104,8 @@ class Asynchronous(Course):
             decisions = self.scheduler.ask(free, slots, self._may_propose) if self.search.space else []
             self._write(decisions)
             self._hand_out(each["trial"] for each in decisions if each["do"] in ("propose", "promote"))
-            if self.scheduler.finalists is not None and not self.unasked:
+            is_over = not self._awaited and (not self.search.space or self.scheduler.is_over(self._may_propose))
+            if is_over and self.scheduler.finalists is not None:
                 self._conclude(self.scheduler.finalists)
         waves, self._due = self._due, []
         return waves
@@ -128,19 +132,32 @@ class Asynchronous(Course):
         self._proposer = self._proposer or Proposer(self.search, self.trials, lambda params: not self._obstacle(params))
         return self._proposer
 
-    def _propose(self, ranked: list[Trial], running: list[Trial], count: int) -> list[Trial]:
-        return self._proposing.propose(ranked, running, count)
+    def _propose(self, ranked: list[Trial], running: list[Trial], wanted: int) -> list[Trial]:
+        return self._proposing.propose(ranked, running, wanted)
 
-    def _replay(self) -> None:
-        store, folder = self.plan.store, f"{self.folder}/decisions"
-        for record in store.read_many(f"{folder}/{name}" for name in store.names(folder)):
-            self.scheduler.decide(record["decisions"])
-            self._records += 1
+    def _path(self, record: int) -> str:
+        return f"{self.folder}/decisions/{record:08}.json"
+
+    def _replay(self) -> list[str]:
+        """Up to the first record that is damaged or missing. Gives the paths from there on."""
+        folder = f"{self.folder}/decisions"
+        found = self.store.read_sound(listed := [f"{folder}/{name}" for name in self.store.names(folder)])
+        paths = list(takewhile(found.__contains__, map(self._path, count())))
+        for number, path in enumerate(paths):
+            try:
+                self.scheduler.decide(found[path]["decisions"])
+            except MALFORMED:
+                self.store.pass_over(path)
+                self.scheduler, paths = Scheduler(self.rules, self._propose), paths[:number]
+                self.scheduler.decide(decision for each in paths for decision in found[each]["decisions"])
+                break
+        self.trials, self._records = self.scheduler.trials, len(paths)
+        return sorted(set(listed) - set(paths))
 
     def _write(self, decisions: list[Decision]) -> None:
         if decisions:
-            path = f"{self.folder}/decisions/{self._records:08}.json"
-            if self.plan.store.create(path, {"decisions": decisions})["decisions"] != _as_stored(decisions):
+            path = self._path(self._records)
+            if self.store.create(path, {"decisions": decisions})["decisions"] != _as_stored(decisions):
                 raise ClsweepError("Another command has taken this search over. The same command follows it from here.")
             self._records += 1
 
@@ -171,13 +188,12 @@ class Asynchronous(Course):
         rung = self.scheduler.rung[trial.number]
         runs, share = self._runs(trial, rung), self.rules.rungs[rung].share
         reached: list[Progress] = []
-        with ThreadPoolExecutor(1 if self.plan.store.is_local else _READS_AT_ONCE) as pool:
+        with ThreadPoolExecutor(1 if self.store.is_local else _READS_AT_ONCE) as pool:
             for run, progress in zip(
                 runs, pool.map(lambda run: self.results.progress(run.key, share), runs), strict=True
             ):
                 if progress is None:
-                    failure = self.results.failure(run.key)
-                    return self.scheduler.fail(trial.number, failure["reason"] if failure else "a run did not finish")
+                    return self.scheduler.fail(trial.number, self._why_unfinished(run))
                 reached.append(progress)
         metrics = [*self.search.objectives, "a_last"]
         scores = [[value_of(metric, progress.history) for metric in metrics] for progress in reached]

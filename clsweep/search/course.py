@@ -6,22 +6,26 @@ from itertools import count, islice
 from statistics import fmean
 from typing import Any
 
-from clsweep.experiment.space import Dimension, RangeSettings, Search
+from clsweep.experiment.space import Dimension, RangeSettings, Search, nested_keys
 from clsweep.metrics import OwnMetric, sign_of
 from clsweep.planning.plan import Plan
 from clsweep.planning.waves import Labels, Wave, run_name
 from clsweep.runs import Run
 from clsweep.search.trials import Trial
 from clsweep.settings import digest
-from clsweep.store.results import Results
 
+#: What reading a record raises if it is JSON, but not what was written.
+MALFORMED = (LookupError, TypeError, ValueError)
+#: Why a trial failed whose run left neither a result nor an error.
+RESULT_LOST = "a run did not finish"
 _FIRST_FINAL_SEED = 1001
 _MOST_PARTS, _FEWEST_IN_A_PART = 8, 500
 
 
 class Course:
     def __init__(self, plan: Plan, search: Search) -> None:
-        self.plan, self.search, self.results = plan, search, Results(plan.store)
+        self.plan, self.search, self.results = plan, search, plan.results
+        self.store = self.results.store
         self.settings, seeds = search.settings, plan.experiment.seeds
         #: Scenarios vary fastest, so that an early rung sees as many of them as it can.
         self.streams = [(seed, scenario) for seed in seeds for scenario in range(len(search.across))]
@@ -32,6 +36,10 @@ class Course:
         identity: list[Any] = [self.settings.effective(), _described(search.space), configurations, seeds, objectives]
         if search.labels:  # cells that are tuned alike may differ in their budget, or in what they are tested on
             identity += [search.labels["table"], plan.bind(search.runs({}, is_final=True)[0], 0).configuration]
+        if any(plan.bind(template, 0, self.settings.validation).groups_copies for template in search.variants()):
+            identity.append("copies")  # an earlier clsweep's decisions rest on a validation set that parted them
+        if _nests_a_later_key(search.space):  # records from before the nested key won are of another search
+            identity.append("nested keys win")
         self.folder = f"searches/{digest(identity)}"
         self.trials: list[Trial] = []
         self.finalists: list[Trial] = []
@@ -85,9 +93,11 @@ class Course:
 
     def _why_unmeasured(self, trial: Trial, objective: str) -> str:
         unforeseen = f"{objective} has no value: a task was too short to measure it. Use fewer tasks or more images."
-        return self._obstacle(trial.params) or (
-            f"{objective} has no value." if isinstance(objective, OwnMetric) else unforeseen
-        )
+        own = f"{objective} has no value: its `measure` gave None, NaN or infinity."
+        return self._obstacle(trial.params) or (own if isinstance(objective, OwnMetric) else unforeseen)
+
+    def _why_unfinished(self, run: Run) -> str:
+        return str((self.results.failure(run.key) or {}).get("reason") or RESULT_LOST)
 
     def for_validation(self, run: Run) -> Run:
         """Its anytime evaluations score only a part, unless the file has chosen how many there are."""
@@ -131,6 +141,14 @@ class Course:
 
 def trial_label(trial: Trial) -> str:
     return f"trial {trial.number}" if trial.number else "defaults"
+
+
+def _nests_a_later_key(space: tuple[Dimension, ...]) -> bool:
+    return any(
+        not nested_keys((each,)).isdisjoint(later.key for later in space[place + 1 :])
+        or any(_nests_a_later_key(option.nested) for option in each.options)
+        for place, each in enumerate(space)
+    )
 
 
 def _described(space: tuple[Dimension, ...]) -> list[Any]:

@@ -3,12 +3,13 @@
 Its course is a function of the store. Running it, resuming it and reporting on it all walk it from the start.
 
 searches/ID/round-N.json    the configurations, written before any of them trains
-searches/ID/scores-N.json   how the round ended
+searches/ID/scores-N.json   how the round ended. It is written again if a failed trial succeeds after all
 """
 
 import math
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict
 from itertools import count, pairwise
 from typing import cast
@@ -18,7 +19,7 @@ from clsweep.metrics import OwnMetric, value_of
 from clsweep.planning.plan import Plan
 from clsweep.planning.waves import Wave
 from clsweep.runs import Run
-from clsweep.search.course import Course
+from clsweep.search.course import MALFORMED, Course
 from clsweep.search.trials import Trial, ranked, rung_sizes
 
 
@@ -41,7 +42,8 @@ class Rounds(Course):
 
     def most_validation_runs(self) -> float:
         trials, batch = self.settings.trials, self.settings.batch
-        return sum(self.runs_in_a_round(min(batch, left)) for left in range(trials, 0, -batch))
+        challenger = self.rungs[-1] - self.rungs[0] if min(trials, batch) > 1 else 0  # should the defaults lead
+        return challenger + sum(self.runs_in_a_round(min(batch, left)) for left in range(trials, 0, -batch))
 
     def waves(self, is_driver: bool = True) -> Iterator[Wave]:
         """Each wave must be trained before the next is asked for."""
@@ -51,7 +53,7 @@ class Rounds(Course):
             if len(self.trials) >= self.settings.trials:
                 break
             is_late = number > 0 and time.monotonic() > deadline
-            trials = self._round(number, may_propose=is_driver and not is_late)
+            trials = self._round(number, is_driver, may_propose=is_driver and not is_late)
             if not trials:
                 is_over = is_driver or trials is not None
                 break
@@ -71,47 +73,70 @@ class Rounds(Course):
             runs, trials = runs + trials * (size - before), math.ceil(trials / self.settings.halving)
         return runs
 
-    def _round(self, number: int, may_propose: bool) -> list[Trial] | None:
+    def _round(self, number: int, is_driver: bool, may_propose: bool) -> list[Trial] | None:
         """Empty if the space is used up. None if the round has not been proposed."""
-        store, path = self.plan.store, f"{self.folder}/round-{number}.json"
-        record = store.read(f"{self.folder}/scores-{number}.json") or store.read(path)
-        if record is None and may_propose:
+        path = f"{self.folder}/round-{number}.json"
+        trials = self._stored(f"{self.folder}/scores-{number}.json", is_driver) or self._stored(path, is_driver)
+        if trials is None and may_propose:
             from clsweep.search.proposals import propose
 
             wanted = min(self.settings.batch, self.settings.trials - len(self.trials))
-            trials = propose(self.search, self.trials, wanted, lambda params: not self._obstacle(params))
-            record = store.create(path, {"trials": list(map(asdict, trials))})
-        return None if record is None else [Trial(**fields) for fields in record["trials"]]
+            proposed = propose(self.search, self.trials, wanted, lambda params: not self._obstacle(params))
+            self.store.create(path, {"trials": list(map(asdict, proposed))})
+            trials = self._stored(path, is_driver)
+        return trials
 
-    def _halve(self, number: int, trials: list[Trial], is_driver: bool) -> Iterator[Wave]:
-        climbing = [trial for trial in trials if trial.state == "running"]
-        if not climbing:
-            for trial in trials:
+    def _stored(self, path: str, is_driver: bool) -> list[Trial] | None:
+        """None also if the record is damaged, or follows a round that had to be proposed anew."""
+        if (record := self.store.read(path)) is None:
+            return None
+        with suppress(*MALFORMED):
+            trials = [Trial(**fields) for fields in record["trials"]]
+            if all(trial.number == number for number, trial in enumerate(trials, len(self.trials))):
+                return trials
+        self.store.pass_over(path)
+        if is_driver:
+            self.store.set_aside(path)
+        return None
+
+    def _halve(self, number: int, stored: list[Trial], is_driver: bool) -> Iterator[Wave]:
+        is_scored = all(trial.state != "running" for trial in stored)
+        # The store says at once which of the failed would only fail again.
+        may_change = any(trial.state == "failed" for trial in stored) or self._overdue_challenger(stored)
+        if is_scored and not (is_driver and may_change):
+            for trial in stored:
                 reached = self.rungs[len(trial.scores) - (trial.state != "failed")]
                 self._met(Wave.of("", self._validation_runs(trial, reached)))
             return
-        for rung, size in enumerate(self.rungs):
-            runs = {trial.number: self._validation_runs(trial, size) for trial in climbing}
+        self.trials[-len(stored) :] = trials = [Trial(each.number, each.params, each.sampled) for each in stored]
+        yield from self._climb(number, trials)
+        while challenger := self._overdue_challenger(trials):
+            challenger.state = "running"
+            yield from self._climb(number, [challenger])
+        if is_driver and trials != stored:
+            self.store.write(f"{self.folder}/scores-{number}.json", {"trials": list(map(asdict, trials))})
+
+    def _climb(self, number: int, climbing: list[Trial]) -> Iterator[Wave]:
+        for rung in range(len(climbing[0].scores), len(self.rungs)):
+            runs = {trial.number: self._validation_runs(trial, self.rungs[rung]) for trial in climbing}
             wave = Wave.of(f"Round {number + 1}, rung {rung + 1}", (each for own in runs.values() for each in own))
             yield self._met(wave)
             for trial in climbing:
                 self._score(trial, [run for run, _ in runs[trial.number]])
             best = ranked(climbing, self.search.objectives)
-            is_top = size == self.rungs[-1]
+            is_top = rung + 1 == len(self.rungs)
             climbing = [] if is_top else best[: math.ceil(len(best) / self.settings.halving)]
             for trial in best[len(climbing) :]:
                 trial.state = "complete" if is_top else "pruned"
-        if is_driver:
-            record = self.plan.store.create(
-                f"{self.folder}/scores-{number}.json", {"trials": list(map(asdict, trials))}
-            )
-            self.trials[-len(trials) :] = [Trial(**fields) for fields in record["trials"]]
+
+    def _overdue_challenger(self, trials: list[Trial]) -> Trial | None:
+        """The best of a round beside the defaults, if it was dropped: they led, or those that went on have failed."""
+        best = next((trial for trial in ranked(trials, self.search.objectives) if trial.number), None)
+        return best if best and best.state == "pruned" else None
 
     def _score(self, trial: Trial, runs: list[Run]) -> None:
-        unfinished = [run.key for run in runs if not self.results.is_done(run.key)]
-        if unfinished:
-            failure = self.results.failure(unfinished[0])
-            trial.state, trial.failure = "failed", failure["reason"] if failure else "a run did not finish"
+        if unfinished := [run for run in runs if not self.results.is_done(run.key)]:
+            trial.state, trial.failure = "failed", self._why_unfinished(unfinished[0])
             return
         results = list(self.results.results(run.key for run in runs).values())
         values = {

@@ -4,15 +4,16 @@ Its whole state follows from its decisions, so a record of those resumes it. Eac
 
 propose    a new trial, with its `params`, begins the first rung
 score      it has these `scores` at its rung: for each stream, each objective and then the accuracy so far
-fail       it has none, for this `reason`
+fail       it has none, for this `reason`. A later `score` takes it back into the ranking
 promote    it begins the next rung
-stop       it will go no further
+stop       it goes no further, unless the challengers ahead of it all fail
 finalists  these `trials` go to the test set
 """
 
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,6 +67,8 @@ class Scheduler:
         self._free = 0
         self._is_used_up = False
         self._gains: list[dict[int, np.ndarray]] = [{} for _ in rules.rungs]
+        #: By failed trial: its gains at the rungs that it had passed.
+        self._withdrawn: dict[int, list[np.ndarray]] = {}
         self._orders: dict[int, list[int]] = {}
         self._running: list[set[int]] = [set() for _ in rules.rungs]
         self._paused: list[set[int]] = [set() for _ in rules.rungs]
@@ -77,6 +80,9 @@ class Scheduler:
     @property
     def running(self) -> list[int]:
         return sorted(number for own in self._running for number in own)
+
+    def is_over(self, may_propose: bool = True) -> bool:
+        return self._closed_rungs(may_propose) == len(self.rules.rungs) and not any(self._promotable(may_propose))
 
     def ask(self, free: int, slots: int, may_propose: bool = True) -> list[Decision]:
         """Work for `free` of the `slots`, if there is any: promotions from the highest rung down, then new trials."""
@@ -97,7 +103,8 @@ class Scheduler:
         return self.decide([{"do": "score", "trial": number, "scores": scores, "seconds": seconds}])
 
     def fail(self, number: int, reason: str) -> list[Decision]:
-        return self.decide([{"do": "fail", "trial": number, "reason": reason}])
+        is_news = self.trials[number].failure != reason
+        return self.decide([{"do": "fail", "trial": number, "reason": reason}] if is_news else [])
 
     def adopt(self, trials: list[Trial], are_free: bool) -> list[Decision]:
         return self.decide(
@@ -120,23 +127,27 @@ class Scheduler:
             self.trials.append(Trial(number, decision["params"], decision["sampled"]))
             self.rung.append(0)
             self.seconds.append(0.0)
-            self.finalists, self._free = None, self._free + decision.get("free", False)
+            self._free += decision.get("free", False)
         trial, rung = self.trials[number], self.rung[number]
         self._running[rung].discard(number)
         self._paused[rung].discard(number)
         if decision["do"] in ("propose", "promote"):
-            trial.state, self.rung[number] = "running", len(trial.scores)
+            trial.state, self.rung[number], self.finalists = "running", len(trial.scores), None
             self._running[len(trial.scores)].add(number)
         elif decision["do"] == "score":
+            for earlier, gains_SO in enumerate(self._withdrawn.pop(number, ())):
+                self._gains[earlier][number] = gains_SO
+                self._orders.pop(earlier, None)
+            trial.failure = self.finalists = None
             self._score(trial, np.array(decision["scores"], dtype=float))
             self.seconds[number] = decision["seconds"]
         elif decision["do"] == "stop":
             trial.state = "pruned"
         else:
             trial.state, trial.failure = "failed", decision["reason"]
-            for earlier in range(rung):
-                del self._gains[earlier][number]
-                self._orders.pop(earlier, None)
+            if number not in self._withdrawn:
+                self._withdrawn[number] = [self._gains[earlier].pop(number) for earlier in range(rung)]
+                self._orders.clear()
 
     def decide(self, decisions: Iterable[Decision]) -> list[Decision]:
         """Also replays a record."""
@@ -171,12 +182,19 @@ class Scheduler:
         return next(busy, len(self._running))
 
     def _promotable(self, may_propose: bool) -> list[list[int]]:
-        """By rung: the defaults, and the best share of the scored. That is rounded up once all have been scored."""
+        """By rung: the defaults, and the best share of the scored.
+
+        Once all have been scored that share is rounded up, and holds a challenger even if the defaults lead.
+        """
         closed, promotable = self._closed_rungs(may_propose), []
         for rung, paused in enumerate(self._paused):
             order = self._order(rung) if paused else []
             quota = (math.ceil if rung < closed else math.floor)(len(order) / self.rules.halving)
-            promotable.append([number for number in dict.fromkeys([0, *order[:quota]]) if number in paused])
+            best = [0, *order[:quota], *(_best_challenger(order) if rung < closed else ())]
+            promotable.append([number for number in dict.fromkeys(best) if number in paused])
+        for number in _best_challenger(trial.number for trial in self.ranked()) if closed == len(promotable) else ():
+            if self.trials[number].state == "pruned":  # those that went on have failed
+                promotable[self.rung[number]].append(number)
         return promotable
 
     def _new_trials(self, slots: int) -> list[Decision]:
@@ -196,13 +214,14 @@ class Scheduler:
             order = self._order(rung) if paused else []
             is_closed = rung < self._closed_rungs(may_propose)
             most = len(order) if is_closed else max(expected, len(order) + len(self._running[rung]))
-            hopeless = [n for n in order[math.ceil(most / self.rules.halving) :] if n and n in paused]
+            spared = {0, *_best_challenger(order)}
+            hopeless = [n for n in order[math.ceil(most / self.rules.halving) :] if n in paused and n not in spared]
             decisions += self.decide({"do": "stop", "trial": number} for number in hopeless)
             expected = math.ceil(expected / self.rules.halving)
         return decisions
 
     def _conclude(self, may_propose: bool) -> list[Decision]:
-        if self._closed_rungs(may_propose) < len(self.rules.rungs):
+        if not self.is_over(may_propose):
             return []
         best = [trial.number for trial in self.ranked()]
         if len(self.rules.signs) > 1:  # among the Pareto front's, the first objective decides
@@ -210,6 +229,11 @@ class Scheduler:
         if self.finalists == best[: self.rules.finalists]:
             return []
         return self.decide([{"do": "finalists", "trials": best[: self.rules.finalists], "used_up": self._is_used_up}])
+
+
+def _best_challenger(order: Iterable[int]) -> list[int]:
+    """The first that is not the defaults, if there is one."""
+    return list(islice(filter(None, order), 1))
 
 
 def _front_first(numbers: list[int], trials: list[Trial], signs: Sequence[int]) -> list[int]:

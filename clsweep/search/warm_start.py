@@ -8,13 +8,12 @@ from clsweep.search.course import Course
 from clsweep.search.proposals import trial_with
 from clsweep.search.scheduler import Rules
 from clsweep.search.trials import Trial
-from clsweep.store.results import Results
 
 
 def stored_trials(course: Course, rules: Rules) -> Iterator[Trial]:
     """Those whose first rung costs nothing. A score on the test set is never among them."""
     plan, search = course.plan, course.search
-    results, seed, validation = Results(plan.store), plan.experiment.seeds[0], search.settings.validation
+    results, seed, validation = course.results, plan.experiment.seeds[0], search.settings.validation
     done = results.results(sorted(results.outcomes().done))
     for record in [*done.values(), *filter(None, map(results.paused, sorted(results.started())))]:
         if (record["seed"], record["validation"]) == (seed, validation):

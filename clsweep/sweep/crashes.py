@@ -1,4 +1,4 @@
-"""What becomes of runs whose job died. The machine may be to blame, or one configuration of the cohort."""
+"""What becomes of runs whose job died or met an error. The machine may be to blame, or one configuration."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -14,17 +14,23 @@ _SETTINGS_TRIED = 8
 class Crashes:
     #: Given up since a job last ended well. Until one does, it is not known whether the machines are at fault.
     suspects: list[Order] = field(default_factory=list)
+    #: Runs that failed in an earlier command too. That they fail again says nothing about these machines.
+    known: set[str] = field(default_factory=set)
     #: By run: how far it had got at its last crash, and its fruitless attempts.
     _attempts: dict[str, tuple[float, int]] = field(default_factory=dict)
 
     def judge(self, order: Order, reached: float) -> Literal["again", "alone", "given up"]:
-        before, fruitless = self._attempts.get(order.run.key, (0, 0))
-        fruitless = 0 if reached > before else fruitless + 1
-        self._attempts[order.run.key] = reached, fruitless
-        if fruitless < FRUITLESS_ATTEMPTS:
-            return "alone" if fruitless == FRUITLESS_ATTEMPTS - 1 else "again"
+        if left := self.attempts_left(order.run.key, reached):
+            return "alone" if left == 1 else "again"
         self.suspects.append(order)
         return "given up"
+
+    def attempts_left(self, run_id: str, reached: float) -> int:
+        """After one more that ended badly, having come this far."""
+        before, fruitless = self._attempts.get(run_id, (0, 0))
+        fruitless = 0 if reached > before else fruitless + 1
+        self._attempts[run_id] = reached, fruitless
+        return max(0, FRUITLESS_ATTEMPTS - fruitless)
 
     def convict(self) -> list[Order]:
         """The machines work, so these failed by themselves."""
@@ -43,4 +49,4 @@ class Crashes:
 
     @property
     def _suspected_settings(self) -> int:
-        return len({(order.run.learner, order.run.train) for order in self.suspects})
+        return len({(run.learner, run.train) for run, _ in self.suspects if run.key not in self.known})

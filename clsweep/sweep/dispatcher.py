@@ -5,6 +5,7 @@ It remembers nothing that the store does not, beyond this command. Nothing that 
 
 import random
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from clsweep.engine.events import Ended, Event, FeaturesStored, Noted, Paused, Progressed
@@ -32,12 +33,19 @@ class Dispatcher:
     watcher: Watcher
     stop: Stop = field(default_factory=Stop)
     features: FeatureJobs = field(default_factory=lambda: FeatureJobs(None, lambda *_: None))
-    _crashes: Crashes = field(default_factory=Crashes)
+    #: By run id, whether an error is worth another attempt at once. A search would otherwise decide without that run.
+    retries_errors: Callable[[str], bool] = lambda _: False
+    _crashes: Crashes = field(init=False)
+    #: Runs that have met an error, and start again once their job has ended.
+    _erred: set[str] = field(default_factory=set)
     _running: int = 0
     #: Orders for runs that another order, or another command, is training.
     _behind: list[Order] = field(default_factory=list)
     _elsewhere: list[Order] = field(default_factory=list)
     _next_look: float = 0.0
+
+    def __post_init__(self) -> None:
+        self._crashes = Crashes(known=self.ledger.failed_before)
 
     def run(self) -> None:
         while self._has_work() and not self.stop.is_due():
@@ -106,8 +114,15 @@ class Dispatcher:
             self.features.progressed(event.images)
         if isinstance(event, Progressed):
             self.backlog.progressed(event.run_ids, event.fraction)
+        if isinstance(event, Ended) and event.failure and self._is_tried_again(event.run_id):
+            self._erred.add(event.run_id)
+            event = Noted(event.failure, f"A run of a search is tried again after an error: {event.failure}")
         self.ledger.observe(event)
         self.watcher.observe(event)
+
+    def _is_tried_again(self, run_id: str) -> bool:
+        is_open = run_id in self.backlog and self.retries_errors(run_id) and not self.ledger.has_diverged(run_id)
+        return is_open and self._crashes.attempts_left(run_id, self.backlog.reached(run_id)) > 0
 
     def _tell(self, ended: list[JobEnded]) -> None:
         settled = []
@@ -115,9 +130,12 @@ class Dispatcher:
             if job.features is not None:
                 self.features.ended(job.features, has_failed=cause is not None)
                 continue
-            orders, left = job.lot.orders, self.ledger.left_by(job.lot.orders)
+            erred = [order for order in job.lot.orders if order.run.key in self._erred]
+            orders = [order for order in job.lot.orders if order.run.key not in self._erred]
+            left = self.ledger.left_by(orders)
             self._running -= 1
-            self.backlog.ended(orders)
+            self.backlog.ended(job.lot.orders)
+            self._try_again(erred)
             self.claims.release(run.key for run in job.lot.runs)
             met = [order for order in orders if order not in left]
             self.backlog.progressed((order.run.key for order in met), job.lot.until)
@@ -125,8 +143,13 @@ class Dispatcher:
             self._recover(left, cause or "its process died")
         self._settle(settled)
 
+    def _try_again(self, erred: list[Order]) -> None:
+        self.ledger.results.clear_failures(keys := [order.run.key for order in erred])
+        self._erred.difference_update(keys)
+        self.backlog.add(erred)
+
     def _recover(self, left: list[Order], cause: str) -> None:
-        verdicts = [self._crashes.judge(order, self.backlog.reached(order.run)) for order in left]
+        verdicts = [self._crashes.judge(order, self.backlog.reached(order.run.key)) for order in left]
         for order, verdict in zip(left, verdicts, strict=True):
             if verdict == "given up":
                 self.ledger.results.fail(order.run.to_record(), cause, permanent=False)

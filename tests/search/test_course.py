@@ -62,7 +62,7 @@ def walk(plan, objective=bowl, stop_after=None):
                 if (metrics := objective(run)) is None:
                     results.fail(run.to_record(), "diverged", permanent=True)
                 else:
-                    plan.store.write(f"results/{run.id}.json", {**run.to_record(), "metrics": metrics})
+                    plan.store.write(f"results/{run.id}.json", {**run.to_record(), "metrics": metrics, "artifacts": ""})
     return course, trained
 
 

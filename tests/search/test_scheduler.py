@@ -26,9 +26,10 @@ def scheduler_of(rules):
     return scheduler
 
 
-def play(rules, slots, quality, timing, restarts=False):
+def play(rules, slots, quality, timing, restarts=False, record=()):
     """Trials end in a random order. `quality` gives a trial's objectives, or None to fail it."""
-    scheduler, record = scheduler_of(rules), []
+    scheduler = scheduler_of(rules)
+    record = scheduler.decide(record)
     while scheduler.finalists is None:
         free = max(0, slots - len(scheduler.running))
         record += (decided := scheduler.ask(free, slots))
@@ -76,6 +77,37 @@ def test_most_trials_stop_early_and_some_before_the_search_ends(signs):
 def test_failed_trials_never_win_and_never_hold_the_search_up(failing, draw):
     scheduler, _ = play(Rules(RUNGS, [0], [1], 12), 4, lambda number: None if number in failing else [number], draw)
     assert scheduler.finalists == sorted(set(range(12)) - failing)[-1:]
+
+
+@given(st.integers(2, 12), st.integers(1, 4), st.sets(st.integers(1, 11)), st.randoms(use_true_random=False))
+def test_the_best_challenger_that_does_not_fail_is_trained_to_its_end_though_the_defaults_lead(
+    trials, slots, failing_late, draw
+):
+    scored = Counter()
+
+    def quality(number):
+        scored[number] += 1
+        return None if number in failing_late and scored[number] > 1 + number % 3 else [-number]
+
+    scheduler, _ = play(Rules(RUNGS, [0], [1], trials), slots, quality, draw, restarts=True)
+    sound = [number for number in range(1, trials) if number not in failing_late]
+    complete = [trial.number for trial in scheduler.trials[1:] if trial.state == "complete"]
+    assert (scheduler.finalists, bool(complete)) == ([0], bool(sound))
+    assert failing_late or complete[0] == 1
+
+
+@given(st.integers(2, 20), st.integers(0, len(RUNGS) - 1), st.randoms(use_true_random=False))
+def test_a_failed_trial_that_gets_its_score_after_all_can_still_win(trials, rung, draw):
+    rules, best, scored = Rules(RUNGS, [0], [1], trials), trials - 1, Counter()
+
+    def quality(number):
+        scored[number] += 1
+        return None if (number, scored[number]) == (best, rung + 1) else [number]
+
+    scheduler, record = play(rules, 3, quality, draw)
+    assert scheduler.finalists != [best]
+    record += scheduler.tell(best, [[best, 0]] * rules.streams(rung))
+    assert play(rules, 3, quality, draw, restarts=True, record=record)[0].finalists == [best]
 
 
 @pytest.mark.parametrize(("slots", "size"), [(1, 8), (16, 8), (64, 4), (512, 1)])
