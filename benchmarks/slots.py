@@ -149,7 +149,7 @@ def main() -> None:
         backend, capacity = WithoutTorch(store, scratch, False, print, stack), Capacity(1, 1, 0, arguments.slots, None)
         machines: Any = SimpleNamespace(backend=backend, capacity=capacity, slots=arguments.slots, job=Sleep)
         claims, watcher = stack.enter_context(closing(Claims(store))), cast(Any, sleepers)
-        Dispatcher(sleepers, Backlog(lambda _: 1, 1), machines, Ledger(Results(store), False), claims, watcher).run()
+        Dispatcher(sleepers, Backlog(lambda _: 1, 1), machines, Ledger(Results(store)), claims, watcher).run()
     assert sleepers.full_at is not None
     grown = {
         f"{name}_a_slot": (sleepers.memory[name] - before[name]) / arguments.slots for name in ("head_mb", "nodes_mb")

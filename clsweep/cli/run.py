@@ -28,7 +28,7 @@ def _above_zero(hours: float | None) -> float | None:
     return hours
 
 
-Fresh = Annotated[bool, typer.Option("--fresh", help="Train again what the store already has.")]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Train again what the store has, and then replace it.")]
 MaxHours = Annotated[
     float | None, typer.Option(metavar="HOURS", callback=_above_zero, help="Checkpoint and stop after so long.")
 ]
@@ -63,7 +63,10 @@ def run(
     from clsweep.report.model import Report
     from clsweep.sweep.driver import Driver, Options
     from clsweep.sweep.requeue import Allocation
+    from clsweep.sweep.rerun import Rerun
 
+    if fresh:  # what is left to do is then what the rerun lacks
+        plan.results = Rerun(plan).results
     console, before, options = terminal(), Report(plan), Options(address, mlflow, in_process, fresh, max_hours)
     allocation = Allocation(job, plan, options, console.print) if requeue and (job := own_job()) else None
     driver = Driver(plan, allocation.options if allocation else options, console)

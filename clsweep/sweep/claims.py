@@ -45,8 +45,9 @@ class Claims:
         """The others see it with the next claim or renewal. What was finished they see at once, in the store."""
         self._held = self._held.difference(keys)
 
-    def withdraw(self) -> None:
-        self._write(set())
+    def withdraw(self, keys: Iterable[str] | None = None) -> None:
+        """These or all, and at once."""
+        self._write(set() if keys is None else self._held.difference(keys))
 
     def of_others(self) -> set[str]:
         held: set[str] = set()

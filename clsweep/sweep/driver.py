@@ -4,13 +4,15 @@ import math
 import random
 import tempfile
 import time
+import uuid
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from rich.console import Console
 
-from clsweep.errors import InputError
+from clsweep.errors import InputError, counted
 from clsweep.planning.backlog import Backlog
 from clsweep.planning.pace import CPU_PRICES
 from clsweep.planning.plan import Plan, subject_of
@@ -24,7 +26,7 @@ from clsweep.search.schedules import course_of, source_of
 from clsweep.search.winner import winner_file
 from clsweep.slurm.grant import SLURM, own_job
 from clsweep.store.results import Results
-from clsweep.store.sweeps import record_wave, save_attachments, sweep_key
+from clsweep.store.sweeps import record_paused, record_wave, save_attachments, sweep_key
 from clsweep.sweep.claims import Claims
 from clsweep.sweep.dispatcher import Dispatcher
 from clsweep.sweep.display import Display
@@ -32,6 +34,7 @@ from clsweep.sweep.feature_jobs import FeatureJobs
 from clsweep.sweep.ledger import Ledger
 from clsweep.sweep.machines import Machines
 from clsweep.sweep.preparation import notes_on, prepare, wanted_by
+from clsweep.sweep.rerun import Rerun
 from clsweep.sweep.slurm_notices import heeding_slurm
 from clsweep.sweep.stop import Reason, Stop
 from clsweep.sweep.watcher import Watcher
@@ -66,13 +69,46 @@ class Driver:
         self._stop = Stop(3600 * (options.max_hours or math.inf))
         #: Why the sweep stopped before its end, if it did.
         self.stopped_by: Reason | None = None
+        self._is_over = False
         self.display = Display(console)
         self.say = self.display.say
 
     def run(self) -> Report:
+        with closing(Claims(self.store)) as claims:
+            if self.options.fresh:
+                return self._run_again(claims, Rerun(self.plan))
+            if Rerun.is_half_done(self.plan):
+                self.say("A --fresh of this experiment has replaced only some results. With --fresh it goes on.")
+            return self._sweep(claims)
+
+    def _run_again(self, claims: Claims, rerun: Rerun) -> Report:
+        claims.take([f"{rerun.folder} {uuid.uuid4().hex}"])
+        if before := rerun.publish_all():
+            self.say(f"Going on with an earlier --fresh, which has trained {counted(before, 'run')} again.")
+        usual, self.plan.results = self.plan.results, rerun.results
+        try:
+            report = self._sweep(claims, rerun)
+        finally:
+            self.plan.results = usual
+        if self.stopped_by:
+            return report
+        failures, results = report.failures, report.results  # read now, before the rerun's own copies go
+        if kept := len(Results(self.store).outcomes().done_among(failures)):
+            self.say(f"The store keeps the earlier results of {counted(kept, 'run')} that failed this time.")
+        # An error that comes back in a command that gains nothing else must not hold the next --fresh back for ever.
+        has_errors = len(results) > before and not all(failure["permanent"] for failure in failures.values())
+        if has_errors or not self._is_over:
+            self.say("The same command, with --fresh, goes on with what is left.")
+            return report
+        claims.withdraw()
+        if not any(key.startswith(rerun.folder) for key in claims.of_others()):  # the last to leave ends it
+            rerun.end()
+        return report
+
+    def _sweep(self, claims: Claims, rerun: Rerun | None = None) -> Report:
         tracker, size = None, self.experiment.resources.cohort_size
         try:
-            with closing(Claims(self.store)) as claims, closing(self.display), ExitStack() as cleanup:
+            with closing(self.display), ExitStack() as cleanup:
                 address, stop = self.options.address, self._stop
                 if address == SLURM and (job := own_job()):
                     cleanup.enter_context(heeding_slurm(job, stop))
@@ -83,16 +119,25 @@ class Driver:
                 if not self.plan.is_ready:
                     self.plan.settle_precision(machines.backend.precision(machines.capacity))
                 backlog = Backlog(self._cost, None if size == "auto" else size)
-                ledger = Ledger(Results(self.store), self.options.fresh)
+                on_end = rerun.publish if rerun else lambda _: None
+                ledger = Ledger(self.plan.results, sweep_key(self.experiment.title), on_end)
                 if source := self._source(claims):
                     features = FeatureJobs(self.plan, self.display.preparing)
-                    Dispatcher(source, backlog, machines, ledger, claims, watcher, stop, features).run()
-                if stop.is_due() and not (source and source.is_over):
+                    Dispatcher(
+                        source, backlog, machines, ledger, claims, watcher, stop, features, self._is_searched
+                    ).run()
+                    self._is_over = source.is_over
+                if stop.is_due() and not self._is_over:
                     self.stopped_by = stop.reason
                     self.say(f"Stopping after a checkpoint, as {stop.reason}.")
                     machines.wind_down(watcher.observe)
             report = Report(self.plan)
             self.stopped_by = None if report.is_complete else self.stopped_by
+            if rerun:
+                rerun.publish_all()
+                for course in report.courses if source else ():  # only the command that holds a search writes it
+                    if course.finalists:
+                        rerun.publish_search(course.folder)
             if self.stopped_by:  # there may be no time for figures, and the next command makes them
                 tracker.close("KILLED")
                 return report
@@ -104,6 +149,13 @@ class Driver:
         if problem := tracker.close("FINISHED" if report.is_complete else "FAILED"):
             self.say(f"MLflow is behind the store ({problem}). `clsweep sync` fills it in.")
         return report
+
+    def _is_searched(self, run_id: str) -> bool:
+        return run_id not in self._table_runs
+
+    @cached_property
+    def _table_runs(self) -> set[str]:
+        return {run.key for run in self.plan.table_runs}
 
     def _prepare(self) -> None:
         wanted = wanted_by(self.plan)
@@ -126,8 +178,8 @@ class Driver:
         by_folder = {course.folder: course for course in reversed(courses)}
         if not self._hold(claims, set(by_folder)):
             return None
-        for folder in by_folder if self.options.fresh else ():
-            self.store.remove(folder)
+        for folder, course in by_folder.items():  # it may go on, so `gc` must spare its checkpoints
+            record_paused(course.store, folder, ())
         searches = [source_of(course) for course in courses if by_folder[course.folder] is course]
         return Together([InWaves(iter([table_wave(self.plan)])), *searches])
 
@@ -135,7 +187,7 @@ class Driver:
         """One command holds a search at a time. It takes all of its searches or none, or two could block each other."""
         has_said = False
         while claims.take(searches):
-            claims.withdraw()
+            claims.withdraw(searches)
             if self._stop.is_due():
                 return False
             if not has_said:
@@ -161,6 +213,8 @@ class Driver:
             ]
             record_wave(self.store, tracker.title, tracker.description, records)
         tracker.expect(records)
+        for course in (course for course in report.courses if course.finalists):
+            record_paused(self.store, course.folder, course.paused)
         if report.course is not None and report.course.finalists:
             self.store.write_bytes(f"{report.course.folder}/winner.yaml", winner_file(report.course).encode())
         if has_trained:

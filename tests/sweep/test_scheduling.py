@@ -120,7 +120,7 @@ class Scripted:
         reached = min(map(self.perform, job.lot.runs))
         observe(Progressed(tuple(run.id for run in job.lot.runs), reached))
         for run in job.lot.runs if reached == 1 else ():
-            self.store.write(f"results/{run.id}.json", {})
+            self.store.write(f"results/{run.id}.json", {**run.to_record(), "metrics": {}, "artifacts": ""})
         return [JobEnded(job, None if reached == 1 else "the node was lost")]
 
 
@@ -128,7 +128,7 @@ def dispatched(store, perform, *waves):
     machines, silent = Scripted(store, perform), SimpleNamespace(begin=lambda *_: None, observe=id, say=id)
     source = InWaves(iter(Wave("", runs, {}) for runs in waves))
     with closing(Claims(store)) as claims:
-        Dispatcher(source, Backlog(lambda run: 1, None), machines, Ledger(Results(store), False), claims, silent).run()
+        Dispatcher(source, Backlog(lambda run: 1, None), machines, Ledger(Results(store)), claims, silent).run()
     return [job.lot.runs for job in machines.started]
 
 
@@ -138,7 +138,7 @@ def test_no_more_slots_are_asked_for_than_the_cohorts_can_fill(world, store, coh
     machines.slots, asked = 32, []
     machines.free_slots = lambda _, wanted: asked.append(wanted) or 1
     source = InWaves(iter([Wave("", [world.run(ONLINE, {"train.lr": rate / 10}) for rate in range(1, 7)], {})]))
-    backlog, ledger = Backlog(lambda run: 1, cohort_size), Ledger(Results(store), False)
+    backlog, ledger = Backlog(lambda run: 1, cohort_size), Ledger(Results(store))
     with closing(Claims(store)) as claims:
         Dispatcher(source, backlog, machines, ledger, claims, silent).run()
     assert max(asked) == slots
