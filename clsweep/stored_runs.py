@@ -71,7 +71,7 @@ def _neutral_values(dataset: str, scenario: str, learner: str) -> dict[str, Any]
 
 def _code(store: Store, result: Record, kind: Kind, name: str, is_given: bool) -> tuple[Code, bool]:
     """The run's code, not yet run, and whether it is the user's own."""
-    kept = fetch(store, kind, result[kind], name)
+    kept = fetch(store, result[kind], name)
 
     def checked(code: Code) -> Code:
         if result[kind] in (code.identity, code.first_identity) or (kept and kept.identity == code.identity):
@@ -81,7 +81,7 @@ def _code(store: Store, result: Record, kind: Kind, name: str, is_given: bool) -
     if is_given or not is_file(name):  # a package is one that the user has installed
         return checked(Code.find(kind, name, ())), True
     try:
-        code = kept or checked(Code.read(kind, name))
+        code = Code(kind, name, kept.modules) if kept else checked(Code.read(kind, name))
     except InputError:
         raise InputError(
             f"{name} is gone, or is not the code that run {result['id']} was trained with, and the store has no copy"

@@ -6,7 +6,7 @@ code/first.json      for each identity of the first release whose runs were foun
 
 from contextlib import suppress
 
-from clsweep.plugins.code import Code, Kind
+from clsweep.plugins.code import Code
 from clsweep.settings import digest
 from clsweep.store.files import DamagedFile, Store
 
@@ -18,14 +18,14 @@ def keep(store: Store, code: Code) -> None:
         store.write(path, {"kind": code.kind, "modules": code.modules})
 
 
-def fetch(store: Store, kind: Kind, identity: str, name: str) -> Code | None:
+def fetch(store: Store, identity: str, name: str) -> Code | None:
     """The code that a result names, under the name that its run gave it. None of it is run."""
     identity = first_identities(store).get(identity, identity)
     record = store.read(path_of(identity))
     if record is None:
         return None
     with suppress(KeyError, TypeError, ValueError, AttributeError, SyntaxError, RecursionError, MemoryError):
-        code = Code(kind, name, tuple((path, text) for path, text in record["modules"]))
+        code = Code(record["kind"], name, tuple((path, text) for path, text in record["modules"]))
         if code.identity == identity and all(_is_a_module_below(path) for path, _ in code.modules):
             return code
     raise DamagedFile.at(store, path_of(identity), "is not the code that it is named after")
