@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 
+from clsweep.experiment.tune_section import unsearched
 from clsweep.report.caveats import grounds
 from clsweep.report.caveats.aids import help_at_test, memory
 from clsweep.report.model import Report
@@ -91,6 +92,9 @@ def _tuning_record(tuning: Tuning) -> Record:
         "untuned": {metric: asdict(figure) for metric, figure in tuning.untuned.items()},
         "gains": {metric: gain and asdict(gain) for metric, gain in tuning.gains.items()},
         "trials": len(tuning.course.trials),
+        "searched": tuning.course.search.keys,
+        "not_searched": unsearched(tuning.course.search),
+        "failures": {trial.number: trial.failure for trial in tuning.course.trials if trial.failure},
         "runs": tuning.runs_worth,
         "seconds": tuning.course.seconds,
     }

@@ -13,6 +13,7 @@ from clsweep.report.model import Report
 from clsweep.report.phrases import one_line
 from clsweep.report.scores import Figure, ScoredTable, Tuning
 from clsweep.report.text import seed_advice
+from clsweep.report.tuning import failure_notes, unsearched_note
 from clsweep.runs import Run
 from clsweep.search.course import Course, trial_label
 from clsweep.store.files import Record
@@ -45,6 +46,9 @@ def _table_lines(table: ScoredTable, advice: str | None, warning: str | None) ->
             similarity = table.similarities[r][c]
             grounds = _aids(table.runs[r][c][:1]) | {"feature_similarity": similarity, "size": sizes[c]}
             hidden = [*remarks([(row.label, table.bases[r][c])]), *table.contrasts]
+            if table.tunings:
+                course = table.tunings[r][c].course
+                hidden += [*filter(None, [unsearched_note(course)]), *failure_notes(course)]
             for metric, score in table.figures[r][c].items():
                 place = {"table": table.name, "row": row.label, "column": column.label, "metric": metric}
                 notes = [advice if score.difference else None, warning if is_collapsed(similarity) else None]
@@ -82,7 +86,7 @@ def _numbers(score: Figure) -> Record:
 def _trial_lines(report: Report, course: Course) -> Iterator[Record]:
     for trial in course.trials:
         grounds = _aids(report.trial_runs(trial)) | {"size": str(report.trials_scale)}
-        grounds["note"] = " ".join(report.trials_remarks([trial]))
+        grounds["note"] = " ".join(filter(None, [*report.trials_remarks([trial]), trial.failure]))
         for index, objective in enumerate(course.search.objectives):
             place = {"table": "trials", "row": trial_label(trial), "metric": objective, "state": trial.state}
             score = trial.values[index] if trial.values else None
