@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from clsweep.runs import Run
@@ -32,9 +33,16 @@ class Lot:
 
 
 class Backlog:
-    def __init__(self, cost: Callable[[Run], float], cohort_size: int | None) -> None:
+    def __init__(
+        self,
+        cost: Callable[[Run], float],
+        cohort_size: int | None,
+        stuck_among: Callable[[list[Run]], set[str]] = lambda _: set(),
+    ) -> None:
         """`cohort_size` is the most runs in a cohort. If it is None, cohorts are also cut to keep every slot busy."""
-        self._cost, self._cohort_size = cost, cohort_size
+        self._cost, self._cohort_size, self._stuck_among = cost, cohort_size, stuck_among
+        #: Runs that have held up a job. They train alone, after all others.
+        self._stuck: set[str] = set()
         self._waiting: dict[Hashable, Lot] = {}
         #: By run, for those that wait and those that are under way: the whole run's cost, and how far it is to go.
         self._open: dict[str, tuple[float, float]] = {}
@@ -57,9 +65,11 @@ class Backlog:
     def add(self, orders: Iterable[Order], alone: bool = False) -> None:
         """They start after those that already wait, the costliest cohort first."""
         new: dict[Hashable, Lot] = {}
+        if orders := list(orders):
+            self._stuck |= self._stuck_among([order.run for order in orders])
         for run, until in orders:
             self._open[run.key] = max(self._cost(run), 1e-9), until
-            kind = (run.key if alone else run.cohort_key, until)
+            kind = (run.key if alone or run.key in self._stuck else run.cohort_key, until)
             (self._waiting.get(kind) or new.setdefault(kind, Lot([], until))).runs.append(run)
             self.waiting_runs += 1
         self._waiting |= dict(sorted(new.items(), key=lambda each: -sum(self._left(run.key) for run in each[1].runs)))
@@ -71,7 +81,8 @@ class Backlog:
         share = sum(map(self._left, self._open)) / slots if is_all and self._cohort_size is None else math.inf
         lots: list[Lot] = []
         while self._waiting and len(lots) < free:
-            kind, lot = next(iter(self._waiting.items()))
+            sound = (each for each in self._waiting.items() if each[1].runs[0].key not in self._stuck)
+            kind, lot = next(chain(sound, self._waiting.items()))
             size = self._size(lot, share)
             lots.append(Lot(lot.runs[:size], lot.until))
             del lot.runs[:size]

@@ -118,7 +118,7 @@ class Driver:
                 watcher = Watcher(self.display, tracker, self._cost)
                 if not self.plan.is_ready:
                     self.plan.settle_precision(machines.backend.precision(machines.capacity))
-                backlog = Backlog(self._cost, None if size == "auto" else size)
+                backlog = Backlog(self._cost, None if size == "auto" else size, machines.stuck_among)
                 on_end = rerun.publish if rerun else lambda _: None
                 ledger = Ledger(self.plan.results, sweep_key(self.experiment.title), on_end)
                 if source := self._source(claims):
