@@ -43,10 +43,14 @@ class Report:
         self._overlap = cache(partial(overlap_of, plan))
 
     def status(self, run: Run) -> Status:
-        status = self._outcomes.status(run.id)
-        if status != "pending" and run.key not in (self.results if status == "done" else self.failures):
-            status = "pending"  # its record is damaged
+        status: Status = "pending" if run.key in self._damaged else self._outcomes.status(run.id)
         return "paused" if status == "pending" and run.key in self._paused else status
+
+    @cached_property
+    def _damaged(self) -> set[str]:
+        """The runs whose result or failure the store lists, and cannot read."""
+        settled = {run.key for run in self.runs if self._outcomes.status(run.id) != "pending"}
+        return settled - self.results.keys() - self.failures.keys()
 
     def is_done(self, run_id: str) -> bool:
         return run_id in self._outcomes.done
