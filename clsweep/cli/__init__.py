@@ -31,6 +31,7 @@ from clsweep.cli.list import list_
 from clsweep.cli.slurm_flags import PASSES_OPTIONS_ON
 from clsweep.code_version import code_version
 from clsweep.errors import ClsweepError, InputError
+from clsweep.plugins.exits import exits_as_errors
 from clsweep.torch_environment import torch_environment
 
 INTERRUPTED = 130
@@ -78,7 +79,8 @@ def main() -> None:
     signal.signal(signal.SIGINT, interrupt)
     signal.signal(signal.SIGTERM, interrupt)
     try:
-        app()
+        with exits_as_errors():
+            app()
     except BaseException as error:
         if received:  # whatever Ray or Typer has made of it on its way here
             print("Interrupted. The same command goes on from here.", file=sys.stderr)
@@ -86,7 +88,7 @@ def main() -> None:
         if not isinstance(error, ClsweepError):
             from clsweep.plugins import blame
 
-            if isinstance(error, SystemExit) or not blame.own_lines(error):
+            if not blame.own_lines(error):
                 raise
             print(f"Error in your code: {blame.in_full(error)}", file=sys.stderr)
             sys.exit(InputError.exit_code)
