@@ -37,14 +37,12 @@ def end_with_children(process):
 
 
 @contextmanager
-def serving(arguments, url, **options):
-    process = subprocess.Popen(
-        [sys.executable, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options
-    )
+def serving(arguments, url, program=sys.executable, probe="", **options):
+    process = subprocess.Popen([program, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
 
     def answers():
         assert process.poll() is None, f"{arguments} ended"
-        with suppress(OSError), urllib.request.urlopen(url, timeout=5):
+        with suppress(OSError), urllib.request.urlopen(url + probe, timeout=5):
             return True
         return False
 
@@ -58,6 +56,20 @@ def serving(arguments, url, **options):
 def s3_server():
     port = free_port()
     return serving(["-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)], f"http://127.0.0.1:{port}")
+
+
+def minio_server(folder):
+    address = f"127.0.0.1:{free_port()}"
+    environment = {
+        "HOME": str(folder),
+        "PATH": os.environ["PATH"],
+        "MINIO_ROOT_USER": os.environ["AWS_ACCESS_KEY_ID"],
+        "MINIO_ROOT_PASSWORD": os.environ["AWS_SECRET_ACCESS_KEY"],
+        "MINIO_UPDATE": "off",
+        "MINIO_BROWSER": "off",
+    }
+    arguments = ["server", "--quiet", "--address", address, str(folder / "data")]
+    return serving(arguments, f"http://{address}", "minio", "/minio/health/cluster", env=environment)
 
 
 def mlflow_server(folder, port=None):

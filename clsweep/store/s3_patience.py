@@ -11,6 +11,8 @@ from typing import Any
 
 #: For one attempt; and in all, after the first attempt has failed.
 SECONDS_TO_ANSWER, SECONDS_OF_RETRIES = 15.0, 40.0
+#: Longer than any pause between two attempts.
+_SECONDS_OPEN = 20.0
 #: A request that waits for a connection has no time limit, so there are connections for all.
 CONNECTIONS = 64
 
@@ -29,6 +31,7 @@ def give_up_in_silence(s3: Any) -> None:
     breaker, events = _Breaker(), s3.connect().meta.events
     # fsspec shares a file system among equal stores, and the ids keep it to one breaker.
     events.register("before-send.s3", breaker.admit, unique_id="clsweep-admit")
+    events.register("before-send.s3", _send_at_once, unique_id="clsweep-send")
     events.register("response-received.s3", breaker.observe, unique_id="clsweep-observe")
 
 
@@ -45,16 +48,21 @@ class _Breaker:
 
     def admit(self, **_: Any) -> None:
         is_open = self._last_failure - self._first_failure > SECONDS_OF_RETRIES
-        if is_open and time.monotonic() - self._last_failure < SECONDS_TO_ANSWER:
+        if is_open and time.monotonic() - self._last_failure < _SECONDS_OPEN:
             raise Silence(f"The server has stopped answering. {self._cause}")
 
     def observe(self, exception: Exception | None = None, **_: Any) -> None:
         if exception is None:
             self._first_failure = self._last_failure = -math.inf
         elif not isinstance(exception, Silence):
-            if (now := time.monotonic()) - self._last_failure > 2 * SECONDS_OF_RETRIES:
+            if (now := time.monotonic()) - self._last_failure > 3 * _SECONDS_OPEN:  # another outage
                 self._first_failure = now
             self._last_failure, self._cause = now, str(exception)
+
+
+def _send_at_once(request: Any, **_: Any) -> None:
+    """aiohttp would wait for the server's "100 Continue" with no time limit. The header is not signed."""
+    request.headers.pop("Expect", None)
 
 
 def _socket(address: tuple[Any, ...]) -> socket.socket:
