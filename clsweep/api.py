@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import Mapping
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
@@ -105,11 +106,20 @@ def load_model(
 
 
 def load_runs(
-    *conditions: str, store: Location = DEFAULT_URL, storage_options: Mapping[str, Any] | None = None
+    *conditions: str,
+    store: Location = DEFAULT_URL,
+    storage_options: Mapping[str, Any] | None = None,
+    superseded: bool = False,
 ) -> pd.DataFrame:
-    """A row for each finished or failed run of the store that meets these conditions of `clsweep runs`."""
-    catalogue = Catalogue.read(Store(store, storage_options))
-    return pd.DataFrame(catalogue.where(conditions), columns=catalogue.columns)
+    """A row for each finished or failed run of the store that meets these conditions of `clsweep runs`.
+
+    Runs that a fix has superseded are left out, with a warning that counts them, unless `superseded` is set.
+    """
+    catalogue = Catalogue.read(Store(store, storage_options), superseded)
+    selection = catalogue.where(conditions)
+    if selection.left_out:
+        warnings.warn(selection.note("superseded=True"), stacklevel=2)
+    return pd.DataFrame(selection.rows, columns=catalogue.columns)
 
 
 def _results(report: Report) -> pd.DataFrame:

@@ -13,20 +13,30 @@ from clsweep.backbones.kinds import Transformer, filtered
 from clsweep.backbones.network import WholeNetwork
 from clsweep.backbones.settings import Weights
 from clsweep.backbones.vit import DTYPES, ViT
+from clsweep.errors import InputError
 from clsweep.store.cache import cached, download_checked
 from clsweep.store.files import Store
+
+_LOADING = {"pretrained", "pretrained_cfg", "pretrained_cfg_overlay", "checkpoint_path", "cache_dir"}
 
 
 def empty_model(architecture: str, arguments: dict[str, Any]) -> nn.Module:
     """A headless model with no weights at all, so a tensor that the checkpoint lacks cannot stay random."""
     with torch.device("meta"):
-        return timm.create_model(architecture, num_classes=0, **arguments)
+        return _create(architecture, arguments)
 
 
 def random_model(architecture: str, arguments: dict[str, Any]) -> nn.Module:
     """A headless model with what no checkpoint holds, such as its rotary angles or its tables of indices."""
     with torch.random.fork_rng(devices=[]):
-        return timm.create_model(architecture, num_classes=0, **arguments)
+        return _create(architecture, arguments)
+
+
+def _create(architecture: str, arguments: dict[str, Any]) -> nn.Module:
+    """Both come from a store's manifest, which must not be able to make timm download or unpickle anything."""
+    if not timm.is_model(architecture) or set(architecture) & set(":/") or _LOADING & arguments.keys():
+        raise InputError(f"'{architecture}' with these arguments is not one of timm's architectures.")
+    return timm.create_model(architecture, num_classes=0, **arguments)
 
 
 def fitted(tensors: dict[str, Tensor], model: Transformer) -> dict[str, Tensor]:

@@ -40,6 +40,8 @@ def sha256(path: Path) -> str:
 
 def cached(name: str, build: Callable[[Path], None]) -> Path:
     """The cache's file of this name. If it is missing or damaged, one process builds it while the others wait."""
+    if "/" in name:  # names are made from manifests, which another may have written
+        raise StoreError(f"{name} is no name for a file in the cache.")
     path = cache_folder() / name
     if _is_sound(path):
         return path

@@ -13,10 +13,12 @@ import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 import safetensors
 
+from clsweep.code_version import code_version
 from clsweep.errors import InputError
 from clsweep.history import History
 from clsweep.settings import digest
@@ -155,7 +157,8 @@ class Results:
     def fail(self, run: Record, reason: str, *, permanent: bool, details: str = "", lines: Sequence[str] = ()) -> None:
         """A permanent failure, such as divergence, would only repeat, so later commands do not try again."""
         failure = {**run, "reason": reason, "permanent": permanent, "details": details, "lines": list(lines)}
-        self.store.write(f"failures/{run['id']}.json", failure)
+        made = {"clsweep": code_version(), "finished_at": datetime.now(UTC).isoformat(timespec="seconds")}
+        self.store.write(f"failures/{run['id']}.json", failure | {"provenance": made})
         if permanent:
             self.store.remove(checkpoint_folder(run["id"]))
 

@@ -6,23 +6,36 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from datetime import UTC, datetime
+from typing import Any, NamedTuple, Self
 
-from clsweep.errors import InputError, suggest
+from clsweep.errors import InputError, counted, suggest
+from clsweep.revisions import Superseded
 from clsweep.store.files import Record, Store
 from clsweep.store.results import Results
 from clsweep.stored_runs import stored_settings
 from clsweep.upkeep.inventory import sweep_places
 
-ABOUT = ("id", "experiment", "name", "seed", "split", "status")
+ABOUT = ("id", "experiment", "name", "seed", "split", "status", "date", "version", "git_commit")
+_HISTORIES_AT_A_TIME = 256
 _JOIN = "; "
-_ORDERS: dict[str, Callable[[float, float], bool]] = {
+_ORDERS: dict[str, Callable[[Any, Any], bool]] = {
     ">=": operator.ge,
     "<=": operator.le,
     ">": operator.gt,
     "<": operator.lt,
 }
+_DATE = re.compile(r"\d{4}(-\d\d(-\d\d(T[\d:]+)?)?)?")
 _CONDITION = re.compile(r"\s*([\w.]+)\s*(!=|>=|<=|==?|>|<)\s*(.*?)\s*", re.DOTALL)
+
+
+class Selection(NamedTuple):
+    rows: list[Record]
+    #: The superseded runs that met the conditions too.
+    left_out: int
+
+    def note(self, option: str) -> str:
+        return f"Left out {counted(self.left_out, 'run')} that a fix to clsweep has superseded. {option} lists all."
 
 
 @dataclass(frozen=True)
@@ -30,25 +43,31 @@ class Catalogue:
     rows: list[Record]
     metrics: list[str]
     settings: list[str]
+    #: Whether the runs that a fix has superseded are asked for.
+    with_superseded: bool
 
     @classmethod
-    def read(cls, store: Store) -> Self:
-        results, places = Results(store), sweep_places(store)
+    def read(cls, store: Store, with_superseded: bool = False) -> Self:
+        results, places, superseded = Results(store), sweep_places(store), Superseded(store)
         outcomes = results.outcomes()
-        records = results.results(outcomes.done) | results.failures(outcomes.failed)
+        done = results.results(outcomes.done)
+        records, dates = done | results.failures(outcomes.failed), _dates_in_histories(results, done.values())
         rows, metrics, settings = [], dict[str, Any](), dict[str, Any]()
         for run_id, record in records.items():
             own, keys = places.get(run_id, {}), stored_settings(record)
             about = run_id, _JOIN.join(own), next(iter(own.values()), ""), record["seed"], record["split"]
+            made = record.get("provenance", {})
+            origin = made.get("finished_at") or dates.get(run_id), made.get("clsweep"), made.get("git_commit")
             measured = record.get("metrics", {}) | {"seconds": record.get("seconds")}
-            rows.append(dict(zip(ABOUT, (*about, outcomes.status(run_id)), strict=True)) | measured | keys)
+            row = dict(zip(ABOUT, (*about, outcomes.status(run_id), *origin), strict=True))
+            rows.append(row | {"superseded": superseded.because(record)} | measured | keys)
             metrics, settings = metrics | measured, settings | keys
         rows.sort(key=lambda row: (row["experiment"], row["name"], row["id"]))
-        return cls(rows, list(metrics), list(settings))
+        return cls(rows, list(metrics), list(settings), with_superseded)
 
     @property
     def columns(self) -> list[str]:
-        return [*ABOUT, *self.metrics, *self.settings]
+        return [*ABOUT, *["superseded"] * self.with_superseded, *self.metrics, *self.settings]
 
     def column(self, typed: str) -> str:
         """A section stands for its name."""
@@ -56,30 +75,46 @@ class Catalogue:
             return found[0]
         raise InputError(f"No run in the store has {typed}. {suggest(typed, self.columns)}")
 
-    def where(self, conditions: Iterable[str]) -> list[Record]:
+    def where(self, conditions: Iterable[str]) -> Selection:
         rows = self.rows
         for condition in conditions:
             if (parsed := _CONDITION.fullmatch(condition)) is None:
                 raise InputError(f"{condition} is no condition. Write one such as learner=mvp or 'a_last>60'.")
             key, sign, wanted = parsed.groups()
-            if sign in _ORDERS and _number(wanted) is None:
-                raise InputError(f"{condition}: {sign} compares with a number, and {wanted or 'nothing'} is none.")
             key = self.column(key) if self.rows else key
+            if sign in _ORDERS and key == "date" and not _DATE.fullmatch(wanted):
+                raise InputError(f"{condition}: write the date as 2026-01-31, or as 2026-01-31T18:00 in UTC.")
+            if sign in _ORDERS and key != "date" and _number(wanted) is None:
+                raise InputError(f"{condition}: {sign} compares with a number, and {wanted or 'nothing'} is none.")
             rows = [row for row in rows if _holds(key, row.get(key), sign, wanted)]
-        return rows
+        kept = [row for row in rows if self.with_superseded or not row["superseded"]]
+        return Selection(kept, len(rows) - len(kept))
 
     def sorted_by(self, rows: list[Record], typed: str) -> list[Record]:
-        """The greatest number first, then words in order, then the runs that have no value."""
+        """The greatest number or the latest date first, then words in order, then the runs that have no value."""
         key = self.column(typed)
 
         def place(row: Record) -> tuple[int, float, str]:
             value = row.get(key)
+            value = datetime.fromisoformat(value).timestamp() if key == "date" and value else value
             return (0, -value, "") if isinstance(value, int | float) else (1 + (value is None), 0, str(value))
 
         return sorted(rows, key=place)
 
 
+def _dates_in_histories(results: Results, done: Iterable[Record]) -> dict[str, str]:
+    """An earlier clsweep's results have no date, but their last evaluation has. A file's own time is lost in a copy."""
+    undated, dates = [result for result in done if "finished_at" not in result.get("provenance", {})], {}
+    for start in range(0, len(undated), _HISTORIES_AT_A_TIME):
+        for result, history in results.with_histories(undated[start : start + _HISTORIES_AT_A_TIME]):
+            ended = datetime.fromtimestamp(history.evaluations[-1].time // 1000, UTC)
+            dates[result["id"]] = ended.isoformat()
+    return dates
+
+
 def _holds(key: str, value: Any, sign: str, wanted: str) -> bool:
+    if key == "date" and value and _DATE.fullmatch(wanted):
+        return _ORDERS.get(sign, operator.ne if sign == "!=" else operator.eq)(value[: len(wanted)], wanted)
     if sign in _ORDERS:
         return isinstance(value, int | float) and _ORDERS[sign](value, float(wanted))
     values = [value, *value.split(_JOIN)] if key == "experiment" else [value]

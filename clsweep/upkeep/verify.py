@@ -85,7 +85,7 @@ def _faults(store: Store, path: str) -> Iterator[Fault]:
 def _damaged(path: str, fault: str = "is damaged") -> Fault:
     folder = path.partition("/")[0]
     if folder in ("results", "histories", "models", "failures"):
-        spoils = () if folder == "failures" else (f"results/{run_of(path)}.json",)
+        spoils = (f"results/{run_of(path)}.json",) if folder in ("histories", "models") else ()
         return Fault(path, f"{fault}. It costs the run {run_of(path)}.", (*spoils, path))
     return Fault(path, f"{fault}. {_COSTS.get(folder, 'It costs no run.')}", (path,))
 

@@ -9,12 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import safetensors.numpy
 
-from clsweep.errors import StoreError
+from clsweep.backbones.load import load_vit
+from clsweep.backbones.settings import Weights
+from clsweep.errors import ClsweepError, StoreError
 from clsweep.store.cache import cached
 from clsweep.store.results import Results
-from tests.kit import ONLINE
+from tests.store.lab import PROBE
 
-PROBE = ONLINE | {"learner.name": "linear_probe", "train.augment": "none", "train.cutmix": 0, "train.updates": 1}
 DAMAGES = {
     "zeros": lambda whole: whole[: len(whole) // 2].ljust(len(whole), b"\0"),
     "one bit": lambda whole: whole[:-2] + bytes([whole[-2] ^ 64]) + whole[-1:],
@@ -106,3 +107,15 @@ def test_a_model_with_one_wrong_bit_is_refused(world):
     assert safetensors.numpy.load_file(path)
     with pytest.raises(StoreError, match="does not match its checksum"):
         Results(store).model(Results(store).find(run.id))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"architecture": "local-dir:nowhere"}, {"arguments": {"checkpoint_path": "a.pt"}}, {"sha256": "../outside"}],
+    ids=str,
+)
+def test_a_manifest_cannot_choose_which_files_are_loaded(world, change):
+    store, run = world.store(), world.run(PROBE)
+    store.write(path := f"backbones/{run.weights_fingerprint}/manifest.json", store.read(path) | change)
+    with pytest.raises(ClsweepError, match=r"not one of timm's|no name for a file"):
+        load_vit(store, Weights.read(store, run.weights_fingerprint), 16, "fp32").build()

@@ -12,10 +12,8 @@ from contextlib import closing
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from typer.testing import CliRunner
 
 import clsweep
-from clsweep.cli import app
 from clsweep.errors import ClsweepError, InputError
 from clsweep.learners.baselines.linear_probe_settings import LinearProbeSettings
 from clsweep.store.files import Store
@@ -23,46 +21,7 @@ from clsweep.store.sweeps import sweep_keys
 from clsweep.tracking.mirror import Mirror, sync_sweep
 from clsweep.upkeep.inventory import Inventory
 from clsweep.upkeep.merge import Merge
-from clsweep.upkeep.verify import examine
-from tests.kit import ONLINE
-
-PROBE = ONLINE | {"learner.name": "linear_probe", "train.augment": "none", "train.cutmix": 0, "train.updates": 1}
-ROWS = {"slow": {"train.lr": 1e-4}, "=fast": {"train.lr": 0.01}, "means": {"learner": "simplecil"}}
-SEARCH = {"schedule": "async", "trials": 3, "finalists": 1, "final_seeds": 1, "space": {"train.lr": [0.1, 0.01, 0.02]}}
-
-
-def command(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
-
-
-def train(file, store, **overrides):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("clsweep.sweep.driver.write_attachments", lambda *_: None)
-        return clsweep.load_experiment(file, store=str(store), overrides=overrides).run(in_process=True, quiet=True)
-
-
-@pytest.fixture(scope="module")
-def lab(world, tmp_path_factory):
-    """A store with a table and a search, and their files."""
-    folder, store, one_thread = tmp_path_factory.mktemp("lab"), world.store(), {"resources.cpus_per_worker": 1}
-    table = world.experiment(folder / "table.yaml", PROBE, one_thread, seeds=[1, 2], tables={"t": {"rows": ROWS}})
-    search = world.experiment(folder / "search.yaml", PROBE, one_thread, seeds=[1], search=SEARCH)
-    for file in (table, search):
-        train(file, store)
-    return store, table, search
-
-
-@pytest.fixture
-def copied(lab, tmp_path):
-    return Store(shutil.copytree(lab[0].local_path(), tmp_path / "store [1]"))
-
-
-def faults(inventory):
-    return examine(inventory).faults
-
-
-def files(store):
-    return {path: store.read_bytes(path) for path in Inventory(store).sizes if not path.startswith("mlflow")}
+from tests.store.lab import command, faults, files, train
 
 
 @pytest.mark.parametrize(
@@ -130,7 +89,7 @@ def test_verify_names_any_file_that_is_cut_short(lab, data):
     whole = store.read_bytes(path)
     store.write_bytes(path, whole[: data.draw(st.integers(0, len(whole) - 1))])
     try:
-        assert [fault.path for fault in faults(Inventory(store))] == [path]
+        assert [fault.path for fault in faults(store)] == [path]
     finally:
         store.write_bytes(path, whole)
 
@@ -139,7 +98,7 @@ def test_verify_names_any_file_that_is_cut_short(lab, data):
 def test_verify_names_a_missing_file(copied, folder):
     assert "is sound" in command("store", "verify", "--store", copied)
     copied.remove(path := next(each for each in Inventory(copied).within(folder) if "manifest" not in each))
-    assert [fault.path for fault in faults(Inventory(copied))] == [path]
+    assert [fault.path for fault in faults(copied)] == [path]
     with pytest.raises(ClsweepError, match="1 fault"):
         command("store", "verify", "--store", copied)
 
@@ -205,7 +164,7 @@ def test_a_copy_that_is_cut_short_is_sound_and_goes_on(lab, tmp_path):
         try:
             Merge(source, Inventory(target), True).carry_out(interrupt)
         except KeyboardInterrupt:
-            assert faults(Inventory(target)) == []
+            assert faults(target) == []
         else:
             break
     assert files(target) == files(source.store)

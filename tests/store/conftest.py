@@ -1,0 +1,30 @@
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from clsweep.store.files import Store
+from tests.store.lab import PROBE, ROWS, SEARCH, Lab, train
+
+
+@pytest.fixture(scope="session")
+def lab(world, tmp_path_factory):
+    folder, store, one_thread = tmp_path_factory.mktemp("lab"), world.store(), {"resources.cpus_per_worker": 1}
+    table = world.experiment(folder / "table.yaml", PROBE, one_thread, seeds=[1, 2], tables={"t": {"rows": ROWS}})
+    search = world.experiment(folder / "search.yaml", PROBE, one_thread, seeds=[1], search=SEARCH)
+    for file in (table, search):
+        train(file, store)
+    return Lab(store, table, search)
+
+
+@pytest.fixture
+def copied(lab, tmp_path):
+    return Store(shutil.copytree(lab.store.local_path(), tmp_path / "store [1]"))
+
+
+@pytest.fixture
+def first_release(tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "released/format1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    return Store(tmp_path / "store")

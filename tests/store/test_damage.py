@@ -1,0 +1,102 @@
+"""One damaged file costs only its own run, and the remedy that is printed works."""
+
+import os
+
+import pytest
+
+import clsweep
+from clsweep.errors import ClsweepError
+from clsweep.store.results import Results
+from clsweep.upkeep.inventory import Inventory, run_of
+from tests.store.lab import command, faults, files, follow, train
+
+KINDS = [
+    *("results/*", "histories/*", "models/*", "sweeps/*/*", "sources/datasets-*", "sources/backbones-*"),
+    *("datasets/*/manifest.json", "datasets/*/test-*", "backbones/*/manifest.json", "backbones/*/*.safetensors"),
+    *("features/*/train-*.safetensors", "searches/*/decisions/00000001.json"),
+]
+
+
+def scores(store):
+    return dict(clsweep.load_runs("experiment=table", store=str(store))[["id", "a_last"]].values)
+
+
+def cut_short(store, pattern):
+    of_the_table = scores(store)
+    paths = (path.relative_to(store.local_path()).as_posix() for path in sorted(store.local_path().glob(pattern)))
+    path = next(each for each in paths if run_of(each) in of_the_table or pattern not in KINDS[:3])
+    store.write_bytes(path, store.read_bytes(path)[:-9])
+    return path
+
+
+@pytest.mark.parametrize("pattern", KINDS)
+def test_the_store_goes_on_and_the_remedies_mend_it(lab, copied, pattern):
+    before, path = Results(copied).results(Inventory(copied).done), cut_short(copied, pattern)
+    lost = {run_of(path)} & before.keys()
+    assert set(clsweep.load_runs(store=str(copied))["id"]) >= before.keys() - lost
+    for upkeep in (["du"], ["gc", "--delete"]):
+        command("store", *upkeep, "--store", copied)
+    [fault] = faults(copied)
+    assert fault.path == path
+    with pytest.raises(ClsweepError, match="1 fault") as caught:
+        command("store", "verify", "--store", copied)
+    follow(str(caught.value))
+    assert copied.exists(f"damaged/{path}")
+    if "clsweep prepare FILE" in fault.message:
+        command("prepare", lab.table, "--store", copied)
+        assert copied.exists(path)
+    assert set(train(lab.search if path.startswith("searches") else lab.table, copied)["status"]) <= {"done", "paused"}
+    after = Results(copied).results(before)
+    assert {key for key in before if after[key] != before[key]} == lost
+    assert all(after[key]["metrics"] == before[key]["metrics"] for key in lost)
+    assert "is sound" in command("store", "verify", "--store", copied)
+
+
+@pytest.mark.parametrize("content", [b"", b'{"format": 1}', b'{"format": 1, "id": "another"}'])
+def test_run_trains_a_run_with_a_damaged_result_again_and_no_other(lab, copied, content):
+    expected, path = scores(copied), cut_short(copied, "results/*")
+    copied.write_bytes(path, content)
+    before = files(copied)
+    assert "1 pending" in command("status", lab.table, "--store", copied)
+    train(lab.table, copied)
+    assert scores(copied) == expected
+    assert [each for each in before if each.startswith("results") and copied.read_bytes(each) != before[each]] == [path]
+
+
+@pytest.mark.parametrize("folder", ["drivers", "failures", "live", "indexes"])
+def test_a_damaged_record_of_another_command_does_not_stop_run(lab, copied, folder):
+    copied.write_bytes(f"{folder}/0123456789abcdef.json", b"{")
+    assert list(train(lab.table, copied, seeds=[3])["status"]) == ["done"] * 3
+
+
+def test_a_changed_number_is_found_although_its_file_still_parses(copied):
+    first, second = Results(copied).results(sorted(Inventory(copied).done)[:2]).values()
+    copied.write(result := f"results/{first['id']}.json", first | {"metrics": first["metrics"] | {"a_last": 1.5}})
+    record = copied.read(history := f"histories/{second['artifacts']}.json")
+    record["evaluations"][-1]["correct"][0] += 1
+    copied.write(history, record)
+    assert {fault.path for fault in faults(copied)} == {result, history}
+    with pytest.raises(ClsweepError, match="does not match its checksum"):
+        Results(copied).histories([second])
+
+
+def test_repair_leaves_a_newer_releases_record_alone(copied):
+    copied.write_bytes(path := Inventory(copied).within("results")[0], b'{"format": 99}')
+    assert "nothing to set aside" in command("store", "repair", "--store", copied)
+    assert copied.exists(path)
+
+
+def test_the_first_releases_store_is_sound(first_release):
+    assert "is sound" in command("store", "verify", "--store", first_release)
+
+
+def test_gc_frees_a_finished_searchs_checkpoints_at_once_and_no_others(lab, copied):
+    paused = set(copied.names("checkpoints"))
+    resumed, report = paused.pop(), command("report", lab.search, "--store", copied)
+    assert paused
+    for run_id in (resumed, "0123456789abcdef"):
+        copied.write_bytes(path := f"checkpoints/{run_id}/9-0-0", b"x")
+        os.utime(copied.local_path(path), (later := copied.modified(path) + 1, later))
+    command("store", "gc", "--checkpoints", "--delete", "--store", copied)
+    assert set(map(run_of, Inventory(copied).within("checkpoints"))) == {resumed, "0123456789abcdef"}
+    assert command("report", lab.search, "--store", copied) == report
