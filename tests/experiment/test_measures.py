@@ -54,6 +54,15 @@ def test_a_search_that_could_score_nothing_is_refused_on_an_empty_store(refusal,
     Plan(load(text), store).check(will_train=False)
 
 
+@pytest.mark.parametrize("parts", [9, 48, 49, 1000])
+def test_parts_with_fewer_images_than_classes_are_refused(plan_of, parts):
+    plan_of(ONLINE, {"train.eval_parts": 8}).check()
+    with pytest.raises(InputError, match=r"train.eval_parts: the test set has 48 images .* at most 8\."):
+        plan_of(ONLINE, {"train.eval_parts": parts}).check()
+    with pytest.raises(InputError, match=r"search.eval_parts: the validation set has 24 images .* at most 4\."):
+        plan_of(ONLINE, search={"space": SPACE, "schedule": "async", "validation": 0.25, "eval_parts": parts}).check()
+
+
 def test_a_folder_with_too_few_files_is_refused_unread_and_any_other_once_prepared(world, tmp_path, store):
     def plan(every):
         file = world.experiment(tmp_path / "w.yaml", {"train.eval_every": every}, search={"space": SPACE})

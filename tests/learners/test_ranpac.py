@@ -62,8 +62,24 @@ def test_online_lambda_is_chosen_on_every_fifth_sample(world, batch_size):
     assert_is_one_fit_on_the_stream(driver, best_by_search(driver, rows, torch.arange(len(rows)) % 5 == 4))
 
 
-def test_task_aware_lambda_is_chosen_on_a_fifth_of_the_task(world, monkeypatch):
-    driver = Driver(world, TASK_AWARE, RANPAC, {"scenario.rho": 1})
+@pytest.mark.parametrize("order", ["descending", "ascending"])
+def test_task_aware_lambda_is_chosen_on_a_fifth_of_all_tasks_so_far(world, monkeypatch, order):
+    driver = Driver(world, TASK_AWARE, RANPAC, {"scenario.rho": 0.05, "scenario.order": order})
+    monkeypatch.setattr(torch, "randperm", lambda count, **_: torch.arange(count))
+    driver.train()
+    rows = driver.stream.rows
+    assert_is_one_fit_on_the_stream(driver, best_by_search(driver, rows, torch.arange(len(rows)) % 5 == 4))
+
+
+def test_copies_of_an_image_are_held_out_together():
+    learner, (features, truth) = on_features(True, projection_size=100), samples(20)
+    learner.absorb(features.repeat(2, 1), truth.repeat(2, 1))
+    assert len(learner.held_out.waiting_ND) == 8
+    assert torch.cdist(learner.held_out.waiting_ND, learner.fitted.waiting_ND).min() > 0.1
+
+
+def test_as_released_it_is_chosen_on_a_fifth_of_the_latest_task(world, monkeypatch):
+    driver = Driver(world, TASK_AWARE, RANPAC, {"scenario.rho": 1, "learner.lambda_from": "latest_task"})
     monkeypatch.setattr(torch, "randperm", lambda count, **_: torch.arange(count) * 7 % count)
     driver.train()
     rows = driver.stream.tasks[-1]
@@ -79,9 +95,11 @@ def test_it_solves_only_when_evaluated_and_keeps_no_sums_in_its_model(world, mon
     assert set(outcome.tensors) == {"projection_DM", "weights_MC", "penalty"}
 
 
-def test_tasks_too_small_to_hold_a_sample_out_take_the_largest_lambda(world):
-    [outcome] = world.train(world.run(TASK_AWARE, RANPAC, {"scenario.order": "one_shot", "scenario.tasks": 6}))
-    assert [each.notes["lambda"] for each in outcome.evaluations] == [1e8] * 6
+@pytest.mark.parametrize(("rule", "tasks"), [("latest_task", 6), ("all_tasks", 4)])
+def test_tasks_too_small_to_hold_a_sample_out_take_the_largest_lambda(world, rule, tasks):
+    keys = {"scenario.order": "one_shot", "scenario.tasks": 6, "learner.lambda_from": rule}
+    [outcome] = world.train(world.run(TASK_AWARE, RANPAC, keys))
+    assert [each.notes["lambda"] for each in outcome.evaluations][:tasks] == [1e8] * tasks
 
 
 def on_features(task_aware, train=None, **settings):

@@ -13,7 +13,7 @@ from clsweep.data.images import send
 from clsweep.learners.base import Setup, Task
 from clsweep.learners.prototypes.first_task import FirstTaskAdapted
 from clsweep.learners.prototypes.ranpac_settings import HELD_OUT_EVERY, RanPACSettings
-from clsweep.learners.prototypes.ridge import PROJECTED_AT_ONCE, Sums, System, best_penalty, solve_from
+from clsweep.learners.prototypes.ridge import PENALTIES, PROJECTED_AT_ONCE, Sums, System, best_penalty, solve_from
 from clsweep.learners.prototypes.triangles import product
 
 _DTYPES = {"fp64": torch.float64, "fp32": torch.float32}
@@ -95,8 +95,8 @@ class RanPAC(FirstTaskAdapted):
         if self.solved == self.absorbed:
             return
         parts, most = [each for each in (self.fitted, self.held_out) if not each.is_empty], self.settings.most_for_dual
-        if self.held_out.is_empty:
-            chosen = float(self.penalty)
+        if self.held_out.is_empty:  # λ is known already, or the samples are too few to choose it
+            chosen = float(self.penalty) or (PENALTIES[-1] if self.setup.task_aware else 0.0)
         else:
             chosen = best_penalty(System.of([self.fitted], self.project, most), self.held_out, self.project)
         penalty, weights_MC = solve_from(System.of(parts, self.project, most), chosen)
