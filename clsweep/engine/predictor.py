@@ -34,10 +34,17 @@ Picture = str | os.PathLike[str] | Image.Image
 class Predictor:
     """Made by `clsweep.load_model`."""
 
-    def __init__(self, store: Store, run_id: str, device: str | torch.device, learner: str | None = None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        run_id: str,
+        device: str | torch.device,
+        learner: str | None = None,
+        trust_code: bool = False,
+    ) -> None:
         results, self._store, self._device = Results(store), store, torch.device(device)
         result = results.find(run_id)
-        self._run = run = stored_run(store, result, learner)
+        self._run = run = stored_run(store, result, learner, trust_code)
         if run.learner.is_oracle:
             raise InputError(f"Run {result['id']} is an oracle: it needs each image's true task, so it cannot predict.")
         self._model = Model.load(store, run, self._device)

@@ -5,6 +5,7 @@ is no pickle: the only classes that it can name are modules, and none of their c
 """
 
 import json
+import re
 import sys
 from collections import OrderedDict, deque
 from collections.abc import Iterator, Mapping
@@ -242,7 +243,7 @@ class _Decoder:
         return module
 
     def _class(self, name: list[str], base: type) -> Any:
-        if not (isinstance(found := self._find(name), type) and issubclass(found, base)):
+        if not (isinstance(found := self._find(name), type) and issubclass(found, base)) or _compiles_text(found):
             raise ValueError(f"the saved state needs the class {'.'.join(name)}. Import it at the top of your file.")
         return found
 
@@ -257,6 +258,11 @@ class _Decoder:
         root = type(self._structure.learner).__module__.partition(".")[0]
         owner = sys.modules.get(root + module if module.startswith(".") else module)
         return reduce(lambda above, part: getattr(above, "__dict__", {}).get(part), qualified.split("."), owner)
+
+
+def _compiles_text(kind: type) -> bool:
+    """Such as the modules of torch.fx and torch.jit, whose attributes are programs."""
+    return any(re.match(r"torch\.(?!nn\.)", each.__module__) for each in kind.__mro__)
 
 
 def _constant(value: Any, path: str) -> Record:

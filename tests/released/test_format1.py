@@ -8,8 +8,10 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 import clsweep
+from clsweep.cli import app
 from clsweep.engine.checkpoints import Position
 from clsweep.engine.cohort import Cohort
 from clsweep.experiment.file import load_experiment
@@ -25,7 +27,7 @@ FINISHED = ["table", "search", "auto"]
 
 
 @pytest.fixture
-def kept(tmp_path):
+def untouched(tmp_path):
     with tarfile.open(Path(__file__).with_name("format1.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")
     # MLflow keeps its artifacts' absolute paths. A user's store has not moved, and this one has.
@@ -34,6 +36,18 @@ def kept(tmp_path):
             moved = ("file:///tmp/clsweep-format-1/kept", tmp_path.as_uri())
             database.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", moved)
     return tmp_path
+
+
+@pytest.fixture
+def kept(untouched):
+    """After the changelog's step for keeping runs: the files state the normalisation that was the default."""
+    for path in (untouched / f"{name}.yaml" for name in [*FINISHED, "unfinished"]):
+        experiment = json.loads(path.read_text())
+        experiment["train"]["normalize"] = "dataset"
+        if "tables" in experiment:
+            experiment["tables"]["all"]["rows"]["DAP"]["train.normalize"] = "none"
+        path.write_text(json.dumps(experiment))
+    return untouched
 
 
 @pytest.fixture
@@ -72,6 +86,15 @@ def test_its_runs_tables_trials_and_curves_read_as_they_did(kept, expected, name
     assert_still_says(json.loads(render(report_of(kept, name), "json")), expected["reports"][name])
     experiment = clsweep.load_experiment(kept / f"{name}.yaml", store=kept / "store")
     assert experiment.curves().to_csv() == expected["curves"][name]
+
+
+def test_where_a_default_has_changed_plan_says_so_and_the_old_runs_are_still_listed(untouched):
+    store = untouched / "store"
+    said = CliRunner().invoke(app, ["plan", str(untouched / "table.yaml"), "--store", str(store)]).output
+    for old in ("dataset", "none"):
+        assert f"train.normalize was {old} and is backbone" in " ".join(said.split())
+    finished = json.loads((untouched / "expected.json").read_text())["logits"]
+    assert set(clsweep.load_runs("status=done", store=store)["id"]) == set(finished)
 
 
 @pytest.mark.parametrize("format_name", ["table", "md", "csv", "latex", "html"])

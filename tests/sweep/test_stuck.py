@@ -38,7 +38,7 @@ def experiment(world, folder, hook, body):
 
 
 def statuses(results):
-    return {name.partition(",")[0]: status for name, status in zip(results["name"], results["status"], strict=True)}
+    return {name.split()[0]: status for name, status in zip(results["name"], results["status"], strict=True)}
 
 
 @pytest.mark.parametrize("hook", HANGS)

@@ -11,6 +11,8 @@ from clsweep.train_settings import TrainSettings
 HELD_OUT_EVERY = 5
 #: For the estimate: 100 classes, and how many factorisations a choice of λ usually takes.
 _CLASSES, _FACTORISATIONS = 100, 7
+#: With fewer samples than features the matrix is singular, and each λ takes a factorisation.
+_PENALTIES = 17
 
 
 class RanPACSettings(FirstTaskSettings):
@@ -77,5 +79,5 @@ class RanPACSettings(FirstTaskSettings):
     def _choosing(self, samples: int, on_latest: bool) -> float:
         fitted = samples - samples // HELD_OUT_EVERY
         if fitted > (self._size - 1 if on_latest else self.most_for_dual):
-            return _FACTORISATIONS * self._size**3 / 3
+            return (_FACTORISATIONS if fitted > self._size else _PENALTIES) * self._size**3 / 3
         return fitted**2 * self._size + _FACTORISATIONS * fitted**3 / 3
