@@ -32,6 +32,6 @@ def predict(
         raise InputError(f"{missing[0]} is not a file.")
     from clsweep.engine.predictor import Predictor
 
-    predictor = Predictor(opened, run_id, "cuda" if has_gpu() else "cpu", learner)
+    predictor = Predictor(opened, run_id, "cuda" if has_gpu() else "cpu", learner, trust_code)
     for path, name in zip(images, predictor.predict(images), strict=True):
         print(f"{path}\t{name}")
