@@ -158,7 +158,6 @@ def test_so_does_dinov2_with_registers(store, tmp_path):
     weights = prepare_backbone(store, save_as_transformers(saved, tmp_path, "dinov2_with_registers"))
     vit = load_vit(store, weights, 16, "fp32")
     torch.testing.assert_close(vit.encode(vit.embed(images)), model(images), atol=1e-4, rtol=1e-4)
-    assert weights.prefers_own_statistics
 
 
 @pytest.mark.parametrize("file", ["weights.safetensors", "weights.pth"])

@@ -25,6 +25,7 @@ from clsweep.backbones.settings import BackboneSettings, Weights
 from clsweep.check.world import TINY_VIT
 from clsweep.data.manifest import Manifest, Shard
 from clsweep.data.settings import Cifar100
+from clsweep.data.sources.notes import Notes
 from clsweep.engine.provenance import best_precision, hardware_name
 from clsweep.engine.workers import Workers
 from clsweep.runs import Run
@@ -127,7 +128,7 @@ class Bench:
         manifest = Manifest("cifar100", fingerprint, _SIDE, list(map(str, range(size.classes))), counts, shards)
         for [shard] in shards.values():
             self.random_store.upload(self.folder / shard.file, manifest.path_of(shard))
-        manifest.publish(self.random_store, settings, notes=[], summary=None)
+        manifest.publish(self.random_store, settings, Notes())
         return manifest
 
     @cached_property

@@ -18,6 +18,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torch._weights_only_unpickler import get_globals_in_pkl
 
+from clsweep.backbones.settings import model_folder
 from clsweep.errors import InputError
 
 Tensors = dict[str, Tensor]
@@ -25,7 +26,7 @@ Tensors = dict[str, Tensor]
 Fetch = Callable[[str], Path]
 
 #: In `transformers`' own order of preference.
-_WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
+USUAL_NAMES = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
 #: Levels that compiling, sharding, activation checkpointing or pickling a whole module put anywhere in a name.
 _WRAPPERS = {"_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module", "_modules", "_parameters", "_buffers"}
 #: Before torch 1.6, a file began with a magic number, a version, the machine's traits and then the object.
@@ -37,8 +38,7 @@ class Missing(InputError):
 
 
 def in_folder(folder: Path) -> Fetch:
-    if (revision := folder / "refs/main").is_file():  # a model's top folder in a hub cache
-        folder = folder / "snapshots" / revision.read_text().strip()
+    folder = model_folder(folder)
 
     def fetch(name: str) -> Path:
         path = folder / name
@@ -71,14 +71,14 @@ def read_json(path: Path) -> dict[str, Any]:
 def read_model(fetch: Fetch) -> Tensors:
     """The weights of a folder or a repository, under one of their usual names."""
     absences = []
-    for name in _WEIGHTS:
+    for name in USUAL_NAMES:
         try:
             path = fetch(name)
         except Missing as absence:
             absences.append(absence)
         else:
             return _read_shards(path, fetch) if name.endswith(".json") else _read_file(path)
-    others = f"Nor was {_WEIGHTS[2]}, or an index of shards, found. `backbone.weights` takes a file of any name"
+    others = f"Nor was {USUAL_NAMES[2]}, or an index of shards, found. `backbone.weights` takes a file of any name"
     raise InputError(f"{absences[0]}. {others}")
 
 

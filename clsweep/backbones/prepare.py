@@ -5,7 +5,7 @@ import json
 import re
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from safetensors.torch import save_file
 from clsweep.backbones import files, transformers_layout
 from clsweep.backbones.checkpoints import backbone_of
 from clsweep.backbones.files import Fetch, Tensors
-from clsweep.backbones.kinds import Transformer, is_plain_vit, uneditable_because
+from clsweep.backbones.kinds import Transformer, uneditable_because
 from clsweep.backbones.load import empty_model, random_model
 from clsweep.backbones.match import Mismatch, check_heads, matched, matched_network, trained_size
 from clsweep.backbones.network import measure
@@ -24,6 +24,8 @@ from clsweep.backbones.settings import BackboneSettings, Weights
 from clsweep.errors import InputError, SettingError, suggest
 from clsweep.store.cache import sha256
 from clsweep.store.files import Store
+from clsweep.store.origins import Reading
+from clsweep.store.sources import Pointer
 
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x1f\x7f]")
 
@@ -36,7 +38,7 @@ class _Description:
     arguments: dict[str, Any]
     mean: list[float]
     std: list[float]
-    #: Whether the first release refused the layout, whatever the architecture.
+    #: It changes nothing of the model, but stored fingerprints have it: DINOv2 with registers, from `transformers`.
     is_new_layout: bool = False
 
     def model(self) -> torch.nn.Module:
@@ -56,9 +58,34 @@ class _Contents:
 
 
 def prepare_backbone(store: Store, settings: BackboneSettings) -> Weights:
+    description, contents, pointer = _load(settings)
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "weights.safetensors")
+        save_file(contents.tensors, file)
+        weights = Weights(
+            fingerprint=pointer.fingerprint,
+            sha256=sha256(file),
+            architecture=description.architecture,
+            arguments=description.arguments,
+            mean=description.mean,
+            std=description.std,
+            **contents.shape,
+        )
+        store.upload(file, weights.path)
+    weights.publish(store, settings, pointer)
+    return weights
+
+
+def identify_backbone(settings: BackboneSettings) -> Pointer:
+    """With nothing written to the store."""
+    return _load(settings)[2]
+
+
+def _load(settings: BackboneSettings) -> tuple[_Description, _Contents, Pointer]:
     try:
-        repository = _repository(settings)
-        description = _from_timm(settings) if repository is None else _from_configuration(repository)
+        reading, repository = Reading(settings.as_source().look().stamps), _repository(settings)
+        named = _from_timm(settings) if repository is None else _from_configuration(repository)
+        description = replace(named, **_statistics(settings, repository))
         model = description.model()  # before the download
         because, saved = uneditable_because(model), _read(settings, repository)
         if because is None:
@@ -69,22 +96,9 @@ def prepare_backbone(store: Store, settings: BackboneSettings) -> Weights:
         raise
     except Exception as error:  # hubs, archives and models each fail in their own way
         raise _refusal(settings, error) from None
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "weights.safetensors")
-        save_file(contents.tensors, file)
-        weights = Weights(
-            fingerprint=_fingerprint(description, contents.tensors),
-            sha256=sha256(file),
-            architecture=description.architecture,
-            arguments=description.arguments,
-            mean=description.mean,
-            std=description.std,
-            prefers_own_statistics=description.is_new_layout or because is not None or not is_plain_vit(model),
-            **contents.shape,
-        )
-        store.upload(file, weights.path)
-    weights.publish(store, settings, contents.notes)
-    return weights
+    former = None if description == named else _fingerprint(named, contents.tensors)
+    pointer = Pointer.of(_fingerprint(description, contents.tensors), reading, contents.notes, supersedes=former)
+    return description, contents, pointer
 
 
 def _as_vit(saved: Tensors, settings: BackboneSettings, model: Transformer) -> _Contents:
@@ -123,7 +137,7 @@ def _repository(settings: BackboneSettings) -> Fetch | None:
     """Where config.json lies: a repository or a folder, saved by `transformers` or by timm. None for a timm name."""
     path = Path(settings.name)
     if not path.is_absolute():
-        return files.on_hub(settings.name) if "/" in settings.name.removeprefix("timm/") else None
+        return files.on_hub(settings.name) if settings.repository else None
     if not path.is_file():
         return files.in_folder(path)
     if not (path.parent / "config.json").exists():
@@ -155,8 +169,35 @@ def _from_configuration(fetch: Fetch) -> _Description:
         return _Description(config["architecture"], arguments, statistics["mean"], statistics["std"])
     architecture, arguments = transformers_layout.timm_architecture(config)
     preprocessor = files.read_json(fetch("preprocessor_config.json"))
-    mean, std = preprocessor["image_mean"], preprocessor["image_std"]
+    # As stated, which the fingerprint was once made of. `_statistics` says what the processor does with them.
+    used = _as_processed(preprocessor)
+    mean, std = preprocessor.get("image_mean", used["mean"]), preprocessor.get("image_std", used["std"])
     return _Description(architecture, arguments, mean, std, is_new_layout="reg_tokens" in arguments)
+
+
+def _statistics(settings: BackboneSettings, repository: Fetch | None) -> dict[str, Any]:
+    """The mean and deviation that the weights' own files state, unless the user has written `name`'s. Else empty."""
+    fetches = [repository] if repository else []
+    if settings.weights and not Path(settings.name).is_absolute():
+        weights = Path(settings.weights)
+        if weights.is_dir() or weights.name in files.USUAL_NAMES:
+            fetches.insert(0, files.in_folder(weights if weights.is_dir() else weights.parent))
+    for fetch in fetches:
+        with suppress(files.Missing, KeyError):
+            if "architecture" in (config := files.read_json(fetch("config.json"))):
+                return {key: config["pretrained_cfg"][key] for key in ("mean", "std")}
+            return _as_processed(files.read_json(fetch("preprocessor_config.json")))
+    return {}
+
+
+def _as_processed(processor: dict[str, Any]) -> dict[str, Any]:
+    """What an image processor of `transformers` does, as statistics of pixels from 0 to 1."""
+    given = {"mean": 0.0, "std": 1.0}
+    if processor.get("do_normalize", True):
+        given = {"mean": processor["image_mean"], "std": processor["image_std"]}
+    scale = round(255 * processor.get("rescale_factor", 1 / 255), 4) if processor.get("do_rescale", True) else 1
+    channels = {key: value if isinstance(value, list) else [value] * 3 for key, value in given.items()}
+    return channels if scale == 1 else {key: [each / scale for each in own] for key, own in channels.items()}
 
 
 def _read(settings: BackboneSettings, repository: Fetch | None) -> Tensors:
@@ -204,7 +245,7 @@ def _check_known(architecture: str) -> None:
 
 def _fingerprint(description: _Description, tensors: Tensors) -> str:
     described = [description.architecture, description.arguments, description.mean, description.std]
-    described += ["new layout"] * description.is_new_layout  # its manifest differs, so its folder must
+    described += ["new layout"] * description.is_new_layout
     hashed = hashlib.sha256(json.dumps(described, sort_keys=True).encode())
     for name in sorted(tensors):
         hashed.update(name.encode())

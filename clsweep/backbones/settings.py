@@ -1,14 +1,14 @@
 """The `backbone` section, and what the store says about prepared weights."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Self, TypedDict
 
 from clsweep.errors import SettingError, StoreError
 from clsweep.settings import Settings, setting
-from clsweep.store import sources
-from clsweep.store.files import Store
+from clsweep.store import sources, stamps
+from clsweep.store.files import Record, Store
+from clsweep.store.origins import Part, Source, is_local
 
 DEFAULT_BACKBONE = "google/vit-base-patch16-224-in21k"
 _CONFIGURATION = ("config.json", "preprocessor_config.json")
@@ -23,8 +23,9 @@ class BackboneSettings(Settings):
     image_size: int = setting(224, "side of the input, a multiple of the patch size", ge=1, le=2048)
 
     def check(self) -> None:
-        if self.weights and "://" in self.weights:
-            raise SettingError("backbone.weights", "it takes a local path. Download the file first.")
+        for key, place in (("weights", self.weights), ("name", self.name)):
+            if place and "://" in place:
+                raise SettingError(f"backbone.{key}", "it takes a local path, not a URL. Download the file first.")
 
     def origin(self) -> dict[str, Any]:
         chosen = {"checkpoint_key": self.checkpoint_key} if self.checkpoint_key else {}
@@ -37,14 +38,41 @@ class BackboneSettings(Settings):
     def inert(self) -> set[str]:
         return set(self.origin())  # the fingerprint stands for them
 
-    def companions(self) -> list[tuple[object, str]]:
-        """What is read beside `source`, each with the origin under which the store remembers its state."""
-        name, paths = Path(self.name), []
-        if self.source.endswith(".json"):  # an index of shards, or config.json
-            paths.append(Path(self.source).parent)
-        if name.is_absolute() and (self.weights or name.is_file()):
-            paths += [(name.parent if name.is_file() else name) / file for file in _CONFIGURATION]
-        return [([self.origin(), str(path)], str(path)) for path in paths]
+    @property
+    def repository(self) -> str | None:
+        """The name, if it is that of a repository in the Hugging Face hub, other than timm's own."""
+        return self.name if not is_local(self.name) and "/" in self.name.removeprefix("timm/") else None
+
+    def as_source(self) -> Source:
+        paths = {
+            key: place for key, place in (("weights", self.weights), ("name", self.name)) if place and is_local(place)
+        }
+        parts, texts = {}, {}
+        if is_local(self.source):
+            is_an_index = self.source.endswith(".json")  # of shards; or config.json
+            place = Path(self.source).parent if is_an_index else model_folder(Path(self.source))
+            parts["weights"] = Part(str(place), stamps.is_weights)
+            texts = {path.name: path for path in place.glob("*.index.json")}
+            texts |= {f"weights/{name}": _folder_of(self.source) / name for name in _CONFIGURATION if self.weights}
+        elif self.repository and self.name != DEFAULT_BACKBONE:  # which, like timm's tags, was published once
+            parts["weights"] = Part(self.name, form="hub")
+        if is_local(self.name):
+            parts["config.json"] = Part(str(_folder_of(self.name) / "config.json"), form="text")
+            texts |= {name: _folder_of(self.name) / name for name in _CONFIGURATION}
+        parts |= {name: Part(str(path), form="text") for name, path in texts.items() if path.is_file()}
+        return Source("backbones", self.origin(), parts, paths, is_remote=not is_local(self.source))
+
+
+def model_folder(folder: Path) -> Path:
+    """A model's top folder in a hub cache stands for its latest snapshot."""
+    revision = folder / "refs/main"
+    return folder / "snapshots" / revision.read_text().strip() if revision.is_file() else folder
+
+
+def _folder_of(model: str) -> Path:
+    path = Path(model)
+    is_a_file = path.is_file() or (not path.exists() and model.endswith((*stamps.WEIGHTS_SUFFIXES, ".json")))
+    return path.parent if is_a_file else model_folder(path)
 
 
 class NetworkFacts(TypedDict):
@@ -74,33 +102,28 @@ class Weights:
     patch_size: int
     width: int
     depth: int
-    #: Whether `train.normalize` defaults to `mean` and `std`. It does for what the first release refused to load.
-    prefers_own_statistics: bool = False
     #: None for a ViT whose blocks can be edited.
     network: NetworkFacts | None = None
 
     @classmethod
+    def from_record(cls, record: Record) -> Self:
+        return cls(**{each.name: record[each.name] for each in fields(cls) if each.name in record})
+
+    @classmethod
     def find(cls, store: Store, settings: BackboneSettings) -> Self | None:
-        for origin, path in settings.companions():
-            pointer = sources.Pointer.read(store, "backbones", origin)
-            if pointer is not None and not pointer.holds_for("backbones", path):
-                return None
-        record = sources.find_manifest(store, "backbones", settings.origin(), settings.source)
-        return None if record is None else cls(**record)
+        record = sources.find_manifest(store, settings.as_source())
+        return None if record is None else cls.from_record(record)
 
     @classmethod
     def read(cls, store: Store, fingerprint: str) -> Self:
         record = sources.read_manifest(store, "backbones", fingerprint)
         if record is None:
             raise StoreError(f"{store} holds no backbone with the fingerprint {fingerprint}.")
-        return cls(**record)
+        return cls.from_record(record)
 
-    def publish(self, store: Store, settings: BackboneSettings, notes: Sequence[str] = ()) -> None:
-        # Without the keys that are at their defaults, the first release still reads a plain ViT's manifest.
-        manifest = {key: value for key, value in asdict(self).items() if value is not None and value is not False}
-        sources.publish_manifest(store, "backbones", settings.origin(), settings.source, manifest, notes)
-        for origin, path in settings.companions():
-            sources.publish_manifest(store, "backbones", origin, path, manifest)
+    def publish(self, store: Store, settings: BackboneSettings, pointer: sources.Pointer) -> None:
+        manifest = {key: value for key, value in asdict(self).items() if value is not None}
+        sources.publish_manifest(store, settings.as_source(), manifest, pointer)
 
     @property
     def path(self) -> str:

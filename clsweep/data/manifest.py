@@ -4,14 +4,16 @@ A shard is a Parquet file with two columns: `pixels`, the raw bytes of a side ×
 Data with domains has a third, `domain`.
 """
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from clsweep.data.settings import DatasetSettings
 from clsweep.errors import SettingError, StoreError
 from clsweep.store import sources
 from clsweep.store.files import Record, Store
+
+if TYPE_CHECKING:
+    from clsweep.data.sources.notes import Notes
 
 Split = Literal["train", "test"]
 
@@ -47,7 +49,7 @@ class Manifest:
 
     @classmethod
     def find(cls, store: Store, settings: DatasetSettings) -> Self | None:
-        record = sources.find_manifest(store, "datasets", settings.origin(), settings.source, settings.stamp)
+        record = sources.find_manifest(store, settings.as_source())
         return None if record is None else cls.from_record(record)
 
     @classmethod
@@ -57,13 +59,9 @@ class Manifest:
             raise StoreError(f"{store} holds no data set with the fingerprint {fingerprint}.")
         return cls.from_record(record)
 
-    def publish(self, store: Store, settings: DatasetSettings, notes: Sequence[str], summary: str | None) -> None:
-        # Without the keys that are empty, a colleague's earlier clsweep can still read the manifest.
+    def publish(self, store: Store, settings: DatasetSettings, notes: "Notes", _summary: object = None) -> None:
         record = {key: value for key, value in asdict(self).items() if value not in ({}, [])}
-        notes = notes if settings.source else []  # nothing can be done about an official download
-        sources.publish_manifest(
-            store, "datasets", settings.origin(), settings.source, record, notes, summary, settings.stamp
-        )
+        sources.publish_manifest(store, settings.as_source(), record, notes.pointer_to(self.fingerprint))
 
     def path_of(self, shard: Shard) -> str:
         return f"{sources.folder_of('datasets', self.fingerprint)}/{shard.file}"

@@ -14,6 +14,7 @@ from clsweep.errors import InputError, SettingError, suggest
 from clsweep.experiment.order_files import read_class_order, read_sample_order
 from clsweep.experiment.reader import NO_COMMA, Block, Place, shown
 from clsweep.settings import Settings
+from clsweep.store.origins import WrittenPath
 
 S = TypeVar("S", bound=Settings)
 SWEEP_HINT = "To sweep a key, put it in a table's `grid` or a search's `space`."
@@ -94,7 +95,7 @@ def absolute(path: str, place: Place, needs_beside: str | None = None) -> str:
     except (RuntimeError, ValueError, OSError) as error:
         cause = str(getattr(error, "strerror", error)).removesuffix(".")
         raise place.error(f"{shown(path)} is not a usable path: {cause}.") from None
-    return str(resolved)
+    return WrittenPath.of(str(resolved), path.removeprefix("file://"))
 
 
 def read_settings(owner: type[S], section: str, block: Block) -> S:

@@ -1,23 +1,179 @@
-"""Which of the store's data sets and backbones an experiment's sources are."""
+"""Which of the store's data sets and backbones an experiment's sources are.
 
+Stamps answer at once for files that nobody has touched. Otherwise a source at hand is read, and its fingerprint
+decides. Only `remember` writes to the store, so what a reading found is kept in the cache for the next command.
+"""
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache, partial
 
-from clsweep.backbones.settings import Weights
+from clsweep.backbones.settings import BackboneSettings, Weights
 from clsweep.data.manifest import Manifest
+from clsweep.data.settings import DatasetSettings
+from clsweep.errors import InputError, StoreError
 from clsweep.experiment.file import Experiment
-from clsweep.store.files import Store
-from clsweep.store.sources import superseded_fingerprints
+from clsweep.planning.absent import former_source
+from clsweep.settings import digest
+from clsweep.store.cache import cache_folder
+from clsweep.store.files import Store, redact
+from clsweep.store.origins import Absent, Source, State
+from clsweep.store.sources import Pointer, read_manifest, superseded_fingerprints
+from clsweep.store.urls import has_other_sizes
+
+Wanted = DatasetSettings | BackboneSettings
+
+_UNLIKE = "unlike "
+
+
+@dataclass(frozen=True)
+class Match:
+    pointer: Pointer
+    #: Whether the source's files, as they are now, are known to give it.
+    is_checked: bool = False
+    #: Whether an earlier clsweep prepared it, and `run` must read it again.
+    awaits_a_check: bool = False
+    #: Why it may be shown but not trained on.
+    objection: str | None = None
 
 
 class Prepared:
     def __init__(self, store: Store, experiment: Experiment) -> None:
         self._store, self._experiment = store, experiment
+        self._said: set[str] = set()
         self.refresh()
 
     def refresh(self) -> None:
-        self.manifest = cache(partial(Manifest.find, self._store))
-        self.weights = cache(partial(Weights.find, self._store))
+        self._matches: dict[str, Match | None] = {}
+        self._replaced: set[str] = set()
+        self._pointers = cache(partial(Pointer.read_all, self._store))
+        self._records = cache(partial(read_manifest, self._store))
+        self.manifest, self.weights = cache(self._manifest), cache(self._weights)
+
+    def match(self, settings: Wanted) -> Match | None:
+        source = settings.as_source()
+        if (key := digest([source.kind, source.origin])) not in self._matches:
+            with self._experiment.resolver.located():
+                self._matches[key] = self._match(settings, source)
+        return self._matches[key]
+
+    def remember(self, settings: Wanted) -> None:
+        """Let the store know where and in what state the source is now."""
+        if (match := self.match(settings)) and match.is_checked:
+            with suppress(StoreError):  # a read-only store is as good without
+                match.pointer.write(self._store, settings.as_source())
 
     def is_superseded(self, fingerprint: str | None) -> bool:
-        """Whether a fix to the readers has replaced it."""
-        return fingerprint in superseded_fingerprints(self._store)
+        """Whether a fix to the readers has replaced it, which the store learns only when the source is prepared."""
+        return fingerprint in self._replaced or fingerprint in superseded_fingerprints(self._store)
+
+    def _manifest(self, settings: DatasetSettings) -> Manifest | None:
+        record = (match := self.match(settings)) and self._records("datasets", match.pointer.fingerprint)
+        return Manifest.from_record(record) if record else None
+
+    def _weights(self, settings: BackboneSettings) -> Weights | None:
+        record = (match := self.match(settings)) and self._records("backbones", match.pointer.fingerprint)
+        return Weights.from_record(record) if record else None
+
+    def _match(self, settings: Wanted, source: Source) -> Match | None:
+        own = Pointer.read(self._store, source.kind, source.origin)
+        if own is None and not (source.paths and self._pointers(source.kind)):
+            return None
+        state = source.look()
+        if state.absence:
+            return self._in_its_absence(settings, source, state, own)
+        if own and own.holds_for(source, state):
+            return Match(own, is_checked=True)
+        if moved := self._moved(source, state):
+            return Match(moved, is_checked=True)
+        if source.is_remote and (own is None or _has_other_sizes(own, state)):
+            return None
+        if source.is_remote and own and own.is_outdated:
+            is_official = not any(part.form == "hub" or "://" in part.location for part in source.parts.values())
+            return Match(own) if is_official else self._unchecked(settings, own)
+        try:
+            return self._as_read(settings, source, state, own)
+        except Absent as error:
+            absence = f"Its files cannot be read ({str(error).splitlines()[0].rstrip('.')})"
+            return self._in_its_absence(settings, source, state._replace(absence=absence), own)
+        except InputError:  # preparing it gives the message
+            return self._unchecked(settings, own) if own and own.is_outdated else None
+
+    def _moved(self, source: Source, state: State) -> Pointer | None:
+        """Files keep their stamps when their folder is renamed. A pointer's inputs lead to the old place, though."""
+        alike = (each for each in self._pointers(source.kind) if each.recipe == source.recipe and not each.inputs)
+        return next((each for each in alike if each.holds_for(source, state)), None)
+
+    def _as_read(self, settings: Wanted, source: Source, state: State, own: Pointer | None) -> Match | None:
+        memory, stored = Store(cache_folder()), self._store.names(source.kind)
+        # A source that was seen to be none of the stored ones, without being read through, has this for a fingerprint.
+        unlike = _UNLIKE + digest(stored)
+        pointer = None
+        with suppress(StoreError):
+            pointer = Pointer.read(memory, source.kind, source.origin)
+        is_known = pointer and (pointer.fingerprint == unlike or not pointer.fingerprint.startswith(_UNLIKE))
+        if not (pointer and is_known and pointer.holds_for(source, state)):
+            announce = partial(self._say, f"Reading {title_of(settings)}, to see whether the store holds it.")
+            pointer = self._read(settings, None if own and own.is_outdated else stored, unlike, announce)
+            with suppress(StoreError):
+                pointer.write(memory, source)
+        if pointer.fingerprint.startswith(_UNLIKE):
+            return None
+        pointer = pointer.succeeding(own, source)
+        self._replaced.update(pointer.superseded)
+        if not self._records(source.kind, pointer.fingerprint):
+            if pointer.correction and own and own.is_outdated:
+                self._say(f"Note on {title_of(settings)}: {pointer.correction}")
+            return None
+        return Match(pointer, is_checked=True)
+
+    def _read(self, settings: Wanted, stored: list[str] | None, unlike: str, announce: Callable[[], None]) -> Pointer:
+        if isinstance(settings, BackboneSettings):
+            announce()
+            from clsweep.backbones.prepare import identify_backbone
+
+            return identify_backbone(settings)
+        from clsweep.data.identify import identify_dataset
+
+        records = filter(None, (self._records("datasets", each) for each in stored or ()))
+        candidates = None if stored is None else list(map(Manifest.from_record, records))
+        return identify_dataset(settings, candidates, unlike, announce)
+
+    def _unchecked(self, settings: Wanted, own: Pointer) -> Match:
+        self._say(
+            f"Note on {title_of(settings)}: An earlier clsweep prepared it, and may have misread it or missed a change."
+            " What is stored is used until `clsweep run` reads it again."
+        )
+        return Match(own, awaits_a_check=True)
+
+    def _in_its_absence(self, settings: Wanted, source: Source, state: State, own: Pointer | None) -> Match | None:
+        note = f"Note on {title_of(settings)}: {state.absence}, so the store's copy"
+        if own is not None:
+            if not own.agrees_with(state):
+                return None
+            doubt = " An earlier clsweep prepared it, and may have misread it." if own.is_outdated else ""
+            self._say(f"{note} is used, unchecked.{doubt}")
+            return Match(own)
+        found = former_source(self._store, self._experiment, source, state, self._pointers(source.kind))
+        if found is None:
+            return None
+        self._say(f"{note} of {found.place} is used, unchecked.")
+        return Match(found.pointer, objection=found.objection)
+
+    def _say(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            print(message, file=sys.stderr, flush=True)
+
+
+def title_of(settings: Wanted) -> str:
+    if isinstance(settings, BackboneSettings):
+        return f"the backbone {redact(settings.name)}" + (f" ({settings.weights})" if settings.weights else "")
+    return f"the data set {settings.name}" + (f" ({redact(settings.source)})" if settings.source else "")
+
+
+def _has_other_sizes(pointer: Pointer, state: State) -> bool:
+    """Then it is not worth a download to find out more."""
+    return any(has_other_sizes(stamp, pointer.stamps.get(name, stamp)) for name, stamp in state.stamps.items())

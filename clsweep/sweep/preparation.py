@@ -3,15 +3,16 @@
 from collections.abc import Callable, Iterable
 
 from clsweep.backbones.settings import BackboneSettings
+from clsweep.data.copies import record_copies
+from clsweep.data.recut import awaits_a_new_cut
 from clsweep.data.settings import DatasetSettings
 from clsweep.errors import InputError
 from clsweep.planning.plan import Plan
+from clsweep.planning.prepared import Wanted, title_of
 from clsweep.settings import digest
-from clsweep.store.files import Store, redact
-from clsweep.store.sources import Kind, Source
+from clsweep.store.files import Store
+from clsweep.store.sources import Pointer, folder_of
 from clsweep.sweep.display import Display
-
-Wanted = DatasetSettings | BackboneSettings
 
 
 def datasets_of(plan: Plan) -> list[DatasetSettings]:
@@ -24,8 +25,8 @@ def wanted_by(plan: Plan) -> list[Wanted]:
 
 
 def unchecked(plan: Plan) -> list[Wanted]:
-    """What earlier readers prepared from a local source. Until it is read again, the plan may be wrong."""
-    return [each for each in wanted_by(plan) if _source(plan.store, each).awaits_a_check]
+    """What earlier readers prepared, and only `prepare` can check. Until it has, the plan may be wrong."""
+    return [each for each in wanted_by(plan) if (match := plan.prepared.match(each)) and match.awaits_a_check]
 
 
 def prepare(
@@ -33,24 +34,27 @@ def prepare(
 ) -> None:
     """Prepare what is missing or unchecked. A copy of a store may have a manifest without its files."""
     for settings in wanted:
-        is_a_check = _source(plan.store, settings).awaits_a_check
-        if is_a_check:
-            display.say(f"Reading {_title(settings)} once more, to check how an earlier clsweep read it.")
+        plan.prepared.remember(settings)
+        match = plan.prepared.match(settings)
+        if match and match.objection and needs_files():
+            raise InputError(match.objection)
+        if isinstance(settings, DatasetSettings):
+            _catch_up_on_copies(plan, settings, display)
+        if match and match.awaits_a_check:
+            display.say(f"Reading {title_of(settings)} once more, to check how an earlier clsweep read it.")
         elif _is_stored(plan, settings) and (_has_files(plan, settings) or not needs_files()):
             continue
         else:
-            display.say(f"Preparing {_title(settings)}.")
+            display.say(f"Preparing {title_of(settings)}.")
         try:
-            with plan.experiment.resolver.located():
-                _prepare(plan.store, settings, display)
+            _prepare(plan, settings, display)
         except InputError as error:
-            if not is_a_check:
+            if not (match and match.awaits_a_check):
                 raise
             kept = "An earlier clsweep accepted this source, and may have misread it. Its runs stay in the store."
             raise InputError(f"{error}\n{kept}") from None
-        plan.refresh()
         if not _is_stored(plan, settings):
-            raise InputError(f"The files of {_title(settings)} are changing. Try again once they are at rest.")
+            raise InputError(f"The files of {title_of(settings)} are changing. Try again once they are at rest.")
 
 
 def prepare_all(plan: Plan, display: Display) -> None:
@@ -64,13 +68,26 @@ def prepare_all(plan: Plan, display: Display) -> None:
 
 
 def notes_on(store: Store, wanted: Iterable[Wanted]) -> list[str]:
-    distinct = {digest(settings.origin()): settings for settings in wanted}.values()
-    return [f"Note on {_title(each)}: {note}" for each in distinct for note in _source(store, each).notes()]
+    notes: list[str] = []
+    for settings in {digest(settings.origin()): settings for settings in wanted}.values():
+        source = settings.as_source()
+        if pointer := Pointer.read(store, source.kind, source.origin):
+            is_official = isinstance(settings, DatasetSettings) and settings.download and not settings.source
+            own = [] if is_official else pointer.notes  # nothing can be done about an official download
+            notes += (f"Note on {title_of(settings)}: {note}" for note in [pointer.correction, *own] if note)
+    return notes
 
 
-def _source(store: Store, settings: Wanted) -> Source:
-    kind: Kind = "datasets" if isinstance(settings, DatasetSettings) else "backbones"
-    return Source(store, kind, settings.origin(), settings.source)
+def _catch_up_on_copies(plan: Plan, settings: DatasetSettings, display: Display) -> None:
+    """An earlier clsweep did not count them. An official download is fetched again only if its cut parted some."""
+    if (manifest := plan.manifest(settings)) and record_copies(plan.store, manifest):
+        plan.refresh()
+    if settings.download and not settings.source and awaits_a_new_cut(plan.store, manifest, settings):
+        display.say(f"Reading {title_of(settings)} once more, to keep the copies of an image on one side of its cut.")
+        try:
+            _prepare(plan, settings, display)
+        except InputError as error:
+            display.say(f"{error}\nWhat is stored is used meanwhile.")
 
 
 def _is_stored(plan: Plan, settings: Wanted) -> bool:
@@ -81,21 +98,20 @@ def _has_files(plan: Plan, settings: Wanted) -> bool:
     if isinstance(settings, BackboneSettings):
         return (weights := plan.weights(settings)) is not None and plan.store.exists(weights.path)
     manifest = plan.manifest(settings)
-    return manifest is not None and plan.store.exists(manifest.path_of(manifest.shards["train"][0]))
+    if manifest is None:
+        return False
+    shards = {shard.file for own in manifest.shards.values() for shard in own}
+    return shards <= set(plan.store.names(folder_of("datasets", manifest.fingerprint)))
 
 
-def _prepare(store: Store, settings: Wanted, display: Display) -> None:
-    if isinstance(settings, DatasetSettings):
-        from clsweep.data.prepare import prepare_dataset
+def _prepare(plan: Plan, settings: Wanted, display: Display) -> None:
+    with plan.experiment.resolver.located():
+        if isinstance(settings, DatasetSettings):
+            from clsweep.data.prepare import prepare_dataset
 
-        prepare_dataset(store, settings, display.preparing)
-    else:
-        from clsweep.backbones.prepare import prepare_backbone
+            prepare_dataset(plan.store, settings, display.preparing)
+        else:
+            from clsweep.backbones.prepare import prepare_backbone
 
-        prepare_backbone(store, settings)
-
-
-def _title(settings: Wanted) -> str:
-    if isinstance(settings, BackboneSettings):
-        return f"the backbone {settings.name}" + (f" ({redact(settings.weights)})" if settings.weights else "")
-    return f"the data set {settings.name}" + (f" ({redact(settings.source)})" if settings.source else "")
+            prepare_backbone(plan.store, settings)
+    plan.refresh()

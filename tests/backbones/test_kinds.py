@@ -40,7 +40,6 @@ def test_a_saved_model_gives_timms_features(store, tmp_path, monkeypatch, name):
     weights, expected = prepare_backbone(store, settings), model.forward_head(model.forward_features(IMAGES), True)
     assert Weights.find(store, settings) == weights
     assert (weights.width, weights.network is None) == (expected.shape[1], name in kinds.VITS)
-    assert weights.prefers_own_statistics == (name not in kinds.RELEASED)
     random_state = torch.get_rng_state()
     torch.testing.assert_close(features(load_vit(store, weights, 16, "fp32")), expected, atol=1e-4, rtol=1e-4)
     assert torch.equal(random_state, torch.get_rng_state())

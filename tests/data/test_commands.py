@@ -83,10 +83,10 @@ def test_a_misread_source_is_prepared_anew_and_its_old_runs_still_open(here, tmp
     origin = OwnFolder(name="folder", source=str(here.parent), side=4).origin()
     point_as_before(store, "datasets", origin, here.parent, old.fingerprint)
     planned = command("plan", here, "--store", store)
-    assert old_id in planned and "`clsweep run` reads it again" in planned
+    assert "1 pending" in planned and f"misread it. Runs on the old form, {old.fingerprint}" in planned
 
     first, second = (command("run", here, "--in-process", "--store", store) for _ in range(2))
-    assert "once more" in first and "once more" not in second
+    assert "Preparing the data" in first and "Preparing" not in second
     assert all(f"misread it. Runs on the old form, {old.fingerprint}" in each for each in (first, second))
     [new_id] = {name.removesuffix(".json") for name in store.names("results")} - {old_id}
     names = [clsweep.load_model(each, store=str(store)).class_names for each in (old_id, new_id)]

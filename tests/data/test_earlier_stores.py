@@ -1,7 +1,6 @@
 """Stores from the first revision of the readers. The fingerprints and digests here are what that revision gave."""
 
 import os
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,11 +8,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from clsweep.data.manifest import Manifest
-from clsweep.data.settings import DATASETS, OwnFolder
+from clsweep.data.settings import DATASETS
 from clsweep.settings import digest
-from clsweep.store import sources
-from clsweep.store.sources import Source
+from clsweep.store.origins import Reading
+from clsweep.store.sources import Pointer, superseded_fingerprints
 from tests.data.trees import encoded, grey, parquet, pets, prepare, renamed, write
 
 RAMP = np.linspace(0, 1, 16).reshape(4, 4)
@@ -45,7 +43,7 @@ READ_RIGHTLY = {
             "data/test-00000-of-00001.parquet": parquet([6], ["z", "y"], label=[-1]),
         },
     ),
-    "unnamed files": ("parquet", {f"{name}.parquet": parquet([n, 9], y=[10, 9]) for n, name in enumerate("abc")}),
+    "unnamed files": ("parquet", {f"{name}.parquet": parquet([n, 9 + n], y=[10, 9]) for n, name in enumerate("abc")}),
     "plus and minus one": ("parquet", {"all.parquet": parquet(range(4), label=[1, -1] * 2, split=["train"] * 4)}),
 }
 FINGERPRINTS = {
@@ -57,7 +55,7 @@ FINGERPRINTS = {
     "16 bits": "617e97e4b6b00d97",
     "floats": "617e97e4b6b00d97",
     "hub": "dae95ef3501d7387",
-    "unnamed files": "af29533edeaec8c0",
+    "unnamed files": "49bac1deac64ea1d",
     "plus and minus one": "ee6e5d0e4fa9c870",
 }
 ORIGINS = {
@@ -96,42 +94,31 @@ def point_as_before(store, kind, origin, source, fingerprint):
     store.write(f"sources/{kind}-{digest(origin)}.json", {"fingerprint": fingerprint, "stamp": stamp})
 
 
-@pytest.mark.parametrize("kind", ["datasets", "backbones"])
-@pytest.mark.parametrize("was_misread", [False, True])
-def test_an_earlier_pointer_serves_until_its_source_is_read_again(store, tmp_path, kind, was_misread):
-    location = str(write(tmp_path / "source", {"README.txt": b"", "a/1.png": b"", "model.safetensors": b""}))
-    source, old, new = Source(store, kind, "origin", location), {"fingerprint": "old"}, {"fingerprint": "new"}
-    store.write(f"{kind}/old/manifest.json", old)
-    point_as_before(store, kind, "origin", location, "old")
-    assert sources.find_manifest(store, kind, "origin", location) == old
-    assert source.awaits_a_check
-    for _ in range(2):  # the note outlasts `data prepare`
-        sources.publish_manifest(store, kind, "origin", location, new if was_misread else old)
-        assert not source.awaits_a_check
-        assert ["misread it. Runs on the old form, old," in note for note in source.notes()] == [True] * was_misread
-    assert sources.read_manifest(store, kind, "old") == old
-    sources.publish_manifest(store, kind, "origin", location, {"fingerprint": "edited"})
-    assert source.notes() == []
-
-
-@pytest.mark.parametrize(("location", "note"), [(None, ""), ("/gone/away", "has gone"), ("s3://a/b", "data prepare")])
-def test_an_earlier_store_is_enough_where_the_source_is_not_at_hand(store, tmp_path, location, note):
-    manifest = prepare(store, "folder", write(tmp_path / "source", pets())).manifest
-    first_keys = {"name", "fingerprint", "side", "class_names", "counts", "shards"}
-    assert set(store.read(f"datasets/{manifest.fingerprint}/manifest.json")) == first_keys
-    settings = OwnFolder(name="folder", source=location)
-    point_as_before(store, "datasets", settings.origin(), tmp_path / "source", manifest.fingerprint)
-    shutil.rmtree(tmp_path / "source")
-    source = Source(store, "datasets", settings.origin(), location)
-    assert (Manifest.find(store, settings), source.awaits_a_check) == (manifest, False)
-    assert [note in each for each in source.notes()] == [True] * bool(note)
-
-
+@pytest.mark.parametrize("happened", ["nothing", "a misreading", "an edit", "a loop"])
 @pytest.mark.timeout(20)
-def test_loops_made_since_an_earlier_pointer_end(store, tmp_path):
-    source = write(tmp_path / "source", pets())
-    settings = OwnFolder(name="folder", source=str(source), side=4)
-    point_as_before(store, "datasets", settings.origin(), source, prepare(store, "folder", source).manifest.fingerprint)
-    for split in ("train", "test"):
-        (source / split / "data").symlink_to("..")
-    assert Manifest.find(store, settings) is None
+def test_only_a_misreading_supersedes_a_fingerprint_and_that_outlasts_later_edits(store, tmp_path, happened):
+    folder = write(tmp_path / "source", pets())
+    source = DATASETS["folder"](name="folder", source=str(folder)).as_source()
+    point_as_before(store, "datasets", source.origin, folder, "old")
+    if happened == "an edit":
+        write(folder, {"train/cat/9.png": grey(9)})
+    for split in ("train", "test") * (happened == "a loop"):
+        (folder / split / "data").symlink_to("..")
+    superseded = {"old"} if happened == "a misreading" else set()
+    for _ in range(2):  # the note outlasts `data prepare`
+        Pointer.of("old" if happened == "nothing" else "new", Reading()).write(store, source)
+        note = Pointer.read(store, "datasets", source.origin).correction
+        assert (note is None) == (happened == "nothing")
+        assert ("misread it. Runs on the old form, old," in (note or "")) == bool(superseded)
+    Pointer.of("edited", Reading()).write(store, source)
+    assert Pointer.read(store, "datasets", source.origin).correction is None
+    assert superseded_fingerprints(store) == superseded
+
+
+def test_what_the_second_revision_noted_is_superseded_unless_another_source_gives_it(store, tmp_path):
+    old = "637b37a21c374125"
+    note = f"It was prepared anew, as new, because an earlier clsweep misread it. Runs on the old form, {old}, have"
+    store.write("sources/datasets-0.json", {"fingerprint": "new", "stamp": "", "revision": 2, "correction": note})
+    assert superseded_fingerprints(store) == {old}
+    prepare(store, "folder", write(tmp_path / "source", pets()))
+    assert superseded_fingerprints(store) == set()

@@ -13,8 +13,8 @@ from moto.server import ThreadedMotoServer
 
 from clsweep.data.prepare import prepare_dataset
 from clsweep.data.settings import Cifar100, Download
-from clsweep.data.sources import locations
 from clsweep.errors import InputError
+from clsweep.store import urls
 from tests.data.trees import PETS, parquet, pets, prepare, tarred, write, zipped
 
 ARCHIVE = tarred(pets(), "gz")
@@ -35,11 +35,6 @@ class Handler(SimpleHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
-
-
-@pytest.fixture(autouse=True)
-def no_proxy(monkeypatch):
-    monkeypatch.setenv("no_proxy", "*")
 
 
 @pytest.fixture(scope="module")
@@ -83,10 +78,10 @@ def test_a_download_with_another_checksum_is_refused(download, host):
 
 @pytest.mark.parametrize(
     ("path", "cause"),
-    [("missing", "404"), ("forbidden", "403"), ("cut", "not completed"), ("stalled", "in time")],
+    [("missing", "404"), ("forbidden", "403"), ("cut", "broke before the end"), ("stalled", "in time")],
 )
 def test_a_failed_download_gives_the_cause_and_no_secret(download, host, monkeypatch, path, cause):
-    monkeypatch.setattr(locations, "STALL_SECONDS", 0.5 if path == "stalled" else 15)
+    monkeypatch.setattr(urls, "STALL_SECONDS", 0.05 if path == "stalled" else 15)
     with pytest.raises(InputError, match=f"{cause}.*{WAYS_AROUND}") as caught:
         download(f"http://me:hunter2@{host}/{path}?token=sesame%2F")
     assert "hunter2" not in str(caught.value) and "sesame" not in str(caught.value)
@@ -98,7 +93,7 @@ def test_a_refused_connection_fails_at_once(download, deaf):
 
 
 def test_a_silent_server_is_not_waited_for(download, deaf, monkeypatch):
-    monkeypatch.setattr(locations, "ANSWER_SECONDS", 0.2)
+    monkeypatch.setattr(urls, "ANSWER_SECONDS", 0.2)
     deaf.listen()
     start = time.monotonic()
     with pytest.raises(InputError, match=f"did not answer.*{WAYS_AROUND}"):

@@ -7,6 +7,7 @@ from clsweep.errors import SettingError
 from clsweep.plugins.code import code_of
 from clsweep.settings import Settings, setting
 from clsweep.store import stamps
+from clsweep.store.origins import Part, Source, is_local
 
 Colour = tuple[float, float, float]
 
@@ -67,9 +68,20 @@ class DatasetSettings(Settings):
         keys = {key: value for key, value in self.values().items() if key not in _SUBSET_KEYS and value != neutral[key]}
         return keys | {"name": code.identity} if (code := code_of(type(self))) else keys
 
-    def stamp(self) -> str | None:
-        """It changes when the local files that are read do. None if they are not at hand."""
-        return stamps.stamp(self.source)
+    def as_source(self) -> Source:
+        places = self._places()
+        paths = {key: place for key, place in places.items() if is_local(place)}
+        is_remote = (self.source is None and self.download is not None) or any("://" in at for at in places.values())
+        code = code_of(type(self))
+        return Source("datasets", self.origin(), self._parts(), paths, is_remote, code.name if code else None)
+
+    def _places(self) -> dict[str, str]:
+        """The paths and URLs that it names, by key."""
+        keys = (key for key, field in self.fields().items() if field.metadata.get("path"))
+        return {key: place for key in keys if isinstance(place := self.values()[key], str)}
+
+    def _parts(self) -> dict[str, Part]:
+        return {"source": Part(self.source, stamps.is_data)} if self.source else {}
 
     def inert(self) -> set[str]:
         # The fingerprint stands for whatever these gave.

@@ -5,7 +5,8 @@ from typing import Any, ClassVar, Literal
 from clsweep.data.settings.base import DatasetSettings, Download, FromFiles
 from clsweep.errors import SettingError
 from clsweep.settings import setting
-from clsweep.store.stamps import stamp
+from clsweep.store.origins import Part
+from clsweep.store.stamps import first_stamp
 
 
 class Cifar100(FromFiles):
@@ -94,6 +95,11 @@ class ImageNetR(FromFiles):
             raise SettingError("dataset.source", "the split folders needs a source with train and test folders.")
 
     def origin(self) -> dict[str, Any]:
-        # An edited list is another split.
-        lists = {key: [path, stamp(path)] for key in ("train_list", "test_list") if (path := getattr(self, key))}
-        return super().origin() | lists
+        # Stored pointers are filed under these stamps. `_parts` knows a list that was only moved or touched.
+        return super().origin() | {key: [path, first_stamp(path)] for key, path in self._lists().items()}
+
+    def _parts(self) -> dict[str, Part]:
+        return super()._parts() | {key: Part(path, form="text") for key, path in self._lists().items()}
+
+    def _lists(self) -> dict[str, str]:
+        return {key: path for key, path in self._places().items() if key != "source"}

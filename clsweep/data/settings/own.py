@@ -2,12 +2,14 @@
 
 import posixpath
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, Literal
 
 from clsweep.data.settings.base import FromFiles
 from clsweep.errors import SettingError
-from clsweep.settings import digest, setting
+from clsweep.settings import setting
 from clsweep.store import stamps
+from clsweep.store.origins import Part
 from clsweep.store.walk import Entry
 
 Layout = Literal["auto", "class", "split/class", "class/split"]
@@ -68,16 +70,11 @@ class OwnList(OwnImages):
         assert self.source is not None, "`check` asks for it"
         return self.root or f"{posixpath.dirname(self.source.partition('?')[0]) or '.'}/"
 
-    def stamp(self) -> str | None:
-        if stamps.local_path(self.source) is None:
-            return None
-        places = [self.source, self.test_list, self.image_root()]
-        found = [stamps.stamp(place, _is_image) for place in places if place and "://" not in place]
-        return None if None in found else digest(found)
-
-
-def _is_image(entry: Entry) -> bool:
-    return entry.parts[-1].lower().endswith(stamps.IMAGE_SUFFIXES)
+    def _parts(self) -> dict[str, Part]:
+        """Of the images on this machine only those count that are listed, and the reader says which they are."""
+        parts = {key: Part(place, form="text") for key, place in self._places().items() if key != "root"}
+        root = self.image_root()
+        return parts if Path(root).is_dir() else parts | {"root": Part(root, stamps.is_image)}
 
 
 class OwnDataset(OwnImages):
@@ -88,3 +85,11 @@ class OwnDataset(OwnImages):
     def images(self, split: Literal["train", "test"]) -> Iterable[tuple[Any, str | int]]:
         """Each image (a path, a PIL image or a uint8 array) and its label. With no test images, some are held out."""
         raise NotImplementedError(f"{type(self).__name__} must define `images`.")
+
+    def _parts(self) -> dict[str, Part]:
+        return {key: Part(place, _is_any_data, form="text") for key, place in self._places().items()}
+
+
+def _is_any_data(entry: Entry) -> bool:
+    """A text counts only if the code opens it, so that a log can lie there."""
+    return entry.kind == "file" and not entry.path.lower().endswith((*stamps.TEXT_SUFFIXES, ".pyc"))

@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 from clsweep.data.settings.base import Download, FromFiles
 from clsweep.settings import setting
 from clsweep.store import stamps
+from clsweep.store.origins import Part
 from clsweep.store.walk import Entry
 
 _VISDA = "http://csr.bu.edu/ftp/visda/2019/multi-source"
@@ -46,8 +47,8 @@ class Photographs(FromFiles):
     def stored_side(self) -> int:
         return self.side
 
-    def stamp(self) -> str | None:
-        return stamps.stamp(self.source, self._is_read)
+    def _parts(self) -> dict[str, Part]:
+        return {"source": Part(self.source, self._is_read)} if self.source else {}
 
     def _is_read(self, entry: Entry) -> bool:
         name = entry.parts[-1]

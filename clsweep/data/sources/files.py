@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import IO
 
 from clsweep.errors import ClsweepError, InputError
-from clsweep.store.files import redact
 from clsweep.store.stamps import IMAGE_SUFFIXES, PARQUET_SUFFIXES
+from clsweep.store.urls import cause_of
 
 #: Images and pickles are read whole, and an archive can hide a huge file in a few bytes.
 MAX_FILE_BYTES = 512 << 20
@@ -80,19 +80,4 @@ def reading(place: str, url: str = "") -> Iterator[None]:
     except ClsweepError:
         raise
     except Exception as error:  # each file system, archive format and decoder has its own exception types
-        raise InputError(f"Cannot read {place}: {_cause(error, url).rstrip('.')}.") from None
-
-
-def _cause(error: Exception, url: str) -> str:
-    if isinstance(error, FileNotFoundError):
-        # fsspec reports a server that cannot be reached, too, as a missing file.
-        inner = error.__cause__
-        return _cause(inner, url) if isinstance(inner, Exception) else "there is no such file or folder"
-    if isinstance(error, TimeoutError):
-        return "the server did not answer in time"
-    text = str(error) or type(error).__name__
-    # Clients quote the URL re-encoded or redirected, whole or in part.
-    text = re.sub(r"[^\s'\"]+://[^\s'\"]+", lambda quoted: redact(quoted[0]), text.replace(url, redact(url)))
-    for secret in re.findall(r"://[^/:@]*:([^/]+)@", url) + re.findall(r"://.*?\?(.+)", url):
-        text = text.replace(secret, "***")
-    return text
+        raise InputError(f"Cannot read {place}: {cause_of(error, url)}.") from None

@@ -22,6 +22,7 @@ from clsweep.data.sources.splits import choose_splits
 from clsweep.data.sources.workspace import Workspace
 from clsweep.errors import InputError, counted
 from clsweep.store.files import redact
+from clsweep.store.origins import Absent
 
 #: Among numbers these stand for a gap. Among names they may be classes.
 _GAPS = ("", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "?")
@@ -47,6 +48,7 @@ def read_list(settings: OwnList, workspace: Workspace) -> Collection:
     for name, listed in splits.items():
         found = locator.locate([entry.path for entry in listed], "train" if name in chosen[0] else "held out")
         image_of |= zip(listed, found, strict=True)
+    notes.depend_on(locator.inputs(), settings)
     _check_each_is_there_once(
         {each: image_of[each] for each in (*train, *test) if each.label in class_of}, settings, notes
     )
@@ -115,9 +117,10 @@ def _classes(entries: Sequence[Entry], settings: OwnList, notes: Notes) -> tuple
 
 def _check_each_is_there_once(image_of: dict[Entry, File | None], settings: OwnList, notes: Notes) -> None:
     missing = [f"{some_of([entry.path])} in {entry.place}" for entry, image in image_of.items() if image is None]
-    account_for_missing(
-        missing, settings, notes, f"Set dataset.root if they are not in {redact(settings.image_root())}"
-    )
+    advice = f"Set dataset.root if they are not in {redact(settings.image_root())}"
+    if missing and not any(image and not image.obstacle for image in image_of.values()):
+        raise Absent(f"None of the listed images can be found, such as {missing[0]}.\n{advice}.")
+    account_for_missing(missing, settings, notes, advice)
     first: dict[tuple[str, ...], Entry] = {}
     for entry, image in image_of.items():
         if image and (earlier := first.setdefault(image.parts, entry)) is not entry:

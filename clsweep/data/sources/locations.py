@@ -14,15 +14,13 @@ import fsspec
 
 from clsweep.data.settings import Download
 from clsweep.data.sources.archives import archive_files
+from clsweep.data.sources.downloads import download, retried
 from clsweep.data.sources.files import File, TransferError, parts_of, reading
 from clsweep.data.sources.listing import local_file, local_files, tidy
 from clsweep.data.sources.workspace import Workspace
 from clsweep.errors import InputError
+from clsweep.store import urls
 from clsweep.store.files import redact
-
-#: A web server must answer soon. After that a download may take any time, so long as it keeps moving.
-ANSWER_SECONDS = 6.0
-STALL_SECONDS = 15.0
 
 _WAYS_AROUND = "Set dataset.source to a copy on disk, or try --profile demo, which needs no data download."
 
@@ -35,24 +33,24 @@ def source_files(source: str, workspace: Workspace) -> list[File]:
             path = Path(source)
             return local_files(path, workspace.notes) if path.is_dir() else _unpacked(path, path.name, workspace)
     with _downloading(source):
-        filesystem, root = _connect(source)
-        if redact(source).endswith("/") if _is_http(source) else filesystem.isdir(root):
-            return tidy(_remote_files(filesystem, root, source), workspace.notes)
-        path = _fetch(source, workspace)
+        filesystem, root = urls.connect(source)
+        if retried(partial(urls.is_folder, filesystem, root), lambda: None):
+            return tidy(retried(lambda: list(_remote_files(filesystem, root, source)), lambda: None), workspace.notes)
+        path = download(source, workspace)
     with reading("it"):
         return _unpacked(path, parts_of(redact(source))[-1], workspace)
 
 
-def downloaded_files(download: Download, workspace: Workspace) -> list[File]:
+def downloaded_files(official: Download, workspace: Workspace) -> list[File]:
     """The files of an archive, or the one list."""
-    with _downloading(download.url):
-        path = _fetch(download.url, workspace)
+    with _downloading(official.url):
+        path = download(official.url, workspace, official.md5)
         with path.open("rb") as file:
             md5 = hashlib.file_digest(file, partial(hashlib.md5, usedforsecurity=False)).hexdigest()
-        if md5 != download.md5:
-            raise InputError(f"The download has the md5 {md5}, not {download.md5}.")
-    if download.url.endswith(".txt"):
-        return [local_file(parts_of(download.url)[-1:], path)]
+        if md5 != official.md5:
+            raise InputError(f"The download has the md5 {md5}, not {official.md5}.")
+    if official.url.endswith(".txt"):
+        return [local_file(parts_of(official.url)[-1:], path)]
     with reading("it"):
         return tidy(archive_files(path, workspace), workspace.notes)
 
@@ -70,7 +68,7 @@ def files_inside(archive: File, workspace: Workspace) -> list[File]:
 def single_file(location: str, workspace: Workspace) -> File:
     location = location.removeprefix("file://")
     with reading(redact(location), location):
-        path = _fetch(location, workspace) if "://" in location else Path(location)
+        path = download(location, workspace) if "://" in location else Path(location)
         return local_file((redact(location),), path)
 
 
@@ -83,14 +81,9 @@ def _unpacked(path: Path, name: str, workspace: Workspace) -> list[File]:
 
 
 def _remote_files(filesystem: fsspec.AbstractFileSystem, root: str, url: str) -> Iterator[File]:
-    # `find` would pass over a folder that it cannot list.
-    for _folder, _subfolders, listed in filesystem.walk(root, detail=True, on_error="raise"):
-        for details in listed.values():
-            path = details["name"]
-            name = path.removeprefix(root.rstrip("/"))
-            if not name.endswith("/"):  # an object store's marker of a folder
-                parts = parts_of(unquote(name) if _is_http(url) else name)
-                yield File(parts, details.get("size") or 0, partial(_open_remote, filesystem, path, parts, url))
+    for name, details in urls.files_below(filesystem, root):
+        parts = parts_of(unquote(name) if urls.is_http(url) else name)
+        yield File(parts, details.get("size") or 0, partial(_open_remote, filesystem, details["name"], parts, url))
 
 
 @contextmanager
@@ -99,34 +92,13 @@ def _open_remote(
 ) -> Iterator[IO[bytes]]:
     try:
         with reading("/".join(parts), url):
-            if _is_http(url):  # not every server serves a part of a file
-                yield io.BytesIO(filesystem.cat_file(path))
+            if urls.is_http(url):  # not every server serves a part of a file
+                yield io.BytesIO(retried(partial(filesystem.cat_file, path)))
             else:
                 with filesystem.open(path) as opened:
                     yield opened
     except InputError as error:
         raise TransferError(error) from None
-
-
-def _fetch(url: str, workspace: Workspace) -> Path:
-    filesystem, path = _connect(url)
-    deadline, as_one_stream = ({"timeout": ANSWER_SECONDS}, {"block_size": 0}) if _is_http(url) else ({}, {})
-    size = filesystem.info(path, **deadline)["size"]
-    with filesystem.open(path, **as_one_stream) as remote:
-        return workspace.copy(remote, "Downloading", size)
-
-
-def _connect(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
-    if not _is_http(url):
-        return fsspec.url_to_fs(url, use_listings_cache=False)
-    import aiohttp  # a bare GPU machine reads local sources without it
-
-    timeout = aiohttp.ClientTimeout(total=None, connect=ANSWER_SECONDS, sock_read=STALL_SECONDS)
-    return fsspec.url_to_fs(url, client_kwargs={"timeout": timeout, "trust_env": True})
-
-
-def _is_http(url: str) -> bool:
-    return url.startswith(("http://", "https://"))
 
 
 @contextmanager

@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from clsweep.data.settings import FromFiles
+from clsweep.data.settings import DatasetSettings, FromFiles
 from clsweep.data.sources.files import File
 from clsweep.data.sources.split_names import is_plain, role_of
 from clsweep.errors import InputError, counted
+from clsweep.store.origins import Reading
+from clsweep.store.sources import Pointer
 from clsweep.store.stamps import TEXT_SUFFIXES
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
@@ -22,6 +25,14 @@ class Notes(list[str]):
     summary: str | None = None
     #: The fingerprint that earlier readers gave these very files, if it is known to be another.
     supersedes: str | None = None
+    reading = Reading()
+
+    def pointer_to(self, fingerprint: str) -> Pointer:
+        return Pointer.of(fingerprint, self.reading, self, self.summary, self.supersedes)
+
+    def depend_on(self, inputs: list[str], settings: DatasetSettings) -> None:
+        """Call it before they are read. They are as `stamps.stamp_of_inputs` takes them."""
+        self.reading = replace(self.reading, inputs=inputs, inputs_stamp=settings.as_source().stamp_of(inputs))
 
 
 def printable(text: str) -> str:

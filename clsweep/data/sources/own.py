@@ -4,7 +4,7 @@ import io
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -12,8 +12,12 @@ from PIL import Image
 from clsweep.data.settings import OwnDataset
 from clsweep.data.sources.collection import Collection, Picture, Rows
 from clsweep.data.sources.listing import local_file
+from clsweep.data.sources.notes import Notes
+from clsweep.data.sources.opened import recording_opened
 from clsweep.errors import InputError
 from clsweep.plugins import blame
+from clsweep.store.origins import Absent
+from clsweep.store.stamps import as_inputs
 
 
 @dataclass(frozen=True)
@@ -29,18 +33,28 @@ class _InMemory:
         return content.getvalue()
 
 
-def read_own(settings: OwnDataset) -> Collection:
-    train, test = _listed(settings, "train"), _listed(settings, "test")
+def read_own(settings: OwnDataset, notes: Notes) -> Collection:
+    with recording_opened() as opened:
+        entries = {split: _listed(settings, split) for split in ("train", "test")}
+    firsts = (entry[0] for own in entries.values() for entry in own if isinstance(entry, tuple | list) and entry)
+    paths = [os.fsdecode(each) for each in firsts if isinstance(each, str | os.PathLike)]
+    if not entries["train"] or (paths and not any(map(os.path.exists, paths))):
+        raise Absent(f"train image 0 is {paths[0]}, which is not a file." if paths else "`images` lists no images.")
+    notes.depend_on(as_inputs([*opened, *paths]), settings)
+    train, test = (
+        [_labelled(entry, f"{split} image {number}") for number, entry in enumerate(own)]
+        for split, own in entries.items()
+    )
     order = sorted({name for name, _ in train}, key=_rank)
     return Collection(Rows.of(train), Rows.of(test) if test else None, order, settings.test_share)
 
 
-def _listed(settings: OwnDataset, split: Literal["train", "test"]) -> list[tuple[str, Picture]]:
+def _listed(settings: OwnDataset, split: Any) -> list[Any]:
     try:
-        entries = list(settings.images(split))
+        return list(settings.images(split))
     except Exception as error:  # the user's own code
-        raise InputError(f"`images` failed: {blame.in_full(error)}") from None
-    return [_labelled(entry, f"{split} image {number}") for number, entry in enumerate(entries)]
+        kind = Absent if isinstance(error, FileNotFoundError) else InputError
+        raise kind(f"`images` failed: {blame.in_full(error)}") from None
 
 
 def _rank(name: str) -> tuple[bool, int, str]:

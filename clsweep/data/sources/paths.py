@@ -10,6 +10,7 @@ from clsweep.data.sources.notes import Notes, some_of
 from clsweep.data.sources.sheets import names_an_image
 from clsweep.data.sources.split_names import Role, role_of
 from clsweep.errors import InputError
+from clsweep.store.stamps import IMAGES_BELOW, as_inputs
 
 Parts = tuple[str, ...]
 #: How many folders come off the front of each listed path, and which are put there.
@@ -22,6 +23,8 @@ class Locator:
     def __init__(self, files: Sequence[File], folder: Path | None, notes: Notes) -> None:
         """`folder` is where `files` lie, if that is on this machine. A path may then lead out of it."""
         self._folder, self._notes = folder, notes
+        #: The local paths that have been looked at, and whether any other image in `folder` could have mattered.
+        self._seen, self._has_searched = set[str](), False
         self._images: dict[Parts, list[File]] = {}
         self._by_name: dict[str, list[Parts]] = {}
         for file in files:
@@ -33,6 +36,8 @@ class Locator:
     def locate(self, paths: Sequence[str], role: Role) -> list[File | None]:
         """The paths of one split are all moved in the same way, so a missing image is never taken for a namesake."""
         found = [self._as_written(path) for path in paths]
+        self._seen.update(str(image.path) for image in found if image and image.path)
+        self._has_searched |= not all(found)
         if any(found):
             return found
         listed = list(map(parts_of, paths))
@@ -45,6 +50,12 @@ class Locator:
             )
         return found
 
+    def inputs(self) -> list[str]:
+        """What the images that were located depend on, as `stamps.stamp_of_inputs` takes it."""
+        if self._folder is None:
+            return []
+        return as_inputs(self._seen) + [f"{self._folder}{IMAGES_BELOW}"] * self._has_searched
+
     def _as_written(self, path: str) -> File | None:
         path = path.replace("\\", "/")
         if not (path.startswith("/") or ".." in parts_of(path)):
@@ -56,6 +67,7 @@ class Locator:
             inside := self._at(parts_of(str(target.relative_to(self._folder))))
         ):
             return inside
+        self._seen.add(str(target))
         return local_file((str(target),), target) if posixpath.isfile(target) else None
 
     def _at(self, parts: Parts) -> File | None:

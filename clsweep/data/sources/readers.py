@@ -45,6 +45,7 @@ from clsweep.data.sources.stanford_cars import read_stanford_cars
 from clsweep.data.sources.tiny_imagenet import read_tiny_imagenet
 from clsweep.data.sources.workspace import Workspace
 from clsweep.errors import InputError
+from clsweep.store.origins import Reading
 
 
 def read_collection(settings: DatasetSettings, workspace: Workspace) -> Collection:
@@ -57,6 +58,7 @@ def read_collection(settings: DatasetSettings, workspace: Workspace) -> Collecti
         return downloaded_files(settings.download, workspace)
 
     notes = workspace.notes
+    notes.reading = Reading(settings.as_source().look().stamps)
     match settings:
         case RotatedDigits():
             return read_rotated_digits()
@@ -85,7 +87,7 @@ def read_collection(settings: DatasetSettings, workspace: Workspace) -> Collecti
         case OwnParquet():
             return replace(read_parquet(files(), settings, notes), test_share=settings.test_share)
         case OwnDataset():
-            return read_own(settings)
+            return read_own(settings, notes)
     raise _no_reader(settings)
 
 

@@ -1,0 +1,86 @@
+"""What a local source was, for a project that has moved without it. Nothing can be read, so only the paths can tell."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePath
+from typing import NamedTuple
+
+from clsweep.errors import SettingError
+from clsweep.experiment.file import Experiment
+from clsweep.store.files import Record, Store
+from clsweep.store.origins import Source, State
+from clsweep.store.sources import Pointer
+from clsweep.store.sweeps import read_waves, sweep_key, sweep_keys
+
+_SECTIONS = {"datasets": "dataset", "backbones": "backbone"}
+_FINGERPRINTS = {"datasets": "data_fingerprint", "backbones": "weights_fingerprint"}
+
+
+class Former(NamedTuple):
+    pointer: Pointer
+    #: Where it lay, by key.
+    paths: dict[str, str]
+    #: Why it may be shown but not trained on.
+    objection: str | None = None
+
+    @property
+    def place(self) -> str:
+        return " and ".join(self.paths.values())
+
+
+def former_source(
+    store: Store, experiment: Experiment, source: Source, state: State, pointers: list[Pointer]
+) -> Former | None:
+    """A source with the same keys, whose paths were written alike, from a folder elsewhere."""
+    section, own_key = _SECTIONS[source.kind], sweep_key(experiment.title)
+    alike = [Former(each, each.paths) for each in pointers if each.recipe == source.recipe]
+    alike = [each for each in alike if source.written in each.pointer.written]
+    has_outdated = any(each.is_outdated for each in pointers)
+
+    def candidates(runs: Iterable[Record]) -> list[Former]:
+        earlier = _of_earlier_readers(store, source, runs, experiment.path.resolve().parent) if has_outdated else ()
+        return [each for each in (*alike, *earlier) if each.pointer.agrees_with(state)]
+
+    def options(former: Former) -> str:
+        return " ".join(f"--set {shlex.quote(f'{section}.{key}={path}')}" for key, path in former.paths.items())
+
+    own_runs = list(_runs(store, [own_key]))
+    used = {run[_FINGERPRINTS[source.kind]] for run in own_runs}
+    found = [each for each in candidates(own_runs) if each.pointer.fingerprint in used]
+    if is_borrowed := not found:
+        # The experiment may have been renamed. But what still lies in its old place is another project's.
+        others = candidates(_runs(store, (key for key in sweep_keys(store) if key != own_key)))
+        found = [each for each in others if not any(Path(path).exists() for path in each.paths.values())]
+    distinct = list({each.pointer.fingerprint: each for each in found}.values())
+    if len(distinct) > 1:
+        cause = f"{state.absence}, and the store holds several that it could be. Put it back, or choose one with"
+        raise SettingError(f"{section}.{next(iter(source.paths))}", f"{cause} {' or '.join(map(options, distinct))}.")
+    if not distinct:
+        return None
+    objection = (
+        f"{state.absence}. The store holds {found[0].place}, on which this experiment has never run. To train on that,"
+        f" add {options(found[0])}."
+    )
+    return found[0]._replace(objection=objection if is_borrowed else None)
+
+
+def _runs(store: Store, keys: Iterable[str]) -> Iterator[Record]:
+    return (run for key in keys for wave in read_waves(store, key) for run in wave["runs"])
+
+
+def _of_earlier_readers(store: Store, source: Source, runs: Iterable[Record], here: Path) -> Iterator[Former]:
+    """Their pointers do not say where the source lay, but the runs do."""
+    dotted = [f"{_SECTIONS[source.kind]}.{key}" for key in source.paths]
+    for values in dict.fromkeys(tuple(run["settings"].get(key) for key in dotted) for run in runs):
+        paths = dict(zip(source.paths, values, strict=True))
+        if all(_was_written_so(paths[key], written, here) for key, written in source.written.items()):
+            pointer = Pointer.read(store, source.kind, {**source.origin, **paths})
+            if pointer is not None and pointer.is_outdated:
+                yield Former(pointer, paths)
+
+
+def _was_written_so(path: object, written: str, here: Path) -> bool:
+    if not isinstance(path, str) or PurePath(written).is_absolute():
+        return path == written
+    parts, ending = PurePath(path).parts, tuple(part for part in PurePath(written).parts if part not in ("..", "~"))
+    return parts[len(parts) - len(ending) :] == ending and not PurePath(path).is_relative_to(here)

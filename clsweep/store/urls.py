@@ -1,0 +1,189 @@
+"""Sources at URLs and in the Hugging Face hub: how to reach them, and their stamps."""
+
+import hashlib
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
+
+import fsspec
+
+from clsweep.errors import InputError
+from clsweep.settings import digest
+from clsweep.store import s3_patience
+from clsweep.store.redaction import redact, scrub
+from clsweep.store.stamps import Filter
+from clsweep.store.walk import Entry, is_hidden
+
+T = TypeVar("T")
+#: What fsspec says of a file.
+Details = dict[str, Any]
+
+#: A server must answer soon. After that a download may take any time, so long as it keeps moving.
+ANSWER_SECONDS = 6.0
+STALL_SECONDS = 15.0
+
+#: Each file system has its own names for these. A web server's ETag is often made of the file's size and time.
+_CHECKSUMS = ("ETag", "etag", "Content-MD5", "Digest", "md5Hash", "crc32c", "sha", "blob_id", "CRC")
+_TIMES = ("Last-Modified", "LastModified", "last_modified", "mtime", "modify", "modificationTime", "created")
+#: Where a server has no checksums, a source within these is fetched to see whether it has changed.
+_MOST_BYTES_HASHED, _MOST_FILES_HASHED = 16 << 20, 200
+#: Python's own web server queues five connections, and drops the rest.
+_REQUESTS_AT_ONCE = 5
+_SECONDS_A_SILENCE_IS_BELIEVED = 60
+
+_silent_since: dict[str, float] = {}
+
+
+class Unreachable(InputError):
+    """The message is the cause alone."""
+
+
+def is_http(url: str) -> bool:
+    return url.startswith(("http://", "https://"))
+
+
+def connect(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
+    options: dict[str, Any] = {"use_listings_cache": False}
+    if is_http(url):
+        import aiohttp  # a bare GPU machine reads local sources without it
+
+        timeout = aiohttp.ClientTimeout(total=None, connect=ANSWER_SECONDS, sock_read=STALL_SECONDS)
+        options["client_kwargs"] = {"timeout": timeout, "trust_env": True}
+    elif is_s3 := url.startswith(("s3://", "s3a://")):
+        options = s3_patience.patient(fsspec.config.conf.get("s3", {}) | options)
+    filesystem, path = fsspec.url_to_fs(url, **options)
+    if not is_http(url) and is_s3:
+        s3_patience.give_up_in_silence(filesystem)
+    return filesystem, path
+
+
+def describe(filesystem: fsspec.AbstractFileSystem, path: str) -> Details:
+    return dict(filesystem.info(path, **({"timeout": ANSWER_SECONDS} if is_http(path) else {})))
+
+
+def is_folder(filesystem: fsspec.AbstractFileSystem, path: str) -> bool:
+    return redact(path).endswith("/") if is_http(path) else describe(filesystem, path)["type"] == "directory"
+
+
+def files_below(filesystem: fsspec.AbstractFileSystem, root: str) -> Iterator[tuple[str, Details]]:
+    """Each with its path from `root`."""
+    # `find` would pass over a folder that it cannot list.
+    for _folder, _subfolders, listed in filesystem.walk(root, detail=True, on_error="raise"):
+        for details in listed.values():
+            name = details["name"].removeprefix(root.rstrip("/"))
+            if not name.endswith("/"):  # an object store's marker of a folder
+                yield name, details
+
+
+def version(details: Details) -> list[str]:
+    """What changes when the file does. Empty if the server says nothing of the kind."""
+    return _values(details, _CHECKSUMS) or _values(details, _TIMES)
+
+
+def stamp(url: str, is_read: Filter) -> str:
+    """Two hashes with a dash between them: of the files' names and sizes, and of their versions."""
+    try:
+        for link in url.split("::"):  # importing a client takes seconds, which are not the server's
+            fsspec.get_filesystem_class(link.partition("://")[0])
+        filesystem, root, is_many = _in_time(url, partial(_first_contact, url))
+        found = dict(files_below(filesystem, root)) if is_many else {"": describe(filesystem, root)}
+        names = sorted(name for name in found if not is_many or _counts(name, is_read))
+        if not names:
+            raise Unreachable("it holds none of its files")
+        paths = [found[name]["name"] if is_many else root for name in names]
+        each = partial(_for_each, filesystem, paths)
+        files = each(describe) if is_many and is_http(url) else [found[name] for name in names]
+        sizes = [details.get("size") for details in files]
+        has_checksums = not is_http(url) and all(_values(details, _CHECKSUMS) for details in files)
+        is_small = len(files) <= _MOST_FILES_HASHED and sum(size or 0 for size in sizes) <= _MOST_BYTES_HASHED
+        is_trusted = has_checksums or (all(map(version, files)) and not (is_small and None not in sizes))
+        return f"{digest([names, sizes])}-{digest(list(map(version, files)) if is_trusted else each(_sha256))}"
+    except Unreachable:
+        raise
+    except Exception as error:  # each file system has its own exception types
+        raise Unreachable(cause_of(error, url)) from None
+
+
+def has_other_sizes(stamp: str, earlier: str) -> bool:
+    """Only a URL's stamp can tell."""
+    return "-" in stamp and stamp.partition("-")[0] != earlier.partition("-")[0]
+
+
+def hub_stamp(repository: str) -> str:
+    """Its latest commit."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    try:
+        url = hf_hub_url(repository, "config.json")
+        return str(_in_time(url, partial(get_hf_file_metadata, url)).commit_hash)
+    except Exception as error:  # the client's own, and those of its HTTP library
+        raise Unreachable(cause_of(error, repository).splitlines()[0]) from None
+
+
+def underlying(error: BaseException) -> BaseException:
+    """fsspec reports a web server that cannot be reached, too, as a missing file."""
+    return underlying(error.__cause__) if isinstance(error, FileNotFoundError) and error.__cause__ else error
+
+
+def cause_of(error: BaseException, url: str) -> str:
+    """In words that give away nothing secret of `url`."""
+    error = underlying(error)
+    if isinstance(error, FileNotFoundError):
+        return "there is no such file or folder"
+    if isinstance(error, TimeoutError):
+        return "the server did not answer in time"
+    return scrub(str(error) or type(error).__name__, url).rstrip(".")
+
+
+def _first_contact(url: str) -> tuple[fsspec.AbstractFileSystem, str, bool]:
+    filesystem, root = connect(url)
+    if is_http(url):
+        describe(filesystem, root)
+    return filesystem, root, is_folder(filesystem, root)
+
+
+def _in_time(url: str, call: Callable[[], T]) -> T:
+    """Clients retry for minutes, each with its own options. A server that was silent just now is not asked again."""
+    server, answer = "/".join(redact(url).split("/")[:3]), Future[T]()
+    if time.monotonic() < _silent_since.get(server, float("-inf")) + _SECONDS_A_SILENCE_IS_BELIEVED:
+        raise TimeoutError
+
+    def ask() -> None:
+        try:
+            answer.set_result(call())
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=ask, daemon=True).start()  # an executor's thread would hold up the exit
+    try:
+        return answer.result(ANSWER_SECONDS)
+    except TimeoutError:
+        _silent_since[server] = time.monotonic()
+        raise
+
+
+def _for_each(
+    filesystem: fsspec.AbstractFileSystem, paths: list[str], call: Callable[[fsspec.AbstractFileSystem, str], T]
+) -> list[T]:
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE if filesystem.async_impl else 1) as pool:
+        return list(pool.map(partial(call, filesystem), paths))
+
+
+def _sha256(filesystem: fsspec.AbstractFileSystem, path: str) -> str:
+    hashed = hashlib.sha256()
+    with filesystem.open(path, **({"block_size": 0} if is_http(path) else {})) as file:
+        while block := file.read(1 << 20):
+            hashed.update(block)
+    return hashed.hexdigest()
+
+
+def _counts(name: str, is_read: Filter) -> bool:
+    parts = tuple(name.strip("/").split("/"))
+    return not any(map(is_hidden, parts)) and is_read(Entry(parts, name, "file"))
+
+
+def _values(details: Details, keys: tuple[str, ...]) -> list[str]:
+    return [str(details[key]) for key in keys if details.get(key)]
