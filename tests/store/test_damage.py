@@ -90,13 +90,13 @@ def test_the_first_releases_store_is_sound(first_release):
     assert "is sound" in command("store", "verify", "--store", first_release)
 
 
-def test_gc_frees_a_finished_searchs_checkpoints_at_once_and_no_others(lab, copied):
-    paused = set(copied.names("checkpoints"))
-    resumed, report = paused.pop(), command("report", lab.search, "--store", copied)
-    assert paused
-    for run_id in (resumed, "0123456789abcdef"):
+@pytest.mark.parametrize("is_taken_up", [False, True])
+def test_gc_frees_a_finished_searchs_checkpoints_at_once_and_no_others(lab, copied, is_taken_up):
+    paused, report = copied.names("checkpoints")[0], command("report", lab.search, "--store", copied)
+    under_way = {"0123456789abcdef", *[paused] * is_taken_up}
+    for run_id in under_way:
         copied.write_bytes(path := f"checkpoints/{run_id}/9-0-0", b"x")
         os.utime(copied.local_path(path), (later := copied.modified(path) + 1, later))
     command("store", "gc", "--checkpoints", "--delete", "--store", copied)
-    assert set(map(run_of, Inventory(copied).within("checkpoints"))) == {resumed, "0123456789abcdef"}
+    assert set(map(run_of, Inventory(copied).within("checkpoints"))) == under_way
     assert command("report", lab.search, "--store", copied) == report
