@@ -69,6 +69,12 @@ class Prepared:
         """Whether a fix to the readers has replaced it, which the store learns only when the source is prepared."""
         return fingerprint in self._replaced or fingerprint in superseded_fingerprints(self._store)
 
+    def last_manifest(self, settings: DatasetSettings) -> Manifest | None:
+        """With no look at the source, for a data set that the experiment only mentions."""
+        pointer = Pointer.read(self._store, "datasets", settings.origin())
+        record = pointer and self._records("datasets", pointer.fingerprint)
+        return Manifest.from_record(record) if record else None
+
     def _manifest(self, settings: DatasetSettings) -> Manifest | None:
         record = (match := self.match(settings)) and self._records("datasets", match.pointer.fingerprint)
         return Manifest.from_record(record) if record else None
@@ -107,16 +113,16 @@ class Prepared:
         return next((each for each in alike if each.holds_for(source, state)), None)
 
     def _as_read(self, settings: Wanted, source: Source, state: State, own: Pointer | None) -> Match | None:
-        memory, stored = Store(cache_folder()), self._store.names(source.kind)
+        # What earlier readers prepared is read through in any case, to learn whether a fix has changed it.
+        memory, stored = Store(cache_folder()), None if own and own.is_outdated else self._store.names(source.kind)
         # A source that was seen to be none of the stored ones, without being read through, has this for a fingerprint.
-        unlike = _UNLIKE + digest(stored)
-        pointer = None
+        unlike, pointer = _UNLIKE + digest(stored), None
         with suppress(StoreError):
             pointer = Pointer.read(memory, source.kind, source.origin)
         is_known = pointer and (pointer.fingerprint == unlike or not pointer.fingerprint.startswith(_UNLIKE))
         if not (pointer and is_known and pointer.holds_for(source, state)):
             announce = partial(self._say, f"Reading {title_of(settings)}, to see whether the store holds it.")
-            pointer = self._read(settings, None if own and own.is_outdated else stored, unlike, announce)
+            pointer = self._read(settings, stored, unlike, announce)
             with suppress(StoreError):
                 pointer.write(memory, source)
         if pointer.fingerprint.startswith(_UNLIKE):
