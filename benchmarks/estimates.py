@@ -43,7 +43,7 @@ SHORTER: dict[str, dict[str, Any]] = {
     "ranpac": {"learner.projection_size": 1500},
     "bic": _RESNET | {"learner.bias_epochs": 10},
     "eeil_pp": _RESNET | {"learner.finetune_epochs": 2, "learner.balance_epochs": 3},
-    "lucir_pp": _RESNET | {"learner.balance_epochs": 6, "learner.skip_small_tasks": False},
+    "lucir_pp": _RESNET | {"learner.balance_epochs": 6},
     "podnet": _RESNET,
 }
 

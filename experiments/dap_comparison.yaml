@@ -16,7 +16,7 @@ tables:
       BiC: {learner: bic, train.normalize: dataset}
       PODNet: {learner: podnet, train.normalize: dataset}
       EEIL++: {learner: eeil_pp, train.normalize: dataset}
-      LUCIR++: {learner: lucir_pp, train.normalize: dataset}
+      LUCIR++: {learner: {name: lucir_pp, skip_small_tasks: true}, train.normalize: dataset}
       Pre+FT: {learner: finetune}
       Pre+iCaRL: {learner: icarl}
       CODA-Prompt: {learner: coda_prompt}
@@ -43,7 +43,7 @@ tables:
       BiC: {learner: {name: bic, network: resnet18}, train.normalize: dataset}
       PODNet: {learner: {name: podnet, network: resnet18}, train.normalize: dataset}
       EEIL++: {learner: {name: eeil_pp, network: resnet18}, train.normalize: dataset}
-      LUCIR++: {learner: {name: lucir_pp, network: resnet18}, train.normalize: dataset}
+      LUCIR++: {learner: {name: lucir_pp, network: resnet18, skip_small_tasks: true}, train.normalize: dataset}
       Pre+FT: {learner: finetune}
       Pre+iCaRL: {learner: icarl}
       CODA-Prompt: {learner: coda_prompt}
@@ -75,12 +75,16 @@ profiles:
       bias_epochs: 2
       finetune_epochs: 2
       balance_epochs: 2
-      skip_small_tasks: false
     train: {batch_size: 8, epochs: 2, normalize: backbone}
     tables:
       cifar100: &rows
         title: Methods by task order
-        rows: {BiC: &resnet {train.normalize: null}, PODNet: *resnet, EEIL++: *resnet, LUCIR++: *resnet, DAP: {train.lr: 3e-3}}
+        rows:
+          BiC: &resnet {train.normalize: null}
+          PODNet: *resnet
+          EEIL++: *resnet
+          LUCIR++: {train.normalize: null, learner.skip_small_tasks: null}
+          DAP: {train.lr: 3e-3}
       imagenet_r: null
     seeds: [1]
   cpu:
@@ -93,7 +97,6 @@ profiles:
       bias_epochs: 2
       finetune_epochs: 2
       balance_epochs: 2
-      skip_small_tasks: false
     train: {batch_size: 8, epochs: 2, augment: none, normalize: backbone}
     tables:
       cifar100: *rows

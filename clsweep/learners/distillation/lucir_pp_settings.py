@@ -15,7 +15,7 @@ class LUCIRSettings(PlusPlusSettings):
         "auto", "of the feature's distance to the teacher's; auto is 5 on resnet32 and 10 on resnet18", ge=0
     )
     margin: float = setting(0.5, "of the ranking loss", ge=0)
-    skip_small_tasks: bool = setting(True, "a task of at most 10 images a class gets only the ++ stage, as released")
+    skip_small_tasks: bool = setting(False, "as released, a task of at most 10 images a class gets only the ++ stage")
 
     needs_new_classes_because = "it trains only the new classes' head, and ranks the old classes against them"
 
