@@ -98,11 +98,15 @@ def load_model(
     storage_options: Mapping[str, Any] | None = None,
     device: str = "cpu",
     learner: str | None = None,
+    trust_code: bool = False,
 ) -> "Predictor":
-    """A finished run's model. `learner` is `FILE:CLASS`, for a learner of your own whose code the store lacks."""
+    """A finished run's model. `learner` is `FILE:CLASS`, for a learner of your own whose code the store lacks.
+
+    Code that the store keeps runs only if you have loaded the same from your own files before, or with `trust_code`.
+    """
     from clsweep.engine.predictor import Predictor
 
-    return Predictor(Store(store, storage_options), run_id, device, learner)
+    return Predictor(Store(store, storage_options), run_id, device, learner, trust_code)
 
 
 def load_runs(

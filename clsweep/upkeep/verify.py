@@ -130,7 +130,7 @@ def _run_faults(store: Store, path: str, result: Record) -> Iterator[Fault]:
 
 def _agrees(result: Record, history: History) -> bool:
     pairs = ((result["metrics"].get(name), value) for name, value in history.metrics().items())
-    return all(math.isclose(stored, value, abs_tol=1e-6) for stored, value in pairs if None not in (stored, value))
+    return all(stored is None or own is None or math.isclose(stored, own, abs_tol=1e-6) for stored, own in pairs)
 
 
 def prepared_files(path: str, manifest: Record) -> dict[str, str]:

@@ -207,7 +207,7 @@ def test_plan_says_when_a_release_or_the_files_changed(lab, copied, monkeypatch)
     said = "4 runs will be trained again: this release of clsweep corrects the results of linear_probe"
     assert said in command("plan", lab[1], "--store", copied)
     [name] = [each for each in copied.names("sources") if each.startswith("datasets")]
-    copied.write(f"sources/{name}", copied.read(f"sources/{name}") | {"stamp": "other"})
+    copied.write(f"sources/{name}", copied.read(f"sources/{name}") | {"fingerprint": "other"})
     assert "6 runs will be trained again: the data set's files have changed" in command(
         "plan", lab[1], "--store", copied
     )
