@@ -61,7 +61,7 @@ def prepare_dataset(store: Store, settings: DatasetSettings, progress: Progress 
     copies.write(store, manifest)
     if cut.moves or copies.tested_after_training:
         cut.write(store, manifest)
-    manifest.publish(store, settings, workspace.notes, workspace.notes.summary)
+    manifest.publish(store, settings, workspace.notes)
     return manifest
 
 
