@@ -83,7 +83,7 @@ profiles:
           BiC: &resnet {train.normalize: null}
           PODNet: *resnet
           EEIL++: *resnet
-          LUCIR++: {train.normalize: null, learner.skip_small_tasks: null}
+          LUCIR++: {train.normalize: null, learner: {skip_small_tasks: null}}
           DAP: {train.lr: 3e-3}
       imagenet_r: null
     seeds: [1]
