@@ -26,9 +26,9 @@ class Allocation:
         self._submission = replace(earlier, allocations=earlier.allocations + 1, ending=None)
         self._submissions.update(self._submission)
         hours_left = options.max_hours and max(1e-9, options.max_hours - earlier.seconds / 3600)
-        #: --fresh and --max-hours speak of the whole job.
-        self.options = replace(options, fresh=options.fresh and not earlier.allocations, max_hours=hours_left)
-        self._before = set() if self.options.fresh else _achievements(Report(plan))
+        #: --max-hours speaks of the whole job.
+        self.options = replace(options, max_hours=hours_left)
+        self._before = _achievements(Report(plan))
         say(f"Slurm job {job}, allocation {self._submission.allocations}.")
 
     def end(self, report: Report, reason: Reason | None) -> None:
@@ -87,7 +87,7 @@ class Allocation:
 
 def _achievements(report: Report) -> set[tuple[str, str]]:
     """Each run's outcome, or the positions of its checkpoints."""
-    store, started = report.plan.store, report.store.started()
+    store, started = report.store.store, report.store.started()
     outcomes = {(run.key, status) for run in report.runs if (status := report.status(run)) != "pending"}
     under_way = started.intersection(run.key for run in report.runs)
     return outcomes | {

@@ -124,7 +124,7 @@ def test_fresh_and_the_budget_speak_of_the_whole_job(plan, monkeypatch):
     options = Options(fresh=True, max_hours=3)
     (first := Allocation("7", plan, options, print)).record(None)
     monkeypatch.setenv("SLURM_RESTART_COUNT", "1")
-    assert (first.options, Allocation("7", plan, options, print).options) == (options, Options(max_hours=2))
+    assert (first.options, Allocation("7", plan, options, print).options) == (options, Options(fresh=True, max_hours=2))
 
 
 @pytest.mark.parametrize(
