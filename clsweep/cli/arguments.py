@@ -112,12 +112,8 @@ def open_plan(
     options: list[str] | None,
     will_train: bool = False,
 ) -> "Plan":
-    """For a command that prepares nothing, and so takes the store at its word."""
-    from clsweep.sweep.preparation import notes_on, unchecked
-
+    """For a command that prepares nothing."""
     planned = read_plan(file, profile, overrides, url, options)
-    for note in notes_on(planned.store, unchecked(planned)):
-        print(note, file=sys.stderr)
     planned.check(will_train)
     return planned
 
