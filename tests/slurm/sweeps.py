@@ -15,7 +15,7 @@ from tests.sweep.commands import outcomes
 PACED = f"{Path(__file__).with_name('paced.py')}:Paced"
 #: 96 images, two to a step and three updates to a step.
 UPDATES = 144
-#: Half of a node of the clusters that tests start.
+#: Half of a node's memory in the clusters that tests start.
 A_SHARE = ["--cpus-per-task=1", "--mem", "3900M"]
 
 

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 import urllib.request
@@ -22,10 +23,13 @@ TWO_WORKERS = {"resources": {"workers": 2, "checkpoint_seconds": 3600}}
 SCRIPT = Path(__file__).parents[2] / "cluster/slurm.sh"
 
 
-def runs_in_mlflow(port):
+def runs_in_mlflow(port, token):
     """Without the sweep's own."""
     query = json.dumps({"experiment_ids": ["1"], "filter": "tags.learner LIKE '%'"}).encode()
-    url, headers = f"http://127.0.0.1:{port}/api/2.0/mlflow/runs/search", {"Content-Type": "application/json"}
+    url, headers = (
+        f"http://127.0.0.1:{port}/api/2.0/mlflow/runs/search?token={token}",
+        {"Content-Type": "application/json"},
+    )
     with suppress(OSError), urllib.request.urlopen(urllib.request.Request(url, query, headers), timeout=10) as reply:
         runs = json.load(reply).get("runs", [])
         return [(run["info"]["status"], {each["key"] for each in run["data"].get("metrics", [])}) for run in runs]
@@ -51,8 +55,9 @@ def test_a_sweep_outlasts_its_time_limit_and_harms_no_other_on_its_nodes(sweep):
     try:
         limited.trains_in(0)
         ui = undisturbed.start("ui", "--port", port := free_port())
-        until(lambda: any("anytime_accuracy" in keys for _, keys in runs_in_mlflow(port)), "a curve in MLflow")
-        assert [status for status, _ in runs_in_mlflow(port)] == ["RUNNING"]
+        token = next(found[1] for line in ui.stdout if (found := re.search(r"token=(\w+)", line)))
+        until(lambda: any("anytime_accuracy" in keys for _, keys in runs_in_mlflow(port, token)), "a curve in MLflow")
+        assert [status for status, _ in runs_in_mlflow(port, token)] == ["RUNNING"]
 
         limited.wait_for("PENDING")
         assert "waits for allocation 2" in limited.clsweep("status", limited.file)
@@ -62,15 +67,16 @@ def test_a_sweep_outlasts_its_time_limit_and_harms_no_other_on_its_nodes(sweep):
         assert undisturbed.state() == "RUNNING"
         (undisturbed.folder / "hold-60").unlink()
         undisturbed.wait_for("COMPLETED")
-        until(lambda: [status for status, _ in runs_in_mlflow(port)] == ["FINISHED"], "the result in MLflow")
+        until(lambda: [status for status, _ in runs_in_mlflow(port, token)] == ["FINISHED"], "the result in MLflow")
         watched, _ = watch.communicate(timeout=60)
     finally:
         for process in filter(None, (watch, ui)):
             process.terminate()
     assert limited.outcomes() == undisturbed.outcomes()
     assert not limited.store.exists("mlflow")
-    assert f"ssh -N -L {port}:127.0.0.1:{port} " in ui.communicate()[0]
-    assert runs_in_mlflow(port) == []
+    assert f"ssh -N -L {port}:127.0.0.1:{port} " in ui.stdout.read()
+    ui.wait()
+    assert runs_in_mlflow(port, token) == []
     assert f"is running on {nodes}, in allocation 1, with 0:0" in watched
     assert "1 done" in watched.splitlines()[-1]
 
@@ -121,6 +127,20 @@ def test_a_job_whose_node_loses_its_ray_comes_back(sweep):
     raylet.kill()
     own.wait_for("PENDING")
     assert own.store.names("failures") == own.store.names("drivers") == []
+
+
+@own_cluster
+def test_a_job_of_one_node_listens_on_loopback_alone_and_keeps_its_folders_private(sweep):
+    own = sweep("sweep", "hold-5", **TWO_WORKERS)
+    own.submit("--cpus-per-task=2", "--mem=3900M")
+    own.trains_in(0)
+    sockets = slurm("srun", f"--jobid={own.job}", "--overlap", "ss", "--no-header", "-lntup").splitlines()
+    hosts = {line.split()[4].rpartition(":")[0] for line in sockets if not re.search('"(slurm|srun)', line)}
+    assert "127.0.0.1" in hosts
+    assert hosts <= {"127.0.0.1", "[::ffff:127.0.0.1]", "[::1]"}
+    assert {folder.stat().st_mode & 0o777 for folder in Path(os.environ[OWN]).glob("*-tmp/cl*")} == {0o700}
+    (own.folder / "hold-5").unlink()
+    own.wait_for("COMPLETED")
 
 
 def test_an_allocation_that_makes_no_progress_is_the_last(sweep):
