@@ -54,7 +54,7 @@ class Optimizers:
         if self._unnamed:
             iter(self)
         tensors: dict[str, Tensor] = {}
-        owners = []
+        owners: list[Record] = []
         for (number, parameter), state in self._states().items():
             if parameter in names:
                 tensors |= {f"{len(owners)}/{key}": each for key, each in state.items() if isinstance(each, Tensor)}
@@ -79,7 +79,7 @@ class Optimizers:
 
     def _make(self) -> list[Optimizer]:
         answer = self._factory()
-        made = list(answer) if isinstance(answer, list | tuple | Iterator) else [answer]
+        made: list[Any] = list(answer) if isinstance(answer, list | tuple | Iterator) else [answer]
         if not (made and all(isinstance(each, Optimizer) for each in made)):
             raise TypeError(f"`make_optimizer` must return an optimiser or a list of them, not {answer!r:.200}.")
         for number, optimizer in enumerate(made):

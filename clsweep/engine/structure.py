@@ -60,7 +60,7 @@ class Structure:
 
     def changes(self, left_out: tuple[str, ...] = ()) -> dict[str, Tensor]:
         """To be saved beside the state dict. Empty if that is enough. `left_out` are prefixes that it will lack."""
-        encoder, changed = _Encoder(self, left_out), {}
+        encoder, changed = _Encoder(self, left_out), dict[str, Record]()
         for path, module in self._modules():
             now, before = encoder.attributes(module, path), self._attributes[path]
             own = {name: value for name, value in now.items() if name not in before or before[name] != value}

@@ -85,7 +85,7 @@ class LearnerCode:
     def settings_class(self) -> type[LearnerSettings]:
         if self.own is None:
             return typing.cast(type[LearnerSettings], self._builtin("_settings", "Settings"))
-        if (found := _own_settings(self.learner_class())) is None:
+        if (found := _own_settings(typing.cast(type, self.learner_class()))) is None:
             raise SettingError("learner.name", f"{self.name} must annotate `settings` with a LearnerSettings class.")
         return found
 
