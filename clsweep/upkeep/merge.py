@@ -64,7 +64,7 @@ class Merge:
         shared = sorted(set(self._source.within("experiments")) & self._target.sizes.keys())
         theirs, target = self._source.store.read_sound(shared), self._target.store
         for path, ours in target.read_sound(theirs).items():
-            if theirs[path] != ours:
+            if theirs[path]["precision"] != ours["precision"]:
                 self.notes.append(
                     f"{ours['experiment']} has the precision {ours['precision']} in {target}. Add"
                     f" --set train.precision={theirs[path]['precision']} to report the runs that were copied."

@@ -37,7 +37,7 @@ class Comparison(NamedTuple):
 
 def compare(store: Store, folder: str, about: Record, limits: set[int | None], is_thorough: bool) -> Comparison:
     """`limits` are the numbers of images in a class that the store's runs have kept, which decide the shards."""
-    manifest, encode = Manifest.read(store, about["data_fingerprint"]), _Encoder(store, about)
+    manifest, encode = Manifest.read(store, about["data_fingerprint"]), _Encoder(store, about, "fp32")
     names, errors, total = {name for name in store.names(folder) if name.endswith(".safetensors")}, [], 0
     splits: tuple[Split, ...] = ("train", "test")
     for split in splits:
@@ -51,13 +51,20 @@ def compare(store: Store, folder: str, about: Record, limits: set[int | None], i
             # Counted from the end, where a file that was being written has its zeros.
             sampled = torch.arange(len(rows_N) - 1, -1, -step)
             if (stored_ND := unpacked(store.read_bytes(f"{folder}/{name}"))) is not None:
-                true_ND = encode(images, rows_N[sampled])
-                errors.append((torch.from_numpy(stored_ND)[sampled] - true_ND).norm(dim=1) / true_ND.norm(dim=1))
+                errors.append(_errors(torch.from_numpy(stored_ND)[sampled], encode(images, rows_N[sampled])))
+                probe = images, rows_N[:_BATCH]
         total += count
     if not errors:
         return Comparison(True, 0, total)
-    errors_N, rounding = torch.cat(errors), _ROUNDING[about["precision"]]
-    return Comparison(bool(errors_N.median() <= rounding and errors_N.max() <= 5 * rounding), len(errors_N), total)
+    errors_N = torch.cat(errors)
+    off, rounding = max(errors_N.median().item(), errors_N.max().item() / 5), _ROUNDING[about["precision"]]
+    if off > rounding and about["precision"] != "fp32":  # some backbones round worse than is usual
+        rounding = 3 * _errors(_Encoder(store, about, "bf16")(*probe), encode(*probe)).median().item()
+    return Comparison(off <= rounding, len(errors_N), total)
+
+
+def _errors(rounded_ND: Tensor, true_ND: Tensor) -> Tensor:
+    return (rounded_ND - true_ND).norm(dim=1).div(true_ND.norm(dim=1)).nan_to_num(math.inf)
 
 
 def _shards(
@@ -74,9 +81,9 @@ def _shards(
 class _Encoder:
     """From a set's `about.json` alone, so no user's code runs."""
 
-    def __init__(self, store: Store, about: Record) -> None:
+    def __init__(self, store: Store, about: Record, precision: str) -> None:
         weights, size = Weights.read(store, about["weights_fingerprint"]), about["image_size"]
-        self._vit, self._kind = load_vit(store, weights, size, "fp32"), about["kind"]
+        self._vit, self._kind = load_vit(store, weights, size, precision), about["kind"]
         named = {"backbone": (weights.mean, weights.std), "none": ((0.0,) * 3, (1.0,) * 3)}
         statistics = torch.tensor(named.get(str(about["normalize"]), about["normalize"]))
         view, share = about["view"]

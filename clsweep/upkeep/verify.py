@@ -17,7 +17,6 @@ from clsweep.store.cache import sha256
 from clsweep.store.feature_files import unpacked
 from clsweep.store.files import DamagedFile, Record, Store
 from clsweep.store.results import Results, history_path, is_whole, model_path
-from clsweep.store.sources import Pointer
 from clsweep.store.sweeps import is_its_wave, is_sound_archive
 from clsweep.upkeep.inventory import FOLDERS, Inventory, run_of
 
@@ -101,7 +100,7 @@ def _is_sound(path: str, content: bytes | None) -> bool:
 
 
 def _record_faults(store: Store, path: str, record: Record) -> Iterator[Fault]:
-    """A record with a field too few or too many raises, as it would in whatever reads it."""
+    """A manifest with a field too few or too many raises, as it would in whatever reads it."""
     folder = path.partition("/")[0]
     if folder in ("results", "failures") and not is_whole(path, record):
         yield _damaged(path)
@@ -109,8 +108,8 @@ def _record_faults(store: Store, path: str, record: Record) -> Iterator[Fault]:
         yield from _run_faults(store, path, record)
     elif folder == "sweeps" and not is_its_wave(path, record):
         yield _damaged(path, "does not match its checksum")
-    elif path.startswith(("sources/datasets-", "sources/backbones-")):
-        Pointer(**record)
+    elif path.startswith(("sources/datasets-", "sources/backbones-")) and "fingerprint" not in record:
+        yield _damaged(path)
     elif path.endswith("/manifest.json"):
         yield from _prepared_faults(store, prepared_files(path, record))
 
@@ -118,7 +117,9 @@ def _record_faults(store: Store, path: str, record: Record) -> Iterator[Fault]:
 def _run_faults(store: Store, path: str, result: Record) -> Iterator[Fault]:
     results = Results(store)
     try:
-        if not _agrees(result, *results.histories([result])):
+        if not result.keys() >= {"learner", "seconds", "provenance"}:
+            yield _damaged(path)
+        elif not _agrees(result, *results.histories([result])):
             yield _damaged(path, "has other metrics than its history gives")
     except DamagedFile as error:
         yield _damaged(history_path(result), error.fault)

@@ -5,6 +5,7 @@ import safetensors.numpy
 
 from clsweep.errors import ClsweepError
 from clsweep.store.results import Results
+from clsweep.upkeep import unchecked_features
 from tests.store.lab import PROBE, command, faults, follow
 
 
@@ -78,3 +79,10 @@ def test_a_sample_is_not_called_sound(world, train_as_before, monkeypatch):
     said = command("store", "verify", "--store", store)
     assert ("right on a sample" in said, "is sound" in said) == (True, False)
     assert "is sound" in command("store", "verify", "--thorough", "--store", store)
+
+
+def test_half_precision_is_judged_by_the_backbones_own_rounding(world, train_as_before, monkeypatch):
+    monkeypatch.setitem(unchecked_features._ROUNDING, "bf16", 1e-6)
+    for damage, count in ((lambda cache: None, 0), (black_pixels, 1)):
+        train_as_before(store := world.store(), {"train.precision": "bf16"}, damage)
+        assert len(faults(store)) == count
