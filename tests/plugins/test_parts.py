@@ -121,8 +121,8 @@ from clsweep.data.settings import OwnDataset
 
 class Made(OwnDataset):
     def images(self, split):
-        grey = np.full((5, 7), 9, np.uint8)
-        return [ENTRY for label in np.arange(12) for _ in range(3) if split == "train"]
+        greys = [np.full((5, 7), shade, np.uint8) for shade in range(36)]
+        return [ENTRY for grey, label in zip(greys, np.arange(12).repeat(3)) if split == "train"]
 """
 
 
