@@ -59,12 +59,17 @@ class Manifest:
             raise StoreError(f"{store} holds no data set with the fingerprint {fingerprint}.")
         return cls.from_record(record)
 
-    def publish(self, store: Store, settings: DatasetSettings, notes: "Notes", _summary: object = None) -> None:
+    def publish(self, store: Store, settings: DatasetSettings, notes: "Notes") -> None:
         record = {key: value for key, value in asdict(self).items() if value not in ({}, [])}
         sources.publish_manifest(store, settings.as_source(), record, notes.pointer_to(self.fingerprint))
 
     def path_of(self, shard: Shard) -> str:
         return f"{sources.folder_of('datasets', self.fingerprint)}/{shard.file}"
+
+    def has_shards(self, store: Store) -> bool:
+        """A copy of a store may have the manifest alone."""
+        wanted = {shard.file for shards in self.shards.values() for shard in shards}
+        return wanted <= set(store.names(sources.folder_of("datasets", self.fingerprint)))
 
     def kept_counts(self, settings: DatasetSettings, split: Split) -> list[int]:
         """Images of each class once the settings have taken their subset."""

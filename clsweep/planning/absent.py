@@ -10,6 +10,7 @@ from clsweep.experiment.file import Experiment
 from clsweep.store.files import Record, Store
 from clsweep.store.origins import Source, State
 from clsweep.store.sources import Pointer
+from clsweep.store.stamps import local_path
 from clsweep.store.sweeps import read_waves, sweep_key, sweep_keys
 
 _SECTIONS = {"datasets": "dataset", "backbones": "backbone"}
@@ -26,6 +27,10 @@ class Former(NamedTuple):
     @property
     def place(self) -> str:
         return " and ".join(self.paths.values())
+
+    @property
+    def is_still_there(self) -> bool:
+        return all(map(local_path, self.paths.values()))
 
 
 def former_source(
@@ -47,21 +52,23 @@ def former_source(
     own_runs = list(_runs(store, [own_key]))
     used = {run[_FINGERPRINTS[source.kind]] for run in own_runs}
     found = [each for each in candidates(own_runs) if each.pointer.fingerprint in used]
-    if is_borrowed := not found:
+    is_own = bool(found)
+    if not is_own:
         # The experiment may have been renamed. But what still lies in its old place is another project's.
         others = candidates(_runs(store, (key for key in sweep_keys(store) if key != own_key)))
-        found = [each for each in others if not any(Path(path).exists() for path in each.paths.values())]
+        found = [each for each in others if not each.is_still_there]
     distinct = list({each.pointer.fingerprint: each for each in found}.values())
     if len(distinct) > 1:
         cause = f"{state.absence}, and the store holds several that it could be. Put it back, or choose one with"
         raise SettingError(f"{section}.{next(iter(source.paths))}", f"{cause} {' or '.join(map(options, distinct))}.")
     if not distinct:
         return None
-    objection = (
-        f"{state.absence}. The store holds {found[0].place}, on which this experiment has never run. To train on that,"
-        f" add {options(found[0])}."
-    )
-    return found[0]._replace(objection=objection if is_borrowed else None)
+    [former] = distinct
+    if is_own and not former.is_still_there:
+        return former
+    doubt = "which may be another project's" if is_own else "on which this experiment has never run"
+    advice = f"To train on that, add {options(former)}."
+    return former._replace(objection=f"{state.absence}. The store holds {former.place}, {doubt}. {advice}")
 
 
 def _runs(store: Store, keys: Iterable[str]) -> Iterator[Record]:

@@ -69,8 +69,10 @@ class Prepared:
         """Whether a fix to the readers has replaced it, which the store learns only when the source is prepared."""
         return fingerprint in self._replaced or fingerprint in superseded_fingerprints(self._store)
 
-    def last_manifest(self, settings: DatasetSettings) -> Manifest | None:
-        """With no look at the source, for a data set that the experiment only mentions."""
+    def known_manifest(self, settings: DatasetSettings) -> Manifest | None:
+        """With no new look at the source, which the experiment may only mention."""
+        if settings.origin() in (run.dataset.origin() for run in self._experiment.templates):
+            return self.manifest(settings)
         pointer = Pointer.read(self._store, "datasets", settings.origin())
         record = pointer and self._records("datasets", pointer.fingerprint)
         return Manifest.from_record(record) if record else None
@@ -131,7 +133,8 @@ class Prepared:
         self._replaced.update(pointer.superseded)
         if not self._records(source.kind, pointer.fingerprint):
             if pointer.correction and own and own.is_outdated:
-                self._say(f"Note on {title_of(settings)}: {pointer.correction}")
+                for note in (pointer.correction, *pointer.notes):
+                    self._say(f"Note on {title_of(settings)}: {note}")
             return None
         return Match(pointer, is_checked=True)
 

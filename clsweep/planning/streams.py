@@ -29,7 +29,8 @@ class Streams:
         manifest, scenario = self._manifest_of(run.dataset), run.scenario
         if manifest is None or not isinstance(scenario, FileStream):
             return
-        tasks = self.composition(run.dataset, scenario) or []
+        if (tasks := self.composition(run.dataset, scenario)) is None:
+            return
         self._check_classes(run.dataset, scenario, manifest)
         if empty := [number for number, counts in enumerate(tasks, 1) if not any(counts)]:
             cause = "dataset.classes and dataset.train_per_class leave none of the samples"
@@ -59,7 +60,7 @@ class Streams:
         return [sum(size for first, size in sizes if first <= task) for task in range(run.tasks)]
 
     def _composition(self, dataset: DatasetSettings, scenario: ScenarioSettings) -> Composition | None:
-        """None for a scenario that cuts the classes into tasks, and while nothing is known of the data."""
+        """None for a scenario that cuts the classes into tasks, and while too little is known of the data."""
         manifest = self._manifest_of(dataset)
         if isinstance(scenario, DomainIncremental) and manifest:
             counts = dict(zip(manifest.domain_names, manifest.kept_domain_counts(dataset, "train"), strict=True))
@@ -68,7 +69,7 @@ class Streams:
             classes, images, _ = dataset.usual_size
             each = _usual_share(dataset, images, dataset.train_per_class)
             return [[each] * (dataset.classes or classes)] * scenario.tasks
-        if isinstance(scenario, FileStream) and manifest:
+        if isinstance(scenario, FileStream) and manifest and manifest.has_shards(self._store):
             from clsweep.engine.layout import tasks_of
 
             loaded, classes = self._images(dataset), len(manifest.kept_counts(dataset, "train"))

@@ -16,6 +16,7 @@ _SYSTEM_NAMES = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Informatio
 _STORE_FOLDERS = {
     *("datasets", "backbones", "sources", "experiments", "results", "histories", "models", "failures"),
     *("checkpoints", "searches", "sweeps", "reports", "indexes", "mlflow", "submissions", "live"),
+    *("features", "code", "streams", "drivers", "reruns", "damaged"),
 }
 _STORE_ENTRY = re.compile(r"(datasets-|backbones-)?[0-9a-f]{16}(-[0-9a-f]{8})?(\.(json|safetensors|zip))?")
 

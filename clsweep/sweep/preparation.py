@@ -11,7 +11,7 @@ from clsweep.planning.plan import Plan
 from clsweep.planning.prepared import Wanted, title_of
 from clsweep.settings import digest
 from clsweep.store.files import Store
-from clsweep.store.sources import Pointer, folder_of
+from clsweep.store.sources import Pointer
 from clsweep.sweep.display import Display
 
 
@@ -97,11 +97,7 @@ def _is_stored(plan: Plan, settings: Wanted) -> bool:
 def _has_files(plan: Plan, settings: Wanted) -> bool:
     if isinstance(settings, BackboneSettings):
         return (weights := plan.weights(settings)) is not None and plan.store.exists(weights.path)
-    manifest = plan.manifest(settings)
-    if manifest is None:
-        return False
-    shards = {shard.file for own in manifest.shards.values() for shard in own}
-    return shards <= set(plan.store.names(folder_of("datasets", manifest.fingerprint)))
+    return (manifest := plan.manifest(settings)) is not None and manifest.has_shards(plan.store)
 
 
 def _prepare(plan: Plan, settings: Wanted, display: Display) -> None:

@@ -39,6 +39,7 @@ def finished(world, tmp_path_factory):
     write(home, {"own.py": OWN, "order.txt": "\n".join(reversed(classes)).encode(), "logo.png": grey(1)})
     write(home, {"lists/all.csv": "".join(f"{path},{path.parent.name}\n" for path in images).encode()})
     write(home, {"weights/mine.bin": (home / "vit/model.safetensors").read_bytes()})
+    write(home, {"samples.csv": "".join(["row,task\n", *(f"{row},{1 + row // 30}\n" for row in range(60))]).encode()})
     width = json.loads((home / "vit/config.json").read_text())["model_args"]["embed_dim"]
     save_file({"prompt": torch.ones(1, 10, width)}, home / "prompt.safetensors")
     shared = {
@@ -53,6 +54,7 @@ def finished(world, tmp_path_factory):
         "list": LIST,
         "weights": {"backbone.weights": "weights/mine.bin", "learner": "own.py:Own"},
         "order": {"scenario": {"name": "cil", "tasks": 2, "class_order": "order.txt"}, "learner": "simplecil"},
+        "samples": {"scenario": {"name": "file_stream", "samples": "samples.csv"}},
         "attached": {"learner": {"name": "dualprompt", "g_length": 5, "g_prompts": "prompt.safetensors"}},
     }
     search = {
@@ -115,7 +117,7 @@ def test_every_command_agrees_on_a_laptop_with_a_copy_of_the_results(home, finis
     (home / "data").mkdir()  # a mount point
     for words in (["report"], ["status"], ["plan"]):
         said = command(*words, home / "e.yaml", "--store", laptop)
-        assert "4 pending" not in said and ("4 done" in said or (words == ["report"] and "pending" not in said)), said
+        assert "5 done" in said or (words == ["report"] and "pending" not in said), said
     assert "Preparing" not in command("run", home / "e.yaml", "--in-process", "--store", laptop)
     assert done(home, store=laptop) == finished[1]["e"]
 
@@ -142,11 +144,11 @@ def test_other_images_in_a_copy_are_other_data(home, finished):
         shutil.rmtree(finished[0])
 
 
-@pytest.mark.parametrize(("edited", "lost"), [("lists/all.csv", 1), ("vit/config.json", 4)])
+@pytest.mark.parametrize(("edited", "lost"), [("lists/all.csv", 1), ("vit/config.json", 5)])
 def test_without_the_data_an_edited_list_or_configuration_still_counts(home, edited, lost):
     remove(home, "data", "vit/model.safetensors")
     (home / edited).write_text((home / edited).read_text().replace("0", "1"))
-    assert len(done(home)) <= 4 - lost
+    assert len(done(home)) == 5 - lost
 
 
 @pytest.mark.parametrize("is_earlier", [False, True], ids=["new", "earlier"])
@@ -165,6 +167,16 @@ def test_another_experiment_is_shown_but_not_trained_on_data_that_it_may_not_mea
     assert done(home, "renamed") == finished[1]["e"]
     with pytest.raises(InputError, match=f"never run.* --set dataset.source={finished[0]}/"):
         opened(home, "renamed", seeds=2).run(in_process=True, quiet=True)
+
+
+def test_a_namesake_of_a_project_that_is_still_there_does_not_train_on_its_data(home, finished):
+    remove(home, "data")
+    (finished[0] / "data").mkdir(parents=True)
+    try:
+        with pytest.raises(InputError, match="may be another project's"):
+            opened(home, "s", seeds=2).run(in_process=True, quiet=True)
+    finally:
+        shutil.rmtree(finished[0])
 
 
 def test_of_two_data_sets_that_it_could_be_the_user_chooses(home, finished, monkeypatch):
@@ -196,3 +208,11 @@ def test_imagenet_rs_lists_may_move_without_another_download(world, site, tmp_pa
 
     first = at("here", {1: 1, 2: 2}).prepare()
     assert (at("there", {1: 1, 2: 2}).id, at("other", {1: 2, 2: 1}).id, site.sent) == (first, None, len(archive))
+
+
+def test_data_behind_a_link_is_known_where_the_link_is_missing(world, tmp_path):
+    (tmp_path / "cluster").mkdir()
+    (tmp_path / "cluster/data").symlink_to(shutil.copytree(world.folder / "images", tmp_path / "scratch/v2"))
+    first = Project(world, tmp_path / "cluster", dataset__source="./data/").prepare()
+    shutil.rmtree(tmp_path / "scratch")
+    assert Project(world, tmp_path / "laptop", dataset__source="data").id == first
