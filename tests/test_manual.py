@@ -94,7 +94,8 @@ def test_the_tutorial_gives_a_tuned_table_and_a_page_for_both_backbones(tutorial
 
 
 def test_the_store_is_searched_checked_and_copied(reader, capsys):
-    found, table, shown, usage, verified, cleaned, copied, report = reader.follows("store.md")
+    found, table, shown, usage, cleaned, verified, repaired, copied, report = reader.follows("store.md")
+    assert "nothing to set aside" in repaired
     assert "MVP" in found
     assert "Linear probe" not in found
     assert [row["id"] for row in csv.DictReader(table.splitlines())] == list(reader.runs()["id"])
