@@ -21,11 +21,12 @@ from clsweep.store.cache import cache_folder
 from clsweep.store.files import Store, redact
 from clsweep.store.origins import Absent, Source, State
 from clsweep.store.sources import Pointer, read_manifest, superseded_fingerprints
-from clsweep.store.urls import has_other_sizes
+from clsweep.store.urls import has_other_sizes, is_costly_to_check
 
 Wanted = DatasetSettings | BackboneSettings
 
 _UNLIKE = "unlike "
+_BY_AN_EARLIER_CLSWEEP = "An earlier clsweep prepared it, and may have misread it or missed a change."
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Match:
     pointer: Pointer
     #: Whether the source's files, as they are now, are known to give it.
     is_checked: bool = False
-    #: Whether an earlier clsweep prepared it, and `run` must read it again.
+    #: Whether only `run` can check it, by reading it again.
     awaits_a_check: bool = False
     #: Why it may be shown but not trained on.
     objection: str | None = None
@@ -43,21 +44,34 @@ class Prepared:
     def __init__(self, store: Store, experiment: Experiment) -> None:
         self._store, self._experiment = store, experiment
         self._said: set[str] = set()
+        self.forget()
+
+    def forget(self) -> None:
+        """Between commands."""
+        #: What has been downloaded to check it, as its server tells no versions. Once in a command is enough.
+        self._downloaded: dict[str, Match] = {}
         self.refresh()
 
     def refresh(self) -> None:
-        self._matches: dict[str, Match | None] = {}
+        self._matches: dict[str, Match | None] = dict(self._downloaded)
         self._replaced: set[str] = set()
         self._pointers = cache(partial(Pointer.read_all, self._store))
         self._records = cache(partial(read_manifest, self._store))
         self.manifest, self.weights = cache(self._manifest), cache(self._weights)
 
     def match(self, settings: Wanted) -> Match | None:
-        source = settings.as_source()
-        if (key := digest([source.kind, source.origin])) not in self._matches:
+        if (key := digest(settings.origin())) not in self._matches:
             with self._experiment.resolver.located():
-                self._matches[key] = self._match(settings, source)
+                self._matches[key] = match = self._match(settings, settings.as_source())
+            if match and match.is_checked and match.pointer.is_versionless:
+                self._downloaded[key] = match
         return self._matches[key]
+
+    def note_prepared(self, settings: Wanted) -> None:
+        """Call it before `refresh`."""
+        pointer = Pointer.read(self._store, settings.as_source().kind, settings.origin())
+        if pointer and pointer.is_versionless:
+            self._downloaded[digest(settings.origin())] = Match(pointer, is_checked=True)
 
     def remember(self, settings: Wanted) -> None:
         """Let the store know where and in what state the source is now."""
@@ -100,14 +114,16 @@ class Prepared:
             return None
         if source.is_remote and own and own.is_outdated:
             is_official = not any(part.form == "hub" or "://" in part.location for part in source.parts.values())
-            return Match(own) if is_official else self._unchecked(settings, own)
+            return Match(own) if is_official else self._unchecked(settings, own, _BY_AN_EARLIER_CLSWEEP)
+        if own and any(map(is_costly_to_check, state.stamps.values())):
+            return self._unchecked(settings, own, "Its server does not tell whether it has changed.")
         try:
             return self._as_read(settings, source, state, own)
         except Absent as error:
             absence = f"Its files cannot be read ({str(error).splitlines()[0].rstrip('.')})"
             return self._in_its_absence(settings, source, state._replace(absence=absence), own)
         except InputError:  # preparing it gives the message
-            return self._unchecked(settings, own) if own and own.is_outdated else None
+            return self._unchecked(settings, own, _BY_AN_EARLIER_CLSWEEP) if own and own.is_outdated else None
 
     def _moved(self, source: Source, state: State) -> Pointer | None:
         """Files keep their stamps when their folder is renamed. A pointer's inputs lead to the old place, though."""
@@ -150,11 +166,8 @@ class Prepared:
         candidates = None if stored is None else list(map(Manifest.from_record, records))
         return identify_dataset(settings, candidates, unlike, announce)
 
-    def _unchecked(self, settings: Wanted, own: Pointer) -> Match:
-        self._say(
-            f"Note on {title_of(settings)}: An earlier clsweep prepared it, and may have misread it or missed a change."
-            " What is stored is used until `clsweep run` reads it again."
-        )
+    def _unchecked(self, settings: Wanted, own: Pointer, cause: str) -> Match:
+        self._say(f"Note on {title_of(settings)}: {cause} What is stored is used until `clsweep run` reads it again.")
         return Match(own, awaits_a_check=True)
 
     def _in_its_absence(self, settings: Wanted, source: Source, state: State, own: Pointer | None) -> Match | None:
@@ -162,7 +175,7 @@ class Prepared:
         if own is not None:
             if not own.agrees_with(state):
                 return None
-            doubt = " An earlier clsweep prepared it, and may have misread it." if own.is_outdated else ""
+            doubt = f" {_BY_AN_EARLIER_CLSWEEP}" if own.is_outdated else ""
             self._say(f"{note} is used, unchecked.{doubt}")
             return Match(own)
         found = former_source(self._store, self._experiment, source, state, self._pointers(source.kind))

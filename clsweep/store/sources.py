@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Self
 
 from clsweep.settings import digest
-from clsweep.store import stamps
+from clsweep.store import stamps, urls
 from clsweep.store.files import Record, Store
 from clsweep.store.origins import Kind, Reading, Source, State
 
@@ -74,9 +74,13 @@ class Pointer:
         """Whether it comes from earlier readers, which may have misread the source or missed a change to it."""
         return self.revision < READERS_REVISION
 
+    @property
+    def is_versionless(self) -> bool:
+        return any(map(urls.is_versionless, self.stamps.values()))
+
     def holds_for(self, source: Source, state: State) -> bool:
         """Whether these are surely the files that were read."""
-        is_same = not self.is_outdated and self.stamps == state.stamps
+        is_same = not self.is_outdated and self.stamps == state.stamps and not self.is_versionless
         return is_same and self.inputs_stamp == source.stamp_of(self.inputs)
 
     def agrees_with(self, state: State) -> bool:

@@ -1,10 +1,11 @@
 """Sources at URLs and in the Hugging Face hub: how to reach them, and their stamps."""
 
-import hashlib
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from functools import partial
 from typing import Any, TypeVar
 
@@ -25,11 +26,11 @@ Details = dict[str, Any]
 ANSWER_SECONDS = 6.0
 STALL_SECONDS = 15.0
 
-#: Each file system has its own names for these. A web server's ETag is often made of the file's size and time.
+#: Each file system has its own names for these.
 _CHECKSUMS = ("ETag", "etag", "Content-MD5", "Digest", "md5Hash", "crc32c", "sha", "blob_id", "CRC")
 _TIMES = ("Last-Modified", "LastModified", "last_modified", "mtime", "modify", "modificationTime", "created")
-#: Where a server has no checksums, a source within these is fetched to see whether it has changed.
-_MOST_BYTES_HASHED, _MOST_FILES_HASHED = 16 << 20, 200
+#: A stamp ends in one of these where the server tells no versions. Only a small source is then fetched to show results.
+_SMALL, _LARGE, _MOST_BYTES_IF_SMALL = "-small", "-large", 16 << 20
 #: Python's own web server queues five connections, and drops the rest.
 _REQUESTS_AT_ONCE = 5
 _SECONDS_A_SILENCE_IS_BELIEVED = 60
@@ -93,18 +94,28 @@ def stamp(url: str, is_read: Filter) -> str:
         names = sorted(name for name in found if not is_many or _counts(name, is_read))
         if not names:
             raise Unreachable("it holds none of its files")
-        paths = [found[name]["name"] if is_many else root for name in names]
-        each = partial(_for_each, filesystem, paths)
-        files = each(describe) if is_many and is_http(url) else [found[name] for name in names]
-        sizes = [details.get("size") for details in files]
-        has_checksums = not is_http(url) and all(_values(details, _CHECKSUMS) for details in files)
-        is_small = len(files) <= _MOST_FILES_HASHED and sum(size or 0 for size in sizes) <= _MOST_BYTES_HASHED
-        is_trusted = has_checksums or (all(map(version, files)) and not (is_small and None not in sizes))
-        return f"{digest([names, sizes])}-{digest(list(map(version, files)) if is_trusted else each(_sha256))}"
+        files = [found[name] for name in names]
+        if is_many and is_http(url):  # a listing has only the names
+            with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+                files = list(pool.map(partial(describe, filesystem), [each["name"] for each in files]))
+        sizes: list[Any] = [details.get("size") for details in files]
+        if all(map(version, files)) and not any(map(_may_change_unseen, files)):
+            return f"{digest([names, sizes])}-{digest(list(map(version, files)))}"
+        is_small = None not in sizes and sum(sizes) <= _MOST_BYTES_IF_SMALL
+        return digest([names, sizes]) + (_SMALL if is_small else _LARGE)
     except Unreachable:
         raise
     except Exception as error:  # each file system has its own exception types
         raise Unreachable(cause_of(error, url)) from None
+
+
+def is_versionless(stamp: str) -> bool:
+    """Such a stamp vouches for nothing."""
+    return stamp.endswith((_SMALL, _LARGE))
+
+
+def is_costly_to_check(stamp: str) -> bool:
+    return stamp.endswith(_LARGE)
 
 
 def has_other_sizes(stamp: str, earlier: str) -> bool:
@@ -165,19 +176,11 @@ def _in_time(url: str, call: Callable[[], T]) -> T:
         raise
 
 
-def _for_each(
-    filesystem: fsspec.AbstractFileSystem, paths: list[str], call: Callable[[fsspec.AbstractFileSystem, str], T]
-) -> list[T]:
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE if filesystem.async_impl else 1) as pool:
-        return list(pool.map(partial(call, filesystem), paths))
-
-
-def _sha256(filesystem: fsspec.AbstractFileSystem, path: str) -> str:
-    hashed = hashlib.sha256()
-    with filesystem.open(path, **({"block_size": 0} if is_http(path) else {})) as file:
-        while block := file.read(1 << 20):
-            hashed.update(block)
-    return hashed.hexdigest()
+def _may_change_unseen(details: Details) -> bool:
+    """A web server's dates are in whole seconds, so a file of this very second can change and keep its date."""
+    with suppress(KeyError, ValueError):
+        return 0 <= time.time() - parsedate_to_datetime(details["Last-Modified"]).timestamp() < 1
+    return False
 
 
 def _counts(name: str, is_read: Filter) -> bool:

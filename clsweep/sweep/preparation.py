@@ -25,7 +25,7 @@ def wanted_by(plan: Plan) -> list[Wanted]:
 
 
 def unchecked(plan: Plan) -> list[Wanted]:
-    """What earlier readers prepared, and only `prepare` can check. Until it has, the plan may be wrong."""
+    """What only `prepare` can check. Until it has, the plan may be wrong."""
     return [each for each in wanted_by(plan) if (match := plan.prepared.match(each)) and match.awaits_a_check]
 
 
@@ -41,7 +41,7 @@ def prepare(
         if isinstance(settings, DatasetSettings):
             _catch_up_on_copies(plan, settings, display)
         if match and match.awaits_a_check:
-            display.say(f"Reading {title_of(settings)} once more, to check how an earlier clsweep read it.")
+            display.say(f"Reading {title_of(settings)} once more, to check it against the store.")
         elif _is_stored(plan, settings) and (_has_files(plan, settings) or not needs_files()):
             continue
         else:
@@ -49,7 +49,7 @@ def prepare(
         try:
             _prepare(plan, settings, display)
         except InputError as error:
-            if not (match and match.awaits_a_check):
+            if not (match and match.awaits_a_check and match.pointer.is_outdated):
                 raise
             kept = "An earlier clsweep accepted this source, and may have misread it. Its runs stay in the store."
             raise InputError(f"{error}\n{kept}") from None
@@ -110,4 +110,5 @@ def _prepare(plan: Plan, settings: Wanted, display: Display) -> None:
             from clsweep.backbones.prepare import prepare_backbone
 
             prepare_backbone(plan.store, settings)
+    plan.prepared.note_prepared(settings)
     plan.refresh()

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import time
 from types import SimpleNamespace
 
 import fsspec
@@ -185,13 +186,34 @@ def test_a_url_is_followed_as_its_content_changes(project, remote, source):
     assert own.id == first
 
 
-def test_a_large_file_is_downloaded_only_when_the_server_says_that_it_has_changed(project, site, monkeypatch):
-    monkeypatch.setattr(urls, "_MOST_BYTES_HASHED", 100)
-    site.files["all.tar"], own = tarred(BEFORE), project(dataset__source=f"{site.url}/all.tar")
+@pytest.mark.parametrize("validator", ["ETag", "Last-Modified"])
+def test_a_file_is_downloaded_once_until_its_server_says_that_it_has_changed(project, site, validator):
+    site.files["all.tar"], site.validator, site.troubles = tarred(BEFORE), validator, [("cut", 3000)]
+    own = project(dataset__source=f"{site.url}/all.tar")
     first = own.prepare()
     assert (own.prepare(), site.sent) == (first, len(tarred(BEFORE)))
     site.files["all.tar"], site.sent = tarred(AFTER | {"README": bytes(20_000)}), 0
     assert (own.id, site.sent) == (None, 0)
+
+
+def test_a_large_file_without_a_version_is_downloaded_once_by_each_command_that_prepares(project, site, monkeypatch):
+    monkeypatch.setattr(urls, "_MOST_BYTES_IF_SMALL", 100)
+    site.files["all.tar"], site.validator = tarred(BEFORE), None
+    own = project(dataset__source=f"{site.url}/all.tar")
+    first = own.prepare()
+    assert (own.id, site.sent) == (first, len(tarred(BEFORE)))
+    site.files["all.tar"], site.sent = tarred(AFTER), 0
+    assert own.prepare() not in (None, first) and site.sent == len(tarred(AFTER))
+
+
+def test_a_change_within_the_second_of_a_files_date_is_noticed(project, site, monkeypatch):
+    site.files["all.tar"], site.validator, site.date = tarred(BEFORE), "Last-Modified", 10**9
+    own = project(dataset__source=f"{site.url}/all.tar")
+    with monkeypatch.context() as then:
+        then.setattr(urls, "time", SimpleNamespace(time=lambda: site.date + 0.5, monotonic=time.monotonic))
+        assert own.prepare()
+    site.files["all.tar"] = tarred(AFTER)
+    assert own.id is None
 
 
 @pytest.mark.parametrize("is_earlier", [False, True], ids=["new", "earlier"])

@@ -3,6 +3,7 @@
 import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from zlib import crc32
 
@@ -11,8 +12,10 @@ from zlib import crc32
 class Site:
     url: str = ""
     files: dict[str, bytes] = field(default_factory=dict)
-    #: The header by which it tells a file's version, if any. Its Last-Modified never changes.
+    #: The header by which it tells a file's version, if any.
     validator: str | None = "ETag"
+    #: Of every file. Otherwise each content has a date of its own.
+    date: float | None = None
     serves_ranges: bool = True
     #: What befalls the next downloads: a status, or ("cut" | "stall", bytes sent before), or a function to call first.
     troubles: list = field(default_factory=list)
@@ -52,7 +55,8 @@ class _Handler(BaseHTTPRequestHandler):
         if not body:
             self.send_error(404)
             return b""
-        version = {"ETag": f'"{crc32(body)}"', "Last-Modified": "Mon, 01 Jan 2024 00:00:00 GMT"}.get(site.validator)
+        date = site.date or crc32(body) % 10**9
+        version = {"ETag": f'"{crc32(body)}"', "Last-Modified": formatdate(date, usegmt=True)}.get(site.validator)
         is_part = site.serves_ranges and "Range" in self.headers and self.headers.get("If-Range", version) == version
         start = int(self.headers["Range"][6:-1]) if is_part else 0
         self.send_response(206 if is_part else 200)
