@@ -45,7 +45,7 @@ class Copies:
         record = store.read(_path(manifest))
         if record is not None:
             return cls._of_lists(record["groups"])
-        return cls._of_shards(store, manifest) if store.is_local and _has_shards(store, manifest) else None
+        return cls._of_shards(store, manifest) if store.is_local and manifest.has_shards(store) else None
 
     @classmethod
     def of(cls, store: Store, manifest: Manifest) -> "Copies":
@@ -153,7 +153,7 @@ class RowFinder:
 
 def record_copies(store: Store, manifest: Manifest) -> bool:
     """Add them to data that an earlier clsweep prepared. Says whether it did."""
-    if store.read(_path(manifest)) is not None or not _has_shards(store, manifest):
+    if store.read(_path(manifest)) is not None or not manifest.has_shards(store):
         return False
     Copies.of(store, manifest).write(store, manifest)
     return True
@@ -164,11 +164,6 @@ def copies_within(store: Store, manifest: Manifest | None, settings: DatasetSett
     if manifest is None or (copies := Copies.find(store, manifest)) is None:
         return None
     return copies.within(manifest, settings)
-
-
-def _has_shards(store: Store, manifest: Manifest) -> bool:
-    wanted = {shard.file for shards in manifest.shards.values() for shard in shards}
-    return bool(wanted) and wanted <= set(store.names(folder_of("datasets", manifest.fingerprint)))
 
 
 def _path(manifest: Manifest) -> str:

@@ -150,7 +150,7 @@ class Scales:
 
     def _count_stream(self, dataset: DatasetSettings, scenario: ScenarioSettings) -> _Stream | None:
         with suppress(InputError):  # the file as written may ask for more classes than its data has
-            if (manifest := self._plan.manifest(dataset)) is not None:
+            if (manifest := self._plan.prepared.known_manifest(dataset)) is not None:
                 available = manifest.kept_counts(dataset, "train")
             elif usual := dataset.usual_subset():
                 classes, images, _ = usual
