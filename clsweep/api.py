@@ -72,6 +72,7 @@ class Experiment:
 
     def _plan(self) -> Plan:
         """The store may have changed since the last call."""
+        self._planned.prepared.forget()
         self._planned.refresh()
         return self._planned
 
