@@ -82,6 +82,8 @@ def identify_backbone(settings: BackboneSettings) -> Pointer:
 
 
 def _load(settings: BackboneSettings) -> tuple[_Description, _Contents, Pointer]:
+    if "://" in settings.name:
+        raise SettingError("backbone.name", "it takes a model's name or a local path. Download the files first.")
     try:
         reading, repository = Reading(settings.as_source().look().stamps), _repository(settings)
         named = _from_timm(settings) if repository is None else _from_configuration(repository)

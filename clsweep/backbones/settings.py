@@ -23,9 +23,8 @@ class BackboneSettings(Settings):
     image_size: int = setting(224, "side of the input, a multiple of the patch size", ge=1, le=2048)
 
     def check(self) -> None:
-        for key, place in (("weights", self.weights), ("name", self.name)):
-            if place and "://" in place:
-                raise SettingError(f"backbone.{key}", "it takes a local path, not a URL. Download the file first.")
+        if self.weights and "://" in self.weights:
+            raise SettingError("backbone.weights", "it takes a local path. Download the file first.")
 
     def origin(self) -> dict[str, Any]:
         chosen = {"checkpoint_key": self.checkpoint_key} if self.checkpoint_key else {}
@@ -41,7 +40,8 @@ class BackboneSettings(Settings):
     @property
     def repository(self) -> str | None:
         """The name, if it is that of a repository in the Hugging Face hub, other than timm's own."""
-        return self.name if not is_local(self.name) and "/" in self.name.removeprefix("timm/") else None
+        is_a_place = is_local(self.name) or "://" in self.name
+        return self.name if not is_a_place and "/" in self.name.removeprefix("timm/") else None
 
     def as_source(self) -> Source:
         paths = {

@@ -59,6 +59,11 @@ def test_a_repository_is_read_like_a_folder(loads_as, settings_for, tmp_path, mo
     assert loads_as(BackboneSettings(name="a/b", weights=settings_for(OTHER).weights), OTHER)
 
 
+def test_a_url_is_refused_without_being_repeated(refusal):
+    said = refusal(BackboneSettings(name="http://me:hunter2@127.0.0.1/vit?token=sesame"))
+    assert "Download the files first" in said and "hunter2" not in said and "sesame" not in said
+
+
 def test_two_files_of_weights_are_refused(refusal, settings_for, tmp_path):
     name = saved.timm_folder(tmp_path / "model", ONE) / "model.safetensors"
     assert "a file of weights too" in refusal(BackboneSettings(name=str(name), weights=settings_for(OTHER).weights))
