@@ -120,6 +120,12 @@ class Run:
         return list(filter(None, [code_of(type(self.dataset)), code_of(type(self.scenario)), self.code.own]))
 
     @property
+    def cautions(self) -> list[str]:
+        """What whoever reads its score should know of its learner."""
+        checksums = [each.sha256 for each in self.attachments]
+        return [f"{self.learner.name.rpartition(':')[2]}: {each}" for each in self.learner.cautions(self.backbone, checksums)]
+
+    @property
     def split(self) -> str:
         return "validation" if self.validation else "test"
 

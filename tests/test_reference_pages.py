@@ -75,7 +75,7 @@ def test_a_learners_row_names_the_programs_of_its_vectors(name):
 
 
 def test_the_upgrade_note_names_the_corrected_learners():
-    [note] = re.findall(r"\*\*Upgrading\.\*\*(.*?)\n\n", PAGES["methods.md"], re.DOTALL)
+    [note] = re.findall(r"\*\*Corrected learners\.\*\*(.*)", (ROOT / "CHANGELOG.md").read_text("utf-8"))
     assert names_in(note) == {name for name, settings in LEARNERS.items() if settings.revision > 1}
 
 

@@ -122,11 +122,7 @@ def load_experiment(
     experiment = Experiment(
         name, description, path, profile, list(profiles), seeds, resources, tables, search, notes, resolver, tunings
     )
-    notes += dict.fromkeys(
-        f"{run.learner.name}: {caution}"
-        for run in experiment.templates
-        for caution in run.learner.cautions(run.backbone, [each.sha256 for each in run.attachments])
-    )
+    notes += dict.fromkeys(caution for run in experiment.templates for caution in run.cautions)
     searched = search.keys if search else ()
     notes += dict.fromkeys(
         each.note for each in resolver.every_dropped if not (each.is_swept or each.dotted in searched)

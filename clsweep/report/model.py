@@ -184,7 +184,8 @@ class Report:
 
     def _basis(self, template: Run, layers: tuple[Layer, ...], runs: list[Run]) -> Basis:
         conditions = conditions_of(self._results_of(runs), template.train.precision == "auto")
-        return Basis(conditions, self.experiment.resolver.dropped(template, *layers), self._overlap(template.dataset))
+        dropped = self.experiment.resolver.dropped(template, *layers)
+        return Basis(conditions, dropped, self._overlap(template.dataset), template.cautions)
 
     def _final_bases(self, course: Course, trial: Trial, also: Iterable[Run] = ()) -> list[Basis]:
         """By scenario. `also` are further runs that the cell's figures rest on."""

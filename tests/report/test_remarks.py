@@ -2,11 +2,13 @@
 
 import csv
 import io
+from dataclasses import replace
 
 import pytest
 
 from clsweep.experiment.file import load_experiment
 from clsweep.planning.plan import Plan
+from clsweep.planning.precision import AutoPrecision
 from clsweep.report.figures.cells import all_cells, footnotes
 from clsweep.report.model import Report
 from clsweep.report.output import render
@@ -48,6 +50,21 @@ def test_a_cell_that_pools_unlike_runs_says_so_in_every_format(world, tmp_path, 
 def test_cells_that_ran_on_different_machines_are_named(world, tmp_path):
     report = with_provenance(world, tmp_path, a=[{}, {}], b=[{"hardware": "Card B"}] * 2)
     assert all(said(report, name, "The cells differ in hardware: Card A in “a”; Card B in “b”.") for name in FORMATS)
+
+
+def test_a_learners_caution_is_a_footnote_too(world, tmp_path):
+    report = report_of(world, tmp_path, ONLINE | {"learner.name": "misa"})
+    assert all(said(report, name, "and not the published method.") for name in FORMATS)
+
+
+def test_a_table_says_when_auto_came_to_different_precisions(world, tmp_path):
+    tables = {"t": {"rows": {"a": {}, "b": {"train.lr": 0.1}}}}
+    plan = planned(world, tmp_path, ONLINE, L2P, {"train.precision": "auto"}, seeds=[1], tables=tables)
+    for [cell], precision in zip(plan.experiment.tables[0].cells, ("fp32", "bf16"), strict=True):
+        AutoPrecision(plan.store, precision).settle(precision)
+        finish(plan, plan.bind(replace(cell.run, train=replace(cell.run.train, precision=precision)), 1), {})
+    plan.refresh()
+    assert said(Report(plan), "md", "The cells differ in precision: fp32 in “a”; bf16 in “b”.")
 
 
 def report_of(world, folder, layer, overrides=(), profile=None, **outline):

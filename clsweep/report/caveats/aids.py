@@ -38,7 +38,7 @@ def memory(*runs: Run) -> str | None:
     """What these runs replay from, in words. None if none of them replays."""
     buffers = span_of(filter(None, map(_buffer_size, runs)))
     keepers = [run.learner for run in runs if isinstance(run.learner, ExemplarSettings)]
-    exemplars = span_of(learner.exemplars for learner in keepers if "exemplars" not in learner.inert())
+    exemplars = span_of(learner.exemplars for learner in keepers if not getattr(learner, "total_exemplars", 0))
     kinds = [buffers and amount(buffers, "image"), exemplars and f"{amount(exemplars, 'image')} a class"]
     return " or ".join(filter(None, kinds)) or None
 

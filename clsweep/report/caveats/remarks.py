@@ -25,6 +25,7 @@ class Basis:
     dropped: Sequence[Dropped]
     #: What `overlap_of` says of its data.
     overlap: str | None = None
+    cautions: Sequence[str] = ()
 
 
 #: Cells under their labels. A label may have several.
@@ -68,6 +69,7 @@ def remarks(cells: Labelled) -> list[str]:
             sentence(clause) if len(labels) == len(dict(cells)) else f"In {_named(labels)}, {clause}."
             for clause, labels in overlaps.items()
         ),
+        *dict.fromkeys(caution for _, basis in cells for caution in basis.cautions),
     ]
 
 
