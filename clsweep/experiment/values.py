@@ -1,6 +1,7 @@
 """One written value becomes a checked setting."""
 
 import functools
+import math
 import re
 import types
 import typing
@@ -60,7 +61,12 @@ def expectation(owner: type[Settings], key: str) -> str:
 def _adapter(owner: Any, key: str) -> TypeAdapter[Any]:
     def limited(kind: Any) -> Any:
         limits: dict[str, Any] = {"le": _LARGEST_INTEGER} if kind is int else {"allow_inf_nan": False}
-        limits |= bounds(owner, key)
+        for name, limit in bounds(owner, key).items():
+            rounded = math.ceil if name in ("ge", "lt") else math.floor  # pydantic bounds integers only by integers
+            if kind is not int:
+                limits[name] = limit
+            elif math.isfinite(limit):
+                limits[name] = rounded(limit)
         return Annotated[kind, Field(**limits)] if kind in (int, float) else kind
 
     union: Any = typing.Union[tuple(map(limited, alternatives(owner, key)))]  # noqa: UP007

@@ -1,4 +1,11 @@
+from pathlib import Path
+
 import pytest
+
+from clsweep.errors import InputError
+from clsweep.experiment.reader import Place
+from clsweep.experiment.values import checked
+from clsweep.settings import Settings, setting
 
 
 def grid(gammas, margins):
@@ -27,3 +34,17 @@ TOO_MUCH = {
 @pytest.mark.parametrize(("text", "cause"), TOO_MUCH.values(), ids=TOO_MUCH)
 def test_too_much_is_refused(refusal, text, cause):
     assert cause in refusal(text)
+
+
+class Bounded(Settings):
+    closed: int = setting(1, "", ge=0.5, le=2.5)
+    open: int | float = setting(1, "", gt=0.5, lt=2.5)
+
+
+@pytest.mark.parametrize("key", ["closed", "open"])
+def test_a_whole_number_may_have_fractional_bounds(key):
+    place = Place("test", Path.cwd())
+    assert [checked(Bounded, f"learner.{key}", value, place) for value in (1, 2)] == [1, 2]
+    for value in (0, 3):
+        with pytest.raises(InputError, match=f"not {value}"):
+            checked(Bounded, f"learner.{key}", value, place)
