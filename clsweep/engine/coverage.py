@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from clsweep.engine.structure import contents
+from clsweep.engine.holdings import contents
 from clsweep.learners.base import Learner
 
 _NAMED = 6

@@ -1,18 +1,17 @@
 """What a user's learner has made of itself since `__init__`: the modules, parameters and attributes that hooks set.
 
 A state dict holds only values, and needs a learner of the right shape to go into. This describes the shape as JSON. It
-is no pickle: the only classes that it can name are modules, and none of their code runs.
+is no pickle: the only classes that it can name are modules and the user's own, and none of their code runs.
 """
 
 import json
 import re
 import sys
-from collections import OrderedDict, deque
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping
 from enum import Enum
 from functools import reduce
-from types import BuiltinFunctionType, FunctionType
+from types import BuiltinFunctionType, FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from clsweep.engine.holdings import MAPPINGS, SEQUENCES, Lost, below, contents, is_holder, is_named_tuple, is_plain
 from clsweep.learners.base import Learner, Setup
 from clsweep.learners.settings import LearnerSettings
 from clsweep.plugins.importer import PREFIX
@@ -28,8 +28,6 @@ from clsweep.store.files import Record
 #: Among a learner's tensors, the description's bytes. Tensors that are neither parameters nor buffers lie below it.
 KEY = ".structure"
 
-_SEQUENCES: dict[str, Any] = {"list": list, "tuple": tuple, "set": set, "Size": torch.Size}
-_MAPPINGS: dict[str, Any] = {"dict": dict, "OrderedDict": OrderedDict}
 #: The engine sets these.
 _TRANSIENT = ("training", "_logged")
 #: The only functions from outside the user's own code that a description can name.
@@ -38,7 +36,7 @@ _FUNCTIONS = {
     for owner, names in ((torch, ("relu", "sigmoid", "tanh")), (F, dir(F)))
     for name in names
     if name[0] != "_" and isinstance(each := getattr(owner, name), FunctionType | BuiltinFunctionType)
-}
+} | {each.__name__: each for each in (int, float, list, dict, set)}
 
 
 class Unsavable(TypeError):
@@ -49,25 +47,30 @@ class Structure:
     """Make it just after the learner's `__init__`."""
 
     def __init__(self, learner: Learner[Any]) -> None:
+        if learner.setup.vit is not None and any(each is learner.setup.vit for _, each in contents(learner)):
+            learner.vit.model  # noqa: B018 (it is built when first asked for, and its parts must be there each time)
         self.learner, self.initial = learner, dict(contents(learner))
         self.paths = {id(each): path for path, each in self.initial.items()}
         saved = set(map(id, learner.state_dict(keep_vars=True).values()))
         tensors = (each for each in self.initial.values() if isinstance(each, Tensor) and id(each) not in saved)
-        #: Of the tensors that no state dict holds, to tell whether they have been written to.
+        #: Of the arrays, and the tensors that no state dict holds, to tell whether they have been written to.
         self.values = {id(each): each.detach().clone() for each in tensors}
+        self.values |= {id(each): _bytes_of(each) for each in self.initial.values() if _is_array(each)}
         encoder = _Encoder(self, ())
-        self._attributes = {path: encoder.attributes(module, path) for path, module in self._modules()}
+        self._attributes = {path: encoder.attributes(holder, path) for path, holder in self._holders()}
 
     def changes(self, left_out: tuple[str, ...] = ()) -> dict[str, Tensor]:
         """To be saved beside the state dict. Empty if that is enough. `left_out` are prefixes that it will lack."""
-        encoder, changed = _Encoder(self, left_out), dict[str, Record]()
-        for path, module in self._modules():
-            now, before = encoder.attributes(module, path), self._attributes[path]
+        encoder, changed, removed = _Encoder(self, left_out), dict[str, Record](), dict[str, list[str]]()
+        for path, holder in self._holders():
+            now, before = encoder.attributes(holder, path), self._attributes[path]
             own = {name: value for name, value in now.items() if name not in before or before[name] != value}
             changed |= {path: own} if own else {}
-        if not changed:
+            # A module that is assigned in place of None also removes that attribute.
+            removed |= {path: gone} if (gone := sorted(before.keys() - now.keys())) else {}
+        if not (changed or removed):
             return {}
-        text = json.dumps({"changed": changed, "added": encoder.added_modules()})
+        text = json.dumps({"changed": changed, "removed": removed, "added": encoder.added()})
         return encoder.tensors | {KEY: torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)}
 
     def restore(self, tensors: Mapping[str, Tensor], device: torch.device) -> None:
@@ -77,28 +80,13 @@ class Structure:
             decoder = _Decoder(self, description["added"], tensors, device)
             for path, attributes in description["changed"].items():
                 vars(self.initial[path]).update({name: decoder.value(each) for name, each in attributes.items()})
+            for path, names in description.get("removed", {}).items():
+                for name in names:
+                    vars(self.initial[path]).pop(name, None)
             self.learner.to(device)
 
-    def _modules(self) -> list[tuple[str, nn.Module]]:
-        return [(path, each) for path, each in self.initial.items() if isinstance(each, nn.Module)]
-
-
-def contents(top: object) -> Iterator[tuple[str, Any]]:
-    """Each module, tensor and other object that containers and modules lead to, once, by its shortest path."""
-    waiting, met = deque[tuple[str, Any]]([("", top)]), set[int]()
-    while waiting:
-        path, value = waiting.popleft()
-        if _is_plain(value) or id(value) in met:
-            continue
-        met.add(id(value))
-        if type(value) in _MAPPINGS.values():
-            waiting += ((_below(path, key), each) for key, each in value.items())
-        elif type(value) in _SEQUENCES.values():
-            waiting += ((_below(path, place), each) for place, each in enumerate(value))
-        else:
-            yield path, value
-            if isinstance(value, nn.Module):
-                waiting += ((_below(path, name), each) for name, each in vars(value).items())
+    def _holders(self) -> list[tuple[str, object]]:
+        return [(path, each) for path, each in self.initial.items() if is_holder(type(each), self.learner)]
 
 
 class _Encoder:
@@ -108,42 +96,48 @@ class _Encoder:
         vit = learner.setup.vit
         parts = () if vit is None else (*vit.named_modules(), *vit.named_parameters())
         self._backbone = {id(each): name for name, each in parts}
-        self._added: dict[int, tuple[str, nn.Module]] = {}
+        self._added: dict[int, tuple[int, str, object]] = {}
         self._keys: dict[int, str] = {}
         self.tensors: dict[str, Tensor] = {}
 
-    def attributes(self, module: nn.Module, path: str) -> Record:
-        """Of a module that `__init__` made. What cannot be saved stays as that leaves it."""
-        found = {}
-        for name, value in vars(module).items():
-            with suppress(Unsavable):
-                if name not in _TRANSIENT:
-                    found[name] = self._value(value, _below(path, name))
+    def attributes(self, holder: object, path: str) -> Record:
+        """Of one that `__init__` made."""
+        own = vars(holder).items()
+        return {name: self._value_or_loss(each, below(path, name)) for name, each in own if name not in _TRANSIENT}
+
+    def added(self) -> list[Record]:
+        """A module must be whole, since prediction is likely to call it."""
+        found: list[Record] = []
+        while waiting := list(self._added.values())[len(found) :]:  # describing one finds those inside it
+            for _, path, holder in waiting:
+                encode = self._value if isinstance(holder, nn.Module) else self._value_or_loss
+                attributes = {name: encode(each, below(path, name)) for name, each in vars(holder).items()}
+                attributes |= {"training": False} if isinstance(holder, nn.Module) else {}
+                found.append({"class": _name_of(type(holder), path), "attributes": attributes})
         return found
 
-    def added_modules(self) -> list[Record]:
-        found: list[Record] = []
-        while len(found) < len(self._added):  # describing one finds those inside it
-            path, module = list(self._added.values())[len(found)]
-            attributes = {name: self._value(each, _below(path, name)) for name, each in vars(module).items()}
-            attributes["training"] = False
-            found.append({"class": _name_of(type(module), path), "attributes": attributes})
-        return found
+    def _value_or_loss(self, value: Any, path: str) -> Any:
+        try:
+            return self._value(value, path)
+        except Unsavable as error:
+            return {"lost": str(error)}
 
     def _value(self, value: Any, path: str) -> Any:
         structure, learner = self._structure, self._structure.learner
-        if _is_plain(value):
+        if is_plain(value):
             return value
-        if type(value) in _MAPPINGS.values():
-            pairs = [[self._value(key, path), self._value(each, _below(path, key))] for key, each in value.items()]
-            return {type(value).__name__: pairs}
-        if type(value) in _SEQUENCES.values():
-            items = sorted(value, key=repr) if isinstance(value, set) else value
-            return {type(value).__name__: [self._value(each, _below(path, at)) for at, each in enumerate(items)]}
+        if type(value) in MAPPINGS.values():
+            pairs = [[self._value(key, path), self._value(each, below(path, key))] for key, each in value.items()]
+            factory = self._value(getattr(value, "default_factory", None), below(path, "default_factory"))
+            return {type(value).__name__: pairs, **({"factory": factory} if factory else {})}
+        if type(value) in SEQUENCES.values() or is_named_tuple(type(value)):
+            items = sorted(value, key=repr) if isinstance(value, set | frozenset) else value
+            items = [self._value(each, below(path, at)) for at, each in enumerate(items)]
+            if is_named_tuple(type(value)):
+                return {"fields": items, "class": _name_of(type(value), path)}
+            return {type(value).__name__: items, **({"maxlen": value.maxlen} if isinstance(value, deque) else {})}
         if isinstance(value, np.generic):
             return self._value(value.item(), path)
-        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-            return {"array": value.tolist(), "dtype": value.dtype.str, "shape": value.shape}
         origin: Record = {}
         if id(value) in structure.paths:
             origin = {"initial": structure.paths[id(value)]}
@@ -151,13 +145,17 @@ class _Encoder:
             origin = {"backbone": self._backbone[id(value)], "class": type(value).__name__}
         if isinstance(value, Tensor):
             return self._tensor(value, path, origin)
+        if _is_array(value):
+            return self._array(value, path, origin)
         if "backbone" in origin:
-            return origin | {"trained": [name for name, each in value.named_parameters() if each.requires_grad]}
+            trained = [name for name, each in value.named_parameters() if each.requires_grad]
+            return origin | {"trained": trained, "is_built": learner.vit.is_built}
         if origin:
             return origin
-        if isinstance(value, nn.Module):
-            self._added.setdefault(id(value), (path, value))
-            return {"added": list(self._added).index(id(value))}
+        if is_holder(type(value), learner):
+            if not isinstance(value, nn.Module):
+                _name_of(type(value), path)  # if it has none, it is lost here, and does not fail the run later
+            return {"added": self._added.setdefault(id(value), (len(self._added), path, value))[0]}
         # These two come with a deep copy of the learner.
         if isinstance(value, LearnerSettings) and value == learner.settings:
             return {"initial": structure.paths[id(learner.settings)]}
@@ -172,10 +170,20 @@ class _Encoder:
         before = self._structure.values.get(id(tensor))
         if "backbone" in origin or (before is not None and torch.equal(before.to(tensor.device), tensor)):
             return origin
-        key = self._keys.setdefault(id(tensor), f"{KEY}/{path}")
+        return {"tensor": self._keep(tensor, tensor.detach(), path), "on_cpu": tensor.is_cpu, **kind}
+
+    def _array(self, array: np.ndarray, path: str, origin: Record) -> Record:
+        content, before = _bytes_of(array), self._structure.values.get(id(array))
+        if before is not None and torch.equal(before, content):
+            return origin
+        return {"array": self._keep(array, content, path), "dtype": array.dtype.str, "shape": array.shape}
+
+    def _keep(self, original: object, content: Tensor, path: str) -> str:
+        # Two may have one path, as under the keys 1 and "1".
+        key = self._keys.setdefault(id(original), f"{KEY}/{len(self._keys)}/{path}")
         if not path.startswith(self._left_out):
-            self.tensors[key] = tensor.detach()
-        return {"tensor": key, "on_cpu": tensor.is_cpu, **kind}
+            self.tensors[key] = content
+        return key
 
 
 class _Decoder:
@@ -185,18 +193,27 @@ class _Decoder:
         self._structure, self._tensors, self._device = structure, tensors, device
         self._made: dict[str, Tensor] = {}
         self._added = [self._blank(each["class"]) for each in added]
-        for module, each in zip(self._added, added, strict=True):
-            vars(module).update({name: self.value(value) for name, value in each["attributes"].items()})
+        for holder, each in zip(self._added, added, strict=True):
+            vars(holder).update({name: self.value(value) for name, value in each["attributes"].items()})
 
     def value(self, encoded: Any) -> Any:
         if not isinstance(encoded, dict):
             return encoded
         kind, content = next(iter(encoded.items()))
-        if kind in _MAPPINGS:
-            return _MAPPINGS[kind]((self.value(key), self.value(each)) for key, each in content)
-        if kind in _SEQUENCES:
-            return _SEQUENCES[kind](map(self.value, content))
+        if kind in MAPPINGS:
+            items = {self.value(key): self.value(each) for key, each in content}
+            factory = self.value(encoded.get("factory"))
+            return defaultdict(factory, items) if kind == "defaultdict" else MAPPINGS[kind](items)
+        if kind in SEQUENCES:
+            values = map(self.value, content)
+            return deque(values, encoded["maxlen"]) if kind == "deque" else SEQUENCES[kind](values)
         match kind:
+            case "fields":
+                return tuple.__new__(self._class(encoded["class"], is_named_tuple), map(self.value, content))
+            case "range":
+                return range(*content)
+            case "lost":
+                return Lost(content)
             case "tensor":
                 if content not in self._made:
                     self._made[content] = self._tensor(encoded)
@@ -206,13 +223,15 @@ class _Decoder:
             case "added":
                 return self._added[content]
             case "array":
-                return np.array(content, encoded["dtype"]).reshape(encoded["shape"])
+                if content not in self._tensors:  # prediction does not need one that is missing
+                    return np.empty(0, encoded["dtype"])
+                return np.frombuffer(self._tensors[content].numpy(), encoded["dtype"]).reshape(encoded["shape"]).copy()
             case "dtype":
                 return next(each for each in vars(torch).values() if type(each) is torch.dtype and str(each) == content)
             case "device":
                 return torch.device("cpu") if content == "cpu" else self._device
             case "enum":
-                return self._class(content, Enum)[encoded["member"]]
+                return self._class(content, lambda found: issubclass(found, Enum))[encoded["member"]]
             case "function":
                 return _FUNCTIONS[content] if isinstance(content, str) else self._own_function(content)
         raise ValueError(f"the saved state holds a {kind}, which this clsweep does not know.")
@@ -228,7 +247,7 @@ class _Decoder:
         if "backbone" not in encoded:
             return self._structure.initial[encoded["initial"]] if "initial" in encoded else None
         vit = self._structure.learner.vit
-        if encoded["backbone"]:
+        if encoded["backbone"] or encoded["is_built"]:
             vit.model  # noqa: B018 (it is built when first asked for)
         part = dict([*vit.named_modules(), *vit.named_parameters()]).get(encoded["backbone"])
         if type(part).__name__ != encoded["class"]:
@@ -237,13 +256,15 @@ class _Decoder:
             vit.get_submodule(encoded["backbone"]).get_parameter(name).requires_grad_()
         return part
 
-    def _blank(self, name: list[str]) -> nn.Module:
-        module: nn.Module = object.__new__(self._class(name, nn.Module))
-        nn.Module.__init__(module)
-        return module
+    def _blank(self, name: list[str]) -> object:
+        kind = self._class(name, lambda found: is_holder(found, self._structure.learner))
+        holder = (SimpleNamespace if issubclass(kind, SimpleNamespace) else object).__new__(kind)
+        if isinstance(holder, nn.Module):
+            nn.Module.__init__(holder)
+        return holder
 
-    def _class(self, name: list[str], base: type) -> Any:
-        if not (isinstance(found := self._find(name), type) and issubclass(found, base)) or _compiles_text(found):
+    def _class(self, name: list[str], is_fit: Callable[[type], bool]) -> Any:
+        if not (isinstance(found := self._find(name), type) and is_fit(found)) or _compiles_text(found):
             raise ValueError(f"the saved state needs the class {'.'.join(name)}. Import it at the top of your file.")
         return found
 
@@ -262,10 +283,22 @@ class _Decoder:
 
 def _compiles_text(kind: type) -> bool:
     """Such as the modules of torch.fx and torch.jit, whose attributes are programs."""
-    return any(re.match(r"torch\.(?!nn\.)", each.__module__) for each in kind.__mro__)
+    return any(re.match(r"torch\.(?!nn\.|distributions\.)", each.__module__) for each in kind.__mro__)
+
+
+def _is_array(value: Any) -> bool:
+    return type(value) is np.ndarray and value.dtype.kind in "biufcSU"
+
+
+def _bytes_of(array: np.ndarray) -> Tensor:
+    return torch.from_numpy(array.flatten().view(np.uint8))
 
 
 def _constant(value: Any, path: str) -> Record:
+    if isinstance(value, Lost):
+        return {"lost": repr(value)}
+    if isinstance(value, range):
+        return {"range": [value.start, value.stop, value.step]}
     if isinstance(value, torch.dtype):
         return {"dtype": str(value)}
     if isinstance(value, torch.device):
@@ -277,8 +310,8 @@ def _constant(value: Any, path: str) -> Record:
     if isinstance(value, FunctionType) and value.__module__.startswith(PREFIX):
         return {"function": _name_of(value, path)}
     raise Unsavable(
-        f"self.{path} is a {type(value).__name__}, which no checkpoint can hold. A module that is made after"
-        " `__init__` may have modules, tensors, arrays, numbers and text, and lists and dictionaries of them."
+        f"self.{path} is a {type(value).__name__}, which no checkpoint can hold. What is set after `__init__` may be"
+        " modules, tensors, arrays, numbers, text, objects of your own classes, and lists and dictionaries of them."
     )
 
 
@@ -288,12 +321,3 @@ def _name_of(definition: Any, path: str) -> list[str]:
         raise Unsavable(f"No checkpoint can hold self.{path}. Define {definition.__name__} at the top of its file.")
     root, dot, rest = definition.__module__.partition(".")
     return [dot + rest if root.startswith(PREFIX) else definition.__module__, definition.__qualname__]
-
-
-def _is_plain(value: Any) -> bool:
-    return value is None or type(value) in (bool, int, float, str)
-
-
-def _below(path: str, name: object) -> str:
-    """As a state dict names things."""
-    return path if name in ("_modules", "_parameters", "_buffers") else f"{path}.{name}" if path else str(name)

@@ -1,6 +1,12 @@
 """Learners whose hooks change their parameters, one way each. The tests load this as a user's file."""
 
 import copy
+import random
+from collections import Counter, defaultdict, deque
+from dataclasses import dataclass
+from functools import reduce
+from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -129,6 +135,85 @@ class AddsModulesAndCounts(Base):
         return self.blocks[f"task{self.task}"].layers[-1].bias
 
 
+@dataclass
+class Ledger:
+    images: int = 0
+
+
+class Span(NamedTuple):
+    classes: range
+    means: np.ndarray
+
+
+class KeepsAllSorts(AppendsPrompts):
+    """Its logits depend on each."""
+
+    def __init__(self, settings, setup):
+        super().__init__(settings, setup)
+        self.sizes, self.offsets, self.seen = defaultdict(list), defaultdict(lambda: 0.5), Counter()
+        self.recent, self.ledger, self.totals = deque(maxlen=2), Ledger(), np.zeros((2, 3)).T
+        self.latest = self.task = self.stopwatch = None
+
+    def begin_task(self, task):
+        super().begin_task(task)
+        self.task, self.stopwatch = task, random.Random()  # never used, so its loss does no harm
+        self.sizes[task.index % 2].append(len(task.rows))
+        self.offsets[task.index] += 1
+        self.seen.update(task.new_classes.tolist())
+        self.ledger.images += len(task.rows)
+        self.totals[task.index, 1] = 1
+        self.recent.append(Span(range(task.index + 1), np.full(2, task.index, "f4")))
+        normal = torch.distributions.MultivariateNormal(torch.rand(2), torch.eye(2))
+        self.latest = SimpleNamespace(normal=normal, ledger=Ledger(3), by_key={1: torch.ones(()), "1": torch.zeros(())})
+
+    def logits(self, encoded):
+        parts = [sum(map(sum, self.sizes.values())), sum(self.offsets.values()), self.seen.total(), self.ledger.images]
+        parts += [self.totals[:, 1].sum(), *(len(each.classes) + each.means.sum() for each in self.recent)]
+        parts += [self.latest.normal.mean.sum(), self.latest.ledger.images, self.latest.by_key[1], self.task.index]
+        return self.head(encoded) * sum(map(float, parts)) / 100
+
+
+class Network(nn.Module):
+    def __init__(self, vit):
+        super().__init__()
+        self.backbone, self.fc = vit, None
+
+    def grow(self, classes):
+        self.fc = nn.Linear(self.backbone.width, classes)
+
+    def forward(self, tokens):
+        return self.fc(self.backbone.encode(tokens, []))
+
+
+class CopiesItsNetwork(Base):
+    """The copy has a backbone of its own."""
+
+    def __init__(self, settings, setup):
+        super().__init__(settings, setup)
+        self.network, self.old_network = Network(self.vit), None
+
+    def begin_task(self, task):
+        if task.index:
+            self.old_network = copy.deepcopy(self.network).requires_grad_(False)
+        self.network.grow(self.vit.width)
+
+    def encode(self, batch):
+        return sum(each(batch.tokens_BND) for each in (self.network, self.old_network) if each is not None)
+
+    def newest(self):
+        return self.network.fc.bias
+
+
+class AddsItsNetwork(CopiesItsNetwork):
+    def __init__(self, settings, setup):
+        Base.__init__(self, settings, setup)
+        self.network = self.old_network = None
+
+    def begin_task(self, task):
+        self.network = self.network or Network(self.vit)
+        self.network.grow(self.vit.width)
+
+
 class CopiesItself(AppendsPrompts):
     teacher = None
 
@@ -174,6 +259,19 @@ class AnOptimizerForEachPhase(AppendsPrompts):
 
 
 # Each of the rest fails.
+
+
+class UsesWhatIsLost(AppendsPrompts):
+    def __init__(self, settings, setup):
+        super().__init__(settings, setup)
+        self.scales = {}
+
+    def begin_task(self, task):
+        super().begin_task(task)
+        self.scales[task.index] = lambda logits: logits * 2
+
+    def logits(self, encoded):
+        return reduce(lambda logits, scale: scale(logits), self.scales.values(), self.head(encoded))
 
 
 class ForgetsItsPrompts(AppendsPrompts):

@@ -31,7 +31,7 @@ FAILURES = {
 SOUND = [
     name
     for name, each in vars(growing).items()
-    if isinstance(each, type) and growing.Base in each.__mro__[1:] and name not in FAILURES
+    if isinstance(each, type) and growing.Base in each.__mro__[1:] and name not in (*FAILURES, "UsesWhatIsLost")
 ]
 
 
@@ -96,6 +96,13 @@ def test_what_would_not_train_or_be_saved_fails_early_and_is_named(world, name):
     train_runs([run], Journal(store))
     assert FAILURES[name] in Results(store).failure(run.id)["reason"]
     assert Results(store).task_reached(run.id) == (name == "ForgetsThemInEveryPhase")
+
+
+def test_what_could_not_be_saved_is_never_taken_for_what_init_left(world):
+    run, store = run_of(world, "UsesWhatIsLost"), world.store()
+    stage, _ = trained(world, run, store)
+    with pytest.raises(LookupError, match=r"No checkpoint can hold self\.scales\.0"):
+        Predictor(store, run.id, "cpu")._logits(stage.evaluator.images, torch.arange(2))
 
 
 @pytest.mark.parametrize(
