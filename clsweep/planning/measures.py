@@ -1,8 +1,9 @@
 """Whether runs will have a value for a metric, told before they train. `History.metrics` is what this foresees."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice, product
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from clsweep.scenarios.settings import DomainIncremental, FileStream, floor_shar
 from clsweep.store.stamps import local_path
 from clsweep.store.walk import walk as entries_of
 
+_PARTS = "train.eval_parts"
 #: The keys that decide what is measured.
 _DECIDING = (
     *("train.eval_every", "train.batch_size", "train.linear_probe", "train.measure_cost"),
@@ -74,7 +76,7 @@ class Measures:
 
     def check_parts(self, run: Run, validation: float = 0.0, parts: int | None = None) -> None:
         """A part with fewer images than classes would score only the classes that it happens to have."""
-        manifest, key = self._manifest_of(run.dataset), "search.eval_parts" if parts else "train.eval_parts"
+        manifest, key = self._manifest_of(run.dataset), "search.eval_parts" if parts else _PARTS
         if manifest is None or run.scenario.task_aware:
             return
         train = manifest.kept_counts(run.dataset, "train")
@@ -94,11 +96,7 @@ class Measures:
     def check_search(self, search: Search) -> Iterator[str]:
         """Refuse a search in which no trial could be scored. Gives a note if only some could not."""
         of_defaults, found = self.objective_obstacle(search, {}), []
-        given = search.settings.eval_parts
-        for run in search.runs({}):
-            parts = given if search.is_async and isinstance(given, int) and run.train.eval_parts == 1 else None
-            with search.resolver.located():
-                self.check_parts(run, search.settings.validation, parts)
+        self._check_parts_of(search)
         for params in _extremes(search):
             with suppress(Contradiction):  # no trial will have this combination
                 found.append(self.objective_obstacle(search, params))
@@ -117,6 +115,15 @@ class Measures:
             if causes := [cause for run in noted if (cause := self.obstacle(metric, run))]:
                 where = f" in {len(causes):,} of its {len(runs):,} cells" if len(causes) < len(runs) else ""
                 yield f"table '{table.name}' will have no {metric}{where}: {causes[0]}"
+
+    def _check_parts_of(self, search: Search) -> None:
+        given, tried = search.settings.eval_parts, int(max(_ends(search, {_PARTS}).get(_PARTS, [0])))
+        for run in search.runs({}):
+            parts = given if search.is_async and isinstance(given, int) and run.train.eval_parts == 1 else None
+            with search.resolver.located():
+                self.check_parts(run, search.settings.validation, parts)
+                for validation in (search.settings.validation, 0.0) if tried else ():
+                    self.check_parts(replace(run, train=replace(run.train, eval_parts=tried)), validation)
 
     def _listed_length(self, run: Run) -> _Length | None:
         if not isinstance(run.scenario, FileStream):
@@ -200,9 +207,14 @@ def _streamed(counts: list[int], validation: float) -> int:
 
 def _extremes(search: Search) -> Iterator[dict[str, Any]]:
     """Combinations of the choices, and of the ranges' ends, of the searched keys that decide what is measured."""
+    values = _ends(search, _DECIDING)
+    return (dict(zip(values, each, strict=True)) for each in islice(product(*values.values()), _MOST_COMBINATIONS))
+
+
+def _ends(search: Search, keys: Container[str]) -> dict[str, list[Any]]:
     values: dict[str, list[Any]] = {}
     for dimension in walk(search.space):
-        for value in (option.value for option in dimension.options if dimension.key in _DECIDING):
+        for value in (option.value for option in dimension.options if dimension.key in keys):
             ends = (value.low, value.high) if isinstance(value, RangeSettings) else (value,)
             values.setdefault(dimension.key, []).extend(ends)
-    return (dict(zip(values, each, strict=True)) for each in islice(product(*values.values()), _MOST_COMBINATIONS))
+    return values

@@ -61,6 +61,9 @@ def test_parts_with_fewer_images_than_classes_are_refused(plan_of, parts):
         plan_of(ONLINE, {"train.eval_parts": parts}).check()
     with pytest.raises(InputError, match=r"search.eval_parts: the validation set has 24 images .* at most 4\."):
         plan_of(ONLINE, search={"space": SPACE, "schedule": "async", "validation": 0.25, "eval_parts": parts}).check()
+    for values in ([1, parts], {"low": 1, "high": parts}):
+        with pytest.raises(InputError, match=r"train.eval_parts: the validation set has 24 images .* at most 4\."):
+            plan_of(ONLINE, search={"space": {"train.eval_parts": values}, "validation": 0.25}).check()
 
 
 def test_a_folder_with_too_few_files_is_refused_unread_and_any_other_once_prepared(world, tmp_path, store):
