@@ -38,11 +38,14 @@ class Settings:
     @classmethod
     @functools.cache
     def fields(cls) -> dict[str, dataclasses.Field[Any]]:
-        return {field.name.removesuffix("_"): field for field in dataclasses.fields(cls)}
+        """By key. A file's keys are read in lower case, so that is the key of a field such as `T`."""
+        declared = {_declared(field): field for field in dataclasses.fields(cls)}
+        return {name if name.lower() in declared else name.lower(): field for name, field in declared.items()}
 
     @classmethod
     def from_values(cls, values: Mapping[str, Any]) -> Self:
-        return cls(**{cls.fields()[key].name: value for key, value in values.items()})
+        fields = cls.fields()
+        return cls(**{fields[key if key in fields else key.lower()].name: value for key, value in values.items()})
 
     @classmethod
     def from_stored(cls, values: Mapping[str, Any]) -> Self:
@@ -64,12 +67,17 @@ class Settings:
 
     def effective(self, with_inert: bool = False) -> dict[str, Any]:
         """The values that belong in a run's id."""
-        inert, fields = set() if with_inert else self.inert(), self.fields()
+        inert = set() if with_inert else self.inert()
+        own = ((_declared(field), getattr(self, field.name), field.metadata) for field in self.fields().values())
         return {
-            key: int(value) if isinstance(value, float) and value.is_integer() else value  # 2 and 2.0 hash alike
-            for key, value in self.values().items()
-            if key not in inert and value != fields[key].metadata.get("neutral", dataclasses.MISSING)
+            name: int(value) if isinstance(value, float) and value.is_integer() else value  # 2 and 2.0 hash alike
+            for name, value, metadata in own
+            if name not in inert and value != metadata.get("neutral", dataclasses.MISSING)
         }
+
+
+def _declared(field: dataclasses.Field[Any]) -> str:
+    return field.name.removesuffix("_")
 
 
 def digest(value: object) -> str:

@@ -56,7 +56,7 @@ def _search(blank: Search, cell: Cell, wanted: Block, labels: dict[str, str], no
     search, resolver = replace(blank, cell=cell.layers, labels=labels), blank.resolver
     [run], written = search.runs({}), Block(wanted.place)
     place = Place(f"{wanted.place.label} (the default space of {run.learner.name})", wanted.place.folder)
-    declared = run.learner.default_space(run.scenario.task_aware)
+    declared = {key.lower(): value for key, value in run.learner.default_space(run.scenario.task_aware).items()}
     for key, value in (declared | {key: own for key, own in own_space(run).items() if key not in declared}).items():
         if has_effect(run, key) or key in own_keys(run.learner) or key in wanted:
             written.put(key, _as_written(value, place), place)

@@ -50,7 +50,7 @@ class LearnerSettings(Settings):
 
     def attached_paths(self, task_aware: bool) -> dict[str, str]:
         """By dotted key, the files that the run starts from."""
-        values, inert = self.effective(), self.inert_in(task_aware)
+        values, inert = self.values(), self.inert_in(task_aware) | {f"learner.{key}" for key in self.inert()}
         paths = {f"learner.{key}": values[key] for key in values if self.fields()[key].metadata.get("attached")}
         return {key: path for key, path in paths.items() if path is not None and key not in inert}
 

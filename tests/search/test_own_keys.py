@@ -31,6 +31,7 @@ class Keys(LinearProbeSettings):
     offset: float = setting(0.0, "")
     tag: str = setting("a", "")
     rank: int = setting(2, "", ge=1, le=64)
+    T: float = setting(2.0, "", ge=1, le=4)
 
     def inert(self):
         return set() if self.smooths else {"smoothing"}
@@ -62,11 +63,11 @@ def tuned(planned, tmp_path):
 def test_keys_with_bounds_or_choices_take_values_all_over_them(tuned):
     search = tuned().experiment.searches[0]
     trials = Proposer(search, []).propose([], [], 25)[1:]
-    values = {key: [getattr(search.runs(t.params)[0].learner, key[8:]) for t in trials] for key in search.keys[2:]}
+    values = {key: [search.runs(t.params)[0].settings()[key] for t in trials] for key in search.keys[2:]}
     values = {key.removeprefix("learner."): own for key, own in values.items()}
     for key, low, high in [
         *[("weight", 2, 8), ("share", 0.2, 0.8), ("penalty", 0.01, 10), ("rate", 0.03, 0.3)],
-        *[("power", 0.4, 0.6), ("smoothing", 0.1, 0.4)],
+        *[("power", 0.4, 0.6), ("smoothing", 0.1, 0.4), ("t", 2, 3)],
     ]:
         assert min(values[key]) < low < high < max(values[key]), key
     assert [set(values[key]) for key in ("layers", "pooling", "smooths", "rank")] == [
@@ -76,6 +77,12 @@ def test_keys_with_bounds_or_choices_take_values_all_over_them(tuned):
         {2, 4},
     ]
     assert None in values["cap"] and len(set(values["cap"])) > 3
+
+
+def test_a_key_in_capitals_can_be_set_and_is_hashed_and_read_back_as_declared(tuned):
+    [run] = tuned({"learner.T": 3}).experiment.searches[0].runs({})
+    assert run.learner.T == run.learner.effective()["T"] == 3
+    assert type(run.learner).from_stored({"name": "", "T": 4}).T == 4
 
 
 @pytest.mark.parametrize("name", ["table", "md", "latex", "html", "json", "csv"])
