@@ -28,8 +28,6 @@ from clsweep.store.files import Record
 #: Among a learner's tensors, the description's bytes. Tensors that are neither parameters nor buffers lie below it.
 KEY = ".structure"
 
-#: The engine sets these.
-_TRANSIENT = ("training", "_logged")
 #: The only functions from outside the user's own code that a description can name.
 _FUNCTIONS = {
     name: each
@@ -40,7 +38,9 @@ _FUNCTIONS = {
 
 
 class Unsavable(TypeError):
-    pass
+    def __init__(self, message: str, is_code: bool = True) -> None:
+        super().__init__(message)
+        self.is_code = is_code
 
 
 class Structure:
@@ -100,27 +100,25 @@ class _Encoder:
         self._keys: dict[int, str] = {}
         self.tensors: dict[str, Tensor] = {}
 
-    def attributes(self, holder: object, path: str) -> Record:
-        """Of one that `__init__` made."""
-        own = vars(holder).items()
-        return {name: self._value_or_loss(each, below(path, name)) for name, each in own if name not in _TRANSIENT}
+    def attributes(self, holder: object, path: str, needs_its_code: bool = False) -> Record:
+        """What cannot be saved is marked as lost. A new module would surely miss a function, so that is an error."""
+        found = {}
+        for name, value in (vars(holder) | _at_rest(holder)).items():
+            try:
+                found[name] = self._value(value, below(path, name))
+            except Unsavable as error:
+                if needs_its_code and error.is_code:
+                    raise
+                found[name] = {"lost": str(error)}
+        return found
 
     def added(self) -> list[Record]:
-        """A module must be whole, since prediction is likely to call it."""
         found: list[Record] = []
         while waiting := list(self._added.values())[len(found) :]:  # describing one finds those inside it
             for _, path, holder in waiting:
-                encode = self._value if isinstance(holder, nn.Module) else self._value_or_loss
-                attributes = {name: encode(each, below(path, name)) for name, each in vars(holder).items()}
-                attributes |= {"training": False} if isinstance(holder, nn.Module) else {}
+                attributes = self.attributes(holder, path, needs_its_code=isinstance(holder, nn.Module))
                 found.append({"class": _name_of(type(holder), path), "attributes": attributes})
         return found
-
-    def _value_or_loss(self, value: Any, path: str) -> Any:
-        try:
-            return self._value(value, path)
-        except Unsavable as error:
-            return {"lost": str(error)}
 
     def _value(self, value: Any, path: str) -> Any:
         structure, learner = self._structure, self._structure.learner
@@ -286,6 +284,13 @@ def _compiles_text(kind: type) -> bool:
     return any(re.match(r"torch\.(?!nn\.|distributions\.)", each.__module__) for each in kind.__mro__)
 
 
+def _at_rest(holder: object) -> dict[str, Any]:
+    """The attributes that the engine sets."""
+    if isinstance(holder, Learner):
+        return {"training": False, "_logged": []}
+    return {"training": False} if isinstance(holder, nn.Module) else {}
+
+
 def _is_array(value: Any) -> bool:
     return type(value) is np.ndarray and value.dtype.kind in "biufcSU"
 
@@ -311,7 +316,8 @@ def _constant(value: Any, path: str) -> Record:
         return {"function": _name_of(value, path)}
     raise Unsavable(
         f"self.{path} is a {type(value).__name__}, which no checkpoint can hold. What is set after `__init__` may be"
-        " modules, tensors, arrays, numbers, text, objects of your own classes, and lists and dictionaries of them."
+        " modules, tensors, arrays, numbers, text, objects of your own classes, and lists and dictionaries of them.",
+        callable(value),
     )
 
 

@@ -2,7 +2,7 @@
 
 import copy
 import random
-from collections import Counter, defaultdict, deque
+from collections import Counter, UserDict, defaultdict, deque
 from dataclasses import dataclass
 from functools import reduce
 from types import SimpleNamespace
@@ -176,7 +176,7 @@ class KeepsAllSorts(AppendsPrompts):
 class Network(nn.Module):
     def __init__(self, vit):
         super().__init__()
-        self.backbone, self.fc = vit, None
+        self.backbone, self.fc, self.options = vit, None, UserDict(unread=True)
 
     def grow(self, classes):
         self.fc = nn.Linear(self.backbone.width, classes)
