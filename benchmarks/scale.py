@@ -26,7 +26,8 @@ from clsweep.experiment.file import load_experiment
 from clsweep.planning.plan import Plan
 from clsweep.planning.waves import table_wave
 from clsweep.report.model import Report
-from clsweep.store.files import FORMAT, Store
+from clsweep.store.files import Store
+from clsweep.store.records import encode
 from clsweep.store.sweeps import record_wave
 
 SETTINGS = """
@@ -91,13 +92,13 @@ def new_store(kind: str, folder: Path) -> tuple[Store, Put]:
 def fill(file: Path, store: Store, put: Put, model: Store) -> None:
     for path in (*model.local_path().glob("sources/*"), *model.local_path().glob("*/*/manifest.json")):
         put(path.relative_to(model.local_path()).as_posix(), path.read_bytes())
-    result = json.loads(next(model.local_path("results").iterdir()).read_bytes())
+    result = model.read_many([f"results/{model.names('results')[0]}"])[0]
     history = next(model.local_path("histories").iterdir()).read_bytes()
     for number, run in enumerate(Plan(load_experiment(file), store).table_runs):
         metrics = dict.fromkeys(result["metrics"], number % 97)
         name = result["artifacts"].replace(result["id"], run.id)  # it ends in the history's checksum
-        record = {**result, **run.to_record(), "format": FORMAT, "metrics": metrics, "artifacts": name}
-        put(f"results/{run.id}.json", json.dumps(record).encode())
+        record = {**result, **run.to_record(), "metrics": metrics, "artifacts": name}
+        put(place := f"results/{run.id}.json", encode(place, record))
         put(f"histories/{name}.json", history)
 
 

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clsweep.errors import InputError, StoreError
-from clsweep.store.files import FORMAT, Store
+from clsweep.store.files import Store
+from clsweep.store.records import FORMAT
 from clsweep.store.s3_times import parsed_time
 from tests.servers import s3_store
 

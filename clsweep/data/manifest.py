@@ -4,7 +4,7 @@ A shard is a Parquet file with two columns: `pixels`, the raw bytes of a side ×
 Data with domains has a third, `domain`.
 """
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from typing import TYPE_CHECKING, Literal, Self
 
 from clsweep.data.settings import DatasetSettings
@@ -45,7 +45,8 @@ class Manifest:
     @classmethod
     def from_record(cls, record: Record) -> Self:
         shards = {split: [Shard(**shard) for shard in listed] for split, listed in record["shards"].items()}
-        return cls(**{**record, "shards": shards})
+        known = {each.name: record[each.name] for each in fields(cls) if each.name in record}
+        return cls(**{**known, "shards": shards})
 
     @classmethod
     def find(cls, store: Store, settings: DatasetSettings) -> Self | None:

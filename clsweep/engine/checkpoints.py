@@ -9,7 +9,8 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from clsweep.store.files import FORMAT, Record, Store
+from clsweep.store.files import Record, Store
+from clsweep.store.records import FORMAT
 from clsweep.store.results import checkpoint_folder
 
 _KEPT = 2

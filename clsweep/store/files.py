@@ -18,14 +18,13 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from clsweep.errors import ClsweepError, InputError, StoreError
-from clsweep.store import s3_patience
+from clsweep.store import records, s3_patience
 from clsweep.store.posix import looking_twice, publish_if_absent
+from clsweep.store.records import Record as Record
 from clsweep.store.redaction import redact, scrub
 
-FORMAT = 1
 DEFAULT_URL = "clsweep-store"
 SET_ASIDE = "damaged"
-Record = dict[str, Any]
 T = TypeVar("T")
 
 # An object appears whole or not at all there, and a rename would be a copy.
@@ -110,8 +109,8 @@ class Store:
 
     def read_sound(self, paths: Iterable[str]) -> dict[str, Record]:
         """By path, the records that `read` would find. They are read concurrently where the file system can."""
-        records = ((path, self._if_sound(path, content)) for path, content in self._contents(list(paths)))
-        return {path: record for path, record in records if record is not None}
+        found = ((path, self._if_sound(path, content)) for path, content in self._contents(list(paths)))
+        return {path: record for path, record in found if record is not None}
 
     def read_many(self, paths: Iterable[str]) -> list[Record]:
         """Records of which none can be spared: one that is missing or damaged is an error."""
@@ -123,16 +122,16 @@ class Store:
         _warn_once(f"Warning: {self.where(path)} {fault}, and is passed over. {advice}.")
 
     def write(self, path: str, record: Mapping[str, Any]) -> None:
-        self.write_bytes(path, _encode(record))
+        self.write_bytes(path, records.encode(path, record))
 
     def create(self, path: str, record: Mapping[str, Any]) -> Record:
         """Write a record unless a sound one exists, and return the one that stands: of two drivers, the first wins."""
         with self._explained("write", path):
             if self.is_local:
                 with self._atomically(path, publish_if_absent) as target:
-                    self._fs.pipe_file(target, _encode(record))
+                    self._fs.pipe_file(target, records.encode(path, record))
             else:
-                self._create_remotely(path, _encode(record))
+                self._create_remotely(path, records.encode(path, record))
         if (standing := self.read(path)) is None:
             self.write(path, record)
             [standing] = self.read_many([path])
@@ -223,6 +222,8 @@ class Store:
         return self._url.partition("://")[0] in _OBJECT_STORES
 
     def _full(self, path: str) -> str:
+        if ".." in path.split("/"):  # paths are made from records, which another may have written
+            raise DamagedFile.at(self, path, "is named by a record, but is no file of the store")
         return f"{self._connection[1]}/{self._routed(path)}"
 
     def _routed(self, path: str) -> str:
@@ -318,13 +319,13 @@ class Store:
         if content is None:
             raise DamagedFile.at(self, path, "is missing")
         try:
-            record = json.loads(content)
-            version = int(record.pop("format"))
-        except (ValueError, KeyError, TypeError, AttributeError):
-            raise DamagedFile.at(self, path) from None
-        if version > FORMAT:
-            raise StoreError(f"{self.where(path)} has format {version}, from a newer clsweep. Upgrade to read it.")
-        return dict(record)
+            record = records.decode(path, content)
+        except records.NewerFormat as newer:
+            cause = f"has format {newer}, from a newer clsweep"
+            raise StoreError(f"{self.where(path)} {cause}. Upgrade to read it.") from None
+        if record is None:
+            raise DamagedFile.at(self, path)
+        return record
 
 
 @cache
@@ -343,7 +344,3 @@ def _remove_locally(path: str) -> None:
 def _version(entry: Record) -> str:
     """File systems name their checksums and times differently, so all that a listing says goes in."""
     return hashlib.sha256(json.dumps(entry, sort_keys=True, default=str).encode()).hexdigest()[:16]
-
-
-def _encode(record: Mapping[str, Any]) -> bytes:
-    return json.dumps({"format": FORMAT, **record}, allow_nan=False, separators=(",", ":")).encode()

@@ -100,7 +100,6 @@ def _is_sound(path: str, content: bytes | None) -> bool:
 
 
 def _record_faults(store: Store, path: str, record: Record) -> Iterator[Fault]:
-    """A manifest with a field too few or too many raises, as it would in whatever reads it."""
     folder = path.partition("/")[0]
     if folder in ("results", "failures") and not is_whole(path, record):
         yield _damaged(path)
@@ -108,8 +107,6 @@ def _record_faults(store: Store, path: str, record: Record) -> Iterator[Fault]:
         yield from _run_faults(store, path, record)
     elif folder == "sweeps" and not is_its_wave(path, record):
         yield _damaged(path, "does not match its checksum")
-    elif path.startswith(("sources/datasets-", "sources/backbones-")) and "fingerprint" not in record:
-        yield _damaged(path)
     elif path.endswith("/manifest.json"):
         yield from _prepared_faults(store, prepared_files(path, record))
 
@@ -137,7 +134,7 @@ def _agrees(result: Record, history: History) -> bool:
 def prepared_files(path: str, manifest: Record) -> dict[str, str]:
     """The checksums of the files that the manifest at this path names."""
     if path.startswith("backbones/"):
-        weights = Weights(**manifest)
+        weights = Weights.from_record(manifest)
         return {weights.path: weights.sha256}
     data = Manifest.from_record(manifest)
     return {data.path_of(shard): shard.sha256 for own in data.shards.values() for shard in own}

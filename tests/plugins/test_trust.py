@@ -187,7 +187,8 @@ def test_a_searchs_records_do_not_choose_the_code(world, tmp_path, monkeypatch):
     space = {"learner.name": ["l2p", "mvp"]}
     report = searched(world, tmp_path, lambda run: {"a_auc": 50.0}, space=space, final_seeds=1)
     for path in (records := list(report.plan.store.local_path("searches").rglob("*.json"))):
-        path.write_text(path.read_text().replace('"learner.name":"l2p"', f'"learner.name":{json.dumps(name)}'))
+        text = path.read_text().replace('"learner.name":"l2p"', f'"learner.name":{json.dumps(name)}')
+        path.write_text(re.sub(r',"crc32":"\w+"', "", text))
     assert any(name in path.read_text() for path in records)
     for verb in ("plan", "report", "status"):
         assert command(report.plan.store, verb, report.experiment.path).exit_code in (0, 1)

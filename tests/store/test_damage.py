@@ -1,5 +1,6 @@
 """One damaged file costs only its own run, and the remedy that is printed works."""
 
+import json
 import os
 
 import pytest
@@ -63,9 +64,27 @@ def test_run_trains_a_run_with_a_damaged_result_again_and_no_other(lab, copied, 
     assert [each for each in before if each.startswith("results") and copied.read_bytes(each) != before[each]] == [path]
 
 
-@pytest.mark.parametrize("folder", ["drivers", "failures", "live", "indexes"])
+@pytest.mark.parametrize("pattern", ["sources/*", "datasets/*/*.json", "backbones/*/manifest.json"])
+@pytest.mark.parametrize("is_old", [False, True], ids=["a changed value", "an old record with a lost key"])
+def test_a_record_of_the_data_that_still_parses_is_found_and_run_makes_it_again(lab, copied, pattern, is_old):
+    before, paths = scores(copied), sorted(copied.local_path().glob(pattern))
+    for path in paths:
+        record = json.loads(path.read_text())
+        key = next(key for key in ("mean", "side", "groups", "fingerprint") if key in record)
+        if is_old:
+            del record["crc32"], record[key]
+        else:
+            record[key] = {"mean": [0, 0, 0], "side": 9, "groups": [[["test", 0, 0, 0]]], "fingerprint": "0"}[key]
+        path.write_text(json.dumps(record))
+    assert [copied.local_path(fault.path) for fault in faults(copied)] == paths
+    assert set(train(lab.table, copied)["status"]) == {"done"}
+    assert (scores(copied), faults(copied)) == (before, [])
+
+
+@pytest.mark.parametrize("folder", ["drivers", "failures", "live", "indexes", "experiments"])
 def test_a_damaged_record_of_another_command_does_not_stop_run(lab, copied, folder):
     copied.write_bytes(f"{folder}/0123456789abcdef.json", b"{")
+    copied.write_bytes(f"{folder}/1123456789abcdef.json", b'{"format": 1}')
     assert list(train(lab.table, copied, seeds=[3])["status"]) == ["done"] * 3
 
 
