@@ -59,10 +59,9 @@ class Experiment:
     def curves(self) -> pd.DataFrame:
         """A row for each evaluation of each finished run, with a column for each scalar that a learner logged."""
         report = Report(self._plan())
-        histories = zip(report.results, report.store.histories(report.results.values()), strict=True)
         rows = [
-            (run_id, each.samples, each.task, each.task_end, history.accuracy(each), each.loss, each.scalars)
-            for run_id, history in histories
+            (result["id"], each.samples, each.task, each.task_end, history.accuracy(each), each.loss, each.scalars)
+            for result, history in report.store.with_histories(report.results.values())
             for each in history.evaluations
         ]
         curves = pd.DataFrame(

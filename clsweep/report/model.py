@@ -1,5 +1,6 @@
 """Everything that a report says, gathered from the store. Each format only draws it."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -51,6 +52,14 @@ class Report:
         """The runs whose result or failure the store lists, and cannot read."""
         settled = {run.key for run in self.runs if self._outcomes.status(run.id) != "pending"}
         return settled - self.results.keys() - self.failures.keys()
+
+    def without(self, run_ids: Iterable[str]) -> "Report":
+        """As if these finished runs were pending."""
+        other, left_out = copy.copy(self), set(run_ids)
+        other.results = {key: result for key, result in self.results.items() if key not in left_out}
+        for derived in ("_damaged", "tables", "verdicts"):
+            vars(other).pop(derived, None)
+        return other
 
     def is_done(self, run_id: str) -> bool:
         return run_id in self._outcomes.done

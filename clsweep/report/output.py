@@ -34,13 +34,14 @@ def render(report: Report, format_name: str) -> str:
 
 def write_figures(report: Report, folder: Path) -> int:
     """Every figure as PDF and PNG. Gives their number."""
-    from clsweep.report.figures.gallery import charts
+    from clsweep.report.figures.gallery import charts, despite_damage
 
-    every, suffixes = charts(report), ("pdf", "png")
-    for name, chart in every.items():
-        for suffix, content in zip(suffixes, chart.render(*suffixes), strict=True):
+    suffixes = ("pdf", "png")
+    drawn = despite_damage(report, lambda own: {name: chart.render(*suffixes) for name, chart in charts(own).items()})
+    for name, contents in drawn.items():
+        for suffix, content in zip(suffixes, contents, strict=True):
             write_file(folder / f"{name}.{suffix}", content)
-    return len(every)
+    return len(drawn)
 
 
 def write_planned_stream(plan: Plan, path: Path) -> None:

@@ -1,4 +1,5 @@
 import math
+import shutil
 from html import unescape
 
 import matplotlib
@@ -7,13 +8,15 @@ import pytest
 import safetensors.numpy
 from matplotlib.figure import Figure
 
+from clsweep.planning.plan import Plan
 from clsweep.report.figures import chart as style
 from clsweep.report.figures.gallery import Gallery, charts
 from clsweep.report.figures.search import importances
 from clsweep.report.figures.streams import planned_stream_chart
 from clsweep.report.model import Report
-from clsweep.report.output import render
-from clsweep.store.results import Results
+from clsweep.report.output import render, write_figures
+from clsweep.store.files import Store
+from clsweep.store.results import Results, history_path, model_path
 from tests.kit import ONLINE, TASK_AWARE
 from tests.report.sweeps import HOSTILE, fail, finish, planned, searched, trained
 
@@ -53,6 +56,24 @@ def pools(world, tmp_path_factory):
         else:
             finish(plan, run, a_auc=run.learner.pool_size + 10 * run.learner.top_k + run.seed - 2)
     return Report(plan)
+
+
+@pytest.mark.parametrize(("path_of", "lost"), [(history_path, slice(3)), (model_path, slice(2, 3))])
+def test_a_damaged_history_or_model_costs_the_figures_only_its_run(mvp, tmp_path, monkeypatch, path_of, lost):
+    def quickly(chart, *suffixes):
+        notes.extend(chart.notes)
+        return [bytes(len(drawn(chart)))] * len(suffixes)
+
+    notes = []
+    monkeypatch.setattr(style.Chart, "render", quickly)
+    store = Store(shutil.copytree(mvp.plan.store.local_path(), tmp_path / "store"))
+    for run in mvp.runs[lost]:
+        store.write_bytes(path_of(mvp.results[run.key]), b"cut")
+    report = Report(Plan(mvp.experiment, store))
+    on_the_page = render(report, "html").count("data:image/png")
+    assert on_the_page == write_figures(report, tmp_path / "figures") == len(charts(mvp))
+    assert any("MVP (1 pending)" in note for note in notes)
+    assert report.is_complete
 
 
 def test_figures_appear_only_where_they_apply(world, tmp_path, mvp, pools):

@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from functools import partial
+from typing import Self, TypeVar
 
 from clsweep.report.figures.accuracy import curve_charts, matrix_charts
 from clsweep.report.figures.chart import DPI, Chart
@@ -13,6 +15,10 @@ from clsweep.report.figures.search import search_charts
 from clsweep.report.figures.sensitivity import pair_charts, sensitivity_charts
 from clsweep.report.figures.streams import stream_charts
 from clsweep.report.model import Report
+from clsweep.store.files import DamagedFile
+from clsweep.store.results import history_path, model_path
+
+T = TypeVar("T")
 
 _CSS_PIXELS_AN_INCH = 100
 
@@ -36,6 +42,10 @@ class Gallery:
     @classmethod
     def draw(cls, report: Report, most: int) -> Self:
         """Of too many figures, each kind gets its first before any gets its second."""
+        return despite_damage(report, partial(cls._draw, most=most))
+
+    @classmethod
+    def _draw(cls, report: Report, most: int) -> Self:
         every, kinds, turns = charts(report), Counter[str](), {}
         for name, chart in every.items():
             kinds[chart.kind] += 1
@@ -43,6 +53,22 @@ class Gallery:
         chosen = set(sorted(every, key=turns.__getitem__)[:most])
         pictures = [Picture(name, chart, chart.render("png")[0]) for name, chart in every.items() if name in chosen]
         return cls(pictures, len(every) - len(pictures))
+
+
+def despite_damage(report: Report, draw: Callable[[Report], T]) -> T:
+    """A run whose history or model is damaged is left out of the figures, which show it as pending."""
+    while True:
+        try:
+            return draw(report)
+        except DamagedFile as error:
+            store, results = report.store.store, report.results
+            owners = {path_of(each): key for key, each in results.items() for path_of in (history_path, model_path)}
+            if (path := next((each for each in owners if store.where(each) == error.place), None)) is None:
+                raise
+            store.pass_over(path, "is damaged" if store.exists(path) else "is missing")
+            # All histories are checked now, or each damaged one would cost another drawing.
+            sound = {result["id"] for result, _ in report.store.with_histories(results.values())}
+            report = report.without({owners[path], *(results.keys() - sound)})
 
 
 def charts(report: Report) -> dict[str, Chart]:

@@ -9,6 +9,7 @@ from clsweep import __version__
 from clsweep.report.caveats import grounds
 from clsweep.report.figures.gallery import Gallery, Picture
 from clsweep.report.model import Report
+from clsweep.report.scores import ScoredTable
 from clsweep.report.text import Grid, conclusions, failure_lines, progress, search_grids, table_grids, warnings
 from clsweep.store.files import Record
 
@@ -48,13 +49,20 @@ def as_html(report: Report, gallery: Gallery) -> str:
 
 def _sections(report: Report, pictures: list[Picture]) -> list[Section]:
     def of(subject: object) -> list[Picture]:
-        return [picture for picture in pictures if picture.chart.subject is subject]
+        return [picture for picture in pictures if _is_same(picture.chart.subject, subject)]
 
     sections = [Section(table.title, table_grids(report, table), of(table)) for table in report.tables]
     if report.course is not None:
         sections.append(Section("Search", search_grids(report), of(report.course)))
     sections.append(Section("A closer look", [], of(None)))
     return [section for section in sections if section.grids or section.pictures]
+
+
+def _is_same(subject: object, other: object) -> bool:
+    """Figures that leave a damaged run out have their own copy of a table."""
+    if isinstance(subject, ScoredTable) and isinstance(other, ScoredTable):
+        return subject.name == other.name
+    return subject is other
 
 
 def _definitions_shown(report: Report) -> dict[str, dict[str, str]]:
