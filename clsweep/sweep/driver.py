@@ -137,7 +137,7 @@ class Driver:
                 rerun.publish_all()
                 for course in report.courses if source else ():  # only the command that holds a search writes it
                     if course.finalists:
-                        rerun.publish_search(course.folder)
+                        rerun.publish_search(course.folder, course.paused)
             if self.stopped_by:  # there may be no time for figures, and the next command makes them
                 tracker.close("KILLED")
                 return report

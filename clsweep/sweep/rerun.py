@@ -52,15 +52,13 @@ class Rerun:
             self.publish(run_id)
         return len(done)
 
-    def publish_search(self, folder: str) -> None:
-        """Once it has a winner. Until then the old decisions stand."""
-        _replace(self._store, folder, f"{self.folder}/{folder}")
+    def publish_search(self, folder: str, paused: set[str]) -> None:
+        """Once it has a winner, and with the runs that it left paused. Until then the old decisions stand."""
+        for each in (*map(checkpoint_folder, sorted(paused - self._old.outcomes().done.keys())), folder):
+            _replace(self._store, each, f"{self.folder}/{each}")
 
     def end(self) -> None:
         """The next `--fresh` begins anew."""
-        outcomes = self._old.outcomes()
-        for run_id in self.results.started() - outcomes.done.keys():  # of the trials that a search has stopped
-            _replace(self._store, checkpoint_folder(run_id), f"{self.folder}/{checkpoint_folder(run_id)}")
         for run_id, failure in self.results.failures(self.results.outcomes().failed).items():
             self._store.write(f"failures/{run_id}.json", failure)
         self._store.remove(self._marker)

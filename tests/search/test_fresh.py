@@ -8,6 +8,8 @@ from clsweep.engine.member import Diverged
 from clsweep.errors import InputError
 from clsweep.report.model import Report
 from clsweep.sweep.rerun import Rerun
+from clsweep.upkeep.garbage import garbage
+from clsweep.upkeep.inventory import Inventory
 from tests.search.kit import BASE, drive
 
 ONE_BY_ONE = BASE | {"resources.cohort_size": 1, "resources.checkpoint_seconds": 0}
@@ -49,6 +51,13 @@ def test_one_that_is_interrupted_again_and_again_loses_nothing_and_repeats_nothi
     assert not set(after.values()) & set(before.values())
     assert updates == work
     assert (plan.store.names("reruns"), len(plan.store.names("models"))) == ([], len(after))
+
+
+def test_gc_frees_the_checkpoints_of_its_search_at_once(planned):
+    drive(plan := planned(), fresh=True)
+    assert Report(plan).with_status("paused")
+    inventory = Inventory(plan.store)
+    assert garbage(inventory, checkpoints=True) == {"checkpoints of finished searches": inventory.within("checkpoints")}
 
 
 def test_the_one_after_a_finished_one_begins_anew(planned, updates):
