@@ -31,7 +31,7 @@ from clsweep.cli.list import list_
 from clsweep.cli.slurm_flags import PASSES_OPTIONS_ON
 from clsweep.code_version import code_version
 from clsweep.errors import ClsweepError, InputError
-from clsweep.plugins.exits import exits_as_errors
+from clsweep.plugins.exits import exits_as_errors, leave_threads_behind
 from clsweep.torch_environment import torch_environment
 
 INTERRUPTED = 130
@@ -66,6 +66,14 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Print the ver
 
 
 def main() -> None:
+    try:
+        _run()
+    except SystemExit as end:
+        leave_threads_behind(end.code if isinstance(end.code, int) else 1)
+        raise
+
+
+def _run() -> None:
     received = []
 
     def interrupt(number: int, _frame: object) -> None:

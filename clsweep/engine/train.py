@@ -4,6 +4,7 @@ import gc
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -18,6 +19,7 @@ from clsweep.data.copies import Copies
 from clsweep.data.images import Images
 from clsweep.data.manifest import Manifest, Split
 from clsweep.engine.attached import attached_tensors
+from clsweep.engine.calls import calling
 from clsweep.engine.checkpoints import Position, latest_checkpoint
 from clsweep.engine.cohort import NOT_A_MEMBERS_FAULT, Cohort
 from clsweep.engine.determinism import deterministic
@@ -208,11 +210,13 @@ def _train_some(waiting: deque[Run], stage: Stage, journal: Journal, budget: flo
         run = waiting.popleft()
         checkpoint = journal.workers.from_first(partial(latest_checkpoint, journal.store, run.key))
         try:
-            member = stage.member(run)
-            if checkpoint is not None:
-                with member.contained("restore"):
-                    member.restore(*checkpoint.state())
-            budget -= member.size_in_bytes
+            # A user's learner may also override what it inherits from torch, such as `state_dict`.
+            with nullcontext() if run.code.is_builtin else calling(run, "start"):
+                member = stage.member(run)
+                if checkpoint is not None:
+                    with member.contained("restore"):
+                        member.restore(*checkpoint.state())
+                budget -= member.size_in_bytes
         except NOT_A_MEMBERS_FAULT:
             raise
         except (Exception, SystemExit) as error:  # a user's learner can raise anything

@@ -22,6 +22,7 @@ HANGS = {
     "loss": "while True: pass",
     "begin_task": "threading.Event().wait()",
     "after_update": "time.sleep(1e6)",
+    "parameters": "time.sleep(1e6)",
 }
 
 
@@ -78,6 +79,16 @@ def test_a_file_that_exits_as_it_is_imported_is_an_error(world, tmp_path):
     with Command("run", file, "--in-process", "--store", tmp_path / "store") as command:
         assert command.wait() == 2
         assert "os._exit(0)" in command.output
+
+
+def test_a_thread_that_never_ends_does_not_hold_the_command(world, tmp_path):
+    file = experiment(world, tmp_path, "loss", "pass")
+    with (tmp_path / "mine.py").open("a") as text:
+        text.write("from clsweep.plugins import exits\nexits.SECONDS_FOR_THREADS = 0.1\n")
+        text.write("threading.Thread(target=threading.Event().wait).start()\nraise ValueError('wrong')\n")
+    with Command("run", file, "--in-process", "--store", tmp_path / "store") as command:
+        assert command.wait() == 2
+        assert "ValueError: wrong" in command.output
 
 
 @pytest.mark.servers
