@@ -18,7 +18,7 @@ _SHARDS = [{"file": str, "rows": int, "sha256": str}]
 _SHAPES: dict[str, Record] = {
     r"sources/(datasets|backbones)-.*": {"fingerprint": str},
     r"datasets/\w+/manifest\.json": {
-        **{"name": str, "fingerprint": str, "side": int, "class_names": [str]},
+        **{"name": str, "fingerprint": str, "side": int, "class_names": list},
         **{"counts": {"train": [int], "test": [int]}, "shards": {"train": _SHARDS, "test": _SHARDS}},
     },
     r"datasets/\w+/copies\.json": {"groups": [[list]]},

@@ -10,7 +10,7 @@ import pytest
 
 from clsweep.store.files import Store
 
-PATH = "checkpoints/a/paused.json"
+PATH = "checkpoints/a/record.json"
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def unseen(monkeypatch):
         lambda store: store.read(PATH) == {"n": 1},
         lambda store: store.read_many([PATH]) == [{"n": 1}],
         lambda store: store.read_sound([PATH]) == {PATH: {"n": 1}},
-        lambda store: store.names("checkpoints/a") == ["paused.json"],
+        lambda store: store.names("checkpoints/a") == ["record.json"],
         lambda store: list(store.sizes("checkpoints")) == [PATH],
         lambda store: store.download(PATH, copy := store.local_path("copy")) or copy.read_bytes(),
     ],
