@@ -1,3 +1,4 @@
+import copy
 import json
 import re
 from types import SimpleNamespace
@@ -135,6 +136,25 @@ def test_a_cpu_without_bf16_units_rounds_as_torch_does(monkeypatch, bias):
         kernels.pack_linear_layers(layer, torch.bfloat16)
     torch.testing.assert_close(results[1], results[0], rtol=2**-7, atol=2**-7)
     torch.testing.assert_close(kernels.project(layer, inputs, slice(8)), results[0][0][..., :8], rtol=2**-7, atol=2**-7)
+
+
+@pytest.mark.parametrize("change", ["thaw", "overwrite", "copy"])
+def test_packed_layers_can_be_thawed_overwritten_and_copied(change):
+    torch.manual_seed(0)
+    plain, inputs = timm.layers.Mlp(16, 32).bfloat16().requires_grad_(False), torch.randn(4, 16).bfloat16()
+    kernels.pack_linear_layers(packed := copy.deepcopy(plain), torch.bfloat16)
+    before, outputs = packed(inputs), []
+    for mlp in (plain, copy.deepcopy(packed) if change == "copy" else packed):
+        if change == "thaw":
+            optimizer = torch.optim.SGD(mlp.fc1.requires_grad_().parameters(), 0.1, fused=True)
+            mlp(inputs).sum().backward()
+            optimizer.step()
+            mlp.requires_grad_(False)
+        else:
+            mlp.fc1.weight.mul_(4)
+        outputs.append(mlp(inputs))
+    torch.testing.assert_close(*outputs, rtol=0.02, atol=0.02)
+    assert (outputs[1] - before).abs().max() > 0.1
 
 
 @pytest.mark.parametrize(("kind", "prefix"), [("vit", ""), ("vit", "vit."), ("dinov2", "")])

@@ -3,6 +3,7 @@
 import platform
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 import torch.nn.functional as F
@@ -53,26 +54,57 @@ def _widened(tensor: Tensor) -> Tensor:
     return tensor.float() if lacks_units_for(tensor.dtype, tensor) else tensor
 
 
-class _FrozenLinear(nn.Linear):
-    @cached_property
-    def packed(self) -> Tensor:
-        return torch.ops.mkldnn._reorder_linear_weight(_widened(self.weight))
+class _Packing:
+    """A weight in oneDNN's layouts, each made when first needed."""
+
+    def __init__(self, weight: Tensor) -> None:
+        self._weight, self._version = weight.detach(), weight._version
+
+    def is_of(self, weight: Tensor) -> bool:
+        return (weight.data_ptr(), weight._version) == (self._weight.data_ptr(), self._version)
 
     @cached_property
-    def packed_transpose(self) -> Tensor:
-        return torch.ops.mkldnn._reorder_linear_weight(_widened(self.weight).T.contiguous())
+    def plain(self) -> Tensor:
+        return torch.ops.mkldnn._reorder_linear_weight(_widened(self._weight))
+
+    @cached_property
+    def transposed(self) -> Tensor:
+        return torch.ops.mkldnn._reorder_linear_weight(_widened(self._weight).T.contiguous())
+
+
+#: Kept beside the layers, which could not be copied with them inside.
+_packings = WeakKeyDictionary[nn.Module, _Packing]()
+
+
+class _FrozenLinear(nn.Linear):
+    """A user's learner may yet thaw, overwrite or copy it."""
+
+    @property
+    def is_frozen(self) -> bool:
+        return not (self.weight.requires_grad or (self.bias is not None and self.bias.requires_grad))
+
+    @property
+    def packing(self) -> _Packing:
+        if (packing := _packings.get(self)) is None or not packing.is_of(self.weight):
+            packing = _packings[self] = _Packing(self.weight)
+        return packing
 
     def forward(self, input: Tensor) -> Tensor:
-        return _Product.apply(input, self) if input.is_cpu else super().forward(input)
+        if input.is_cpu and self.is_frozen:
+            return _Product.apply(input, self)
+        _packings.pop(self, None)  # a fused optimiser's step may leave the weight's version as it is
+        return project(self, input, slice(None)) if input.is_cpu else super().forward(input)
 
 
 class _FrozenMlp(Mlp):
     """Where no gradient needs the widest tensor, bf16 units apply GELU to it before they write it."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.requires_grad or not (x.is_cpu and CPU_HAS_BF16 and self._is_as_built):
+        if x.requires_grad or not (x.is_cpu and CPU_HAS_BF16 and self._is_as_built and self.fc1.is_frozen):
             return super().forward(x)
-        hidden = torch.ops.mkldnn._linear_pointwise(x, self.fc1.packed, self.fc1.bias, "gelu", [], self.act.approximate)
+        hidden = torch.ops.mkldnn._linear_pointwise(
+            x, self.fc1.packing.plain, self.fc1.bias, "gelu", [], self.act.approximate
+        )
         return self.drop2(self.fc2(self.norm(self.drop1(hidden))))
 
     @property
@@ -86,12 +118,12 @@ class _FrozenMlp(Mlp):
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, layer: _FrozenLinear) -> Tensor:
-        ctx.layer = layer
-        return _packed_linear(inputs, layer.packed, None if layer.bias is None else _widened(layer.bias))
+        ctx.packing = layer.packing
+        return _packed_linear(inputs, ctx.packing.plain, None if layer.bias is None else _widened(layer.bias))
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return _packed_linear(gradient, ctx.layer.packed_transpose, None), None
+        return _packed_linear(gradient, ctx.packing.transposed, None), None
 
 
 def _packed_linear(inputs: Tensor, packed: Tensor, bias: Tensor | None) -> Tensor:

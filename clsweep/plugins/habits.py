@@ -23,9 +23,11 @@ def attributes_read(modules: Modules) -> frozenset[str]:
 
 @cache
 def changes_itself(modules: Modules) -> bool:
-    """Whether it changes an object after `__init__`, other than by giving a buffer or a parameter new values."""
+    """Whether it thaws a parameter, or changes an object after `__init__` other than by giving a tensor new values."""
     trees = [ast.parse(text) for _, text in modules]
     nodes = [node for tree in trees for node in ast.walk(tree)]
+    if any(map(_thaws, nodes)):
+        return True
     buffers = {name for node in nodes for name in _assigned(node, "Buffer")}
     buffers |= {str(node.args[0].value) for node in nodes if _registers_a_buffer(node)}  # type: ignore[attr-defined]
     tensors = buffers | {name for node in nodes for name in _assigned(node, "Parameter", "uniform_parameter")}
@@ -47,6 +49,16 @@ def _changes(node: ast.AST, buffers: set[str], tensors: set[str]) -> bool:
             return isinstance(node.value, ast.Attribute) and node.value.attr not in {*tensors, "data", "weight", "bias"}
         return isinstance(node, ast.Attribute) and node.attr not in buffers
     return False
+
+
+def _thaws(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call) and _calls(node, "requires_grad_"):
+        values = [*node.args, *(each.value for each in node.keywords)]
+    elif isinstance(node, ast.Assign) and "requires_grad" in map(_name, node.targets):
+        values = [node.value]
+    else:
+        return False
+    return not any(isinstance(each, ast.Constant) and each.value is False for each in values)
 
 
 def _assigned(node: ast.AST, *makers: str) -> Iterator[str]:

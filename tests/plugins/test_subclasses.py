@@ -116,6 +116,14 @@ def test_code_that_may_change_its_learner_is_told_from_code_that_only_writes_val
     assert changes_itself((("mine.py", text),)) == HOOKS[hook]
 
 
+@pytest.mark.parametrize(
+    ("line", "thaws"),
+    [("p.requires_grad_()", True), ("p.requires_grad = True", True), ("p.requires_grad_(False)", False)],
+)
+def test_so_is_code_that_thaws_a_parameter_from_the_start(line, thaws):
+    assert changes_itself((("mine.py", f"class Mine:\n def __init__(self, p): {line}"),)) == thaws
+
+
 def test_an_earlier_result_of_such_code_is_superseded(world, tmp_path):
     bodies = ["def begin_task(self, task): self.task = task.index", "pass"]
     runs = [world.run(ONLINE, {"train.updates": 1}, subclass(tmp_path, "linear_probe", body)) for body in bodies]
