@@ -3,7 +3,7 @@
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeVar
@@ -16,7 +16,7 @@ from clsweep.engine.copies import OwnBatch, own
 from clsweep.engine.coverage import Coverage
 from clsweep.engine.evaluation import ScoredBatch, encode_and_score
 from clsweep.engine.feed import Update
-from clsweep.engine.optimizers import Optimizers, has_gradients
+from clsweep.engine.optimizers import Optimizers, has_gradients, in_full_precision
 from clsweep.engine.recall import Recall
 from clsweep.engine.scalars import Scalars
 from clsweep.engine.structure import KEY, Structure
@@ -169,14 +169,16 @@ class Member:
     def _move_parameters(self, optimizers: Optimizers, lr_factor: float) -> None:
         # Loss scaling refuses an optimiser that has no gradient.
         stepping = [each for each in optimizers if has_gradients(each)]
-        for optimizer in stepping:
-            for group in optimizer.param_groups:
-                group["lr"] = lr_factor * group.setdefault("initial_lr", group["lr"])
-            self._scaler.unscale_(optimizer)
-        if self.run.train.clip_norm is not None:
-            nn.utils.clip_grad_norm_(optimizers.parameters(), self.run.train.clip_norm)
-        for optimizer in stepping:
-            self._scaler.step(optimizer)
+        with ExitStack() as widened:
+            for optimizer in stepping:
+                for group in optimizer.param_groups:
+                    group["lr"] = lr_factor * group.setdefault("initial_lr", group["lr"])
+                widened.enter_context(in_full_precision(optimizer))
+                self._scaler.unscale_(optimizer)
+            if self.run.train.clip_norm is not None:
+                nn.utils.clip_grad_norm_(optimizers.parameters(), self.run.train.clip_norm)
+            for optimizer in stepping:
+                self._scaler.step(optimizer)
         if stepping:
             self._scaler.update()
 

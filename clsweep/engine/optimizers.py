@@ -1,15 +1,19 @@
 """A learner's optimisers, whose state outlives them when its parameters change."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import product
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from clsweep.store.files import Record
 
 Factory = Callable[[], Optimizer | Iterable[Optimizer]]
+#: In a half-precision parameter's state, what rounding has cut from its value.
+_REMAINDER = "rounded_off"
 
 
 class Optimizers:
@@ -86,13 +90,44 @@ class Optimizers:
             held = [(place, (number, parameter)) for place, parameter in enumerate(_held_by(optimizer))]
             if states := self._unnamed or {place: self._idle.pop(key) for place, key in held if key in self._idle}:
                 fresh = optimizer.state_dict()
-                optimizer.load_state_dict(fresh | {"state": fresh["state"] | states})
+                with _widened(optimizer):  # loading casts the state to its parameter's type
+                    optimizer.load_state_dict(fresh | {"state": fresh["state"] | states})
         self._unnamed = {}
         return made
 
 
 def has_gradients(optimizer: Optimizer) -> bool:
     return any(parameter.grad is not None for group in optimizer.param_groups for parameter in group["params"])
+
+
+@contextmanager
+def in_full_precision(optimizer: Optimizer) -> Iterator[None]:
+    """For a step. A thawed part of the backbone is held in half precision, where a small step would round to none."""
+    with _widened(optimizer) as widened:
+        parameters = [each for each in widened if each.grad is not None]
+        for each in parameters:
+            each.data += optimizer.state[each].pop(_REMAINDER, 0)
+        yield
+        exact = [each.data for each in parameters]
+    for each, value in zip(parameters, exact, strict=True):
+        optimizer.state[each][_REMAINDER] = value - each.data
+
+
+@contextmanager
+def _widened(optimizer: Optimizer) -> Iterator[list[Tensor]]:
+    """Gives the half-precision parameters, which meanwhile are in fp32, as are their gradients."""
+    narrow = {each: each.dtype for each in _held_by(optimizer) if each.dtype in (torch.bfloat16, torch.float16)}
+    for each in narrow:
+        _cast(each, torch.float32)
+    yield list(narrow)
+    for each, dtype in narrow.items():
+        _cast(each, dtype)
+
+
+def _cast(parameter: Tensor, dtype: torch.dtype) -> None:
+    gradient, parameter.grad = parameter.grad, None
+    parameter.data = parameter.data.to(dtype)
+    parameter.grad = None if gradient is None else gradient.to(dtype)
 
 
 def _held_by(optimizer: Optimizer) -> list[Tensor]:

@@ -23,8 +23,8 @@ STEPS = CASES | {
 }
 #: A step is an update or a test batch. Between them the engine reads counts and losses back, and writes checkpoints.
 STEP = {"Cohort._learn_from_stream", "Cohort._update", "Feed.update", "Evaluator.batches", "Member.score"}
-#: The weights are loaded, and a shard of features is written, by the first step that needs them.
-ONCE = {"ViT._build", "Features._compute"}
+#: The first step that needs them loads the weights and a resumed optimiser's state, and writes a shard of features.
+ONCE = {"ViT._build", "Optimizers._make", "Features._compute"}
 INHERENT = {
     # Which sample leaves the memory, once a stream step, and which rate comes next, once a span, are the host's choice.
     "clib-online": {"CLIB.before_step", "CLIB.after_update"},

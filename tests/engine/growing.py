@@ -236,6 +236,13 @@ class ThawsTheBackbone(Base):
         return self.norm.bias
 
 
+class ThawsALayerInHalfPrecision(ThawsTheBackbone):
+    def begin_task(self, task):
+        self.unused = self.vit.model.patch_embed.requires_grad_()
+        self.layer = self.vit.model.blocks[-1].mlp.fc1.requires_grad_()
+        self.norm = self.vit.model.norm.requires_grad_()
+
+
 class CountsSteps(torch.optim.Optimizer):
     def __init__(self, parameters):
         super().__init__(parameters, {"lr": 0.1})

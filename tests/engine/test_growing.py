@@ -40,7 +40,8 @@ class Killed(BaseException):
 
 
 def run_of(world, name, *layers):
-    return world.run(BRIEF, {"learner.name": f"{growing.__file__}:{name}"}, *layers)
+    precision = {"train.precision": "bf16"} if name.endswith("InHalfPrecision") else {}
+    return world.run(BRIEF, {"learner.name": f"{growing.__file__}:{name}"}, precision, *layers)
 
 
 def trained(world, run, store):
@@ -78,6 +79,15 @@ def test_it_trains_resumes_and_loads(world, name):
             assert kills < 30
     assert kills >= 2
     assert outcome(other, run.id) == unbroken
+
+
+def test_steps_too_small_for_half_precision_add_up(world):
+    run = run_of(world, "ThawsALayerInHalfPrecision", {"train.lr": 0.001})
+    stage, member = trained(world, run, world.store())
+    frozen, own = stage.setup.vit.model, member.learner
+    assert (frozen.norm.weight > 0.5).all()  # in bf16 such numbers lie 0.004 apart or more
+    assert (own.norm.weight != frozen.norm.weight).any()
+    assert (own.layer.weight != frozen.blocks[-1].mlp.fc1.weight).any()
 
 
 def test_the_other_parameters_keep_their_optimiser_state(world):
