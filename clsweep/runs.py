@@ -123,7 +123,10 @@ class Run:
     def cautions(self) -> list[str]:
         """What whoever reads its score should know of its learner."""
         checksums = [each.sha256 for each in self.attachments]
-        return [f"{self.learner.name.rpartition(':')[2]}: {each}" for each in self.learner.cautions(self.backbone, checksums)]
+        return [
+            f"{self.learner.name.rpartition(':')[2]}: {each}"
+            for each in self.learner.cautions(self.backbone, checksums)
+        ]
 
     @property
     def split(self) -> str:

@@ -5,12 +5,15 @@ import os
 import secrets
 import signal
 import site
+import socket
 import sys
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import psutil
 
@@ -57,6 +60,8 @@ OWN_CLUSTER = {**_DRIVER, **_PRIVATE, "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN"
 LOOPBACK_INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
 #: For one that must stay on this machine.
 LOOPBACK = {**OWN_CLUSTER, "GLOO_SOCKET_IFNAME": LOOPBACK_INTERFACE}
+#: A head that was started a moment ago may not listen yet.
+SECONDS_TO_LISTEN = 30.0
 OBJECT_STORE_BYTES = 100_000_000  # nothing large passes through Ray
 
 
@@ -121,9 +126,25 @@ def _join(address: str, options: dict[str, Any]) -> None:
             f"--address takes `auto`, `slurm` or HOST:PORT, on one of the cluster's own nodes, not {address}."
         )
     try:
+        _wait_for_the_head(address)
         ray.init(address, runtime_env={"env_vars": _WORKERS | torch_environment()}, **options)
     except Exception as error:  # refused, unauthenticated, another version, not an address
         raise InputError(f"Cannot join the Ray cluster at {address}: {str(error).splitlines()[0]}") from None
+
+
+def _wait_for_the_head(address: str) -> None:
+    """Where nothing listens, Ray itself would go on trying for many minutes."""
+    from ray._private.services import canonicalize_bootstrap_address
+
+    head, deadline = urlsplit(f"//{canonicalize_bootstrap_address(address)}"), time.monotonic() + SECONDS_TO_LISTEN
+    while True:
+        try:
+            socket.create_connection((head.hostname, head.port or 0), timeout=10).close()
+            return
+        except OSError as error:
+            if time.monotonic() >= deadline:
+                raise ConnectionError(f"nothing answers at {head.netloc} ({error}).") from None
+        time.sleep(1)
 
 
 def _resources(head: str | None) -> dict[str, Any]:
