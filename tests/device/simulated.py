@@ -152,6 +152,8 @@ class Literals(TorchFunctionMode):
             return function(*arguments, **named | {"device": None}).to(DEVICE)
         if function is torch.Tensor.new_tensor and isinstance(arguments[0], OnDevice):
             return torch.tensor(arguments[1], **{"dtype": arguments[0].dtype} | named).to(DEVICE)
+        if function == torch.Tensor.data.__set__ and all(isinstance(each, OnDevice) for each in arguments):
+            arguments[0].held = arguments[1].held
         if function is torch.Tensor.__setitem__ and isinstance(arguments[2], int | float):
             arguments = (*arguments[:2], torch.tensor(arguments[2], dtype=arguments[0].dtype))
         return function(*arguments, **named)
