@@ -149,5 +149,5 @@ def test_the_own_learners_experiment_trains(reader):
 
 
 def test_the_slurm_submission_makes_a_batch_script(reader):
-    [script] = reader.follows("slurm.md", "submit")
+    [script] = reader.follows("slurm.md", "submit first.yaml --nodes")
     assert all(f"#SBATCH --{option}" in script for option in ("nodes=2", "partition gpu", "cpus-per-task=16"))

@@ -32,6 +32,7 @@ from clsweep.cli.slurm_flags import PASSES_OPTIONS_ON
 from clsweep.code_version import code_version
 from clsweep.errors import ClsweepError, InputError
 from clsweep.plugins.exits import exits_as_errors, leave_threads_behind
+from clsweep.store.redaction import redact_urls
 from clsweep.torch_environment import torch_environment
 
 INTERRUPTED = 130
@@ -98,7 +99,7 @@ def _run() -> None:
 
             if not blame.own_lines(error):
                 raise
-            print(f"Error in your code: {blame.in_full(error)}", file=sys.stderr)
+            print(f"Error in your code: {redact_urls(blame.in_full(error))}", file=sys.stderr)
             sys.exit(InputError.exit_code)
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {redact_urls(str(error))}", file=sys.stderr)
         sys.exit(error.exit_code)

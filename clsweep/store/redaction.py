@@ -25,6 +25,10 @@ def scrub(text: str, url: str, options: Mapping[str, Any] | None = None) -> str:
     forms = {form for value in hidden for form in (value, unquote(value), quote(value, safe=""), repr(value)[1:-1])}
     for form in sorted(filter(None, forms), key=len, reverse=True):
         text = re.sub(rf"(?<![^\W_]){re.escape(form)}(?![^\W_])", HIDDEN, text)
+    return redact_urls(text)
+
+
+def redact_urls(text: str) -> str:
     return _URL.sub(lambda found: redact(found[0]), text)
 
 

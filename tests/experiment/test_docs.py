@@ -86,7 +86,9 @@ def test_yaml_examples_load_with_each_profile(load, tmp_path, page, text):
 
 
 @pytest.mark.parametrize(("line", "is_prose"), list(command_lines()))
-def test_command_lines_parse_and_their_experiments_load(line, is_prose):
+def test_command_lines_parse_and_their_experiments_load(line, is_prose, monkeypatch):
+    for name in re.findall(r"env:(\w+)", line):
+        monkeypatch.setenv(name, "key=value")
     words = shlex.split(re.split(r" (?:[>|#]|&&|2>)", line)[0])
     if words[0].startswith("-"):
         assert set(words) <= {"--help", *(flag for each in CLI.params for flag in each.opts)}

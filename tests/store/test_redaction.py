@@ -3,6 +3,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 from hypothesis import given
 from hypothesis import strategies as st
 
+from clsweep import cli
 from clsweep.errors import StoreError
 from clsweep.store.files import Store, redact
 
@@ -50,3 +51,16 @@ def test_a_librarys_message_gives_no_option_away(options, monkeypatch):
         Store("memory://secrets", options).read("a.json")
     assert "QZ" not in str(caught.value)
     assert "XJ" not in str(caught.value)
+
+
+@pytest.mark.parametrize("line", ["dataset: {name: 'URL'}", "'URL': 1", "train: {lr: 'URL'}"])
+def test_a_url_in_the_wrong_place_is_not_echoed_whole(tmp_path, monkeypatch, capsys, line):
+    (tmp_path / "e.yaml").write_text(line.replace("URL", "s3://me:QZ@b/k?t=QZ"))
+    monkeypatch.setattr("sys.argv", ["clsweep", "plan", str(tmp_path / "e.yaml")])
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    monkeypatch.setattr(cli, "leave_threads_behind", lambda _: None)
+    monkeypatch.setattr(cli, "torch_environment", dict)
+    with pytest.raises(SystemExit, match="2"):
+        cli.main()
+    said = capsys.readouterr().err
+    assert "s3://b/k" in said and "qz" not in said.lower()
