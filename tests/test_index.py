@@ -54,3 +54,6 @@ def test_on_s3_only_results_that_changed_are_read_again(s3_endpoint, monkeypatch
     monkeypatch.setattr(Store, "read_sound", noting)
     assert read(store) == {"a": result("a", 1), "b": result("b", 2), "c": result("c", 1)}
     assert requested == ["results/b.json"]
+    store.write("results/d.json", result("d", 1))
+    assert set(read(store)) == set("abcd")
+    assert requested == ["results/b.json", "results/d.json"]  # one command reads each once, as `status --watch` needs
