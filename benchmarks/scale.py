@@ -24,7 +24,7 @@ from benchmarks.commands import measure
 from benchmarks.common import parser, show
 from clsweep.experiment.file import load_experiment
 from clsweep.planning.plan import Plan
-from clsweep.planning.waves import table_wave
+from clsweep.planning.requests import table_requests
 from clsweep.report.model import Report
 from clsweep.store.files import Store
 from clsweep.store.records import encode
@@ -112,7 +112,9 @@ def time_commands(file: Path, store: Store, commands: list[str], requests: Reque
         figures["report before the index"] = timed("report", file)
     # What the `run` that trained them would have left.
     Report(plan).update_index()
-    record_wave(store, plan.experiment.title, "The sweep of scale.yaml.", table_wave(plan).records())
+    record_wave(
+        store, plan.experiment.title, "The sweep of scale.yaml.", [each.to_record() for each in table_requests(plan)]
+    )
     arguments: dict[str, tuple[str | Path, ...]] = {"sync": ("sync",), "resume": ("run", file)}
     return figures | {name: timed(*arguments.get(name, (name, file))) for name in commands}
 

@@ -18,9 +18,9 @@ from typing import Any, cast
 import psutil
 
 from clsweep.engine.events import Ended, Event, Noted
-from clsweep.planning.backlog import Backlog, Lot, Order
+from clsweep.planning.backlog import Backlog, Lot
 from clsweep.planning.capacity import Capacity
-from clsweep.planning.waves import Wave
+from clsweep.planning.requests import Request
 from clsweep.store.files import Store
 from clsweep.store.results import Results
 from clsweep.sweep.claims import Claims
@@ -68,13 +68,13 @@ class Sleepers:
     def is_over(self) -> bool:
         return not self.unasked and len(self.spans) == self.given
 
-    def ask(self, free: int, slots: int) -> list[Wave]:
+    def ask(self, free: int, slots: int) -> list[Request]:
         numbers = range(self.given, self.given + min(free, self.unasked))
         self.given += len(numbers)
         runs: list[Any] = [SimpleNamespace(key=str(number), cohort_key=number) for number in numbers]
-        return [Wave("", runs, {})] if runs else []
+        return list(map(Request, runs))
 
-    def tell(self, settled: Sequence[Order]) -> None:
+    def tell(self, settled: Sequence[Request]) -> None:
         if not (self.unasked or self.memory):
             self.memory = self.measure()
 

@@ -13,6 +13,7 @@ from clsweep.planning import pace
 from clsweep.planning.changes import Earlier
 from clsweep.planning.load import Load
 from clsweep.planning.plan import Plan
+from clsweep.planning.requests import Request
 from clsweep.planning.work import estimate, features_left, total_load
 from clsweep.report.caveats.remarks import overlap_of, sentence
 from clsweep.report.formats.terminal import print_failures, print_grid
@@ -103,14 +104,14 @@ def print_status(report: Report, console: Console) -> None:
 
 def _print_changes(report: Report, console: Console) -> None:
     earlier = Earlier(report.plan, report.is_done)
-    changed = earlier.changes(report.with_status("pending"), lambda run: report.labels[run.key])
+    changed = earlier.changes(Request(run, labels=report.labels[run.key]) for run in report.with_status("pending"))
     lines = [f"{counted(count, 'run')} will be trained again: {change}." for change, count in changed.most_common()]
     new_cuts = cache(partial(_new_cuts, report.plan))
     for course in (course for course in report.courses if not course.trials):
-        wave, cell = course.defaults_wave(), course.search.labels
-        pending = [run for run in wave.runs if report.status(run) != "done"]
+        defaults, cell = course.defaults_requests(), course.search.labels
+        pending = [each for each in defaults if report.status(each.run) != "done"]
         what = f"The tuning of {cell['row']}" if cell else "The search"
-        changes = earlier.changes(pending, wave.labels_of) or (new_cuts() if _groups_copies(course) else ())
+        changes = earlier.changes(pending) or (new_cuts() if _groups_copies(course) else ())
         lines += (f"{what} starts again: {change}." for change in changes)
     for line in lines[:_CHANGES_SHOWN]:
         console.print(line)

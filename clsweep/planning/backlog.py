@@ -4,20 +4,13 @@ import math
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
 
+from clsweep.planning.requests import Request
 from clsweep.runs import Run
 
 _LARGEST_AUTO_COHORT = 32
 #: A cohort that is cut in two repeats its shared work, so one that is only this far over its share stays whole.
 _LEEWAY = 1.25
-
-
-class Order(NamedTuple):
-    """A run to train, up to a share of its stream."""
-
-    run: Run
-    until: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -28,8 +21,8 @@ class Lot:
     until: float = 1.0
 
     @property
-    def orders(self) -> list[Order]:
-        return [Order(run, self.until) for run in self.runs]
+    def orders(self) -> list[Request]:
+        return [Request(run, self.until) for run in self.runs]
 
 
 class Backlog:
@@ -62,12 +55,12 @@ class Backlog:
         """Whether a run waits or is under way."""
         return run_id in self._open
 
-    def add(self, orders: Iterable[Order], alone: bool = False) -> None:
+    def add(self, orders: Iterable[Request], alone: bool = False) -> None:
         """They start after those that already wait, the costliest cohort first."""
         new: dict[Hashable, Lot] = {}
         if orders := list(orders):
             self._stuck |= self._stuck_among([order.run for order in orders])
-        for run, until in orders:
+        for run, until in ((order.run, order.until) for order in orders):
             self._open[run.key] = max(self._cost(run), 1e-9), until
             kind = (run.key if alone or run.key in self._stuck else run.cohort_key, until)
             (self._waiting.get(kind) or new.setdefault(kind, Lot([], until))).runs.append(run)
@@ -97,7 +90,7 @@ class Backlog:
     def reached(self, run_id: str) -> float:
         return self._reached.get(run_id, 0)
 
-    def ended(self, orders: Iterable[Order]) -> None:
+    def ended(self, orders: Iterable[Request]) -> None:
         for order in orders:
             del self._open[order.run.key]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from clsweep.experiment.effects import has_effect
 from clsweep.planning.plan import Plan
-from clsweep.planning.waves import Labels
+from clsweep.planning.requests import Labels, Request
 from clsweep.revisions import MISREAD, Superseded
 from clsweep.runs import Run
 from clsweep.store.files import Record
@@ -24,11 +24,12 @@ class Earlier:
     def __init__(self, plan: Plan, is_done: Callable[[str], bool]) -> None:
         self._plan, self._is_done, self._superseded = plan, is_done, Superseded(plan.store)
 
-    def changes(self, pending: Iterable[Run], labels: Callable[[Run], Labels]) -> Counter[str]:
+    def changes(self, pending: Iterable[Request]) -> Counter[str]:
         """The number of runs, by what has changed for them. A run whose place is new is left out."""
         found = Counter[str]()
-        for run in pending:
-            records = self._by_place.get(_place(labels(run)), ()) if self._by_place else ()
+        for request in pending:
+            run = request.run
+            records = self._by_place.get(_place(request.labels), ()) if self._by_place else ()
             # Of several, the nearest is taken for the last: a store keeps no order of its sweeps.
             if known := [(list(_differences(run, each)), each) for each in records]:
                 differences, record = min(known, key=lambda each: len(each[0]))

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-from clsweep.planning.backlog import Order
-from clsweep.planning.waves import Wave
+from clsweep.planning.requests import Request
 
 
 class Source(Protocol):
@@ -15,10 +14,10 @@ class Source(Protocol):
     def unasked(self) -> int:
         """About how many more runs it could give at once, without waiting for any result."""
 
-    def ask(self, free: int, slots: int) -> list[Wave]:
+    def ask(self, free: int, slots: int) -> list[Request]:
         """What is already decided, and then new work for up to `free` of the `slots`."""
 
-    def tell(self, settled: Sequence[Order]) -> None:
+    def tell(self, settled: Sequence[Request]) -> None:
         """These have gone as far as they were to go, or have failed. Some may be another source's."""
 
 
@@ -27,20 +26,20 @@ class InWaves:
 
     unasked = 0
 
-    def __init__(self, waves: Iterator[Wave]) -> None:
+    def __init__(self, waves: Iterator[list[Request]]) -> None:
         self._waves, self._awaited, self.is_over = waves, set[str](), False
 
-    def ask(self, free: int, slots: int) -> list[Wave]:
+    def ask(self, free: int, slots: int) -> list[Request]:
         while not (self._awaited or self.is_over):
             if (wave := next(self._waves, None)) is None:
                 self.is_over = True
-            elif wave.runs:
-                self._awaited = {run.key for run in wave.runs}
-                return [wave]
+            elif wave:
+                self._awaited = {request.run.key for request in wave}
+                return wave
         return []
 
-    def tell(self, settled: Sequence[Order]) -> None:
-        self._awaited -= {order.run.key for order in settled if order.until == 1}
+    def tell(self, settled: Sequence[Request]) -> None:
+        self._awaited -= {request.run.key for request in settled if request.until == 1}
 
 
 class Together:
@@ -57,16 +56,16 @@ class Together:
     def unasked(self) -> int:
         return sum(source.unasked for source in self._sources)
 
-    def ask(self, free: int, slots: int) -> list[Wave]:
-        waves = [wave for source in self._sources for wave in source.ask(0, slots)]
+    def ask(self, free: int, slots: int) -> list[Request]:
+        requests = [request for source in self._sources for request in source.ask(0, slots)]
         share = max(1, slots // max(1, sum(source.unasked > 0 for source in self._sources)))
         for _ in range(len(self._sources) if free else 0):
-            if waves:
+            if requests:
                 break
             self._sources.append(source := self._sources.pop(0))
-            waves = source.ask(min(free, share), share)
-        return waves
+            requests = source.ask(min(free, share), share)
+        return requests
 
-    def tell(self, settled: Sequence[Order]) -> None:
+    def tell(self, settled: Sequence[Request]) -> None:
         for source in self._sources:
             source.tell(settled)

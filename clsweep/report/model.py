@@ -11,7 +11,7 @@ from clsweep.experiment.resolver import Layer
 from clsweep.experiment.tables import Heading, Published, Table, default_metrics
 from clsweep.metrics import limits_of, sign_of
 from clsweep.planning.plan import Plan, unique
-from clsweep.planning.waves import Labels, table_wave
+from clsweep.planning.requests import Labels, table_requests
 from clsweep.report.breakdown import Matrix
 from clsweep.report.caveats.aids import help_at_test
 from clsweep.report.caveats.remarks import Basis, conditions_of, overlap_of, remarks
@@ -132,7 +132,7 @@ class Report:
     @cached_property
     def labels(self) -> dict[str, Labels]:
         searched = {key: own for course in reversed(self.courses) for key, own in course.labels.items()}
-        return searched | table_wave(self.plan).labels
+        return searched | {request.run.key: request.labels for request in table_requests(self.plan)}
 
     @cached_property
     def tables(self) -> list[ScoredTable]:

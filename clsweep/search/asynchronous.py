@@ -8,15 +8,15 @@ import math
 import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import count, takewhile
 from typing import TYPE_CHECKING
 
 from clsweep.errors import ClsweepError
 from clsweep.experiment.space import Search
 from clsweep.metrics import value_of
-from clsweep.planning.backlog import Order
 from clsweep.planning.plan import Plan
-from clsweep.planning.waves import Wave
+from clsweep.planning.requests import Request, merged
 from clsweep.runs import Run
 from clsweep.search.course import MALFORMED, Course
 from clsweep.search.rules import rules_of
@@ -41,7 +41,7 @@ class Asynchronous(Course):
         self._proposer: Proposer | None = None
         self._deadline = math.inf
         #: Decided, but not yet handed out.
-        self._due: list[Wave] = []
+        self._due: list[Request] = []
         #: By trial, or None for the final comparison: the runs that it waits for, each with how far it is to go.
         self._awaited: dict[int | None, set[tuple[str, float]]] = {}
         self._is_concluded = False
@@ -53,10 +53,10 @@ class Asynchronous(Course):
     def read(self) -> None:
         self._replay()
         for trial, rung in zip(self.trials, self.scheduler.rung, strict=True):
-            wave = self._met(self._wave([trial], rung))
-            self.paused |= wave.labels.keys() if trial.state != "running" else set()
+            requests = self._met(self._requests([trial], rung))
+            self.paused |= {request.run.key for request in requests} if trial.state != "running" else set()
         self.finalists = [self.trials[number] for number in self.scheduler.finalists or ()][: self.settings.finalists]
-        self._met(self._final_wave(self.finalists))
+        self._met(self._final_requests(self.finalists))
 
     def ranked(self) -> list[Trial]:
         return [trial for trial in self.scheduler.ranked() if trial.values is not None]
@@ -99,7 +99,7 @@ class Asynchronous(Course):
     def unasked(self) -> int:
         return self.scheduler.trials_left * self.rules.streams(0) if self._may_propose else 0
 
-    def ask(self, free: int, slots: int) -> list[Wave]:
+    def ask(self, free: int, slots: int) -> list[Request]:
         if not (self._due or self._is_concluded):
             decisions = self.scheduler.ask(free, slots, self._may_propose) if self.search.space else []
             self._write(decisions)
@@ -107,11 +107,11 @@ class Asynchronous(Course):
             is_over = not self._awaited and (not self.search.space or self.scheduler.is_over(self._may_propose))
             if is_over and self.scheduler.finalists is not None:
                 self._conclude(self.scheduler.finalists)
-        waves, self._due = self._due, []
-        return waves
+        due, self._due = self._due, []
+        return due
 
-    def tell(self, settled: Sequence[Order]) -> None:
-        arrived, ready = {(order.run.key, order.until) for order in settled}, []
+    def tell(self, settled: Sequence[Request]) -> None:
+        arrived, ready = {(request.run.key, request.until) for request in settled}, []
         for number, awaited in list(self._awaited.items()):
             if not awaited.isdisjoint(arrived):
                 awaited -= arrived
@@ -168,21 +168,21 @@ class Asynchronous(Course):
         for rung, trials in by_rung.items():
             share = self.rules.rungs[rung].share
             self._awaited |= {each.number: {(run.key, share) for run in self._runs(each, rung)} for each in trials}
-            self._due.append(self._wave(trials, rung))
+            self._due += self._requests(trials, rung)
 
     def _conclude(self, finalists: list[int]) -> None:
-        self._is_concluded, wave = True, self._final_wave([self.trials[number] for number in finalists])
-        if wave.runs:
-            self._awaited[None] = {(run.key, 1.0) for run in wave.runs}
-            self._due.append(wave)
+        self._is_concluded, final = True, self._final_requests([self.trials[number] for number in finalists])
+        if final:
+            self._awaited[None] = {(request.run.key, 1.0) for request in final}
+            self._due += final
 
-    def _wave(self, trials: list[Trial], rung: int) -> Wave:
+    def _requests(self, trials: list[Trial], rung: int) -> list[Request]:
         streams = self.rules.streams(rung) if self.search.space else 0
-        labelled = (each for trial in trials for each in self._validation_runs(trial, streams))
-        return Wave.of("Searching", labelled, self.rules.rungs[rung].share)
+        labelled = (each for trial in trials for each in self._validation_requests(trial, streams))
+        return merged(replace(request, until=self.rules.rungs[rung].share) for request in labelled)
 
     def _runs(self, trial: Trial, rung: int) -> list[Run]:
-        return [run for run, _ in self._validation_runs(trial, self.rules.streams(rung))]
+        return [request.run for request in self._validation_requests(trial, self.rules.streams(rung))]
 
     def _score(self, trial: Trial) -> list[Decision]:
         rung = self.scheduler.rung[trial.number]

@@ -9,7 +9,7 @@ from typing import Any
 from clsweep.experiment.space import Dimension, RangeSettings, Search, nested_keys
 from clsweep.metrics import OwnMetric, sign_of
 from clsweep.planning.plan import Plan
-from clsweep.planning.waves import Labels, Wave, run_name
+from clsweep.planning.requests import Labels, Request, merged, run_name
 from clsweep.runs import Run
 from clsweep.search.trials import Trial
 from clsweep.settings import digest
@@ -83,10 +83,10 @@ class Course:
             return fmean(values)
         return min(values) if sign_of(objective) > 0 else max(values)
 
-    def _met(self, wave: Wave) -> Wave:
-        self.runs |= {run.key: run for run in wave.runs}
-        self.labels |= wave.labels
-        return wave
+    def _met(self, requests: list[Request]) -> list[Request]:
+        self.runs |= {request.run.key: request.run for request in requests}
+        self.labels |= {request.run.key: request.labels for request in requests}
+        return requests
 
     def _obstacle(self, params: dict[str, Any]) -> str | None:
         return self.plan.measures.objective_obstacle(self.search, params)
@@ -109,34 +109,39 @@ class Course:
             parts = max(1, min(_MOST_PARTS, int(scored // _FEWEST_IN_A_PART)))
         return run if parts == 1 else replace(run, train=replace(run.train, eval_parts=parts))
 
-    def _validation_runs(self, trial: Trial, streams: int) -> list[tuple[Run, Labels]]:
+    def _validation_requests(self, trial: Trial, streams: int) -> list[Request]:
         templates = [self.for_validation(run) for run in self.search.runs(trial.params)]
         return [
             self._labelled(trial, scenario, self.plan.bind(templates[scenario], seed, self.settings.validation))
             for seed, scenario in self.streams[:streams]
         ]
 
-    def defaults_wave(self) -> Wave:
+    def defaults_requests(self) -> list[Request]:
         """The final runs of the defaults, which are known before anything is tried."""
         by_scenario = enumerate(self.final_runs(defaults := Trial(0, {})))
-        return Wave.of("", (self._labelled(defaults, scenario, run) for scenario, runs in by_scenario for run in runs))
+        return merged(self._labelled(defaults, scenario, run) for scenario, runs in by_scenario for run in runs)
 
-    def _final_wave(self, finalists: list[Trial]) -> Wave:
-        def labelled() -> Iterator[tuple[Run, Labels]]:
+    def _final_requests(self, finalists: list[Trial]) -> list[Request]:
+        def labelled() -> Iterator[Request]:
             for trial in self.compared(finalists):
                 for scenario, runs in enumerate(self.final_runs(trial)):
                     yield from (self._labelled(trial, scenario, run) for run in runs)
 
-        return Wave.of("Final comparison on the test set", labelled())
+        return merged(labelled())
 
-    def _labelled(self, trial: Trial, scenario: int, run: Run) -> tuple[Run, Labels]:
+    def _labelled(self, trial: Trial, scenario: int, run: Run) -> Request:
+        stage = "Searching" if run.validation else "Final comparison on the test set"
+        params = trial.params if trial.number or run.validation else {}
+        return Request(run, labels=self._labels(trial, scenario, run), stage=stage, params=params)
+
+    def _labels(self, trial: Trial, scenario: int, run: Run) -> Labels:
         if cell := self.search.labels:
             stage = trial_label(trial) if run.validation else "tuned" if trial.number else "untuned"
-            return run, {**cell, "trial": stage, "name": run_name(cell["row"], cell["column"], stage, seed=run.seed)}
+            return {**cell, "trial": stage, "name": run_name(cell["row"], cell["column"], stage, seed=run.seed)}
         row, column = trial_label(trial), self.search.across[scenario].heading(run).label
         table = "search" if run.validation else "final"
         name = run_name("" if run.validation else "final", row, column, seed=run.seed)
-        return run, {"table": table, "row": row, "column": column, "name": name}
+        return {"table": table, "row": row, "column": column, "name": name}
 
 
 def trial_label(trial: Trial) -> str:

@@ -17,7 +17,7 @@ from typing import cast
 from clsweep.experiment.space import Search
 from clsweep.metrics import OwnMetric, value_of
 from clsweep.planning.plan import Plan
-from clsweep.planning.waves import Wave
+from clsweep.planning.requests import Request, merged
 from clsweep.runs import Run
 from clsweep.search.course import MALFORMED, Course
 from clsweep.search.trials import Trial, ranked, rung_sizes
@@ -31,7 +31,7 @@ class Rounds(Course):
     def read(self) -> None:
         outcomes = self.results.outcomes()
         for wave in self.waves(is_driver=False):
-            if any(outcomes.status(run.id) == "pending" for run in wave.runs):
+            if any(outcomes.status(request.run.id) == "pending" for request in wave):
                 break
 
     def ranked(self) -> list[Trial]:
@@ -45,7 +45,7 @@ class Rounds(Course):
         challenger = self.rungs[-1] - self.rungs[0] if min(trials, batch) > 1 else 0  # should the defaults lead
         return challenger + sum(self.runs_in_a_round(min(batch, left)) for left in range(trials, 0, -batch))
 
-    def waves(self, is_driver: bool = True) -> Iterator[Wave]:
+    def waves(self, is_driver: bool = True) -> Iterator[list[Request]]:
         """Each wave must be trained before the next is asked for."""
         deadline = time.monotonic() + 60 * (self.settings.max_minutes or math.inf)
         is_over = True
@@ -61,9 +61,9 @@ class Rounds(Course):
             yield from self._halve(number, trials, is_driver)
         del self.trials[self.settings.trials :]  # `trials` was lowered
         best = self.ranked()[: self.settings.finalists]
-        final = self._final_wave(best)
+        final = self._final_requests(best)
         # A time budget ends a search early and leaves no mark but the final runs themselves.
-        if best and (is_over or {run.key for run in final.runs} <= self.results.outcomes().done.keys()):
+        if best and (is_over or {request.run.key for request in final} <= self.results.outcomes().done.keys()):
             self.finalists = best
             yield self._met(final)
 
@@ -99,14 +99,14 @@ class Rounds(Course):
             self.store.set_aside(path)
         return None
 
-    def _halve(self, number: int, stored: list[Trial], is_driver: bool) -> Iterator[Wave]:
+    def _halve(self, number: int, stored: list[Trial], is_driver: bool) -> Iterator[list[Request]]:
         is_scored = all(trial.state != "running" for trial in stored)
         # The store says at once which of the failed would only fail again.
         may_change = any(trial.state == "failed" for trial in stored) or self._overdue_challenger(stored)
         if is_scored and not (is_driver and may_change):
             for trial in stored:
                 reached = self.rungs[len(trial.scores) - (trial.state != "failed")]
-                self._met(Wave.of("", self._validation_runs(trial, reached)))
+                self._met(merged(self._validation_requests(trial, reached)))
             return
         self.trials[-len(stored) :] = trials = [Trial(each.number, each.params, each.sampled) for each in stored]
         yield from self._climb(number, trials)
@@ -116,13 +116,13 @@ class Rounds(Course):
         if is_driver and trials != stored:
             self.store.write(f"{self.folder}/scores-{number}.json", {"trials": list(map(asdict, trials))})
 
-    def _climb(self, number: int, climbing: list[Trial]) -> Iterator[Wave]:
+    def _climb(self, number: int, climbing: list[Trial]) -> Iterator[list[Request]]:
         for rung in range(len(climbing[0].scores), len(self.rungs)):
-            runs = {trial.number: self._validation_runs(trial, self.rungs[rung]) for trial in climbing}
-            wave = Wave.of(f"Round {number + 1}, rung {rung + 1}", (each for own in runs.values() for each in own))
+            runs = {trial.number: self._validation_requests(trial, self.rungs[rung]) for trial in climbing}
+            wave = merged(each for own in runs.values() for each in own)
             yield self._met(wave)
             for trial in climbing:
-                self._score(trial, [run for run, _ in runs[trial.number]])
+                self._score(trial, [request.run for request in runs[trial.number]])
             best = ranked(climbing, self.search.objectives)
             is_top = rung + 1 == len(self.rungs)
             climbing = [] if is_top else best[: math.ceil(len(best) / self.settings.halving)]

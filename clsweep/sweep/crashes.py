@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from clsweep.planning.backlog import Order
+from clsweep.planning.requests import Request
 
 #: A run whose job dies this often in a row, getting no further each time, is given up. Its last try is made alone.
 FRUITLESS_ATTEMPTS = 3
@@ -13,13 +13,13 @@ _SETTINGS_TRIED = 8
 @dataclass
 class Crashes:
     #: Given up since a job last ended well. Until one does, it is not known whether the machines are at fault.
-    suspects: list[Order] = field(default_factory=list)
+    suspects: list[Request] = field(default_factory=list)
     #: Runs that failed in an earlier command too. That they fail again says nothing about these machines.
     known: set[str] = field(default_factory=set)
     #: By run: how far it had got at its last crash, and its fruitless attempts.
     _attempts: dict[str, tuple[float, int]] = field(default_factory=dict)
 
-    def judge(self, order: Order, reached: float) -> Literal["again", "alone", "given up"]:
+    def judge(self, order: Request, reached: float) -> Literal["again", "alone", "given up"]:
         if left := self.attempts_left(order.run.key, reached):
             return "alone" if left == 1 else "again"
         self.suspects.append(order)
@@ -32,7 +32,7 @@ class Crashes:
         self._attempts[run_id] = reached, fruitless
         return max(0, FRUITLESS_ATTEMPTS - fruitless)
 
-    def convict(self) -> list[Order]:
+    def convict(self) -> list[Request]:
         """The machines work, so these failed by themselves."""
         convicted, self.suspects = self.suspects, []
         return convicted
@@ -49,4 +49,4 @@ class Crashes:
 
     @property
     def _suspected_settings(self) -> int:
-        return len({(run.learner, run.train) for run, _ in self.suspects if run.key not in self.known})
+        return len({(each.run.learner, each.run.train) for each in self.suspects if each.run.key not in self.known})

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from clsweep.engine.events import Ended, Event, FeaturesStored, Noted, Paused, Progressed
-from clsweep.planning.backlog import Backlog, Lot, Order
+from clsweep.planning.backlog import Backlog, Lot
+from clsweep.planning.requests import Request
 from clsweep.planning.sources import Source
 from clsweep.sweep.backend import JobEnded
 from clsweep.sweep.claims import Claims
@@ -40,8 +41,8 @@ class Dispatcher:
     _erred: set[str] = field(default_factory=set)
     _running: int = 0
     #: Orders for runs that another order, or another command, is training.
-    _behind: list[Order] = field(default_factory=list)
-    _elsewhere: list[Order] = field(default_factory=list)
+    _behind: list[Request] = field(default_factory=list)
+    _elsewhere: list[Request] = field(default_factory=list)
     _next_look: float = 0.0
 
     def __post_init__(self) -> None:
@@ -74,14 +75,17 @@ class Dispatcher:
 
     def _ask(self, free: int, slots: int) -> None:
         free = 0 if self._crashes.leave_no_doubt else free
-        while waves := self.source.ask(max(0, free - len(self.backlog)), slots):
-            for wave in waves:
-                orders = [Order(run, wave.until) for run in wave.runs]
-                unmet = self.ledger.unmet(orders)
-                self.watcher.begin(wave, [order.run for order in unmet], self.source.unasked)
-                self._admit(orders, unmet)
+        while asked := self.source.ask(max(0, free - len(self.backlog)), slots):
+            unmet = self.ledger.unmet(asked)
+            self.watcher.begin(asked, unmet, self.source.unasked)
+            again: list[Request] = []
+            first: dict[str, Request] = {}
+            for request in unmet:
+                again += [request] if first.setdefault(request.run.key, request) is not request else []
+            self._behind += again
+            self._admit(asked, list(first.values()))
 
-    def _admit(self, orders: list[Order], unmet: list[Order]) -> None:
+    def _admit(self, orders: list[Request], unmet: list[Request]) -> None:
         waiting = {order.run.key for order in unmet}
         self._behind += [order for order in unmet if order.run.key in self.backlog]
         self.backlog.add([order for order in unmet if order.run.key not in self.backlog])
@@ -143,12 +147,12 @@ class Dispatcher:
             self._recover(left, cause or "its process died")
         self._settle(settled)
 
-    def _try_again(self, erred: list[Order]) -> None:
+    def _try_again(self, erred: list[Request]) -> None:
         self.ledger.results.clear_failures(keys := [order.run.key for order in erred])
         self._erred.difference_update(keys)
         self.backlog.add(erred)
 
-    def _recover(self, left: list[Order], cause: str) -> None:
+    def _recover(self, left: list[Request], cause: str) -> None:
         verdicts = [self._crashes.judge(order, self.backlog.reached(order.run.key)) for order in left]
         for order, verdict in zip(left, verdicts, strict=True):
             if verdict == "given up":
@@ -159,7 +163,7 @@ class Dispatcher:
         if set(verdicts) - {"given up"}:
             self.watcher.say(f"A job stopped ({cause}), and goes on from its checkpoints.")
 
-    def _settle(self, settled: list[Order]) -> None:
+    def _settle(self, settled: list[Request]) -> None:
         if settled:
             self.source.tell(settled)
             behind, self._behind = self._behind, []

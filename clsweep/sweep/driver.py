@@ -16,8 +16,8 @@ from clsweep.errors import InputError, counted
 from clsweep.planning.backlog import Backlog
 from clsweep.planning.pace import CPU_PRICES
 from clsweep.planning.plan import Plan, subject_of
+from clsweep.planning.requests import table_requests
 from clsweep.planning.sources import InWaves, Source, Together
-from clsweep.planning.waves import table_wave
 from clsweep.planning.work import estimate
 from clsweep.report.model import Report
 from clsweep.report.output import write_attachments
@@ -181,7 +181,7 @@ class Driver:
         for folder, course in by_folder.items():  # it may go on, so `gc` must spare its checkpoints
             record_paused(course.store, folder, ())
         searches = [source_of(course) for course in courses if by_folder[course.folder] is course]
-        return Together([InWaves(iter([table_wave(self.plan)])), *searches])
+        return Together([InWaves(iter([table_requests(self.plan)])), *searches])
 
     def _hold(self, claims: Claims, searches: set[str]) -> bool:
         """One command holds a search at a time. It takes all of its searches or none, or two could block each other."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 from clsweep.engine.events import Ended, Event, Paused
-from clsweep.planning.backlog import Order
+from clsweep.planning.requests import Request
 from clsweep.store.index import read_results
 from clsweep.store.results import Outcomes, Results
 
@@ -21,7 +21,7 @@ class Ledger:
         #: Those that an earlier command left with an error, and that this one tries again.
         self.failed_before: set[str] = set()
 
-    def unmet(self, orders: list[Order]) -> list[Order]:
+    def unmet(self, orders: list[Request]) -> list[Request]:
         self._meet({order.run.key for order in orders} - self._met)
         return [order for order in orders if not self._is_met(order)]
 
@@ -31,7 +31,7 @@ class Ledger:
         elif isinstance(event, Paused):
             self._just_paused.add(event.run_id)
 
-    def left_by(self, orders: list[Order]) -> list[Order]:
+    def left_by(self, orders: list[Request]) -> list[Request]:
         """What a job has left undone. Its events may have been lost, so the store has the last word."""
         left = []
         for order in orders:
@@ -51,8 +51,8 @@ class Ledger:
         self._ended.add(run_id)
         self._on_end(run_id)
 
-    def _is_met(self, order: Order) -> bool:
-        run, until = order
+    def _is_met(self, order: Request) -> bool:
+        run, until = order.run, order.until
         return run.key in self._ended or (until < 1 and run.key in self._begun and self._has_reached(run.key, until))
 
     def _has_reached(self, run_id: str, until: float) -> bool:

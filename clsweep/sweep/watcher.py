@@ -1,9 +1,10 @@
 """Everyone who follows a sweep without steering it: the display, MLflow, and the store's list of the sweep's runs."""
 
 from collections.abc import Callable
+from itertools import groupby
 
 from clsweep.engine.events import Event, FeaturesStored, Noted
-from clsweep.planning.waves import Wave
+from clsweep.planning.requests import Request
 from clsweep.runs import Run
 from clsweep.store.sweeps import record_wave
 from clsweep.sweep.display import Display
@@ -17,15 +18,15 @@ class Watcher:
         self._names: dict[str, str] = {}
         self._topics: set[str] = set()
 
-    def begin(self, wave: Wave, pending: list[Run], unasked: int) -> None:
+    def begin(self, asked: list[Request], pending: list[Request], unasked: int) -> None:
         tracker = self._tracker
-        if records := [record for record in wave.records() if record["id"] not in self._names]:
+        if records := [each.to_record() for each in asked if each.run.key not in self._names]:
             record_wave(tracker.store, tracker.title, tracker.description, records)
             tracker.expect(records)
             self._names |= {record["id"]: record["labels"]["name"] for record in records}
-        if pending:
+        for (stage, until), alike in groupby(pending, lambda request: (request.stage, request.until)):
             self.has_trained = True
-            self._display.begin(wave.title, {run.key: self._cost(run) for run in pending}, wave.until, unasked)
+            self._display.begin(stage, {each.run.key: self._cost(each.run) for each in alike}, until, unasked)
 
     def observe(self, event: Event) -> None:
         if isinstance(event, FeaturesStored):

@@ -54,7 +54,7 @@ def walk(plan, objective=bowl, stop_after=None):
     course, results, trained = Rounds(plan, plan.experiment.search), Results(plan.store), []
     for wave in course.waves():
         outcomes = results.outcomes()
-        for run in wave.runs:
+        for run in (request.run for request in wave):
             if outcomes.status(run.id) == "pending":
                 if len(trained) == stop_after:
                     return course, trained

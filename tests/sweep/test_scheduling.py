@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from clsweep.engine.events import Progressed
 from clsweep.errors import InputError
 from clsweep.experiment.file import Resources
-from clsweep.planning.backlog import Backlog, Order
+from clsweep.planning.backlog import Backlog
 from clsweep.planning.capacity import Nodes, fit
+from clsweep.planning.requests import Request
 from clsweep.planning.sources import InWaves
-from clsweep.planning.waves import Wave
 from clsweep.store.files import Store
 from clsweep.store.results import Results
 from clsweep.sweep.backend import JobEnded
@@ -31,7 +31,7 @@ def fake_runs(sizes):
 def play(sizes, slots, cohort_size=None, joining=0):
     """Runs of cost 1 on a clock. Some slots join once the first job has ended. Gives the cohorts, and the end."""
     backlog, running, lots, now = Backlog(lambda run: 1, cohort_size), [], [], 0
-    backlog.add(Order(run) for run in fake_runs(sizes))
+    backlog.add(Request(run) for run in fake_runs(sizes))
     while backlog or running:
         for began, lot in running:
             backlog.progressed([run.key for run in lot.runs], (now - began) / len(lot.runs))
@@ -126,7 +126,7 @@ class Scripted:
 
 def dispatched(store, perform, *waves):
     machines, silent = Scripted(store, perform), SimpleNamespace(begin=lambda *_: None, observe=id, say=id)
-    source = InWaves(iter(Wave("", runs, {}) for runs in waves))
+    source = InWaves(iter(list(map(Request, runs)) for runs in waves))
     with closing(Claims(store)) as claims:
         Dispatcher(source, Backlog(lambda run: 1, None), machines, Ledger(Results(store)), claims, silent).run()
     return [job.lot.runs for job in machines.started]
@@ -137,7 +137,7 @@ def test_no_more_slots_are_asked_for_than_the_cohorts_can_fill(world, store, coh
     machines, silent = Scripted(store, lambda _: 1), SimpleNamespace(begin=lambda *_: None, observe=id, say=id)
     machines.slots, asked = 32, []
     machines.free_slots = lambda _, wanted: asked.append(wanted) or 1
-    source = InWaves(iter([Wave("", [world.run(ONLINE, {"train.lr": rate / 10}) for rate in range(1, 7)], {})]))
+    source = InWaves(iter([[Request(world.run(ONLINE, {"train.lr": rate / 10})) for rate in range(1, 7)]]))
     backlog, ledger = Backlog(lambda run: 1, cohort_size), Ledger(Results(store))
     with closing(Claims(store)) as claims:
         Dispatcher(source, backlog, machines, ledger, claims, silent).run()
