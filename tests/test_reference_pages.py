@@ -19,8 +19,6 @@ from clsweep.planning.plan import Plan
 from tests.examples import PAGES, ROOT, blocks, example
 
 LEARNERS = sections()["learner"]
-#: Their numbers are not distributed, so these tests read them from `CLSWEEP_REFERENCE`.
-CHECKED_ELSEWHERE = {"mvp": "tests/learners/test_mvp.py", "dap": "tests/learners/test_dap.py"}
 
 
 def section(page, heading):
@@ -64,13 +62,9 @@ def test_a_learners_row_says_where_it_runs(name):
 def test_a_learners_row_names_the_programs_of_its_vectors(name):
     row = row_of(name)
     programs = set(re.findall(r"(\S+/\S+) ([0-9a-f]{7})\b", row["Checked against"]))
-    if name in CHECKED_ELSEWHERE:
-        assert f"{name}_released.safetensors" in (ROOT / CHECKED_ELSEWHERE[name]).read_text(encoding="utf-8")
-        assert programs
-    else:
-        vectors = json.loads((ROOT / "tests/parity/vectors" / f"{name}.json").read_text(encoding="utf-8"))
-        assert vectors.get("cases") or vectors["none"]
-        assert programs == {(case["source"], case["commit"][:7]) for case in vectors.get("cases", {}).values()}
+    vectors = json.loads((ROOT / "tests/parity/vectors" / f"{name}.json").read_text(encoding="utf-8"))
+    assert vectors.get("cases") or vectors["none"]
+    assert programs == {(case["source"], case["commit"][:7]) for case in vectors.get("cases", {}).values()}
     assert float(row["Error"]) < 1e-4 if programs else row["Checked against"].startswith("no program")
 
 

@@ -1,5 +1,4 @@
 import pytest
-import safetensors.torch
 import torch
 import torch.nn.functional as F
 
@@ -7,33 +6,8 @@ from clsweep.engine.checkpoints import Position
 from clsweep.engine.journal import Journal
 from clsweep.engine.member import Member
 from tests.kit import TASK_AWARE
-from tests.learners.vectors import assert_close, in_stored_order, logits_of, train_recording, vector_stage
 
 DAP = {**TASK_AWARE, "learner.name": "dap"}
-
-
-def test_it_matches_the_released_program(world, reference, store):
-    vectors = safetensors.torch.load_file(reference / "vectors" / "dap_released.safetensors")
-    run = world.run(DAP, {"learner.anchor_form": "released"})
-    images, labels = ([vectors[f"task{task}.{part}"] for task in range(4)] for part in ("images", "labels"))
-    stage = vector_stage(reference, run, torch.cat(images), torch.cat(labels), list(map(len, labels)))
-    member = stage.member(run)
-    learner, begin_task = member.learner, member.learner.begin_task
-    initial = {"general_LD": "general", "head.weight": "head.weight", "head.bias": "head.bias"}
-    learner.load_state_dict({ours: vectors[f"init.{theirs}"] for ours, theirs in initial.items()}, strict=False)
-    in_stored_order(learner)
-
-    def begin_with_the_given_prompt(task):
-        begin_task(task)
-        learner.boosting_LD.copy_(vectors["init.boosting"][task.index])
-
-    learner.begin_task = begin_with_the_given_prompt
-    losses, _ = train_recording(stage, member, store)
-
-    assert_close(losses, vectors["losses"])
-    assert_close(logits_of(stage, learner, vectors["test_images"]), vectors["test_logits"])
-    for ours, theirs in initial.items():
-        assert_close(learner.state_dict()[ours], vectors[f"final.{theirs}"])
 
 
 def test_the_papers_anchor_is_equation_3_of_the_kept_prompts(world, store):

@@ -1,7 +1,5 @@
 import math
 
-import pytest
-import safetensors.torch
 import torch
 import torch.nn.functional as F
 from hypothesis import given
@@ -10,49 +8,10 @@ from hypothesis import strategies as st
 from clsweep.check.world import CLASSES
 from clsweep.learners.prompts.mvp import POOL_BLOCKS, SHARED_BLOCKS
 from tests.kit import ONLINE
-from tests.learners.vectors import assert_close, logits_of, train_recording, vector_stage
-
-NAMES = {
-    "keys": "keys_PD",
-    "masks": "masks_PC",
-    "g_prompts": "shared_prompts",
-    "e_prompts": "pool_prompts",
-    "head.weight": "head.weight",
-    "head.bias": "head.bias",
-}
-CASES = {
-    "full": {},
-    "none": {"mask": False, "contrastive": False, "gsf": False, "afs": False},
-    "mask_cont": {"gsf": False, "afs": False},
-    "gsf_afs": {"mask": False, "contrastive": False},
-    "tuned": {"alpha": 0.3, "gamma": 1.5, "margin": 0.1},
-}
 
 
 def mvp_run(world, **settings):
     return world.run(ONLINE, {f"learner.{key}": value for key, value in settings.items()})
-
-
-@pytest.mark.parametrize("case", CASES)
-def test_it_matches_the_released_program(world, reference, store, case):
-    vectors = safetensors.torch.load_file(reference / "vectors" / "mvp_released.safetensors")
-    run = mvp_run(world, gsf_form="released", contrastive_form="released", **CASES[case])
-    stage = vector_stage(reference, run, vectors["images"].view(-1, 3, 16, 16), vectors["labels"].flatten(), [32])
-    member = stage.member(run)
-    learner = member.learner
-    learner.load_state_dict({ours: vectors[f"init.{theirs}"] for theirs, ours in NAMES.items()}, strict=False)
-
-    losses, first_gradients = train_recording(stage, member, store)
-
-    assert_close(losses, vectors[f"{case}.losses"])
-    assert_close(learner.counts_P, vectors[f"{case}.counts"])
-    seen = stage.feed.stream.classes.sort().values
-    assert_close(logits_of(stage, learner, vectors["test_images"])[:, seen], vectors[f"{case}.test_logits"])
-    for kind, tensors in (("final", learner.state_dict()), ("first_grad", first_gradients)):
-        expected = {name.split(".", 2)[2]: t for name, t in vectors.items() if name.startswith(f"{case}.{kind}.")}
-        assert len(expected) >= 5
-        for name, tensor in expected.items():
-            assert_close(tensors.get(NAMES[name], torch.zeros_like(tensor)), tensor)
 
 
 def delta(a, b):

@@ -2,11 +2,8 @@
 
 from dataclasses import replace
 
-import safetensors.torch
 import torch
-from timm.models.vision_transformer import VisionTransformer
 
-from clsweep.backbones.vit import ViT
 from clsweep.engine.checkpoints import Position
 from clsweep.engine.evaluation import Evaluator
 from clsweep.engine.feed import Feed
@@ -15,8 +12,6 @@ from clsweep.engine.stream import Stream
 from clsweep.engine.train import Stage
 from clsweep.engine.workers import Workers
 from clsweep.learners.base import Setup
-
-CLASSES = 12
 
 
 class FloatImages:
@@ -35,15 +30,6 @@ class FloatImages:
 
     def for_training(self, images, places, whole):
         return images
-
-
-def vector_stage(reference, run, images, labels, task_sizes):
-    def build():
-        model = VisionTransformer(img_size=16, patch_size=4, embed_dim=32, depth=6, num_heads=2, num_classes=0)
-        model.load_state_dict(safetensors.torch.load_file(reference / "vectors" / "tiny_vit.safetensors"))
-        return model
-
-    return stage_of(ViT(build), run, images, labels, task_sizes, CLASSES)
 
 
 def stage_of(vit, run, images, labels, task_sizes, classes):

@@ -18,6 +18,8 @@ def tasks(*classes_and_counts):
 #: An old class comes back, and the last batch of 8 is short.
 ONLINE_TASKS = tasks(([0, 1, 2], 16), ([3, 4, 5, 1], 20))
 DISJOINT_TASKS = tasks(([0, 1], 16), ([2, 3], 12), ([4, 5], 10))
+#: The last size lies between the others, so DAP's λ is 0, then 1, then a fraction.
+UNEVEN_TASKS = tasks(([0, 1], 10), ([2, 3], 24), ([4, 5], 15))
 
 
 def initial(name, *shape):
