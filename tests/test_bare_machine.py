@@ -7,6 +7,7 @@ import venv
 from importlib.metadata import distribution
 from pathlib import Path
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -36,6 +37,7 @@ def linked_environment(folder, names):
     return folder / "bin" / Path(sys.executable).name
 
 
+@pytest.mark.slow
 def test_the_device_tests_pass_with_only_a_bare_machines_packages(tmp_path, monkeypatch, pytestconfig):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     python = linked_environment(tmp_path / "bare", GIVEN)
