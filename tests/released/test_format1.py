@@ -1,11 +1,9 @@
-"""What the first release stored opens whole. `make_store.py` made the archive, and noted what it then read."""
+"""What the first release stored opens whole. `make_format1.py` made the archive, and noted what it then read."""
 
 import importlib
 import json
 import sqlite3
-import tarfile
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -13,29 +11,20 @@ from typer.testing import CliRunner
 import clsweep
 from clsweep.cli import app
 from clsweep.engine.checkpoints import Position
-from clsweep.engine.cohort import Cohort
 from clsweep.experiment.file import load_experiment
 from clsweep.former_names import MOVED
-from clsweep.planning.plan import Plan
-from clsweep.report.model import Report
 from clsweep.report.output import render
 from clsweep.store.files import Store
 from clsweep.store.sweeps import sweep_key, sweep_keys, unpack_attachments
 from clsweep.tracking.mirror import sync_sweep
+from tests.released.stores import assert_still_says, report_of, unpack
 
 FINISHED = ["table", "search", "auto"]
 
 
 @pytest.fixture
 def untouched(tmp_path):
-    with tarfile.open(Path(__file__).with_name("format1.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    # MLflow keeps its artifacts' absolute paths. A user's store has not moved, and this one has.
-    with closing(sqlite3.connect(tmp_path / "store/mlflow/mlflow.db")) as database, database:
-        for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
-            moved = ("file:///tmp/clsweep-format-1/kept", tmp_path.as_uri())
-            database.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", moved)
-    return tmp_path
+    return unpack("format1", tmp_path)
 
 
 @pytest.fixture
@@ -53,32 +42,6 @@ def kept(untouched):
 @pytest.fixture
 def expected(kept):
     return json.loads((kept / "expected.json").read_text())
-
-
-@pytest.fixture
-def starts(monkeypatch):
-    """Where each cohort that trains begins."""
-    positions, train = [], Cohort.train
-    monkeypatch.setattr(
-        Cohort, "train", lambda cohort, start, until: positions.append(start) or train(cohort, start, until)
-    )
-    return positions
-
-
-def report_of(kept, name):
-    return Report(Plan(load_experiment(kept / f"{name}.yaml"), Store(kept / "store")))
-
-
-def assert_still_says(now, then, path=()):
-    """Later releases may add fields. They give no interval from two seeds, which is a corrected result."""
-    if isinstance(then, dict):
-        for key in then.keys() - {"interval"}:
-            assert_still_says(now[key], then[key], (*path, key))
-    elif isinstance(then, list):
-        for place, (new, old) in enumerate(zip(now, then, strict=True)):
-            assert_still_says(new, old, (*path, place))
-    elif path[-1] != "learner.name":  # a user's learner is named by where its file now lies
-        assert now == (pytest.approx(then) if isinstance(then, float) else then), path
 
 
 @pytest.mark.parametrize("name", [*FINISHED, "unfinished"])
@@ -111,15 +74,14 @@ def test_its_models_predict_as_they_did(kept, expected):
         assert model.logits([kept / "image.png"])[0].tolist() == pytest.approx(logits, abs=1e-4)
 
 
-def test_running_its_experiments_again_trains_nothing(kept, starts):
+def test_running_its_experiments_again_trains_nothing(kept, starts, no_figures):
     for name in FINISHED:
         results = clsweep.load_experiment(kept / f"{name}.yaml", store=kept / "store").run(in_process=True, quiet=True)
         assert "pending" not in set(results.status)
     assert starts == []
 
 
-def test_its_unfinished_run_goes_on_from_its_checkpoint(kept, expected, starts, monkeypatch):
-    monkeypatch.setattr("clsweep.sweep.driver.write_attachments", lambda *_: None)  # figures take seconds
+def test_its_unfinished_run_goes_on_from_its_checkpoint(kept, expected, starts, no_figures):
     experiment = clsweep.load_experiment(kept / "unfinished.yaml", store=kept / "store")
     [result] = experiment.run(in_process=True, quiet=True).to_dict("records")
     assert starts == [Position(task=1)]
@@ -150,7 +112,7 @@ def test_its_attached_reports_unpack(kept):
 
 
 def test_once_run_again_its_own_learner_is_found_after_a_new_comment_and_predicts_without_its_file(
-    kept, expected, starts
+    kept, expected, starts, no_figures
 ):
     own = [run["id"] for run in expected["reports"]["table"]["runs"] if run["name"].startswith("Own")]
     clsweep.load_experiment(kept / "table.yaml", store=kept / "store").run(in_process=True, quiet=True)

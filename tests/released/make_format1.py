@@ -1,7 +1,7 @@
 """Makes `format1.tar.xz`: a small store, as the first release left it, with the files that made it.
 
     mkdir release && git archive 0cc71cb | tar -x -C release
-    PYTHONPATH=release python tests/released/make_store.py
+    PYTHONPATH=release python tests/released/make_format1.py
 
 The archive stands for what users hold, so it is never made again with later code. Its images and weights are random.
 """
