@@ -43,6 +43,12 @@ class Outcome:
         return safetensors.torch.load(self.model)
 
 
+def tuning(learner):
+    """By protocol, the keys that fit a learner to the tiny world."""
+    path = Path(__file__).parent / "learners" / "tiny" / f"{learner}.json"
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
 def resolve(settings):
     """The run that an experiment file with these dotted keys gives. Only this needs pydantic and ruamel."""
     from clsweep.experiment.reader import Place

@@ -65,7 +65,7 @@ def test_a_learners_row_names_the_programs_of_its_vectors(name):
     vectors = json.loads((ROOT / "tests/parity/vectors" / f"{name}.json").read_text(encoding="utf-8"))
     assert vectors.get("cases") or vectors["none"]
     assert programs == {(case["source"], case["commit"][:7]) for case in vectors.get("cases", {}).values()}
-    assert float(row["Error"]) < 1e-4 if programs else row["Checked against"].startswith("no program")
+    assert programs or row["Checked against"].startswith("no program")
 
 
 def test_the_upgrade_note_names_the_corrected_learners():

@@ -13,8 +13,7 @@ from clsweep.learners.registry import LearnerCode, builtin_names
 from clsweep.planning.plan import Plan
 from clsweep.planning.work import estimate
 from tests.backbones import kinds
-from tests.kit import ONLINE, TASK_AWARE
-from tests.learners.test_every_learner import tuning
+from tests.kit import ONLINE, TASK_AWARE, tuning
 
 LEARNERS = [name for name in builtin_names() if LearnerCode(name).settings_class().uses_vit]
 NEED_ONLY_FEATURES = {"linear_probe", "simplecil", "ranpac", "er", "clib", "rainbow_memory", "lwf"}

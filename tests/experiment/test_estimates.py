@@ -13,8 +13,7 @@ from clsweep.planning.capacity import Nodes
 from clsweep.planning.plan import Plan
 from clsweep.planning.work import estimate, total_load
 from clsweep.report.model import Report
-from tests.kit import ONLINE, TASK_AWARE
-from tests.learners.test_every_learner import tuning
+from tests.kit import ONLINE, TASK_AWARE, tuning
 
 
 def said(plan, gpu=None):

@@ -16,7 +16,7 @@ import torch
 
 from clsweep.learners.registry import LearnerCode, builtin_names
 from clsweep.runs import ENGINE_REVISION
-from tests.kit import ONLINE, TASK_AWARE, World
+from tests.kit import ONLINE, TASK_AWARE, World, tuning
 
 FOLDER = Path(__file__).parent / "numbers"
 #: Processors round differently, and training magnifies that. A changed formula or draw moves a loss by far more.
@@ -60,8 +60,7 @@ _VARIANTS = {
 
 
 def cases(learner):
-    tiny = Path(__file__).parents[1] / f"learners/tiny/{learner}.json"
-    sizes = json.loads(tiny.read_text()) if tiny.exists() else {}
+    sizes = tuning(learner)
     protocols = LearnerCode(learner).settings_class().protocols
     own = {each: _SCENARIOS[each] | sizes.get(each, {}) | _CHANGES.get(learner, {}) for each in protocols}
     every = own | _VARIANTS.get(learner, {})

@@ -2,9 +2,8 @@
 
 import torch
 
-from tests.kit import TASK_AWARE
+from tests.kit import TASK_AWARE, tuning
 from tests.learners.by_hand import Driver
-from tests.learners.test_every_learner import tuning
 
 
 def tiny(name):

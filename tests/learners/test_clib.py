@@ -1,8 +1,9 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from scipy.stats import ttest_ind
 
-from clsweep.learners.replay.adaptive_rate import AdaptiveRate
+from clsweep.learners.replay.adaptive_rate import AdaptiveRate, welch_p_value
 from tests.kit import ONLINE
 from tests.learners.by_hand import Driver
 
@@ -75,3 +76,14 @@ def test_a_span_is_scored_by_the_slots_that_stayed_through_it(world):
         falls = [start[row] - loss for row, loss in end.items() if row in start]
         assert decrease == pytest.approx(sum(falls) / len(falls), abs=1e-5)
     assert len(recorded) == len(losses) // 3 > 5
+
+
+@pytest.mark.filterwarnings("ignore:Precision loss")
+@pytest.mark.parametrize("records", [2, 10, 10_000])
+@pytest.mark.parametrize("spreads", [(1, 3), (0, 1), (0, 0)])
+def test_the_adaptive_rates_p_value_is_scipys(records, spreads):
+    noise_2R = torch.randn(2, records, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    for lead in (-50, -1, 0, 0.03125, 0.5, 2, 4):
+        high_R, low_R = spreads[0] * noise_2R[0], spreads[1] * noise_2R[1] + lead
+        expected = ttest_ind(low_R.numpy(), high_R.numpy(), equal_var=False, alternative="greater").pvalue
+        assert welch_p_value(torch.stack([high_R, low_R])) == pytest.approx(expected, abs=1e-8, nan_ok=True)

@@ -4,9 +4,7 @@ A learner whose defaults are too slow or too gentle for the tiny world gets othe
 under "online" or "task_aware", and under "learns" what it needs beyond those to learn the stream.
 """
 
-import json
 from itertools import count
-from pathlib import Path
 
 import pytest
 import safetensors.torch
@@ -20,18 +18,13 @@ from clsweep.engine.member import load_state
 from clsweep.engine.train import train_runs
 from clsweep.learners.registry import LearnerCode, builtin_names
 from clsweep.store.results import Results
-from tests.kit import ONLINE, TASK_AWARE
+from tests.kit import ONLINE, TASK_AWARE, tuning
 
 CASES = [(name, protocol) for name in builtin_names() for protocol in LearnerCode(name).settings_class().protocols]
 
 
 class Killed(BaseException):
     pass
-
-
-def tuning(name):
-    path = Path(__file__).parent / "tiny" / f"{name}.json"
-    return json.loads(path.read_text()) if path.exists() else {}
 
 
 @pytest.fixture(scope="module", params=CASES, ids=["-".join(case) for case in CASES])
