@@ -1,14 +1,17 @@
 """The driver's line to MLflow: a thread of its own, so that a slow or dead server delays no training."""
 
 import queue
+import tempfile
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from clsweep.engine.events import Ended, Evaluated, Event
 from clsweep.store.files import Record, Store
 from clsweep.store.redaction import scrub
+from clsweep.store.sweeps import record_wave, save_attachments, sweep_key
 
 if TYPE_CHECKING:
     from clsweep.tracking.mirror import Mirror
@@ -77,3 +80,34 @@ class Tracker:
 def explain(error: Exception, uri: str | None) -> str:
     text = str(error) or type(error).__name__
     return (scrub(text, uri) if uri else text).splitlines()[0][:200]
+
+
+def open_tracker(plan: Any, uri: str | None, attach: Callable[[Any, Path], None]) -> Any:
+    """The driver's whole interface to MLflow: `follow`, `close`, and what the watcher calls."""
+    from clsweep.tracking.relay import tracker_for
+
+    experiment, store = plan.experiment, plan.store
+    description = experiment.description or f"The sweep of {experiment.path.name}."
+    tracker: Any = tracker_for(store, uri, experiment.title, description)
+    close = tracker.close
+
+    def conclude(state: str, report: Any = None) -> str | None:
+        problem = None
+        if state != "stopped" and report is not None:
+            records = [{**run.to_record(), "labels": report.labels[run.key]} for run in report.runs]
+            if experiment.own_metrics:
+                own = zip(records, report.runs, strict=True)
+                records = [record | {"own_metrics": report.own_metrics(run)} for record, run in own]
+                record_wave(store, experiment.title, description, records)
+            tracker.expect(records)
+            try:
+                with tempfile.TemporaryDirectory() as folder:
+                    attach(report, Path(folder))
+                    save_attachments(store, sweep_key(experiment.title), Path(folder))
+            except Exception as error:
+                problem = f"The report for MLflow could not be made: {error}"
+        behind = close({"finished": "FINISHED", "failed": "FAILED", "stopped": "KILLED"}[state])
+        return f"MLflow is behind the store ({behind}). `clsweep sync` fills it in." if behind else problem
+
+    tracker.follow, tracker.close = lambda searches: None, conclude
+    return tracker
