@@ -43,5 +43,10 @@ def suggest(word: object, valid: Iterable[str]) -> str:
     return f"Choose from: {', '.join(listed)}." if listed else "There are none."
 
 
+def first_line(error: BaseException) -> str:
+    """A library's error as a clause, for one of our own messages."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

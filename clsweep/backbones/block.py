@@ -31,14 +31,14 @@ def run_block(
 ) -> Tensor:
     """`rotations` has a row for each patch. The patches are the last tokens, and `read` includes none of them."""
     attention = block.attn
-    normed_BND = asking_BND = block.norm1(tokens_BND)
+    normed_BND = querying_BND = block.norm1(tokens_BND)
     if read is None:
         queries, keys, values = _projected(attention, normed_BND, _ALL)
     else:
-        tokens_BND, asking_BND = tokens_BND[:, read], normed_BND[:, read]
-        [queries] = _projected(attention, asking_BND, _QUERIES)
+        tokens_BND, querying_BND = tokens_BND[:, read], normed_BND[:, read]
+        [queries] = _projected(attention, querying_BND, _QUERIES)
         keys, values = _projected(attention, normed_BND, _KEYS_AND_VALUES)
-    queries = _updated(queries, asking_BND, "q", updates)
+    queries = _updated(queries, querying_BND, "q", updates)
     keys, values = _updated(keys, normed_BND, "k", updates), _updated(values, normed_BND, "v", updates)
     q_BNHE, k_BNHE, v_BNHE = (each.unflatten(-1, (attention.num_heads, -1)) for each in (queries, keys, values))
     q_BNHE, k_BNHE = attention.q_norm(q_BNHE), attention.k_norm(k_BNHE)
@@ -83,8 +83,8 @@ def _projected(attention: Any, normed: Tensor, parts: range) -> tuple[Tensor, ..
 def _rotated(attention: Any, heads_BNHE: Tensor, rotations: Tensor) -> Tensor:
     """Only patches have a place in the image. Prompts, like registers and the class token, stay as they are."""
     others, patches_BPHE = heads_BNHE.split([heads_BNHE.shape[1] - len(rotations), len(rotations)], dim=1)
-    turned_BPHE = apply_rot_embed_cat(patches_BPHE, rotations[:, None], half=attention.rotate_half)
-    return torch.cat([others, turned_BPHE.to(others.dtype)], dim=1)
+    rotated_BPHE = apply_rot_embed_cat(patches_BPHE, rotations[:, None], half=attention.rotate_half)
+    return torch.cat([others, rotated_BPHE.to(others.dtype)], dim=1)
 
 
 def _scaled(block: AnyBlock, branch: int, outputs_BND: Tensor) -> Tensor:

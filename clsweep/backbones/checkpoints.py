@@ -36,16 +36,16 @@ _TRAINING_STATE = re.compile(
 _MOMENTS = re.compile(r"(^|\.)(optimi[sz]er[^.]*|opt(?!\.target\.))\.")
 
 
-def backbone_of(tensors: Tensors, key: str | None, places: Sequence[str] = ()) -> tuple[str, Tensors]:
+def backbone_of(tensors: Tensors, key: str | None, expected: Sequence[str] = ()) -> tuple[str, Tensors]:
     """The backbone's root, and the tensors below it, heads included. With a `key`, the user has waived all others.
 
-    A network that is no ViT is found by its `places`: the names of its tensors, in order.
+    A network that is no ViT is found by `expected`: the names in its state dict, in order.
     """
-    roots, kind = _roots(tensors, places), "network" if places else "ViT"
+    roots, kind = _roots(tensors, expected), "network" if expected else "ViT"
     if not roots:
         held = f"Its tensors are {listed(tensors)}" if tensors else "It holds no tensor"
         mark = "patch embedding of a ViT, such as patch_embed.proj.weight"
-        raise InputError(f"it has no {f'{places[0]}, as timm names it' if places else mark}. {held}")
+        raise InputError(f"it has no {f'{expected[0]}, as timm names it' if expected else mark}. {held}")
     by_root: dict[str | None, Tensors] = {root: {} for root in (*roots, None)}
     for name, tensor in tensors.items():
         own = max((root for root in roots if name.startswith(root)), key=len, default=None)
@@ -64,7 +64,7 @@ def backbone_of(tensors: Tensors, key: str | None, places: Sequence[str] = ()) -
 
 
 def is_known_extra(name: str, tensor: torch.Tensor) -> bool:
-    """Whether a tensor below the root, for which the ViT has no place, is a head or the state of the training."""
+    """Whether a tensor below the root, which the ViT does not expect, is a head or the state of the training."""
     first = name.partition(".")[0]
     return bool(_HEAD.fullmatch(first) or _TRAINING_STATE.search(first)) or (first == name and _is_count(tensor))
 
@@ -74,10 +74,10 @@ def listed(names: Iterable[str]) -> str:
     return f"{first} and {len(more):,} more" if more else first
 
 
-def _roots(tensors: Tensors, places: Sequence[str]) -> list[str]:
-    mark = re.compile(rf"((?:[^.]*\.)*?){re.escape(places[0])}") if places else _ROOT
+def _roots(tensors: Tensors, expected: Sequence[str]) -> list[str]:
+    mark = re.compile(rf"((?:[^.]*\.)*?){re.escape(expected[0])}") if expected else _ROOT
     # A ResNet's first tensor is conv1.weight, and each of its blocks has one too, however many they are.
-    inner = tuple(_without_numbers(name) for name in places[1:] if mark.fullmatch(name))
+    inner = tuple(_without_numbers(name) for name in expected[1:] if mark.fullmatch(name))
     matches = (mark.fullmatch(name) for name in tensors if not _without_numbers(name).endswith(inner))
     return sorted({match[1] for match in matches if match and not _MOMENTS.search(match[1])})
 

@@ -32,7 +32,7 @@ class CompiledBlock:
         config.recompile_limit = max(config.recompile_limit, _MOST_GRAPHS)
         try:
             compiled = cls(run_block, backend)
-            compiled._rehearse(block, width)
+            compiled._warm_up(block, width)
         except (torch.OutOfMemoryError, torch.AcceleratorError):
             raise
         except Exception as error:  # the compiler, Triton and the C toolchain each fail in their own way
@@ -50,11 +50,11 @@ class CompiledBlock:
         trains = torch.is_grad_enabled() and (tokens_BND.requires_grad or (prefix is not None and prefix.requires_grad))
         with torch.set_grad_enabled(trains):
             if prefix is not None:
-                prefix = _plain(prefix.to(tokens_BND.dtype).expand(len(tokens_BND), -1, -1, -1), 0, 2)
-            return self._compiled(block, _plain(tokens_BND, 0, 1), prefix, None)
+                prefix = _for_compiler(prefix.to(tokens_BND.dtype).expand(len(tokens_BND), -1, -1, -1), 0, 2)
+            return self._compiled(block, _for_compiler(tokens_BND, 0, 1), prefix, None)
 
     @torch.enable_grad()
-    def _rehearse(self, block: nn.Module, width: int) -> None:
+    def _warm_up(self, block: nn.Module, width: int) -> None:
         like = next(block.parameters())
 
         def zeros(*shape: int, trains: bool) -> Tensor:
@@ -67,7 +67,7 @@ class CompiledBlock:
                 outputs_BND.backward(torch.zeros_like(outputs_BND))
 
 
-def _plain(tensor: Tensor, *free_axes: int) -> Tensor:
+def _for_compiler(tensor: Tensor, *free_axes: int) -> Tensor:
     """Contiguous and no view, as the compiler tells views apart by what they are views of."""
     if tensor._is_view() or not tensor.is_contiguous():
         tensor = tensor.clone(memory_format=torch.contiguous_format)

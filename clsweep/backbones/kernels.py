@@ -16,8 +16,8 @@ CPU_HAS_BF16 = any(torch.cpu.get_capabilities().get(units) for units in ("avx512
 
 def project(layer: nn.Linear, inputs: Tensor, outputs: slice) -> Tensor:
     """Only some of a layer's outputs."""
-    bias = None if layer.bias is None else _widened(layer.bias[outputs])
-    return F.linear(_widened(inputs), _widened(layer.weight[outputs]), bias).to(inputs.dtype)
+    bias = None if layer.bias is None else _upcast(layer.bias[outputs])
+    return F.linear(_upcast(inputs), _upcast(layer.weight[outputs]), bias).to(inputs.dtype)
 
 
 def attend(queries_BHNE: Tensor, keys_BHNE: Tensor, values_BHNE: Tensor) -> Tensor:
@@ -46,10 +46,10 @@ def lacks_units_for(dtype: torch.dtype, inputs: Tensor) -> bool:
 
 
 def _product(left: Tensor, right: Tensor) -> Tensor:
-    return (_widened(left) @ _widened(right)).to(left.dtype)
+    return (_upcast(left) @ _upcast(right)).to(left.dtype)
 
 
-def _widened(tensor: Tensor) -> Tensor:
+def _upcast(tensor: Tensor) -> Tensor:
     """bf16 units add up in fp32 too, so this gives their result. Torch's own stand-in is many times slower."""
     return tensor.float() if lacks_units_for(tensor.dtype, tensor) else tensor
 
@@ -65,11 +65,11 @@ class _Packing:
 
     @cached_property
     def plain(self) -> Tensor:
-        return torch.ops.mkldnn._reorder_linear_weight(_widened(self._weight))
+        return torch.ops.mkldnn._reorder_linear_weight(_upcast(self._weight))
 
     @cached_property
     def transposed(self) -> Tensor:
-        return torch.ops.mkldnn._reorder_linear_weight(_widened(self._weight).T.contiguous())
+        return torch.ops.mkldnn._reorder_linear_weight(_upcast(self._weight).T.contiguous())
 
 
 #: Kept beside the layers, which could not be copied with them inside.
@@ -77,7 +77,7 @@ _packings = WeakKeyDictionary[nn.Module, _Packing]()
 
 
 class _FrozenLinear(nn.Linear):
-    """A user's learner may yet thaw, overwrite or copy it."""
+    """A user's learner may yet unfreeze, overwrite or copy it."""
 
     @property
     def is_frozen(self) -> bool:
@@ -119,7 +119,7 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, layer: _FrozenLinear) -> Tensor:
         ctx.packing = layer.packing
-        return _packed_linear(inputs, ctx.packing.plain, None if layer.bias is None else _widened(layer.bias))
+        return _packed_linear(inputs, ctx.packing.plain, None if layer.bias is None else _upcast(layer.bias))
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
@@ -127,4 +127,4 @@ class _Product(torch.autograd.Function):
 
 
 def _packed_linear(inputs: Tensor, packed: Tensor, bias: Tensor | None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(_widened(inputs), packed, bias, "none", [], "").to(inputs.dtype)
+    return torch.ops.mkldnn._linear_pointwise(_upcast(inputs), packed, bias, "none", [], "").to(inputs.dtype)

@@ -24,7 +24,7 @@ def uneditable_because(model: nn.Module) -> str | None:
 
 
 def is_plain_vit(model: nn.Module) -> bool:
-    """The only kind that the first release loaded. Its runs must stay as they were."""
+    """A VisionTransformer with a class token. It may have any MLP, and batch norms in its stem."""
     return isinstance(model, VisionTransformer) and model.cls_token is not None
 
 

@@ -40,9 +40,9 @@ def _create(architecture: str, arguments: dict[str, Any]) -> nn.Module:
 
 
 def fitted(tensors: dict[str, Tensor], model: Transformer) -> dict[str, Tensor]:
-    """The tensors that the model has a place for, with the position embedding resampled to its size."""
-    places = model.state_dict()
-    return {name: tensor.float() for name, tensor in filtered(tensors, model).items() if name in places}
+    """The tensors that the model expects, with the position embedding resampled to its size."""
+    expected = model.state_dict()
+    return {name: tensor.float() for name, tensor in filtered(tensors, model).items() if name in expected}
 
 
 def load_vit(store: Store, weights: Weights, image_size: int, precision: str) -> ViT:

@@ -1,4 +1,4 @@
-"""Tensors against an architecture: each has a place and each place is filled, or the difference is named."""
+"""A checkpoint's tensors against an architecture's state dict. They match exactly, or the difference is named."""
 
 import math
 import re
@@ -8,7 +8,7 @@ import torch
 from timm.models.eva import Eva
 from torch import nn
 
-from clsweep.backbones import google_layout, transformers_layout
+from clsweep.backbones import conversion
 from clsweep.backbones.checkpoints import is_known_extra, listed
 from clsweep.backbones.files import Tensors
 from clsweep.backbones.kinds import Transformer, filtered
@@ -51,15 +51,15 @@ class Mismatch(InputError):
 
 def matched(found: Tensors, model: Transformer) -> Tensors:
     """Exactly the model's tensors, in fp32. Only the position embedding is ever resampled."""
-    tensors, places = _under_timms_names(found, model), model.state_dict()
+    tensors, expected = _under_timms_names(found, model), model.state_dict()
     # timm's filter would resample other patches in silence, and fail on other positions without saying why.
     differences = [*_patch_differences(tensors, model), *_position_differences(tensors, model)]
     if differences and _PATCHES not in tensors:
         raise Mismatch(*differences)
     if not differences:
         tensors = filtered(tensors, model) if not isinstance(model, Eva) else _filtered_for_eva(tensors, model)
-    tensors = {name: tensor for name, tensor in tensors.items() if name in places or not is_known_extra(name, tensor)}
-    if differences := [*differences, *_name_differences(tensors, places)] or [*_shape_differences(tensors, places)]:
+    tensors = {name: tensor for name, tensor in tensors.items() if name in expected or not is_known_extra(name, tensor)}
+    if differences := [*differences, *_name_differences(tensors, expected)] or [*_shape_differences(tensors, expected)]:
         raise Mismatch(*differences)
     return _checked_copies(tensors)
 
@@ -69,17 +69,18 @@ def matched_network(found: Tensors, model: nn.Module) -> Tensors:
     classifiers = model.pretrained_cfg.get("classifier") or ()  # type: ignore[union-attr,operator]
     heads = tuple(f"{name}." for name in ([classifiers] if isinstance(classifiers, str) else classifiers))
     # What is no weight, such as a count of batches or a table of indices, the model makes for itself.
-    places = {name: tensor for name, tensor in model.state_dict().items() if tensor.is_floating_point()}
+    expected = {name: tensor for name, tensor in model.state_dict().items() if tensor.is_floating_point()}
     derived = {name for name, _ in model.named_buffers(remove_duplicate=False)}
     tensors = {
         name: tensor
         for name, tensor in found.items()
-        if name in places or not (name in derived or name.startswith(heads) or is_known_extra(name, tensor))
+        if name in expected or not (name in derived or name.startswith(heads) or is_known_extra(name, tensor))
     }
-    extra, missing = [name for name in tensors if name not in places], [name for name in places if name not in tensors]
+    extra = [name for name in tensors if name not in expected]
+    missing = [name for name in expected if name not in tensors]
     differences = [f"it has {listed(extra)}, which the architecture lacks"] if extra else []
     differences += [f"it lacks {listed(missing)}"] if missing else []
-    if differences := differences or [*_shape_differences(tensors, places)]:
+    if differences := differences or [*_shape_differences(tensors, expected)]:
         raise Mismatch(*differences)
     return _checked_copies(tensors)
 
@@ -117,17 +118,13 @@ def trained_size(found: Tensors, model: Transformer) -> int | None:
 
 
 def _under_timms_names(found: Tensors, model: Transformer) -> Tensors:
-    if google_layout.is_google_layout(found):
+    if conversion.is_from_google(found):
         if found["embedding.kernel"].shape[-1] == model.embed_dim:  # another width is the greater difference
-            check_heads(google_layout.attention_heads(found), model)
-        return google_layout.timm_tensors(found)
-    if transformers_layout.is_transformers_layout(found):
-        found = transformers_layout.timm_tensors(found)
-    tensors = {}
-    for name, tensor in found.items():
-        for pattern, replacement in (_RENAMES if isinstance(model, Eva) else _RENAMES | _VIT_RENAMES).items():
-            name = re.sub(pattern, replacement, name)
-        tensors[name] = tensor
+            check_heads(conversion.attention_heads(found), model)
+        return conversion.from_google(found)
+    if conversion.is_from_transformers(found):
+        found = conversion.from_transformers(found)
+    tensors = conversion.renamed(found, _RENAMES if isinstance(model, Eva) else _RENAMES | _VIT_RENAMES)
     if "register_tokens" in tensors:  # timm knows DINOv2's own layout by its mask token
         tensors.setdefault("mask_token", torch.empty(0))
     return tensors
@@ -135,19 +132,19 @@ def _under_timms_names(found: Tensors, model: Transformer) -> Tensors:
 
 def _patch_differences(tensors: Tensors, model: Transformer) -> Iterator[str]:
     kernel = next((tensors[name] for name in (_PATCHES, *_FOREIGN_PATCHES) if name in tensors), None)
-    place = model.state_dict().get(_PATCHES)
-    if kernel is None or place is None:
+    expected = model.state_dict().get(_PATCHES)
+    if kernel is None or expected is None:
         return
     if kernel.ndim == 2:  # a linear layer on flattened patches
-        side = math.isqrt(kernel.shape[1] // place.shape[1])
+        side = math.isqrt(kernel.shape[1] // expected.shape[1])
         kernel = kernel.unflatten(1, (-1, side, side))
-    if kernel.shape[2:] != place.shape[2:]:
-        given, wanted = (" × ".join(map(str, dict.fromkeys(each.shape[2:]))) for each in (kernel, place))
+    if kernel.shape[2:] != expected.shape[2:]:
+        given, wanted = (" × ".join(map(str, dict.fromkeys(each.shape[2:]))) for each in (kernel, expected))
         yield f"its patch size is {given}, not {wanted}"
-    if len(kernel) != len(place):
-        yield f"its width is {len(kernel)}, not {len(place)}"
-    if kernel.shape[1] != place.shape[1]:
-        yield f"its number of input channels is {kernel.shape[1]}, not {place.shape[1]}"
+    if len(kernel) != len(expected):
+        yield f"its width is {len(kernel)}, not {len(expected)}"
+    if kernel.shape[1] != expected.shape[1]:
+        yield f"its number of input channels is {kernel.shape[1]}, not {expected.shape[1]}"
 
 
 def _positions(tensors: Tensors, model: Transformer) -> int | None:
@@ -168,11 +165,11 @@ def _position_differences(tensors: Tensors, model: Transformer) -> Iterator[str]
         yield f"its position embedding has {rows} rows, not {wanted}, and another image size does not explain that"
 
 
-def _name_differences(tensors: Tensors, places: Tensors) -> Iterator[str]:
-    depth, wanted = (1 + max(map(_block, each)) for each in (tensors, places))
+def _name_differences(tensors: Tensors, expected: Tensors) -> Iterator[str]:
+    depth, wanted = (1 + max(map(_block, each)) for each in (tensors, expected))
     if depth != wanted:
         yield f"its depth is {depth} blocks, not {wanted}"
-    sides = (("it has {}, which the architecture lacks", tensors, places), ("it lacks {}", places, tensors))
+    sides = (("it has {}, which the architecture lacks", tensors, expected), ("it lacks {}", expected, tensors))
     for sentence, own, other in sides:
         by_feature: dict[str | None, list[str]] = {}
         for name in own:
@@ -188,17 +185,17 @@ def _name_differences(tensors: Tensors, places: Tensors) -> Iterator[str]:
             yield sentence.format(f"{feature} ({listed(names)})" if feature else listed(names))
 
 
-def _shape_differences(tensors: Tensors, places: Tensors) -> Iterator[str]:
+def _shape_differences(tensors: Tensors, expected: Tensors) -> Iterator[str]:
     """Only the first, as one cause changes many shapes."""
-    for name, place in places.items():
-        if (shape := tensors[name].shape) == place.shape:
+    for name, wanted in expected.items():
+        if (shape := tensors[name].shape) == wanted.shape:
             continue
         if name == "reg_token":
-            yield f"its number of registers is {shape[-2]}, not {place.shape[-2]}"
+            yield f"its number of registers is {shape[-2]}, not {wanted.shape[-2]}"
         elif name.endswith("mlp.fc1.weight"):
-            yield f"its MLP's width is {shape[0]}, not {len(place)}"
+            yield f"its MLP's width is {shape[0]}, not {len(wanted)}"
         else:
-            yield f"{name} has the shape {list(shape)}, not {list(place.shape)}"
+            yield f"{name} has the shape {list(shape)}, not {list(wanted.shape)}"
         return
 
 

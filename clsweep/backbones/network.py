@@ -9,7 +9,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from clsweep.backbones.kernels import lacks_units_for
 from clsweep.backbones.settings import NetworkFacts
-from clsweep.errors import InputError, SettingError
+from clsweep.errors import InputError, SettingError, first_line
 
 #: Tried in turn. A network's strides may leave nothing of a small image.
 _SMALL_SIDES = (8, 16, 24, 32, 48, 64, 80, 96, 128, 160, 192)
@@ -32,7 +32,7 @@ class WholeNetwork(nn.Module):
             except (torch.OutOfMemoryError, torch.AcceleratorError):
                 raise
             except (RuntimeError, AssertionError) as error:
-                cause = f"the backbone failed on images of {images_B3SS.shape[-1]} pixels ({_first_line(error)})."
+                cause = f"the backbone failed on images of {images_B3SS.shape[-1]} pixels ({first_line(error)})."
                 raise SettingError("backbone.image_size", f"{cause} Try a multiple of 32.") from error
 
 
@@ -50,7 +50,7 @@ def measure(model: nn.Module, side: int, because: str) -> tuple[int, NetworkFact
         uneditable_because=because,
         side=side,
         is_side_fixed=is_fixed,
-        smallest_side=next((each for each in smaller if _takes(model, each)), side),
+        smallest_side=next((each for each in smaller if _accepts_size(model, each)), side),
         flops=counter.get_total_flops(),
         layers=sum(isinstance(each, nn.Conv2d | nn.Linear) for each in model.modules()),
         weights=sum(each.numel() for each in model.parameters()),
@@ -62,13 +62,9 @@ def _features(model: nn.Module, images_B3SS: Tensor) -> Tensor:
     return outputs.mean(dim=1) if outputs.ndim == 3 else outputs  # a transformer that does not pool
 
 
-def _takes(model: nn.Module, side: int) -> bool:
+def _accepts_size(model: nn.Module, side: int) -> bool:
     try:
         _features(model, torch.zeros(1, 3, side, side))
     except Exception:  # each architecture fails in its own way
         return False
     return True
-
-
-def _first_line(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")

@@ -13,7 +13,7 @@ import timm
 import torch
 from safetensors.torch import save_file
 
-from clsweep.backbones import files, transformers_layout
+from clsweep.backbones import conversion, files
 from clsweep.backbones.checkpoints import backbone_of
 from clsweep.backbones.files import Fetch, Tensors
 from clsweep.backbones.kinds import Transformer, uneditable_because
@@ -21,7 +21,7 @@ from clsweep.backbones.load import empty_model, random_model
 from clsweep.backbones.match import Mismatch, check_heads, matched, matched_network, trained_size
 from clsweep.backbones.network import measure
 from clsweep.backbones.settings import BackboneSettings, Weights
-from clsweep.errors import InputError, SettingError, suggest
+from clsweep.errors import InputError, SettingError, first_line, suggest
 from clsweep.store.cache import sha256
 from clsweep.store.files import Store
 from clsweep.store.origins import Reading
@@ -97,7 +97,7 @@ def _load(settings: BackboneSettings) -> tuple[_Description, _Contents, Pointer]
     except SettingError:
         raise
     except Exception as error:  # hubs, archives and models each fail in their own way
-        raise _refusal(settings, error) from None
+        raise _load_error(settings, error) from None
     former = None if description == named else _fingerprint(named, contents.tensors)
     pointer = Pointer.of(_fingerprint(description, contents.tensors), reading, contents.notes, supersedes=former)
     return description, contents, pointer
@@ -121,8 +121,8 @@ def _as_network(
     return _Contents(tensors, {"patch_size": 1, "width": width, "depth": 0, "network": network}, [])
 
 
-def _refusal(settings: BackboneSettings, error: Exception) -> SettingError:
-    cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+def _load_error(settings: BackboneSettings, error: Exception) -> SettingError:
+    cause = first_line(error)
     if isinstance(error, KeyError):
         cause = f"it lacks {cause}"
     elif isinstance(error, Mismatch) and settings.weights:
@@ -169,7 +169,7 @@ def _from_configuration(fetch: Fetch) -> _Description:
         arguments = {key: value for key, value in config.get("model_args", {}).items() if key != "num_classes"}
         statistics = config["pretrained_cfg"]
         return _Description(config["architecture"], arguments, statistics["mean"], statistics["std"])
-    architecture, arguments = transformers_layout.timm_architecture(config)
+    architecture, arguments = conversion.timm_architecture(config)
     preprocessor = files.read_json(fetch("preprocessor_config.json"))
     # As stated, which the fingerprint was once made of. `_statistics` says what the processor does with them.
     used = _as_processed(preprocessor)

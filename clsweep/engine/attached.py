@@ -6,7 +6,7 @@ from pathlib import Path
 from torch import Tensor
 
 from clsweep.backbones.files import read_path
-from clsweep.errors import SettingError
+from clsweep.errors import SettingError, first_line
 from clsweep.plugins.attachments import Attachment
 from clsweep.runs import Run
 
@@ -23,8 +23,7 @@ def _tensor(attachment: Attachment) -> Tensor:
         try:
             tensors = [tensor.clone() for tensor in read_path(path).values()]
         except Exception as error:  # each format's reader fails in its own way
-            cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
-            raise SettingError(attachment.key, f"it cannot be loaded: {cause}.") from None
+            raise SettingError(attachment.key, f"it cannot be loaded: {first_line(error)}.") from None
     if len(tensors) != 1:
         raise SettingError(attachment.key, f"the file holds {len(tensors)} tensors. Save the one that is wanted.")
     if not (tensors[0].is_floating_point() and tensors[0].isfinite().all()):

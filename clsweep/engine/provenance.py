@@ -9,7 +9,7 @@ import torch
 from clsweep.backbones.kernels import CPU_HAS_BF16
 from clsweep.code_version import code_version
 from clsweep.engine.workers import Workers
-from clsweep.errors import InputError
+from clsweep.errors import InputError, first_line
 from clsweep.store.files import Record
 from clsweep.train_settings import Precision
 
@@ -24,10 +24,9 @@ def working_gpu() -> torch.device:
         ones = torch.ones(8, 8, device=device)
         (ones @ ones).sum().item()
     except (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError) as error:
-        cause = next(iter(str(error).strip().splitlines()), type(error).__name__).rstrip(".")
         raise InputError(
-            f"torch {torch.__version__} cannot use the GPU: {cause}. Install a torch that suits the GPU and its driver,"
-            " or set resources.gpus_per_worker to 0 to train on the CPU."
+            f"torch {torch.__version__} cannot use the GPU: {first_line(error)}. Install a torch that suits the GPU"
+            " and its driver, or set resources.gpus_per_worker to 0 to train on the CPU."
         ) from None
     return device
 
