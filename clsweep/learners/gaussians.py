@@ -4,11 +4,12 @@ G Gaussians, N features, B batch, D width, C classes.
 """
 
 import copy
-import math
 from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor, nn
+
+from clsweep.learners.parts import cosine_decay
 
 _RIDGE = 1e-4
 _MOMENTUM, _WEIGHT_DECAY = 0.9, 0.0005
@@ -37,15 +38,15 @@ class Gaussians(nn.Module):
         self.labels_G = torch.cat([self.labels_G, self.labels_G.new_tensor([label for label, _ in groups])])
 
     def batches(self, steps: int, size: int, scales_G1: Tensor | float = 1.0) -> Iterable[tuple[Tensor, Tensor]]:
-        """Features and labels, dealt from a shuffled pool with `size` draws about each scaled mean."""
+        """Features and labels, sampled from a shuffled pool with `size` draws about each scaled mean."""
         device, width = self.means_GD.device, self.means_GD.shape[1]
         # Drawn on the CPU, since a GPU would draw other numbers.
-        dealt_N = torch.randperm(len(self) * size)[: steps * size].to(device)
-        sources_N = dealt_N // size
+        picks_N = torch.randperm(len(self) * size)[: steps * size].to(device)
+        sources_N = picks_N // size
         if self.full:
-            offsets_ND = (torch.randn(len(self), size, width).to(device) @ self.roots.mT).flatten(0, 1)[dealt_N]
+            offsets_ND = (torch.randn(len(self), size, width).to(device) @ self.roots.mT).flatten(0, 1)[picks_N]
         else:
-            offsets_ND = torch.randn(len(dealt_N), width).to(device) * self.roots[sources_N]
+            offsets_ND = torch.randn(len(picks_N), width).to(device) * self.roots[sources_N]
         features_ND = (scales_G1 * self.means_GD)[sources_N] + offsets_ND
         return zip(features_ND.split(size), self.labels_G[sources_N].split(size), strict=True)
 
@@ -65,12 +66,12 @@ def align(
     epochs: int,
     lr: float,
 ) -> None:
-    """Train `head` by SGD at a cosine rate. `loss` is given a batch's logits and labels."""
+    """Train `head` by SGD on a cosine schedule. `loss` is given a batch's logits and labels."""
     trained = copy.deepcopy(head).requires_grad_()
     optimizer = torch.optim.SGD(trained.parameters(), lr, _MOMENTUM, weight_decay=_WEIGHT_DECAY)
     with torch.enable_grad():
         for epoch in range(epochs):
-            optimizer.param_groups[0]["lr"] = lr * (1 + math.cos(math.pi * epoch / epochs)) / 2
+            optimizer.param_groups[0]["lr"] = lr * cosine_decay(epoch, epochs)
             for features_BD, labels_B in draw_epoch():
                 optimizer.zero_grad()
                 loss(trained(features_BD), labels_B).backward()

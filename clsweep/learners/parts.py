@@ -1,5 +1,7 @@
 """Pieces that several learners are built from."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -32,6 +34,16 @@ def pairwise_cosine(rows_AD: Tensor, columns_BD: Tensor) -> Tensor:
 def cosine_distance(first: Tensor, second: Tensor) -> Tensor:
     """1 − cos along the last axis."""
     return 1 - F.cosine_similarity(first, second, dim=-1)
+
+
+def cosine_decay(epoch: int, epochs: int) -> float:
+    """The learning rate's factor, from 1 down towards 0."""
+    return (1 + math.cos(math.pi * epoch / epochs)) / 2
+
+
+def coda_cosine_decay(epoch: int, epochs: int) -> float:
+    """The schedule of CODA-Prompt's program, in which the first two epochs both have the full learning rate."""
+    return math.cos(99 * math.pi * max(0, epoch - 1) / (200 * max(1, epochs - 1)))
 
 
 def distillation(logits_BC: Tensor, teacher_BC: Tensor, temperature: float = 2.0) -> Tensor:

@@ -14,7 +14,7 @@ from clsweep.learners.adapters.inflora_settings import InfLoRASettings
 from clsweep.learners.adapters.low_rank import Folded, zero_up
 from clsweep.learners.base import Learner, Phase, Setup, Task
 from clsweep.learners.batch import Batch
-from clsweep.learners.parts import Head
+from clsweep.learners.parts import Head, coda_cosine_decay
 
 LAYERS: tuple[Layer, ...] = ("k", "v")
 #: The moments are summed in fp32, so a singular value below this share of their norm is only rounding.
@@ -53,8 +53,7 @@ class InfLoRA(Learner[Tensor]):
         return self.head(encoded)
 
     def lr_factor(self, task: Task, phase: Phase, epoch: int) -> float:
-        """As released, the first two epochs both have the full rate."""
-        return math.cos(99 * math.pi * max(0, epoch - 1) / (200 * max(1, self.setup.train.epochs - 1)))
+        return coda_cosine_decay(epoch, self.setup.train.epochs)
 
     def end_task(self, task: Task) -> None:
         if task.index + 1 == self.setup.tasks:

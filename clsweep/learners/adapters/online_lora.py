@@ -60,8 +60,8 @@ class OnlineLoRA(Learner[Encoded]):
         self.hard.add(encoded.tokens_BND, targets.labels_B)
         losses_M = self._hard_targets(targets).sample_losses(torch.cat([*logits_MC, self.logits(encoded)]))
         self.hard.losses_M = losses_M.detach()
-        pull = (self.importance_down * self.down_KPRD.square() + (self.importance_up * self.up_KPDR.square()).mT).sum()
-        return self.hard.by_batch(losses_M).sum() + self.settings.penalty_weight / 2 * pull
+        penalties = self.importance_down * self.down_KPRD.square() + (self.importance_up * self.up_KPDR.square()).mT
+        return self.hard.by_batch(losses_M).sum() + self.settings.penalty_weight / 2 * penalties.sum()
 
     def after_update(self, encoded: Encoded, targets: Targets) -> None:
         losses = self.hard.by_batch(self.hard.losses_M).cpu()
@@ -84,13 +84,14 @@ class OnlineLoRA(Learner[Encoded]):
 
     def _estimate_importance(self, targets: Targets) -> None:
         """Ω is the mean, over the plateaus, of the mean squared gradient."""
+        factors = self.down_KPRD, self.up_KPDR
         with torch.enable_grad():
-            gradients = [torch.autograd.grad(loss, (self.down_KPRD, self.up_KPDR)) for loss in self._probes(targets)]
+            gradients = [torch.autograd.grad(loss, factors) for loss in self._importance_losses(targets)]
         for place, importance in enumerate((self.importance_down, self.importance_up)):
             squares = sum(each[place].square() for each in gradients) / max(1, len(gradients))
             importance.add_((squares - importance) / int(self.plateaus.count))
 
-    def _probes(self, targets: Targets) -> Iterator[Tensor]:
+    def _importance_losses(self, targets: Targets) -> Iterator[Tensor]:
         """The losses whose gradients say how important an entry is."""
         if self.settings.importance_form == "paper":
             for place in self.hard.losses_M.topk(min(HARDEST, len(self.hard))).indices[:, None]:

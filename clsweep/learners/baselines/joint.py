@@ -3,7 +3,6 @@
 N images, C classes.
 """
 
-import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,7 +14,7 @@ from clsweep.backbones.vit import TrainableViT
 from clsweep.learners.base import Learner, Phase, Setup, Task
 from clsweep.learners.baselines.joint_settings import JointSettings
 from clsweep.learners.batch import Batch, Targets
-from clsweep.learners.parts import Head
+from clsweep.learners.parts import Head, cosine_decay
 
 
 class Joint(Learner[Tensor]):
@@ -48,7 +47,7 @@ class Joint(Learner[Tensor]):
         return replace(phase, rows=self.rows_N.cpu(), optimizer=partial(self.make_optimizer, groups))
 
     def lr_factor(self, task: Task, phase: Phase, epoch: int) -> float:
-        return (1 + math.cos(math.pi * epoch / self.settings.epochs)) / 2
+        return cosine_decay(epoch, self.settings.epochs)
 
     def encode(self, batch: Batch) -> Tensor:
         return batch.features_BD if self.backbone is None else self.backbone(batch.images_B3SS)

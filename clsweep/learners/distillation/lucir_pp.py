@@ -1,6 +1,6 @@
 """LUCIR (Hou et al., 2019) with the "++" stage: cosine heads, features that keep their direction, and a margin.
 
-B batch, C classes, K rivals.
+B batch, C classes, K hard negatives.
 """
 
 import math
@@ -16,7 +16,7 @@ from clsweep.learners.distillation.resnet import ResNet
 from clsweep.learners.distillation.task_heads import CosineHeads
 from clsweep.learners.parts import cosine_distance
 
-RIVALS = 2
+HARD_NEGATIVES = 2
 BASE_WEIGHTS = {"resnet32": 5.0, "resnet18": 10.0}
 
 
@@ -41,8 +41,8 @@ class LUCIR(PlusPlusLearner):
 
     def ranking_loss(self, cosines_BC: Tensor, targets: Targets) -> Tensor:
         """An old class's sample should be nearer to its own class than to the nearest new ones, by a margin."""
-        rivals_BK = cosines_BC[:, self.new_classes].topk(min(RIVALS, len(self.new_classes))).values
+        negatives_BK = cosines_BC[:, self.new_classes].topk(min(HARD_NEGATIVES, len(self.new_classes))).values
         true_B1 = cosines_BC.gather(1, targets.labels_B[:, None])
-        shortfall_B = (self.settings.margin - true_B1 + rivals_BK).relu().mean(dim=-1)
+        hinge_B = (self.settings.margin - true_B1 + negatives_BK).relu().mean(dim=-1)
         is_old_B = targets.old_C[targets.labels_B]
-        return (shortfall_B * is_old_B).sum() / is_old_B.sum().clamp(min=1)
+        return (hinge_B * is_old_B).sum() / is_old_B.sum().clamp(min=1)

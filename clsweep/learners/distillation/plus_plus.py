@@ -17,6 +17,7 @@ from clsweep.learners.distillation.exemplar_settings import PlusPlusSettings
 from clsweep.learners.distillation.exemplars import Compared, by_class, shuffled
 from clsweep.learners.distillation.resnet import ResNet, ResNetLearner
 from clsweep.learners.distillation.task_heads import TaskHeads
+from clsweep.learners.parts import cosine_decay
 
 SAMPLES_A_VISIT = 4
 
@@ -53,7 +54,7 @@ class PlusPlusLearner(ResNetLearner):
 
     def lr_factor(self, task: Task, phase: Phase, epoch: int) -> float:
         if phase.name == "balance":
-            return (1 + math.cos(math.pi * epoch / self.settings.balance_epochs)) / 2
+            return cosine_decay(epoch, self.settings.balance_epochs)
         return super().lr_factor(task, phase, epoch)
 
     def _balance_optimizer(self) -> Optimizer:

@@ -3,7 +3,6 @@
 B batch, N prompted blocks, M components, D width, F a flattened prefix.
 """
 
-import math
 from dataclasses import replace
 
 import torch
@@ -13,6 +12,7 @@ from torch import Tensor, nn
 from clsweep.backbones.edits import Prefix
 from clsweep.learners.base import Phase, Setup, Task
 from clsweep.learners.batch import Batch, Targets
+from clsweep.learners.parts import coda_cosine_decay
 from clsweep.learners.prompts.coda_prompt_settings import CODAPromptSettings
 from clsweep.learners.prompts.prompted import Prompted
 
@@ -31,11 +31,11 @@ class CODAPrompt(Prompted[Tensor]):
 
         self.keys, self.attention = by_group(width), by_group(width)
         self.prompts = by_group(2 * settings.prefix_rows * width)
-        self._draw(0)
+        self._initialize(0)
 
     def begin_task(self, task: Task) -> None:
         if self.setup.task_aware and task.index > 0:
-            self._draw(task.index)
+            self._initialize(task.index)
 
     def complete_phase(self, phase: Phase, task: Task) -> Phase:
         phase, rows, size = super().complete_phase(phase, task), task.rows, self.setup.train.batch_size
@@ -59,11 +59,10 @@ class CODAPrompt(Prompted[Tensor]):
         loss = super().loss(encoded, targets)
         if self.settings.orthogonality_weight == 0:
             return loss
-        return loss + self.settings.orthogonality_weight * sum(map(_overlap, self.active(targets.task)))
+        return loss + self.settings.orthogonality_weight * sum(map(_orthogonality_penalty, self.active(targets.task)))
 
     def lr_factor(self, task: Task, phase: Phase, epoch: int) -> float:
-        """The released schedule gives the first two epochs the full rate."""
-        return math.cos(99 * math.pi * max(0, epoch - 1) / (200 * max(1, self.setup.train.epochs - 1)))
+        return coda_cosine_decay(epoch, self.setup.train.epochs)
 
     def active(self, task: int) -> list[Tensor]:
         """The keys, attention vectors and prompts so far. Only the current task's take a gradient."""
@@ -74,7 +73,7 @@ class CODAPrompt(Prompted[Tensor]):
         ]
 
     @torch.no_grad()
-    def _draw(self, group: int) -> None:
+    def _initialize(self, group: int) -> None:
         for kind in (self.keys, self.attention, self.prompts):
             fresh = kind[group].copy_(torch.randn(kind[group].shape))  # a GPU would draw other numbers
             fresh.copy_(_gram_schmidt(torch.cat(list(kind)[: group + 1], dim=1), fresh.shape[1]))
@@ -93,6 +92,6 @@ def _gram_schmidt(rows_NMD: Tensor, fresh: int) -> Tensor:
     return rows_NMD[:, -fresh:]
 
 
-def _overlap(rows_NMD: Tensor) -> Tensor:
+def _orthogonality_penalty(rows_NMD: Tensor) -> Tensor:
     identity_MM = torch.eye(rows_NMD.shape[1], device=rows_NMD.device)
     return (rows_NMD @ rows_NMD.mT - identity_MM).square().mean(dim=(1, 2)).sum()

@@ -77,7 +77,7 @@ class FlyPrompt(Prompted[Routed]):
     def after_update(self, encoded: Routed, targets: Targets) -> None:
         current = int(self.current)
         self.seen_C.copy_(targets.seen_C)
-        self._follow_head(current, self.decays)
+        self._update_slow_heads(current, self.decays)
         if self.settings.idle_experts == "frozen":
             self.prompts_ENLD[:current] = self.retired_ENLD[:current]
 
@@ -91,7 +91,7 @@ class FlyPrompt(Prompted[Routed]):
         for expert in range(current + 1, min(experts, int(self.samples_E.sum()) // turn + 1)):
             self.retired_ENLD[expert - 1] = self.prompts_ENLD[expert - 1]
             self.prompts_ENLD[expert] = self.prompts_ENLD[:expert].mean(dim=0)
-            self._follow_head(expert, decays=(0, 0))
+            self._update_slow_heads(expert, decays=(0, 0))
             self.current.fill_(expert)
 
     def end_task(self, task: Task) -> None:
@@ -100,7 +100,7 @@ class FlyPrompt(Prompted[Routed]):
     def notes(self) -> dict[str, float | list[float]]:
         return {"expert": float(self.current)}
 
-    def _follow_head(self, expert: int, decays: tuple[float, float]) -> None:
+    def _update_slow_heads(self, expert: int, decays: tuple[float, float]) -> None:
         for place, decay in enumerate(decays, start=expert * len(decays)):
             for slow, fast in zip(self.slow_heads[place].parameters(), self.head.parameters(), strict=True):
                 slow.lerp_(fast, 1 - decay)

@@ -3,7 +3,6 @@
 B batch, N images, T tasks, K centres, D width, C classes.
 """
 
-import math
 from dataclasses import replace
 from functools import partial
 
@@ -17,7 +16,7 @@ from clsweep.learners.base import Learner, Phase, Setup, Task
 from clsweep.learners.batch import Batch, Targets
 from clsweep.learners.gaussians import Gaussians, align
 from clsweep.learners.kmeans import clusters
-from clsweep.learners.parts import Head, uniform_parameter
+from clsweep.learners.parts import Head, cosine_decay, uniform_parameter
 from clsweep.learners.prompts.hide_prompt_settings import HiDePromptSettings
 
 BLOCKS, TEMPERATURE, COSINE_FLOOR = 5, 0.8, 1e-5
@@ -70,7 +69,7 @@ class HiDePrompt(Learner[Tensor]):
             return 1.0
         lagged = max(0, epoch - 1)  # as released
         if self.settings.lr_decay == "cosine":
-            return (1 + math.cos(math.pi * lagged / self.setup.train.epochs)) / 2
+            return cosine_decay(lagged, self.setup.train.epochs)
         return 0.1 ** (lagged // self.settings.decay_epochs)
 
     def edits(self, batch: Batch) -> list[Prefix]:
@@ -105,12 +104,12 @@ class HiDePrompt(Learner[Tensor]):
         self.finished = torch.cat([self.finished, self.prompt[None]])
         self.task_of_class_C[task.new_classes] = task.index
         # The predictor comes first, so that not even its random draws depend on the prompts.
-        self._remember(self.unprompted, task.data.frozen_features(task.rows), task)
+        self._store_statistics(self.unprompted, task.data.frozen_features(task.rows), task)
         self._align(self.predictor, self.unprompted, PREDICTOR_DRAWS, self.settings.predictor_align_lr, task)
-        self.centres_KD = torch.cat([self.centres_KD, self._remember(self.prompted, prompted_ND, task)])
+        self.centres_KD = torch.cat([self.centres_KD, self._store_statistics(self.prompted, prompted_ND, task)])
         self._align(self.head, self.prompted, HEAD_DRAWS, self.settings.align_lr, task)
 
-    def _remember(self, gaussians: Gaussians, features_ND: Tensor, task: Task) -> Tensor:
+    def _store_statistics(self, gaussians: Gaussians, features_ND: Tensor, task: Task) -> Tensor:
         """Add the clusters of the task's classes, and return their centres."""
         labels_N, centres, groups = task.data.labels_N[task.rows], [], []
         for label in labels_N.unique().tolist():

@@ -71,10 +71,9 @@ class MVP(Learner[Chosen]):
     def ignore_scores(self, encoded: Chosen, targets: Targets) -> Tensor:
         """Eq. 2. A linear head's per-sample gradient is an outer product, so it needs no backward pass."""
         labels_B, features_BD = targets.labels_B, encoded.features_BD
-        truth_BC = torch.zeros(len(labels_B), self.setup.classes, device=labels_B.device).scatter(
-            1, labels_B[:, None], 1
-        )
-        error_BC = (targets.mask(self.logits(encoded)).softmax(dim=-1) - truth_BC) * self._mask(encoded)
+        zeros_BC = torch.zeros(len(labels_B), self.setup.classes, device=labels_B.device)
+        one_hot_BC = zeros_BC.scatter(1, labels_B[:, None], 1)
+        error_BC = (targets.mask(self.logits(encoded)).softmax(dim=-1) - one_hot_BC) * self._mask(encoded)
         own_BD = error_BC.gather(1, labels_B[:, None]) * features_BD
         batch_CD = error_BC.T @ features_BD / len(labels_B)
         # Rounding can take δ below 0, and γ may be fractional.

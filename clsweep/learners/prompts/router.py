@@ -22,9 +22,9 @@ class Router(nn.Module):
         return self._project(features_BD) @ self.weights_ME
 
     def add(self, features_BD: Tensor, expert: int) -> None:
-        truth_BE = self.weights_ME.new_zeros(len(features_BD), self.weights_ME.shape[1])
-        truth_BE[:, expert].fill_(1)
-        self.sums.add(features_BD, truth_BE)
+        targets_BE = self.weights_ME.new_zeros(len(features_BD), self.weights_ME.shape[1])
+        targets_BE[:, expert].fill_(1)
+        self.sums.add(features_BD, targets_BE)
         if len(self.sums.waiting_ND) > max(most_for_dual(self.sums.size), PROJECTED_AT_ONCE):
             self.sums.fold(self._project)
 

@@ -3,7 +3,6 @@
 B batch, N images, T tasks, K centres, D width, C classes.
 """
 
-import math
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -16,10 +15,11 @@ from clsweep.backbones.edits import Tokens
 from clsweep.learners.base import Learner, Phase, Setup, Task
 from clsweep.learners.batch import Batch, Targets
 from clsweep.learners.kmeans import clusters
+from clsweep.learners.parts import cosine_decay
 from clsweep.learners.prompts.s_prompts_settings import SPromptsSettings
 
 #: How many of a task's features are kept, only to measure the routing.
-WITNESSES = 256
+ROUTING_SAMPLES = 256
 
 
 class Routed(NamedTuple):
@@ -53,7 +53,7 @@ class SPrompts(Learner[Routed]):
         return replace(phase, optimizer=partial(self.make_optimizer, weight_decay=decay))
 
     def lr_factor(self, task: Task, phase: Phase, epoch: int) -> float:
-        return (1 + math.cos(math.pi * epoch / self.setup.train.epochs)) / 2
+        return cosine_decay(epoch, self.setup.train.epochs)
 
     def encode(self, batch: Batch) -> Routed:
         if batch.phase is None:
@@ -81,7 +81,7 @@ class SPrompts(Learner[Routed]):
         centres_KD = torch.stack([each.mean(dim=0) for each in clusters(units_ND, self.settings.centres)])
         self.centres_KD = torch.cat([self.centres_KD, centres_KD])
         self.centre_tasks_K = F.pad(self.centre_tasks_K, (0, len(centres_KD)), value=task.index)
-        witnesses_ND = units_ND[torch.randperm(len(units_ND))[:WITNESSES]]
+        witnesses_ND = units_ND[torch.randperm(len(units_ND))[:ROUTING_SAMPLES]]
         self.witnesses_ND = torch.cat([self.witnesses_ND, witnesses_ND])
         self.witness_tasks_N = F.pad(self.witness_tasks_N, (0, len(witnesses_ND)), value=task.index)
 

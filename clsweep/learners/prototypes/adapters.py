@@ -63,7 +63,3 @@ def adapter_edits(*weights: Tensor, activation: Callable[[Tensor], Tensor] = F.r
         Adapter(block, down, up, _SCALE, down_bias=down_bias, up_bias=up_bias, activation=activation)
         for block, (down, down_bias, up, up_bias) in enumerate(zip(*weights, strict=True))
     ]
-
-
-def cosine_decay(epoch: int, epochs: int) -> float:
-    return (1 + math.cos(math.pi * epoch / epochs)) / 2

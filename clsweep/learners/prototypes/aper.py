@@ -24,8 +24,8 @@ class APER(FirstTaskAdapted):
         adapted = super().encode(batch)
         return adapted if batch.phase is not None else torch.cat([batch.features_BD, adapted], dim=-1)
 
-    def absorb(self, features_NE: Tensor, truth_NC: Tensor) -> None:
-        self.sums_CE.addmm_(truth_NC.T, features_NE)
+    def absorb(self, features_NE: Tensor, targets_NC: Tensor) -> None:
+        self.sums_CE.addmm_(targets_NC.T, features_NE)
 
     def logits(self, encoded: Tensor) -> Tensor:
         return pairwise_cosine(encoded, self.sums_CE.float())

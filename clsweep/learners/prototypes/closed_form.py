@@ -11,7 +11,7 @@ from clsweep.learners.base import Learner, Task, TrainingData
 class ClosedForm(Learner[Tensor]):
     """It keeps the default phases, whose updates pass it by, so that it can join any cohort."""
 
-    def absorb(self, features_ND: Tensor, truth_NC: Tensor) -> None:
+    def absorb(self, features_ND: Tensor, targets_NC: Tensor) -> None:
         """Called once for each sample: online with a step's, task-aware with a whole task's. Both are in float64."""
         raise NotImplementedError
 
@@ -27,5 +27,5 @@ class ClosedForm(Learner[Tensor]):
 
     def _absorb_rows(self, rows: Tensor, data: TrainingData) -> None:
         features_ND = self.features(rows, data).to(torch.float64)
-        truth_NC = F.one_hot(send(data.labels_N[rows], features_ND.device), self.setup.classes)
-        self.absorb(features_ND, truth_NC.to(torch.float64))
+        targets_NC = F.one_hot(send(data.labels_N[rows], features_ND.device), self.setup.classes)
+        self.absorb(features_ND, targets_NC.to(torch.float64))

@@ -13,8 +13,8 @@ from clsweep.backbones.edits import Adapter
 from clsweep.data.images import send
 from clsweep.learners.base import Learner, Phase, Setup, Task
 from clsweep.learners.batch import Batch, Targets
-from clsweep.learners.parts import pairwise_cosine
-from clsweep.learners.prototypes.adapters import Adapters, adapter_edits, cosine_decay
+from clsweep.learners.parts import cosine_decay, pairwise_cosine
+from clsweep.learners.prototypes.adapters import Adapters, adapter_edits
 from clsweep.learners.prototypes.ease_settings import EASESettings
 
 
@@ -67,11 +67,11 @@ class EASE(Learner[Tensor]):
     def _estimate_old_prototypes(self, last: int) -> None:
         """In a later space, an old class is a mix of the classes that have true prototypes in both."""
         for later in range(1, last + 1):
-            guides = self.prototypes_CTD[self.task_of_C >= later]
+            references = self.prototypes_CTD[self.task_of_C >= later]
             for own in range(later):
                 is_old_C = self.task_of_C == own
-                likeness = pairwise_cosine(self.prototypes_CTD[is_old_C, own], guides[:, own]).softmax(dim=-1)
-                self.prototypes_CTD[is_old_C, later] = likeness @ guides[:, later]
+                similarity = pairwise_cosine(self.prototypes_CTD[is_old_C, own], references[:, own]).softmax(dim=-1)
+                self.prototypes_CTD[is_old_C, later] = similarity @ references[:, later]
 
     def _edits_of(self, finished_P: Tensor) -> list[Adapter]:
         like = self.adapters.weights

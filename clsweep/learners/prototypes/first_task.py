@@ -7,7 +7,8 @@ from torch import Tensor
 from clsweep.backbones.edits import Adapter
 from clsweep.learners.base import Phase, Setup, Task, TrainingData
 from clsweep.learners.batch import Batch, Targets
-from clsweep.learners.prototypes.adapters import Adapters, cosine_decay
+from clsweep.learners.parts import cosine_decay
+from clsweep.learners.prototypes.adapters import Adapters
 from clsweep.learners.prototypes.closed_form import ClosedForm
 from clsweep.learners.prototypes.first_task_settings import FirstTaskSettings
 

@@ -43,20 +43,20 @@ class RanPAC(FirstTaskAdapted):
         self._solve()
         return (self.project(encoded) @ self.weights_MC).float()
 
-    def absorb(self, features_ND: Tensor, truth_NC: Tensor) -> None:
+    def absorb(self, features_ND: Tensor, targets_NC: Tensor) -> None:
         count, fixed = len(features_ND), self.settings.lambda_
         if fixed != "auto":
             self.penalty.fill_(fixed)
-            self.fitted.add(features_ND, truth_NC)
+            self.fitted.add(features_ND, targets_NC)
         elif self.settings.chooses_on_latest_task(self.setup.task_aware):
-            self._absorb_choosing_penalty(features_ND, truth_NC)
+            self._absorb_choosing_penalty(features_ND, targets_NC)
         else:
             # The count runs on from task to task, so that tasks of a few images are held out from too.
-            turns_N = _shuffled_turns(features_ND) if self.setup.task_aware else torch.arange(count)
-            is_held_N = (int(self.absorbed) + 1 + turns_N) % HELD_OUT_EVERY == 0
+            ranks_N = _shuffled_ranks(features_ND) if self.setup.task_aware else torch.arange(count)
+            is_held_N = (int(self.absorbed) + 1 + ranks_N) % HELD_OUT_EVERY == 0
             for sums, belongs_N in ((self.fitted, ~is_held_N), (self.held_out, is_held_N)):
                 places = send(belongs_N.nonzero()[:, 0], features_ND.device)
-                sums.add(features_ND[places], truth_NC[places])
+                sums.add(features_ND[places], targets_NC[places])
         self.absorbed.add_(count)
         # A step whose cost is measured must not leave its work to an evaluation.
         is_measured = self.setup.train.measure_cost and not self.setup.task_aware
@@ -81,11 +81,11 @@ class RanPAC(FirstTaskAdapted):
     def _new_sums(self) -> Sums:
         return Sums(self.size, self.dtype).to(self.weights_MC.device)
 
-    def _absorb_choosing_penalty(self, features_ND: Tensor, truth_NC: Tensor) -> None:
+    def _absorb_choosing_penalty(self, features_ND: Tensor, targets_NC: Tensor) -> None:
         order, count = send(torch.randperm(len(features_ND)), features_ND.device), len(features_ND) // HELD_OUT_EVERY
         fitted, held_out = self._new_sums(), self._new_sums()
         for sums, places in ((fitted, order[count:]), (held_out, order[:count])):
-            sums.add(features_ND[places], truth_NC[places])
+            sums.add(features_ND[places], targets_NC[places])
         system = System.of([fitted], self.project, most_for_dual=self.size - 1)
         self.penalty.fill_(best_penalty(system, held_out, self.project))
         self.fitted.merge(fitted)
@@ -105,8 +105,8 @@ class RanPAC(FirstTaskAdapted):
         self.solved.copy_(self.absorbed)
 
 
-def _shuffled_turns(features_ND: Tensor) -> Tensor:
-    """A random turn for each sample, on the CPU. Copies of an image share theirs, or they would reward a small λ."""
+def _shuffled_ranks(features_ND: Tensor) -> Tensor:
+    """A random rank for each sample, on the CPU. Copies of an image share theirs, or they would reward a small λ."""
     groups_N, places_N = features_ND.cpu().unique(dim=0, return_inverse=True)[1], torch.arange(len(features_ND))
     first_N = places_N.scatter_reduce(0, groups_N, places_N, "amin", include_self=False)[groups_N]
     originals, original_N = first_N.unique(return_inverse=True)  # in the samples' order, which rounding cannot change

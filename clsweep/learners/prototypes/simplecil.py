@@ -20,8 +20,8 @@ class SimpleCIL(ClosedForm):
         # A sum points the same way as the mean, so no counts are needed.
         self.sums_CD = nn.Buffer(torch.zeros(setup.classes, self.vit.width, dtype=torch.float64))
 
-    def absorb(self, features_ND: Tensor, truth_NC: Tensor) -> None:
-        self.sums_CD.addmm_(truth_NC.T, features_ND)
+    def absorb(self, features_ND: Tensor, targets_NC: Tensor) -> None:
+        self.sums_CD.addmm_(targets_NC.T, features_ND)
 
     def logits(self, encoded: Tensor) -> Tensor:
         return pairwise_cosine(encoded, self.sums_CD.float())

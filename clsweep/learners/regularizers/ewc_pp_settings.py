@@ -6,7 +6,7 @@ from clsweep.learners.settings import HeadSettings
 from clsweep.settings import setting
 
 #: The penalty and the Fisher information go over all the weights about this many times as often as an optimiser.
-_SWEEPS = 6
+_OPTIMIZER_STEPS = 6
 
 
 class EWCSettings(HeadSettings):
@@ -24,7 +24,7 @@ class EWCSettings(HeadSettings):
         return {"lr": 0.0003, "buffer": 500, "cutmix": 0.5}
 
     def training_passes(self, task_aware: bool) -> Passes:
-        return Passes(own=1 + BACKWARD_WITH_WEIGHTS, trains_weights=True, sweeps=_SWEEPS)
+        return Passes(own=1 + BACKWARD_WITH_WEIGHTS, trains_weights=True, sweeps=_OPTIMIZER_STEPS)
 
     def default_space(self, task_aware: bool) -> dict[str, Any]:
         return super().default_space(task_aware) | {"learner.penalty_weight": {"low": 1, "high": 1e4, "log": True}}

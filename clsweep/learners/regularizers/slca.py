@@ -65,11 +65,11 @@ class SLCA(Learner[Tensor]):
             kept[task.new_classes] = trained[task.new_classes]
         self.aligned.load_state_dict(self.unaligned.state_dict())
         if self.settings.align_epochs:
-            self._remember(task)
+            self._store_statistics(task)
             if task.index > 0:
                 self._align(task.index + 1)
 
-    def _remember(self, task: Task) -> None:
+    def _store_statistics(self, task: Task) -> None:
         data, labels_N = task.data, task.data.labels_N[task.rows]
         features_ND = data.frozen_features(task.rows) if self.backbone is None else data.encode(self, task.rows)
         self.gaussians.add([(label, features_ND[labels_N == label]) for label in labels_N.unique().tolist()])

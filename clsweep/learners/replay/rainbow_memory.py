@@ -1,6 +1,5 @@
 """Rainbow Memory (Bang et al., 2021), online: replay from a balanced memory, and epochs on it at each task's end."""
 
-import math
 from dataclasses import replace
 
 import torch
@@ -8,6 +7,7 @@ from torch import Tensor
 
 from clsweep.learners.base import Phase, Setup, Task, TrainingData
 from clsweep.learners.baselines.linear_probe import LinearProbe
+from clsweep.learners.parts import cosine_decay
 from clsweep.learners.replay.memories import BalancedMemory
 from clsweep.learners.replay.rainbow_memory_settings import RainbowMemorySettings
 
@@ -39,4 +39,4 @@ class RainbowMemory(LinearProbe):
         if epoch == 0:
             return WARM_UP
         period = 2 ** (epoch.bit_length() - 1)
-        return FLOOR + (1 - FLOOR) * (1 + math.cos(math.pi * (epoch - period) / period)) / 2
+        return FLOOR + (1 - FLOOR) * cosine_decay(epoch - period, period)
