@@ -1,1 +1,1 @@
-"""`clsweep check`: a user's own code, tried on a tiny world for what the engine expects of it."""
+"""`clsweep check`: a user's own code, tested on synthetic data for what the engine expects of it."""

@@ -1,4 +1,4 @@
-"""A learner under watch, to find which hook or tensor is at fault once a check has failed."""
+"""A learner with its hooks traced, to find which hook or tensor is at fault once a check has failed."""
 
 import inspect
 import pickle
@@ -34,7 +34,7 @@ class Traces:
     """What a run's hooks were seen to do."""
 
     #: By name, the hook that first changed it: state that no checkpoint holds, and buffers that `encode` wrote.
-    loose: dict[str, str] = field(default_factory=dict)
+    unsaved: dict[str, str] = field(default_factory=dict)
     written_by_sample: dict[str, str] = field(default_factory=dict)
     #: Hooks that drew random numbers.
     drawing: set[str] = field(default_factory=set)
@@ -49,7 +49,7 @@ def trace(bench: Bench, run: Run) -> Traces:
     learner = member.learner
     traces.without_gradient = {name for name, each in learner.named_parameters() if each.requires_grad}
     for hook in _HOOKS:
-        setattr(learner, hook, _watched(learner, hook, traces))
+        setattr(learner, hook, _traced(learner, hook, traces))
     stage.cohort([member], Journal(bench.store())).train(Position())
     with suppress(Exception):  # the learner's own code, in a state that training never puts it in
         update = stage.feed.update(stage.feed.stream.rows[:8], member.phase.name, 8, ("check",))
@@ -57,18 +57,18 @@ def trace(bench: Bench, run: Run) -> Traces:
     return traces
 
 
-def _watched(learner: Learner[Any], hook: str, traces: Traces) -> Callable[..., Any]:
+def _traced(learner: Learner[Any], hook: str, traces: Traces) -> Callable[..., Any]:
     call = getattr(learner, hook)
 
     @wraps(call)
-    def watched(*arguments: Any) -> Any:
-        loose, draws = _loose_state(learner), torch.get_rng_state()
+    def traced(*arguments: Any) -> Any:
+        unsaved, draws = _unsaved_state(learner), torch.get_rng_state()
         is_by_sample = hook in ("edits", "encode") and learner.training
         buffers = {name: _snapshot(each) for name, each in learner.named_buffers()} if is_by_sample else {}
         answer = call(*arguments)
-        traces.loose = {
-            name: hook for name, now in _loose_state(learner).items() if loose.get(name) != now
-        } | traces.loose
+        traces.unsaved = {
+            name: hook for name, now in _unsaved_state(learner).items() if unsaved.get(name) != now
+        } | traces.unsaved
         for name, now in learner.named_buffers() if buffers else ():
             if name in buffers and buffers[name] != _snapshot(now):
                 traces.written_by_sample.setdefault(name, hook)
@@ -78,10 +78,10 @@ def _watched(learner: Learner[Any], hook: str, traces: Traces) -> Callable[..., 
             traces.without_gradient -= {name for name, each in learner.named_parameters() if each.grad is not None}
         return answer
 
-    return watched
+    return traced
 
 
-def _loose_state(learner: Learner[Any]) -> dict[str, object]:
+def _unsaved_state(learner: Learner[Any]) -> dict[str, object]:
     """The attributes of its class, its file's globals, and those attributes of its modules that cannot be saved."""
     state = {
         f"self.{f'{path}.' if path else ''}{name}": value

@@ -16,7 +16,7 @@ from clsweep.store.files import Store
 from clsweep.store.results import Results
 
 LEARNED = 70
-#: The learner's own rate comes first. The tiny ViT may need another.
+#: The learner's own learning rate comes first. The tiny ViT may need another.
 _RATE_FACTORS = (1, 5, 0.2)
 _STEPS_BETWEEN_KILLS, _MOST_KILLS = 3, 6
 #: Workers add up in another order, and an optimiser magnifies that rounding.
@@ -57,7 +57,7 @@ class Properties:
                 text = f"It learns: {accuracy:.0f}% on six colours at train.lr {rate:g}. Chance is {1 / CLASSES:.0%}."
                 return Finding(True, text + self._untrained())
             best = max(best, accuracy)
-        text = f"It does not learn six colours: at best {best:.0f}% over three rates, and {LEARNED}% is asked for."
+        text = f"It does not learn six colours: at best {best:.0f}% at three learning rates. It needs {LEARNED}%."
         return Finding(False, text + (self._untrained() or " Look at `loss` and `logits`."))
 
     def resumes(self) -> Finding:
@@ -70,7 +70,7 @@ class Properties:
                 kills += 1
         if (difference := _difference(resumed, self.alone)) is None:
             return Finding(True, f"It resumes identically: killed {kills} times.")
-        causes = [f"`{hook}` changes {name}, which no checkpoint holds." for name, hook in self._traces.loose.items()]
+        causes = [f"`{hook}` changes {name}, which no checkpoint holds." for name, hook in self._traces.unsaved.items()]
         advice = "Keep all state in parameters, or in buffers: self.name = nn.Buffer(tensor)."
         return Finding(False, "\n".join([f"It does not resume identically: {difference}.", *causes, advice]))
 
@@ -83,19 +83,19 @@ class Properties:
             cause = (
                 "It draws from a generator of its own that has no seed, reads a clock, or keeps state outside itself."
             )
-            return Finding(False, f"It does not even repeat alone: {again}.\n{cause}{self._loose()}")
+            return Finding(False, f"It does not even repeat alone: {again}.\n{cause}{self._unsaved_state()}")
         cause = "It shares state with other runs, such as through an installed package's globals."
-        return Finding(False, f"It differs in a cohort: {difference}.\n{cause}{self._loose()}")
+        return Finding(False, f"It differs in a cohort: {difference}.\n{cause}{self._unsaved_state()}")
 
     def splits(self, store: Store, has_ended: Callable[[], object]) -> Finding:
         if reason := self.run.learner.one_worker_because:
             return Finding(True, f"It needs one worker, as its settings say: {reason}.")
         has_ended()
-        is_settled = Results(store).outcomes().status(self.run.key) != "pending"
+        has_outcome = Results(store).outcomes().status(self.run.key) != "pending"
         try:
             difference = (
                 _difference(outcome_of(store, self.run), self.alone, _TOLERANCE)
-                if is_settled
+                if has_outcome
                 else "the workers stopped"
             )
         except RunFailed as error:
@@ -128,12 +128,12 @@ class Properties:
         names = sorted(self._traces.without_gradient)
         return f" No gradient ever reaches {', '.join(names[:6])}{' and more' if names[6:] else ''}." if names else ""
 
-    def _loose(self) -> str:
-        return "".join(f"\n`{hook}` changes {name}." for name, hook in self._traces.loose.items())
+    def _unsaved_state(self) -> str:
+        return "".join(f"\n`{hook}` changes {name}." for name, hook in self._traces.unsaved.items())
 
 
 def _killer(is_armed: bool) -> Callable[[], bool]:
-    """Asks for a checkpoint after a few steps, and strikes after the next."""
+    """Asks for a checkpoint after a few steps, and kills the run after the next."""
     steps = count(1)
 
     def preempted() -> bool:

@@ -1,4 +1,4 @@
-"""The tiny world: a random six-block ViT, and images whose classes are colours. It needs only what the engine does."""
+"""Synthetic inputs: a small random ViT, and images whose classes are colours. It needs only what the engine does."""
 
 import colorsys
 import json

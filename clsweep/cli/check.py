@@ -11,7 +11,7 @@ def check(
     subject: Annotated[str, typer.Argument(metavar="FILE[:CLASS]|NAME", help="Your own code, or a learner's name.")],
     overrides: Overrides = None,
 ) -> None:
-    """Train a learner, scenario, data set or metric for seconds on a tiny world, and say what is wrong with it."""
+    """Train a learner, scenario, data set or metric for seconds on synthetic data, and say what is wrong with it."""
     from clsweep.check.suite import findings
 
     console, faults = terminal(), 0

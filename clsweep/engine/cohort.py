@@ -41,7 +41,7 @@ class Cohort:
     ) -> None:
         self.members, self.feed, self.evaluator, self.journal = members, feed, evaluator, journal
         self.stream, self.probe_rows = feed.stream, probe_rows
-        # What decides the batches is equal for all members, so any run can speak for the cohort.
+        # What decides the batches is equal for all members, so any run can stand for the cohort.
         self.run = members[0].run
         self.reservoir = Reservoir(self.run.train.buffer, self.stream.rows, self.run.seed)
         self._pause_at = 1.0
@@ -62,13 +62,13 @@ class Cohort:
         self.feed.task, samples = task.index, self.stream.starts[task.index + 1]
         if start == Position(task.index):
             self._each(lambda member: member.call(member.learner.begin_task, (task.index,), task))
-        shares = dict(self._each(lambda member: (member, self._shares_of_work(member, task))))
-        counts = {member: len(own) - 1 for member, own in shares.items()}
+        fractions = dict(self._each(lambda member: (member, self._work_fractions(member, task))))
+        counts = {member: len(own) - 1 for member, own in fractions.items()}
         for index in range(start.phase, max(counts.values())):
             position = max(start, Position(task.index, index))
             for members in self._begin_phase(task, position, [each for each in self.members if index < counts[each]]):
-                with self._narrowed_to(members):
-                    self._train_phase(task, position, shares[members[0]])
+                with self._only(members):
+                    self._train_phase(task, position, fractions[members[0]])
             self._each(lambda member: member.check_finite(samples))
         if task.index > 0 or len(self.stream.tasks) == 1:  # a first task often lacks some of the phases
             self._each(Member.check_trained)
@@ -76,7 +76,7 @@ class Cohort:
         if self.run.learner.is_scored_midway or task.index + 1 == len(self.stream.tasks):
             self._evaluate(task, samples, task_end=True)
 
-    def _shares_of_work(self, member: Member, task: Task) -> list[float]:
+    def _work_fractions(self, member: Member, task: Task) -> list[float]:
         """How much of the task's work lies before each phase, and after the last."""
         works, phases = [0.0], member.phases(task)
         for phase in phases:
@@ -99,26 +99,26 @@ class Cohort:
                 groups.setdefault(batches, []).append(member)
         return list(groups.values())
 
-    def _train_phase(self, task: Task, start: Position, shares: list[float]) -> None:
+    def _train_phase(self, task: Task, start: Position, fractions: list[float]) -> None:
         phase = self.members[0].phase
         rows = task.rows if phase.rows is None else phase.rows.clone()
         size = phase.batch_size or self.run.train.batch_size
         per_epoch = math.ceil(len(rows) / size)
         steps = per_epoch * phase.epoch_count(self.run.train)
-        before, after = shares[start.phase : start.phase + 2]
+        before, after = fractions[start.phase : start.phase + 2]
         for step in range(start.step, steps):
-            epoch, place = divmod(step, per_epoch)
-            if step == start.step or place == 0:
+            epoch, batch = divmod(step, per_epoch)
+            if step == start.step or batch == 0:
                 order = self._epoch_order(task, phase, rows, epoch)
-            rows_B = order[place * size : (place + 1) * size]
+            rows_B = order[batch * size : (batch + 1) * size]
             if phase.stream:
-                self._stream_step(task, phase, rows_B, self.stream.starts[task.index] + place * size)
+                self._stream_step(task, phase, rows_B, self.stream.starts[task.index] + batch * size)
             else:
                 key = (task.index, phase.name, step)
                 self._update(self.feed.update(rows_B, phase.name, self.stream.starts[task.index + 1], key), task, epoch)
             done = self.stream.starts[task.index] + (before + (after - before) * (step + 1) / steps) * len(task.rows)
             self.journal.progressed(self.members, done / len(self.stream.rows))
-            if self.journal.checkpoint_is_due(step) or self._due_to_pause():
+            if self.journal.checkpoint_is_due(step) or self._members_to_pause():
                 self._save(start._replace(step=step + 1))
                 self._pause_if_due()
 
@@ -144,26 +144,26 @@ class Cohort:
             earlier = rows, update
         self._each(lambda member: member.call(member.learner.after_step, (before,), rows_B, self.feed))
 
-    def _with_replay(self, rows_B: Tensor, offered: int, key: tuple[int, ...]) -> Tensor:
+    def _with_replay(self, rows_B: Tensor, before: int, key: tuple[int, ...]) -> Tensor:
         if self.run.learner.picks_rows:
             [member] = self.members
             with self._isolated(member):
                 picked = member.call(member.learner.rehearse, key, rows_B)
                 return checked_rows(picked, "What `rehearse` returns", len(self.feed.labels_N), at_least=1)
-        held = self.reservoir.after(offered)
-        drawn = torch.randperm(len(held), generator=generator(self.run.seed, "replay", *key))
-        return torch.cat([rows_B, held[drawn[: self.run.train.batch_size]]])
+        memory = self.reservoir.after(before)
+        drawn = torch.randperm(len(memory), generator=generator(self.run.seed, "replay", *key))
+        return torch.cat([rows_B, memory[drawn[: self.run.train.batch_size]]])
 
     def _update(self, update: Update, task: Task, epoch: int) -> None:
-        for first, *twins in self._twins():
-            with self._isolated(first, *twins):
+        for first, *others in self._gradient_groups():
+            with self._isolated(first, *others):
                 gradients = first.backward(update)
-                for twin in twins:
-                    twin.copy_gradients(first)
-                for member in (first, *twins):
+                for other in others:
+                    other.copy_gradients(first)
+                for member in (first, *others):
                     member.step(gradients, update, task, epoch)
 
-    def _twins(self) -> list[list[Member]]:
+    def _gradient_groups(self) -> list[list[Member]]:
         """The members that train, grouped by the gradients that they will get."""
         groups: dict[Hashable, list[Member]] = {}
         for member in self.members:
@@ -218,7 +218,7 @@ class Cohort:
     def _save(self, position: Position) -> None:
         self._write(lambda member: self.journal.save([member], position))
 
-    def _due_to_pause(self) -> list[Member]:
+    def _members_to_pause(self) -> list[Member]:
         if self._pause_at == 1:
             return []
         histories = {member: member.history for member in self.members if member.history.evaluations}
@@ -226,7 +226,7 @@ class Cohort:
 
     def _pause_if_due(self) -> None:
         """Just after a checkpoint."""
-        for member in self._due_to_pause():
+        for member in self._members_to_pause():
             self.journal.pause(member)
             self.members.remove(member)
         if not self.members:
@@ -260,7 +260,7 @@ class Cohort:
         return results
 
     @contextmanager
-    def _narrowed_to(self, members: list[Member]) -> Iterator[None]:
+    def _only(self, members: list[Member]) -> Iterator[None]:
         """The others wait meanwhile."""
         everyone, self.members = self.members, list(members)
         with suppress(_NoMemberLeft):

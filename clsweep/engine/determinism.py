@@ -18,14 +18,15 @@ def deterministic(workers: Workers) -> Iterator[None]:
     """
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     memory: Any = torch.utils.deterministic
-    was_on, warned = torch.are_deterministic_algorithms_enabled(), torch.is_deterministic_algorithms_warn_only_enabled()
-    filled, timed = memory.fill_uninitialized_memory, torch.backends.cudnn.benchmark
+    was_on = torch.are_deterministic_algorithms_enabled()
+    warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
+    filled, benchmark = memory.fill_uninitialized_memory, torch.backends.cudnn.benchmark
     # Unlike `set_deterministic_debug_mode`, this also stops the compiler from choosing reductions by timing them.
     torch.use_deterministic_algorithms(workers.deterministic)
     memory.fill_uninitialized_memory = False
-    torch.backends.cudnn.benchmark = timed and not workers.deterministic
+    torch.backends.cudnn.benchmark = benchmark and not workers.deterministic
     try:
         yield
     finally:
-        torch.use_deterministic_algorithms(was_on, warn_only=warned)
-        memory.fill_uninitialized_memory, torch.backends.cudnn.benchmark = filled, timed
+        torch.use_deterministic_algorithms(was_on, warn_only=warn_only)
+        memory.fill_uninitialized_memory, torch.backends.cudnn.benchmark = filled, benchmark

@@ -27,7 +27,7 @@ class ScoredBatch(NamedTuple):
     labels_B: Tensor
     #: Equal whenever the batch holds the same images.
     key: Hashable
-    #: Where each image's answer is counted, among the evaluator's `cells`.
+    #: Where each image's prediction is counted, among the evaluator's `cells`.
     cells_B: Tensor
 
 
@@ -53,8 +53,8 @@ class Evaluator:
         self.cells, self._cells_N = feed.stream.class_count, images.labels_N
         #: `totals` for each domain, where they are scored apart.
         self.domain_totals: dict[str, list[int]] = {}
-        self._entered: dict[Hashable, dict[int, Tensor]] = {}
-        self._room = _KEPT_TOKEN_BYTES
+        self._cached_tokens: dict[Hashable, dict[int, Tensor]] = {}
+        self._bytes_left = _KEPT_TOKEN_BYTES
 
     def part(self, number: int) -> int | None:
         """The part that the anytime evaluation of this number scores. None is the whole."""
@@ -68,7 +68,7 @@ class Evaluator:
         return counts[self.feed.stream.classes[:seen]].tolist()
 
     def counts(self, correct: Tensor, seen: int, part: int | None) -> Counts:
-        """From the right answers in each cell."""
+        """From the correct predictions in each cell."""
         return Counts(correct[self.feed.stream.classes[:seen]].tolist(), self.part_totals(seen, part), {})
 
     def batches(self, seen: int, oracle: bool, part: int | None = None) -> Iterator[ScoredBatch]:
@@ -78,15 +78,15 @@ class Evaluator:
         for start in range(workers.rank * size, len(rows), workers.count * size):
             rows_B = rows[start : start + size]
             batch, key = self.feed.plain(self.images, rows_B, oracle), (part, start, len(rows_B))
-            batch.entered = dict(self._entered.get(key, {}))
+            batch.entered = dict(self._cached_tokens.get(key, {}))
             labels_B, cells_B = send(torch.stack([self.images.labels_N[rows_B], self._cells_N[rows_B]]), workers.device)
             yield ScoredBatch(batch, labels_B, key, cells_B)
-            if len(rows_B) == size and key not in self._entered and batch.entered:
-                self._room -= sum(tokens.nbytes for tokens in batch.entered.values())
-                self._entered[key] = batch.entered if self._room >= 0 else {}
+            if len(rows_B) == size and key not in self._cached_tokens and batch.entered:
+                self._bytes_left -= sum(tokens.nbytes for tokens in batch.entered.values())
+                self._cached_tokens[key] = batch.entered if self._bytes_left >= 0 else {}
 
     def _rows(self, seen: int, part: int | None) -> Tensor:
-        """Dealing them out in turn gives each part its share of each class."""
+        """Taking every nth gives each part its share of each class."""
         rows = self.rows[: sum(self.totals[:seen])]
         return rows if part is None else rows[part :: self.parts]
 

@@ -1,6 +1,6 @@
 """Unprompted features of unaugmented images, computed once and kept in the store. N images, B batch, D width.
 
-Matrix products round by the batch that a row is in. So a shard is a fixed stretch of one class, and is always computed
+Matrix products round by the batch that a row is in. So a shard is a fixed slice of one class, and is always computed
 whole, in the same batches: a run's numbers do not depend on who computed it, or on whether it was there.
 """
 
@@ -39,8 +39,8 @@ def shards_of(labels_N: Tensor) -> list[Tensor]:
     return [rows for own in by_class if len(own) for rows in own.split(SHARD_ROWS)]
 
 
-def shard_name(split: Split, places_N: Tensor) -> str:
-    return f"{split}-{digest(places_N.tolist())}.safetensors"
+def shard_name(split: Split, index_N: Tensor) -> str:
+    return f"{split}-{digest(index_N.tolist())}.safetensors"
 
 
 class Features:
@@ -56,27 +56,27 @@ class Features:
         vit: ViT,
         device: torch.device,
     ) -> None:
-        """`images` must not have been moved yet, as their places in the whole data set name the shards."""
+        """`images` must not have been moved yet, as their indices in the whole data set name the shards."""
         self.store, self._set, self._transforms, self._vit = store, partial(FeatureSet, run, split), transforms, vit
-        self._places_N, self.images, self._switches = images.index_N, images.to(device), switches.current()
+        self._index_N, self.images, self._switches = images.index_N, images.to(device), switches.current()
         self.shards = shards_of(images.labels_N)
         self._shard_N = torch.empty(len(images), dtype=torch.long)
         for number, rows in enumerate(self.shards):
             self._shard_N[rows] = number
         self._side = run.backbone.image_size
-        self._held: dict[Kind, tuple[Tensor, set[int]]] = {}
+        self._loaded: dict[Kind, tuple[Tensor, set[int]]] = {}
 
     def take(self, rows_B: Tensor, kind: Kind) -> Tensor:
         # A learner may be asking, inside an autocast or the like that must not reach the store.
         with torch.inference_mode(False), switches.switched(self._switches), torch.no_grad():
             device = self.images.device
-            if kind not in self._held:
-                self._held[kind] = torch.empty(len(self.images), self._vit.width, device=device), set()
-            held_ND, loaded = self._held[kind]
+            if kind not in self._loaded:
+                self._loaded[kind] = torch.empty(len(self.images), self._vit.width, device=device), set()
+            features_ND, loaded = self._loaded[kind]
             for number in sorted(set(self._shard_N[rows_B].tolist()) - loaded):
-                held_ND[send(self.shards[number], device)] = send(self.shard(number, kind), device)
+                features_ND[send(self.shards[number], device)] = send(self.shard(number, kind), device)
                 loaded.add(number)
-            return held_ND[send(rows_B, device)]
+            return features_ND[send(rows_B, device)]
 
     def shard(self, number: int, kind: Kind) -> Tensor:
         """On the CPU. One that the store lacks, or holds damaged, is computed and written."""
@@ -90,7 +90,7 @@ class Features:
 
     def path(self, number: int, kind: Kind) -> str:
         whole = self._set(kind)
-        return f"{whole.folder}/{shard_name(whole.split, self._places_N[self.shards[number]])}"
+        return f"{whole.folder}/{shard_name(whole.split, self._index_N[self.shards[number]])}"
 
     @torch.no_grad()
     def _compute(self, rows: Tensor, kind: Kind) -> Tensor:

@@ -99,7 +99,8 @@ class Feed:
         if stored := self._stored(self.images, rows):
             return stored("features")
         if self._last_frozen is None or not torch.equal(self._last_frozen[0], rows):  # members ask in turn
-            self._last_frozen = rows.clone(), self._over(self.images, rows, False, lambda batch: batch.features_BD)
+            features_ND = self._map_batches(self.images, rows, False, lambda batch: batch.features_BD)
+            self._last_frozen = rows.clone(), features_ND
         return self._last_frozen[1]
 
     def encode(self, learner: Learner[Encoded], rows: Tensor, images: Images | None = None) -> Encoded:
@@ -109,7 +110,7 @@ class Feed:
             return learner.encode(replace(batch, vit=learner.setup.vit))  # the batch is new, but not its backbone
 
         logged = len(learner._logged)
-        encoded = self._over(self.images if images is None else images, rows, learner.settings.is_oracle, encode)
+        encoded = self._map_batches(self.images if images is None else images, rows, learner.settings.is_oracle, encode)
         del learner._logged[logged:]  # only training counts
         return encoded
 
@@ -134,15 +135,15 @@ class Feed:
         }
 
     @torch.no_grad()
-    def _over(self, images: Images, rows: Tensor, oracle: bool, compute: Callable[[Batch], T]) -> T:
+    def _map_batches(self, images: Images, rows: Tensor, oracle: bool, compute: Callable[[Batch], T]) -> T:
         chunks = rows[self.workers.share(len(rows))].split(inference_batch_size(self.workers.device))
         parts: list[Any] = [compute(self.plain(images, chunk, oracle)) for chunk in chunks]
         return self.workers.gather(each_tensor(lambda *tensors: torch.cat(tensors), *parts), len(rows))
 
     def _augmented(self, rows_B: Tensor, mix: CutMix | None, key: tuple[str | int, ...]) -> Tensor:
-        def at(places: Tensor) -> Tensor:
+        def at(indices: Tensor) -> Tensor:
             with seeded(self.seed, "augment", *key):
-                return self.transforms.for_training(self.images.take(rows_B[places]), places, len(rows_B))
+                return self.transforms.for_training(self.images.take(rows_B[indices]), indices, len(rows_B))
 
-        places = self.workers.share(len(rows_B))
-        return at(places) if mix is None else mix.paste(at(places), at(mix.partners_B[places]))
+        indices = self.workers.share(len(rows_B))
+        return at(indices) if mix is None else mix.paste(at(indices), at(mix.partners_B[indices]))

@@ -11,8 +11,8 @@ from clsweep.history import METRICS
 
 MOST_SCALARS = 256
 _NAME = re.compile(r"\w[\w./ -]{0,99}", re.ASCII)  # what MLflow takes for a key
-_TAKEN = {*METRICS, "id", "samples", "task", "task_end", "accuracy", "loss", "seconds", "probe"}
-_TAKEN |= {"anytime_accuracy", "task_end_accuracy"}
+_RESERVED = {*METRICS, "id", "samples", "task", "task_end", "accuracy", "loss", "seconds", "probe"}
+_RESERVED |= {"anytime_accuracy", "task_end_accuracy"}
 
 
 class Scalars:
@@ -26,7 +26,7 @@ class Scalars:
         for name, value in logged:
             value = value.detach() if isinstance(value, Tensor) else value
             if name not in self.sums:
-                self._begin(name, value.shape if isinstance(value, Tensor) else ())
+                self._register(name, value.shape if isinstance(value, Tensor) else ())
             self.sums[name] += value
             self.counts[name] += 1
         logged.clear()
@@ -40,8 +40,8 @@ class Scalars:
         self.sums, self.counts = {}, {}
         return {name: mean for name, mean in means.items() if math.isfinite(mean)}
 
-    def _begin(self, name: str, shape: tuple[int, ...]) -> None:
-        if name in _TAKEN or not _NAME.fullmatch(name) or ".." in name:
+    def _register(self, name: str, shape: tuple[int, ...]) -> None:
+        if name in _RESERVED or not _NAME.fullmatch(name) or ".." in name:
             raise ValueError(f"`log` cannot use the name {name!r}: it is clsweep's own, or not a plain word.")
         if len(shape) > 1 or math.prod(shape) + sum(each.numel() for each in self.sums.values()) > MOST_SCALARS:
             raise ValueError(

@@ -27,6 +27,10 @@ def listed(names: list[str], conjunction: str = "and") -> str:
     return f" {conjunction} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
+def named(labels: Iterable[str]) -> str:
+    return listed(list(map(quoted, labels)))
+
+
 def joined(*labels: str) -> str:
     return " · ".join(filter(None, labels))
 

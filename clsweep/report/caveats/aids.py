@@ -1,10 +1,10 @@
 """What gives a result an edge over its neighbours: a replay memory, or help at test time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from clsweep.learners.distillation.exemplar_settings import ExemplarSettings
 from clsweep.report.caveats.size import heeds
-from clsweep.report.phrases import amount, listed, quoted, span_of
+from clsweep.report.phrases import amount, named, span_of
 from clsweep.runs import Run
 
 MARK = "†"
@@ -29,7 +29,7 @@ def help_notes(rows: Labelled) -> list[str]:
         if phrase := help_at_test(run):
             by_help.setdefault(phrase, {})[label] = None
     return [
-        f"{MARK} {'Each of ' if len(labels) > 1 else ''}{_named(labels)} {phrase}, so it is never marked best."
+        f"{MARK} {'Each of ' if len(labels) > 1 else ''}{named(labels)} {phrase}, so it is never marked best."
         for phrase, labels in by_help.items()
     ]
 
@@ -37,8 +37,8 @@ def help_notes(rows: Labelled) -> list[str]:
 def memory(*runs: Run) -> str | None:
     """What these runs replay from, in words. None if none of them replays."""
     buffers = span_of(filter(None, map(_buffer_size, runs)))
-    keepers = [run.learner for run in runs if isinstance(run.learner, ExemplarSettings)]
-    exemplars = span_of(learner.exemplars for learner in keepers if not getattr(learner, "total_exemplars", 0))
+    learners = [run.learner for run in runs if isinstance(run.learner, ExemplarSettings)]
+    exemplars = span_of(learner.exemplars for learner in learners if not getattr(learner, "total_exemplars", 0))
     kinds = [buffers and amount(buffers, "image"), exemplars and f"{amount(exemplars, 'image')} a class"]
     return " or ".join(filter(None, kinds)) or None
 
@@ -48,7 +48,7 @@ def replay_notes(rows: Labelled) -> list[str]:
     if not replaying:
         return []
     labels = dict(replaying)
-    some = f"{_named(labels)} {'replay' if len(labels) > 1 else 'replays'}"
+    some = f"{named(labels)} {'replay' if len(labels) > 1 else 'replays'}"
     who = "Every run replays" if len(replaying) == len(rows) else some
     return [f"{who} from a memory of {memory(*(run for _, run in replaying))}."]
 
@@ -56,7 +56,3 @@ def replay_notes(rows: Labelled) -> list[str]:
 def _buffer_size(run: Run) -> int:
     reservoir = run.train.buffer if not run.scenario.task_aware and heeds(run, "train.buffer") else 0
     return reservoir + run.learner.own_memory(run.train)
-
-
-def _named(labels: Iterable[str]) -> str:
-    return listed([quoted(label) for label in labels])

@@ -25,7 +25,7 @@ def collapse_note(report: Report) -> str | None:
     if not named:
         return None
     return (
-        f"Features have collapsed for {listed(list(named.values()))}. The figure is the mean cosine between test"
+        f"Features have collapsed for {listed(list(named.values()))}. The number is the mean cosine between test"
         f" images of different classes, and at {COLLAPSED_SIMILARITY} or more the head can hardly tell the images"
         " apart. Try another backbone, such as timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k, or a lower train.lr"
         " if the learner trains its backbone; see docs/results.md."

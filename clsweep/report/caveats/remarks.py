@@ -9,7 +9,7 @@ from clsweep.data.recut import awaits_a_new_cut
 from clsweep.data.settings import DatasetSettings
 from clsweep.experiment.dropped import Dropped
 from clsweep.planning.plan import Plan
-from clsweep.report.phrases import listed, one_line, quoted
+from clsweep.report.phrases import listed, named, one_line
 from clsweep.store.files import Record
 
 #: By the key of a result's provenance.
@@ -50,7 +50,7 @@ def overlap_of(plan: Plan, dataset: DatasetSettings) -> str | None:
     count, total = copies.tested_after_training, sum(manifest.kept_counts(dataset, "test"))
     clause = (
         f"{count:,} of the {total:,} test images {'has' if count == 1 else 'have'} the same pixels as a training image,"
-        " which flatters the scores"
+        " which inflates the scores"
     )
     if awaits_a_new_cut(plan.store, manifest, dataset):
         clause += ". If an earlier clsweep cut this test set, `clsweep run` cuts it anew from the source"
@@ -63,10 +63,10 @@ def remarks(cells: Labelled) -> list[str]:
     dropped = _labels_by(cells, lambda basis: (f"{each.change}: {each.cause}" for each in basis.dropped))
     overlaps = _labels_by(cells, lambda basis: filter(None, [basis.overlap]))
     return [
-        *(f"{_named(labels)} {'pool' if len(labels) > 1 else 'pools'} {what}." for what, labels in pooled.items()),
-        *(f"In {_named(labels)}, {clause}." for clause, labels in dropped.items()),
+        *(f"{named(labels)} {'pool' if len(labels) > 1 else 'pools'} {what}." for what, labels in pooled.items()),
+        *(f"In {named(labels)}, {clause}." for clause, labels in dropped.items()),
         *(
-            sentence(clause) if len(labels) == len(dict(cells)) else f"In {_named(labels)}, {clause}."
+            sentence(clause) if len(labels) == len(dict(cells)) else f"In {named(labels)}, {clause}."
             for clause, labels in overlaps.items()
         ),
         *dict.fromkeys(caution for _, basis in cells for caution in basis.cautions),
@@ -85,7 +85,7 @@ def contrasts(cells: Labelled) -> list[str]:
             if len(values) == 1:
                 by_kind[kind][values[0]].append(label)
     return [
-        f"The cells differ in {kind}: {'; '.join(f'{value} in {_named(own)}' for value, own in labels.items())}."
+        f"The cells differ in {kind}: {'; '.join(f'{value} in {named(own)}' for value, own in labels.items())}."
         for kind, labels in by_kind.items()
         if len(labels) > 1
     ]
@@ -103,7 +103,3 @@ def _labels_by(cells: Labelled, clauses: Callable[[Basis], Iterable[str]]) -> di
         for clause in clauses(basis):
             found[clause][label] = None
     return {clause: list(labels) for clause, labels in found.items()}
-
-
-def _named(labels: list[str]) -> str:
-    return listed(list(map(quoted, labels)))
