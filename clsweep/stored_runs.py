@@ -17,6 +17,7 @@ from clsweep.runs import Run
 from clsweep.scenarios.settings import SCENARIOS
 from clsweep.settings import Settings
 from clsweep.store.files import Record, Store
+from clsweep.store.migrations.identities import first_identity, present_identity
 from clsweep.train_settings import TrainSettings
 
 _BUILTIN: dict[Kind, Container[str]] = {"learner": BUILTIN, "dataset": DATASETS, "scenario": SCENARIOS}
@@ -71,10 +72,10 @@ def _neutral_values(dataset: str, scenario: str, learner: str) -> dict[str, Any]
 
 def _code(store: Store, result: Record, kind: Kind, name: str, is_given: bool) -> tuple[Code, bool]:
     """The run's code, not yet run, and whether it is the user's own."""
-    kept = fetch(store, result[kind], name)
+    kept = fetch(store, present_identity(store, result[kind]), name)
 
     def checked(code: Code) -> Code:
-        if result[kind] in (code.identity, code.first_identity) or (kept and kept.identity == code.identity):
+        if result[kind] in (code.identity, first_identity(code)) or (kept and kept.identity == code.identity):
             return code
         raise InputError(f"{name} is not the code that run {result['id']} was trained with.")
 

@@ -25,6 +25,7 @@ from clsweep.errors import InputError
 from clsweep.learners.batch import Batch
 from clsweep.randomness import seeded
 from clsweep.store.files import Store
+from clsweep.store.migrations.backbone import for_stored_code
 from clsweep.store.results import Results
 from clsweep.stored_runs import stored_run
 
@@ -47,7 +48,8 @@ class Predictor:
         self._run = run = stored_run(store, result, learner, trust_code)
         if run.learner.is_oracle:
             raise InputError(f"Run {result['id']} is an oracle: it needs each image's true task, so it cannot predict.")
-        self._model = Model.load(store, run, self._device)
+        model = Model.load(store, run, self._device)
+        self._model = model if run.code.is_builtin else for_stored_code(model)
         with seeded(run.seed, "initial weights"):
             self._learner = run.code.learner_class()(run.learner, self._model.setup).to(self._device)
         structure = None if run.code.is_builtin else Structure(self._learner)
