@@ -1,0 +1,1 @@
+"""From paths, URLs and archives to files, and from text files to tables."""
