@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import pairwise
 from typing import Any
 
 from clsweep.backbones.settings import BackboneSettings, Weights
@@ -15,8 +14,7 @@ from clsweep.learners.settings import LearnerSettings
 from clsweep.plugins.attachments import Attachment
 from clsweep.plugins.code import Code, code_of
 from clsweep.plugins.habits import attributes_read
-from clsweep.scenarios.outline import Outline
-from clsweep.scenarios.settings import SCENARIOS, ClassIncremental, DomainIncremental, FileStream, ScenarioSettings
+from clsweep.scenarios.settings import SCENARIOS, DatasetInfo, ScenarioSettings
 from clsweep.settings import Settings, digest
 from clsweep.store.files import Record, redact
 from clsweep.train_settings import TrainSettings
@@ -135,9 +133,7 @@ class Run:
     @property
     def tasks(self) -> int:
         """Those that are trained on: a search's run may hold out the last domain."""
-        scenario = self.scenario
-        is_held = self.validation and isinstance(scenario, DomainIncremental) and scenario.hold_out == "domain"
-        return scenario.tasks - bool(is_held)
+        return self.scenario.trained_tasks(self.validation)
 
     @property
     def needs_new_classes_because(self) -> str | None:
@@ -146,7 +142,7 @@ class Run:
 
     def fitted(self, manifest: Manifest) -> "Run":
         """With what the data decides of its scenario filled in, and checked again if that is news."""
-        scenario = self.scenario.fitted(outline_of(self.dataset, manifest))
+        scenario = self.scenario.fitted(dataset_info(self.dataset, manifest))
         if scenario == self.scenario:
             return self
         run = replace(self, scenario=scenario)
@@ -170,25 +166,25 @@ class Run:
             raise SettingError("learner.name", f"{name} cannot run in {self.scenario.name}. It needs {needs}.")
         if self.train.logit_mask == "task" and not task_aware:
             raise SettingError("train.logit_mask", f"{self.scenario.name} tells the learner of no tasks to mask by.")
-        if isinstance(self.scenario, DomainIncremental):
+        if self.scenario.classes_recur:
             self._check_recurrence()
         self.learner.check_run(task_aware, self.train, self.scenario.tasks)
         if self.dataset.classes is not None:
-            self._check_classes(self.dataset.classes)
+            self.scenario.check_classes(self.dataset.classes, self._uses_task_mask)
 
-    def check_tasks(self, classes: list[int], recur: bool, key: str) -> None:
-        """For task-aware tasks with so many classes each, which `key` decided. `recur` if a class is in several."""
-        if recur:
-            self._check_recurrence()
-        is_masked = self.train.logit_mask == "task" and "train.logit_mask" not in self.learner.inert_in(True)
-        if is_masked and 1 in classes:
-            cause = f"task {classes.index(1) + 1} has one class, which learns nothing under the task mask."
-            raise SettingError(key, f"{cause} Choose other tasks, or set train.logit_mask to seen.")
+    def check_stream(self, data: DatasetInfo) -> None:
+        """Raise `SettingError` if the scenario's tasks on this prepared data do not suit the learner."""
+        self.scenario.check_stream(data)
+        if self.scenario.task_aware and (tasks := self.scenario.task_counts(data)):
+            if len(set().union(*tasks)) < sum(map(len, tasks)):
+                self._check_recurrence()
+            if self._uses_task_mask:
+                self.scenario.check_task_mask(list(map(len, tasks)))
 
     def check_prepared(self, manifest: Manifest | None, weights: Weights | None) -> None:
         """The checks that need what the store knows about the data and the weights."""
         if manifest is not None:
-            self._check_classes(len(manifest.kept_counts(self.dataset, "train")))
+            self.scenario.check_classes(len(manifest.kept_counts(self.dataset, "train")), self._uses_task_mask)
         if weights is not None and self.learner.uses_vit:
             weights.check_size(self.backbone.image_size)
             if weights.network is not None:
@@ -242,9 +238,12 @@ class Run:
     def __reduce__(self) -> tuple[Any, ...]:
         # A user's settings class exists on a worker only once its source has been run there.
         record = self.to_record()
-        if isinstance(self.scenario, FileStream):  # a record holds only their hash
-            record["settings"]["scenario.samples"] = self.scenario.samples
+        record["settings"] |= self.scenario.sample_orders()  # a record holds only their hashes
         return Run.from_record, (record, self.code, self.plugins, self.attachments)
+
+    @property
+    def _uses_task_mask(self) -> bool:
+        return self.train.logit_mask == "task" and "train.logit_mask" not in self.learner.inert_in(True)
 
     def _check_recurrence(self) -> None:
         if reason := self.needs_new_classes_because:
@@ -256,23 +255,9 @@ class Run:
         *others, last = (
             name
             for name, scenario in SCENARIOS.items()
-            if scenario.task_aware == task_aware
-            and not (scenario is DomainIncremental and self.needs_new_classes_because)
+            if scenario.task_aware == task_aware and not (scenario.classes_recur and self.needs_new_classes_because)
         )
         return f"{', '.join(others)} or {last}"
-
-    def _check_classes(self, classes: int) -> None:
-        scenario, tasks = self.scenario, self.scenario.tasks
-        if isinstance(scenario, DomainIncremental | FileStream):
-            return  # their tasks do not share the classes out
-        if scenario.task_aware and classes < tasks:
-            raise SettingError("scenario.tasks", f"{classes} classes cannot fill {tasks} tasks.")
-        if isinstance(scenario, ClassIncremental):
-            sizes = [stop - start for start, stop in pairwise(scenario.class_cuts(classes))]
-            self.check_tasks(sizes, False, "scenario.increment" if scenario.increment else "scenario.tasks")
-        elif self.train.logit_mask == "task" and classes < 2 * tasks:
-            cause = f"{classes} classes in {tasks} tasks leave a task of one class, which learns nothing under the task"
-            raise SettingError("scenario.tasks", f"{cause} mask. Use at most {classes // 2} tasks.")
 
 
 def train_defaults(dataset: DatasetSettings, scenario: ScenarioSettings, learner: LearnerSettings) -> dict[str, Any]:
@@ -282,23 +267,41 @@ def train_defaults(dataset: DatasetSettings, scenario: ScenarioSettings, learner
     return from_scratch | scenario.train_defaults | of_learner | dataset.train_defaults
 
 
-def outline_of(dataset: DatasetSettings, manifest: Manifest | None) -> Outline:
+def dataset_info(dataset: DatasetSettings, manifest: Manifest | None) -> DatasetInfo:
     if manifest is None:
-        if dataset.usual_size is None:
-            return Outline(dataset.classes, dataset.usual_domains or None)
-        return Outline(dataset.classes or dataset.usual_size[0], dataset.usual_domains)
-    classes, names = len(manifest.kept_counts(dataset, "train")), manifest.domain_names
+        return _usual_info(dataset)
+    names = manifest.domain_names
 
-    def sizes(counts: list[list[int]]) -> dict[str, int]:
-        return {name: sum(own) for name, own in zip(names, counts, strict=True) if any(own)}
+    def by_domain(counts: list[list[int]]) -> dict[str, list[int]]:
+        return {name: own for name, own in zip(names, counts, strict=True) if any(own)}
 
     trained, tested = {}, {}
     if names:
-        trained, tested = (sizes(manifest.kept_domain_counts(dataset, split)) for split in ("train", "test"))
-        emptied = sizes(manifest.domain_counts["train"]).keys() - trained  # a subset does not make one test-only
-        tested = {name: size for name, size in tested.items() if name not in emptied}
-    order = [name for name in dict.fromkeys([*dataset.usual_domains, *names]) if name in trained]
-    return Outline(classes, order, manifest.class_names, names, sum(manifest.counts["train"]), tested)
+        trained, tested = (by_domain(manifest.kept_domain_counts(dataset, split)) for split in ("train", "test"))
+        emptied = by_domain(manifest.domain_counts["train"]).keys() - trained  # a subset does not make one test-only
+        tested = {name: counts for name, counts in tested.items() if name not in emptied}
+    train_counts = manifest.kept_counts(dataset, "train")
+    return DatasetInfo(
+        classes=len(train_counts),
+        domains=[name for name in dict.fromkeys([*dataset.usual_domains, *names]) if name in trained],
+        train_counts=train_counts,
+        test_counts=manifest.kept_counts(dataset, "test"),
+        domain_train_counts=trained,
+        domain_test_sizes={name: sum(counts) for name, counts in tested.items()},
+        class_names=manifest.class_names,
+        domain_names=names,
+        stored_rows=sum(manifest.counts["train"]),
+    )
+
+
+def _usual_info(dataset: DatasetSettings) -> DatasetInfo:
+    domains = dataset.usual_domains
+    if (usual := dataset.usual_subset()) is None:
+        return DatasetInfo(dataset.classes, domains or None)
+    classes, train, test = usual
+    trained = {name: [max(1, train // len(domains))] * classes for name in domains}
+    tested = {name: max(1, test // len(domains)) * classes for name in domains}
+    return DatasetInfo(classes, domains, [train] * classes, [test] * classes, trained, tested)
 
 
 def cohorts_of(runs: Iterable[Run]) -> list[list[Run]]:

@@ -6,8 +6,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clsweep.scenarios.blurry import BlurryDraw
-from clsweep.scenarios.settings import IBlurry, SiBlurry, TaskImbalanced, floor_share
+from clsweep.scenarios.base import floor_share
+from clsweep.scenarios.draws import BlurryDraw
+from clsweep.scenarios.settings import IBlurry, SiBlurry, TaskImbalanced
 from clsweep.scenarios.tasks import hold_out, make_tasks
 
 ratios = st.integers(0, 100).map(lambda percent: percent / 100)

@@ -70,10 +70,12 @@ class Bench:
         """None if the user's overrides choose the data or the scenario."""
         if any(each.strip().lower().startswith(("dataset", "scenario")) for each in self._overrides):
             return None
+        return self.run(self.domain_data() | {"scenario.name": "domain", "learner.name": learner, "train.epochs": 1})
+
+    def domain_data(self) -> dict[str, Any]:
         if not (source := self.folder / "domains").exists():
             write_domains(source)
-        data = {"dataset.name": "domains", "dataset.source": str(source), "dataset.side": SIDE}
-        return self.run(data | {"scenario.name": "domain", "learner.name": learner, "train.epochs": 1})
+        return {"dataset.name": "domains", "dataset.source": str(source), "dataset.side": SIDE}
 
     def store(self) -> Store:
         return Store(shutil.copytree(self._prepared.local_path(), self.folder / f"store{next(self._numbers)}"))

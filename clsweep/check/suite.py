@@ -19,7 +19,7 @@ from clsweep.learners.registry import LearnerCode
 from clsweep.metrics import OwnMetric, limits_of
 from clsweep.plugins.code import Code
 from clsweep.runs import Run
-from clsweep.scenarios.tasks import make_tasks
+from clsweep.scenarios.settings import SCENARIOS, ScenarioSettings
 from clsweep.sweep.ray_session import environment
 
 _SCENARIOS: dict[str, dict[str, Any]] = {
@@ -69,18 +69,18 @@ def _recurring_classes(bench: Bench, subject: Subject, task_aware: Run, say: Say
 
 def _scenario(bench: Bench, subject: Subject, say: Say) -> Iterator[Finding]:
     settings = {"scenario.name": subject.name, "scenario.tasks": 3, "train.eval_every": 24, "train.epochs": 2, **_PLAIN}
-    run = bench.run(settings)
+    scenario = Code.find("scenario", subject.name, SCENARIOS).load(ScenarioSettings)
+    run = bench.run(settings | (bench.domain_data() if scenario.tasks_are_domains else {}))
     say(f"{subject}, a scenario")
     try:
-        feed = bench.stage(run).feed
-        first, again, other = (
-            make_tasks(run.scenario, feed.labels_N, feed.stream.class_count, seed) for seed in (1, 1, 2)
-        )
+        feeds = [bench.stage(run.with_seed(seed)).feed for seed in (1, 1, 2)]
     except InputError as error:
         yield Finding(False, str(error))
         return
+    first, again, other = (feed.stream.tasks for feed in feeds)
+    images = len(feeds[0].labels_N)
     rows, sizes = torch.cat(first), ", ".join(str(len(task)) for task in first)
-    yield Finding(True, f"Its tasks have {sizes} images: {len(rows.unique())} different ones of {len(feed.labels_N)}.")
+    yield Finding(True, f"Its tasks have {sizes} images: {len(rows.unique())} different ones of {images}.")
     if all(map(torch.equal, first, again)):
         varies = "Every seed gives the same one." if all(map(torch.equal, first, other)) else "Another gives another."
         yield Finding(True, f"A seed gives the same stream each time. {varies}")

@@ -10,9 +10,8 @@ from clsweep.data.cuts import keep_together
 from clsweep.data.images import Images
 from clsweep.randomness import generator
 from clsweep.runs import Run
-from clsweep.scenarios.outline import Outline
-from clsweep.scenarios.settings import DomainIncremental, ScenarioSettings
-from clsweep.scenarios.tasks import BadScenario, Origins, hold_out, hold_out_of_each, make_tasks
+from clsweep.scenarios.base import DatasetInfo, ScenarioSettings, TrainingSet
+from clsweep.scenarios.tasks import BadScenario, draw_tasks, hold_out, hold_out_of_each
 
 #: Rows with equal pixels.
 Groups = list[list[int]]
@@ -41,43 +40,37 @@ class Layout:
     scored_domains: list[ScoredDomain] = field(default_factory=list)
 
     @classmethod
-    def of(cls, run: Run, data: Outline, images: Images, copies: Copies | None = None) -> "Layout":
+    def of(cls, run: Run, data: DatasetInfo, images: Images, copies: Copies | None = None) -> "Layout":
         """`images` is the training split, as it is loaded. Its `copies` stay on one side of a validation set."""
-        scenario, every = run.scenario, torch.arange(len(images))
+        scenario, labels_N, held = run.scenario, images.labels_N, None
         tasks = tasks_of(scenario, data, images, run.seed)
-        equal = copies.training_rows(images.labels_N, images.domains_N) if copies else []
-        if isinstance(scenario, DomainIncremental):
-            return cls._of_domains(run, scenario, data, tasks, images.labels_N, equal)
-        if not run.validation:
-            return cls(tasks, every, None)
-        _, held = hold_out(tasks, images.labels_N, run.validation, run.seed)
-        tasks, held = _parting_no_copies(tasks, held, equal, images.labels_N, run.seed)
-        return cls(tasks, every[~torch.isin(every, held)], held)
-
-    @classmethod
-    def _of_domains(
-        cls, run: Run, scenario: DomainIncremental, data: Outline, tasks: list[Tensor], labels_N: Tensor, equal: Groups
-    ) -> "Layout":
-        order, held = scenario.ordered_domains(data, run.seed), None
-        if not run.validation:
-            due = scenario.scored_domains(data, order)
-        elif run.tasks < len(tasks):  # a domain's images may be near copies, as a video's frames are
-            held, due = tasks.pop(), {order.pop(): 0}
-            held = _without_copies_of(torch.cat(tasks), held, equal)
-        else:
+        equal = copies.training_rows(labels_N, images.domains_N) if copies else []
+        if run.tasks < len(tasks):
+            tasks, later = tasks[: run.tasks], tasks[run.tasks :]
+            held = _without_copies_of(torch.cat(tasks), torch.cat(later), equal)
+        elif run.validation and scenario.tasks_are_domains:
             _, held = hold_out_of_each(tasks, labels_N, run.validation, run.seed)
             strata_N = torch.full_like(labels_N, _UNUSED)
             for task, rows in enumerate(tasks):
                 strata_N[rows] = labels_N[rows] * len(tasks) + task
             tasks, held = _parting_no_copies(tasks, held, equal, strata_N, run.seed)
-            due = {name: scenario.first_scored(task) for task, name in enumerate(order)}
+        elif run.validation:
+            _, held = hold_out(tasks, labels_N, run.validation, run.seed)
+            tasks, held = _parting_no_copies(tasks, held, equal, labels_N, run.seed)
+        if not scenario.tasks_are_domains:
+            every = torch.arange(len(images))
+            return cls(tasks, every if held is None else every[~torch.isin(every, held)], held)
+        order = scenario.ordered_domains(data, run.seed)
+        due = scenario.scored_domains(data, order, run.validation)
         scored = [ScoredDomain(name, data.domain_names.index(name), task) for name, task in due.items()]
-        return cls(tasks, torch.cat(tasks).sort().values, held, order, scored)
+        return cls(tasks, torch.cat(tasks).sort().values, held, order[: run.tasks], scored)
 
 
-def tasks_of(scenario: ScenarioSettings, data: Outline, images: Images, seed: int) -> list[Tensor]:
+def tasks_of(scenario: ScenarioSettings, data: DatasetInfo, images: Images, seed: int) -> list[Tensor]:
     assert data.classes is not None
-    return make_tasks(scenario, images.labels_N, data.classes, seed, Origins(data, images.index_N, images.domains_N))
+    return draw_tasks(
+        scenario, TrainingSet(data, images.labels_N, data.classes, images.index_N, images.domains_N), seed
+    )
 
 
 def _parting_no_copies(
@@ -94,9 +87,10 @@ def _parting_no_copies(
 
 
 def _without_copies_of(trained: Tensor, held: Tensor, equal: Groups) -> Tensor:
-    """A held-out domain is never trained on, so its copies of other domains' images are left unscored."""
+    """A held-out task is never trained on, so its copies of other tasks' images are left unscored."""
     known = set(trained.tolist())
-    return _validation_rows(set(held.tolist()).difference(*(group for group in equal if not known.isdisjoint(group))))
+    copies = (group for group in equal if not known.isdisjoint(group))
+    return _validation_rows(set(held.tolist()).difference(known, *copies))
 
 
 def _validation_rows(rows: set[int]) -> Tensor:

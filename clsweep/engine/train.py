@@ -35,8 +35,7 @@ from clsweep.engine.workers import Workers
 from clsweep.feature_sets import FeatureShare
 from clsweep.history import History
 from clsweep.learners.base import Setup
-from clsweep.runs import Run, cohorts_of, outline_of
-from clsweep.scenarios.settings import FileStream
+from clsweep.runs import Run, cohorts_of, dataset_info
 from clsweep.scenarios.tasks import BadScenario
 from clsweep.store.files import Store
 from clsweep.store.results import Results
@@ -104,10 +103,10 @@ class Stage:
         model = Model.for_workers(store, run, workers)
         images, features = model.open(store, run, "train", workers.device)
         # Images that have moved to the device no longer know their rows in the store.
-        is_moved = isinstance(images.pixels, Tensor) and isinstance(run.scenario, FileStream)
+        is_moved = isinstance(images.pixels, Tensor)
         stored = Images.load(store, model.manifest, run.dataset, "train") if is_moved else images
         copies = Copies.of(store, model.manifest).within(model.manifest, run.dataset) if run.groups_copies else None
-        layout = Layout.of(run, outline_of(run.dataset, model.manifest), stored, copies)
+        layout = Layout.of(run, dataset_info(run.dataset, model.manifest), stored, copies)
         if layout.held_rows is not None:  # the test set is not even opened
             scored, scored_rows, test_features = images, layout.held_rows, None
         else:
@@ -192,8 +191,8 @@ def _train_cohort(runs: list[Run], journal: Journal, budget: float, until: float
     waiting = deque(run for run, is_open in zip(runs, unsettled, strict=True) if is_open)
     if not waiting:
         return
-    if workers.is_first and isinstance(scenario := waiting[0].scenario, FileStream):
-        scenario.listed.keep(journal.store)
+    for order in waiting[0].scenario.sample_orders().values() if workers.is_first else ():
+        order.keep(journal.store)
     try:
         stage, budget = Stage.load(journal.store, waiting[0], workers), workers.from_first(lambda: budget)
     except BadScenario as error:

@@ -17,7 +17,7 @@ from clsweep.experiment.values import checked
 from clsweep.learners.registry import LearnerCode
 from clsweep.plugins.attachments import Attachment
 from clsweep.plugins.code import Code
-from clsweep.runs import SECTIONS, Run, outline_of, train_defaults
+from clsweep.runs import SECTIONS, Run, dataset_info, train_defaults
 from clsweep.scenarios.settings import ScenarioSettings
 from clsweep.settings import Settings
 
@@ -142,7 +142,7 @@ class Resolver:
         own = {section: self.section(section, *cell, overridden=overridden) for section in SECTIONS}
         try:
             dataset, backbone, scenario, learner = (own[section].build(section) for section in SECTIONS[:4])
-            scenario = scenario.fitted(outline_of(dataset, None))
+            scenario = scenario.fitted(dataset_info(dataset, None))
             train = own["train"].build("train", train_defaults(dataset, scenario, learner))
             attached = tuple(self._attachment(*each) for each in learner.attached_paths(scenario.task_aware).items())
             run = Run(dataset, backbone, scenario, learner, train, self._code(learner.name), attachments=attached)

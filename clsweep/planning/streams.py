@@ -1,106 +1,57 @@
-"""The streams that the data or a file lays down, as far as a plan needs them."""
+"""What a plan knows of its runs' data, for the questions that it asks their scenarios."""
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from itertools import islice
 
 from clsweep.data.manifest import Manifest
-from clsweep.data.settings import DatasetSettings
-from clsweep.errors import SettingError
-from clsweep.runs import Run, outline_of
-from clsweep.scenarios.orders import plain_name
-from clsweep.scenarios.settings import DomainIncremental, FileStream, ScenarioSettings
+from clsweep.data.settings import DatasetSettings, ImageNetR, OwnDomains, OwnFolder, OwnList
+from clsweep.runs import Run, dataset_info
+from clsweep.scenarios.base import DatasetInfo, StreamLength, held_out
 from clsweep.store.files import Store
-
-if TYPE_CHECKING:
-    from clsweep.data.images import Images
-
-#: For each task, its training images of each class, by the classes' numbers.
-Composition = list[list[int]]
+from clsweep.store.stamps import local_path
+from clsweep.store.walk import walk
 
 
 class Streams:
     def __init__(self, store: Store, manifest_of: Callable[[DatasetSettings], Manifest | None]) -> None:
         self._store, self._manifest_of = store, manifest_of
-        self.composition, self._images = functools.cache(self._composition), functools.cache(self._load)
+        self.data, self._upper_bound = functools.cache(self._data), functools.cache(_upper_bound)
 
     def check(self, run: Run) -> None:
-        """Raise `SettingError` if a file's samples do not go with the data or the learner."""
-        manifest, scenario = self._manifest_of(run.dataset), run.scenario
-        if manifest is None or not isinstance(scenario, FileStream):
-            return
-        if (tasks := self.composition(run.dataset, scenario)) is None:
-            return
-        self._check_classes(run.dataset, scenario, manifest)
-        if empty := [number for number, counts in enumerate(tasks, 1) if not any(counts)]:
-            cause = "dataset.classes and dataset.train_per_class leave none of the samples"
-            raise SettingError("scenario.samples", f"{cause} of task {empty[0]}.")
-        if scenario.task_aware:
-            recurs = any(sum(map(bool, counts)) > 1 for counts in zip(*tasks, strict=True))
-            run.check_tasks([sum(map(bool, counts)) for counts in tasks], recurs, "scenario.samples")
+        if (data := self.data(run.dataset)).is_prepared:
+            run.check_stream(data)
 
-    def scored(self, run: Run) -> list[float] | None:
-        """With domains, the images that are scored after each task."""
-        manifest, scenario = self._manifest_of(run.dataset), run.scenario
-        if not isinstance(scenario, DomainIncremental) or not (tasks := self.composition(run.dataset, scenario)):
-            return None
-        sizes: list[tuple[int, float]]
-        if run.tasks < len(tasks):
-            sizes = [(0, sum(tasks[-1]))]
-        elif run.validation:
-            sizes = [(scenario.first_scored(task), run.validation * sum(own)) for task, own in enumerate(tasks)]
-        elif manifest is None:
-            classes, _, images = run.dataset.usual_size or (0, 0, 0)
-            each = _usual_share(run.dataset, images, run.dataset.test_per_class) * (run.dataset.classes or classes)
-            sizes = [(scenario.first_scored(task), each) for task in range(len(tasks))]
-        else:
-            data = outline_of(run.dataset, manifest)
-            due = scenario.scored_domains(data, scenario.ordered_domains(data, seed=0))
-            sizes = [(task, data.tested[name]) for name, task in due.items()]
-        return [sum(size for first, size in sizes if first <= task) for task in range(run.tasks)]
+    def length(self, run: Run, enough: int) -> StreamLength | None:
+        """None if too little is known of the data. Files are counted only until there are `enough`."""
+        dataset, data = run.dataset, self.data(run.dataset)
+        is_uneven = isinstance(dataset, ImageNetR) and dataset.classes  # its first classes are not average ones
+        if not data.is_prepared and (dataset.source is not None or is_uneven):
+            data = DatasetInfo()
+        return run.scenario.stream_length(data, run.validation) or self._upper_bound(dataset, run.validation, enough)
 
-    def _composition(self, dataset: DatasetSettings, scenario: ScenarioSettings) -> Composition | None:
-        """None for a scenario that cuts the classes into tasks, and while too little is known of the data."""
-        manifest = self._manifest_of(dataset)
-        if isinstance(scenario, DomainIncremental) and manifest:
-            counts = dict(zip(manifest.domain_names, manifest.kept_domain_counts(dataset, "train"), strict=True))
-            return [counts[name] for name in scenario.ordered_domains(outline_of(dataset, manifest), seed=0)]
-        if isinstance(scenario, DomainIncremental) and dataset.usual_size and dataset.usual_domains:
-            classes, images, _ = dataset.usual_size
-            each = _usual_share(dataset, images, dataset.train_per_class)
-            return [[each] * (dataset.classes or classes)] * scenario.tasks
-        if isinstance(scenario, FileStream) and manifest and manifest.has_shards(self._store):
-            from clsweep.engine.layout import tasks_of
+    def _data(self, dataset: DatasetSettings) -> DatasetInfo:
+        data = dataset_info(dataset, manifest := self._manifest_of(dataset))
+        if manifest is None or not manifest.has_shards(self._store):
+            return data
 
-            loaded, classes = self._images(dataset), len(manifest.kept_counts(dataset, "train"))
-            tasks = tasks_of(scenario, outline_of(dataset, manifest), loaded, seed=0)
-            return [loaded.labels_N[rows].bincount(minlength=classes).tolist() for rows in tasks]
-        return None
+        @functools.cache
+        def read_labels() -> dict[int, int]:
+            from clsweep.data.images import Images
 
-    def _check_classes(self, dataset: DatasetSettings, scenario: FileStream, manifest: Manifest) -> None:
-        """A file that counts its rows otherwise would give another stream, and nothing else would show it."""
-        images, rows = self._images(dataset), (row for task in scenario.listed.tasks for row in task)
-        labels = dict(zip(images.index_N.tolist(), images.labels_N.tolist(), strict=True))
-        for row, given in zip(rows, scenario.listed.classes, strict=False):
-            if given and row in labels:
-                name = manifest.class_names[labels[row]]
-                if _as_typed(given) not in (_as_typed(name), _as_typed(str(labels[row]))):
-                    cause = f"it gives row {row:,} the class '{given}', and that image is of '{name}'."
-                    raise SettingError("scenario.samples", f"{cause} `clsweep data show --samples` lists the rows.")
+            images = Images.load(self._store, manifest, dataset, "train")
+            return dict(zip(images.index_N.tolist(), images.labels_N.tolist(), strict=True))
 
-    def _load(self, dataset: DatasetSettings) -> "Images":
-        from clsweep.data.images import Images
-
-        manifest = self._manifest_of(dataset)
-        assert manifest is not None
-        return Images.load(self._store, manifest, dataset, "train")
+        return replace(data, read_labels=read_labels)
 
 
-def _as_typed(name: str) -> str:
-    return plain_name(name).lstrip("0")  # a spreadsheet turns 007 into 7
-
-
-def _usual_share(dataset: DatasetSettings, images: int, limit: int | None) -> int:
-    """One domain's, of a class's images."""
-    share = max(1, images // len(dataset.usual_domains))
-    return min(share, limit or share)
+def _upper_bound(dataset: DatasetSettings, validation: float, enough: int) -> StreamLength | None:
+    if dataset.usual_domains or isinstance(dataset, OwnDomains | OwnList):
+        return None  # the limit holds in each domain, and those are not counted yet
+    limit = dataset.train_per_class
+    bounds = [(limit - held_out(limit, validation)) * dataset.classes] if limit and dataset.classes else []
+    if isinstance(dataset, OwnFolder) and (top := local_path(dataset.source)) and top.is_dir():
+        files = (entry for entry in walk(top) if entry.kind == "file" and len(entry.parts) > 1)
+        bounds += filter(None, [sum(1 for _ in islice(files, enough))])
+    return StreamLength(min(bounds), min(bounds)) if bounds else None

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
-from statistics import fmean
 from typing import NamedTuple
 
 from clsweep.backbones.settings import NetworkFacts
@@ -12,12 +10,9 @@ from clsweep.feature_sets import FeatureSet, declared_sets
 from clsweep.learners.phases import Network, Passes, Phase, TaskOutline
 from clsweep.planning.load import Load
 from clsweep.planning.plan import Plan
-from clsweep.planning.streams import Composition
 from clsweep.runs import Run, cohorts_of
-from clsweep.scenarios.settings import SiBlurry, TaskImbalanced
+from clsweep.scenarios.base import ClassCounts
 
-#: In Si-Blurry most classes arrive early: this share of the test set is in an average evaluation.
-_SEEN_SHARE = 0.71
 #: Numbers that a block keeps for the backward pass, for each token and unit of width.
 _ACTIVATIONS = 14
 _TEST_BATCH = 32
@@ -50,41 +45,29 @@ def estimate(plan: Plan, run: Run) -> Work | None:
 
 
 def _estimate(plan: Plan, run: Run) -> Work | None:
-    counts, shape = _counts(plan, run), _shape(plan, run) if run.learner.uses_vit else None
-    if counts is None or (shape is None and run.learner.uses_vit):
+    data, shape = plan.streams.data(run.dataset), _shape(plan, run) if run.learner.uses_vit else None
+    if not data.train_counts or (shape is None and run.learner.uses_vit):
         return None
-    train, tally = run.train, _Tally(run, shape)
-    available, testable = counts
-    streamed = run.scenario.stream_counts(available)
-    scored = run.validation * sum(available) or sum(testable)
-    if run.validation:  # a long tail gives them from what it discards
-        streamed = [
-            max(1, round(n * (1 - run.validation))) if n == all_ else n
-            for n, all_ in zip(streamed, available, strict=True)
-        ]
-    laid_down = plan.streams.composition(run.dataset, run.scenario)
-    outlines = list(_outlines(run, streamed) if laid_down is None else _outlines_of(run, laid_down))
+    scenario, train, tally = run.scenario, run.train, _Tally(run, shape)
+    outlines = list(_outlines(scenario.trained_counts(data, run.validation), scenario.task_aware))
     for task in outlines:
         for phase in run.learner.declare_phases(replace(task, is_last=task is outlines[-1]), train):
             tally.add_phase(phase, task)
     tasks, samples = len(outlines), sum(task.images for task in outlines)
-    evaluations = tasks if run.scenario.task_aware else tasks + samples // train.eval_every
-    seen = _SEEN_SHARE if isinstance(run.scenario, SiBlurry) else _seen_share(outlines, len(available))
-    if (by_task := plan.streams.scored(run)) and by_task[-1]:
-        scored, seen = by_task[-1], fmean(by_task) / by_task[-1]
+    evaluations = tasks if scenario.task_aware else tasks + samples // train.eval_every
+    scored, last_scored = scenario.evaluation_sizes(data, run.validation)
     if not run.learner.is_scored_midway:
-        tasks, evaluations, seen = 1, 1, 1
+        tasks, evaluations, scored = 1, 1, last_scored
     whole_evaluations = tasks + (evaluations - tasks) / train.eval_parts
-    probed = train.linear_probe * tasks * (sum(available) + scored)
-    tally.add_tests(whole_evaluations * scored * seen + probed, evaluations)
+    probed = train.linear_probe * tasks * (sum(data.train_counts) + last_scored)
+    tally.add_tests(whole_evaluations * scored + probed, evaluations)
     return Work(tally.own, tally.shared, tally.memory)
 
 
 def feature_work(plan: Plan, wanted: FeatureSet) -> tuple[int, Load]:
     """The set's images, and what they take. Its run must have an estimate."""
-    counts, tally = _counts(plan, wanted.run), _Tally(wanted.run, _shape(plan, wanted.run))
-    assert counts is not None
-    tally.add_features(images := sum(counts[wanted.split == "test"]))
+    data, tally = plan.streams.data(wanted.run.dataset), _Tally(wanted.run, _shape(plan, wanted.run))
+    tally.add_features(images := sum(data.test_counts if wanted.split == "test" else data.train_counts))
     return images, tally.shared
 
 
@@ -169,40 +152,11 @@ class _Tally:
         return Network((depth - 0.8) * tokens * width * (24 * width + 4 * tokens), depth, 12 * depth * width**2)
 
 
-def _outlines(run: Run, counts: list[int]) -> Iterator[TaskOutline]:
-    """Tasks of consecutive classes. Where the scenario draws them, this is a typical draw."""
-    tasks = [counts[start:stop] for start, stop in pairwise(run.scenario.class_cuts(len(counts)))]
-    if isinstance(run.scenario, TaskImbalanced) and run.scenario.order == "ascending":
-        tasks.reverse()
-    old: tuple[int, ...] = ()
+def _outlines(tasks: list[ClassCounts], task_aware: bool) -> Iterator[TaskOutline]:
+    old: ClassCounts = {}
     for index, task in enumerate(tasks):
-        yield TaskOutline(index, run.scenario.task_aware, sum(task), len(task), old)
-        old += tuple(task)
-
-
-def _outlines_of(run: Run, tasks: Composition) -> Iterator[TaskOutline]:
-    share = 1 - run.validation if run.tasks == len(tasks) else 1  # or else the last task is what is held out
-    old: dict[int, int] = {}
-    for index, counts in enumerate(tasks[: run.tasks]):
-        own = {label: max(1, round(share * count)) for label, count in enumerate(counts) if count}
-        yield TaskOutline(index, run.scenario.task_aware, sum(own.values()), len(own.keys() - old), tuple(old.values()))
-        old |= {label: old.get(label, 0) + count for label, count in own.items()}
-
-
-def _seen_share(tasks: list[TaskOutline], classes: int) -> float:
-    """Of the classes, at an average task's end."""
-    return fmean(len(task.old_counts) + task.new_classes for task in tasks) / classes
-
-
-def _counts(plan: Plan, run: Run) -> tuple[list[int], list[int]] | None:
-    """Each class's training images, and its test images."""
-    dataset = run.dataset
-    if (manifest := plan.manifest(dataset)) is not None:
-        return manifest.kept_counts(dataset, "train"), manifest.kept_counts(dataset, "test")
-    if (usual := dataset.usual_subset()) is None:
-        return None
-    classes, train, test = usual
-    return [train] * classes, [test] * classes
+        yield TaskOutline(index, task_aware, sum(task.values()), len(task.keys() - old), tuple(old.values()))
+        old |= {label: old.get(label, 0) + count for label, count in task.items()}
 
 
 def _shape(plan: Plan, run: Run) -> _Shape | None:

@@ -13,7 +13,6 @@ from clsweep.report.breakdown import Matrix
 from clsweep.report.output import write_file
 from clsweep.report.text import Grid, Text, matrix_grid
 from clsweep.scenarios.samples import SampleOrder
-from clsweep.scenarios.settings import FileStream
 from clsweep.store.files import Record, Store
 from clsweep.store.results import Results
 from clsweep.stored_runs import stored_run
@@ -54,9 +53,10 @@ def write_repetition(store: Store, result: Record, folder: Path, trust_code: boo
     for code in (code for code in run.plugins if is_file(code.name)):
         files |= {folder / code.kind / path: text for path, text in code.modules}
         document[f"{code.kind}.name"] = f"{code.kind}/{code.modules[0][0]}:{code.short_name}"
-    if isinstance(run.scenario, FileStream):
-        document["scenario.samples"] = name = f"samples_{run.scenario.samples}.csv"
-        files[folder / name] = SampleOrder.fetch(store, run.scenario.samples).as_csv()
+    document |= run.scenario.as_written()
+    for key, identity in run.scenario.sample_orders().items():
+        document[key] = name = f"samples_{identity}.csv"
+        files[folder / name] = SampleOrder.fetch(store, identity).as_csv()
     YAML().dump(document, text := io.StringIO())
     files[experiment := folder / f"run_{result['id']}.yaml"] = text.getvalue()
     if taken := [

@@ -17,7 +17,6 @@ from clsweep.report.phrases import joined
 from clsweep.report.scores import Figure, ScoredTable, Tuning, Verdict
 from clsweep.report.statistics import FEWEST_SEEDS, LEVEL, Difference, summarise
 from clsweep.report.tuning import failure_notes, retry_note, unsearched_note, why_the_defaults_won
-from clsweep.scenarios.settings import DomainIncremental
 from clsweep.search.course import Course, trial_label
 from clsweep.search.trials import Trial, pareto_front, signs
 from clsweep.store.files import redact
@@ -192,7 +191,7 @@ def _column_grid(report: Report, table: ScoredTable, column: int) -> Grid:
 def _domain_grids(report: Report, table: ScoredTable, column: int) -> Iterator[Grid]:
     """From the results alone, which hold these metrics for each domain."""
     cells = [row[column] for row in table.runs]
-    if not any(isinstance(runs[0].scenario, DomainIncremental) for runs in cells):
+    if not any(runs[0].scenario.tasks_are_domains for runs in cells):
         return
     measured = [list(map(report.metrics, runs)) for runs in cells]
     for metric in BY_DOMAIN:

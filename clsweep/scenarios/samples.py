@@ -18,6 +18,8 @@ class SampleOrder(str):
     tasks: list[list[int]]
     #: The file that it was read from.
     path: str
+    #: The same with any keys that say how it is read, as an experiment file gives them.
+    source: str | dict[str, Any]
     #: The class that the file gives each sample, if it does. They are only checked.
     classes: Sequence[str]
 
@@ -25,7 +27,7 @@ class SampleOrder(str):
     def of(cls, tasks: Iterable[Iterable[int]], path: str = "", classes: Sequence[str] = ()) -> Self:
         rows = [list(task) for task in tasks]
         order = cls(digest(rows))
-        order.tasks, order.path, order.classes = rows, path, classes
+        order.tasks, order.path, order.source, order.classes = rows, path, path, classes
         return order
 
     @classmethod

@@ -1,80 +1,34 @@
-"""The `scenario` section, and the sizes that follow from it without drawing anything."""
+"""The built-in scenarios. A user's own derives from `ScenarioSettings`, or from one of these."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
-from fractions import Fraction
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from clsweep.errors import SettingError
-from clsweep.scenarios.orders import check_once_each, class_numbers, positions, shuffled, some_of
-from clsweep.scenarios.outline import Outline
+from clsweep.scenarios.base import FORGETTING, ClassCounts, StreamLength, even_cuts
+from clsweep.scenarios.base import DatasetInfo as DatasetInfo
+from clsweep.scenarios.base import ScenarioSettings as ScenarioSettings
+from clsweep.scenarios.base import TaskMask as TaskMask
+from clsweep.scenarios.base import TrainingSet as TrainingSet
+from clsweep.scenarios.orders import check_once_each, class_numbers, plain_name, positions, shuffled, some_of
 from clsweep.scenarios.samples import SampleOrder
-from clsweep.settings import Settings, setting
+from clsweep.settings import setting
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-TaskMask = Literal["new", "own", "seen"]
 ClassOrder = int | Literal["natural", "seed"] | tuple[int | str, ...]
 _CLASS_ORDER = "a seed for NumPy's legacy generator, or the run's own; or a list or a file of names or numbers"
-
-
-def floor_share(count: int, ratio: float) -> int:
-    """⌊count × ratio⌋ for the decimal that was typed: in binary, 100 × 0.29 is just under 29."""
-    return math.floor(count * Fraction(repr(ratio)))
-
-
-def even_cuts(count: int, parts: int) -> list[int]:
-    """The bounds of equal parts, with the remainder spread over the first."""
-    return [0, *accumulate(count // parts + (part < count % parts) for part in range(parts))]
-
-
-class ScenarioSettings(Settings):
-    name: str
-    tasks: int = setting(5, "number of tasks", ge=1, le=10_000)
-
-    #: Raise it when a change alters results: it is part of every run's id.
-    revision: ClassVar[int] = 1
-    #: Task-aware scenarios train for epochs on each task; the others stream each sample once.
-    task_aware: ClassVar[bool] = False
-    #: What the task mask allows: the classes that the task is the first to bring, all its own, or all seen so far.
-    task_mask: ClassVar[TaskMask] = "new"
-    train_defaults: ClassVar[dict[str, Any]] = {}
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        overrides = {name for name in vars(cls) if callable(getattr(super(cls, cls), name, None))}
-        if "inert" not in overrides and any(not name.startswith("__") and name != "check" for name in overrides):
-            cls.inert = Settings.inert  # type: ignore[method-assign]  # a parent speaks only for its own code
-
-    @classmethod
-    def from_values(cls, values: Mapping[str, Any]) -> Self:
-        # A stored run has lists in place of tuples.
-        return super().from_values({key: tuple(v) if isinstance(v, list) else v for key, v in values.items()})
-
-    def fitted(self, data: Outline) -> Self:
-        """With whatever the data decides filled in, such as the number of tasks. Fitting twice changes nothing."""
-        return self
-
-    def class_cuts(self, classes: int) -> list[int]:
-        """The bounds of the tasks among the classes, as those arrive. Where they are drawn, a typical draw."""
-        return even_cuts(classes, self.tasks)
-
-    def stream_counts(self, available: list[int]) -> list[int]:
-        """How many images of each class are trained on."""
-        return available
-
-    def make_tasks(self, labels_N: "Tensor", classes: int) -> "Sequence[Tensor]":
-        """A user's scenario defines it: each task's rows of the training set, in order. Random draws are seeded."""
-        raise NotImplementedError(f"{type(self).__name__} must define `make_tasks`.")
+#: In Si-Blurry most classes arrive early: this share of the test set is in an average evaluation.
+_BLURRY_SEEN_SHARE = 0.71
 
 
 class OrderedClasses(ScenarioSettings):
     class_order: ClassOrder | Literal["drawn"] = "natural"
 
-    def fitted(self, data: Outline) -> Self:
+    def fitted(self, data: DatasetInfo) -> Self:
         if isinstance(self.class_order, tuple) and data.class_names and data.classes:
             return replace(self, class_order=class_numbers(self.class_order, data.class_names, data.classes))
         return self
@@ -99,12 +53,25 @@ class SiBlurry(OrderedClasses):
         "drawn", f"the disjoint classes and then the blurry ones: {_CLASS_ORDER}", neutral="drawn", ge=0, file="classes"
     )
 
+    has_even_tasks: ClassVar[bool] = False
+
     def inert(self) -> set[str]:
         return {"blurry_ratio"} if self.disjoint_ratio == 1 else set()
+
+    def draw_tasks(self, data: TrainingSet, seed: int) -> "Sequence[Tensor]":
+        from clsweep.scenarios.draws import BlurryDraw
+
+        return BlurryDraw(self, data.classes, seed).tasks(data.labels_N)
+
+    def evaluation_sizes(self, data: DatasetInfo, validation: float = 0.0) -> tuple[float, float]:
+        _, last = super().evaluation_sizes(data, validation)
+        return _BLURRY_SEEN_SHARE * last, last
 
 
 class IBlurry(SiBlurry):
     """Si-Blurry with tasks of equal size (Koh et al., 2022)."""
+
+    has_even_tasks = True
 
 
 class TaskImbalanced(OrderedClasses):
@@ -122,6 +89,14 @@ class TaskImbalanced(OrderedClasses):
 
     def inert(self) -> set[str]:
         return {"rho"} if self.order == "one_shot" else set()
+
+    def draw_tasks(self, data: TrainingSet, seed: int) -> "Sequence[Tensor]":
+        from clsweep.scenarios.draws import long_tail
+
+        return long_tail(self, data.labels_N, data.classes, seed)
+
+    def task_counts(self, data: DatasetInfo) -> list[ClassCounts]:
+        return self.cut_by_class(data)[:: -1 if self.order == "ascending" else 1]
 
     def stream_counts(self, available: list[int]) -> list[int]:
         classes = len(available)
@@ -154,10 +129,25 @@ class ClassIncremental(OrderedClasses):
     def inert(self) -> set[str]:
         return {"tasks"} if self.increment else set()
 
-    def fitted(self, data: Outline) -> Self:
+    def fitted(self, data: DatasetInfo) -> Self:
         if data.classes is None:
             return self
         return replace(super().fitted(data), tasks=len(self.class_cuts(data.classes)) - 1)
+
+    def draw_tasks(self, data: TrainingSet, seed: int) -> "Sequence[Tensor]":
+        import torch
+
+        order = torch.tensor(self.ordered_classes(data.classes, seed))
+        cuts = pairwise(self.class_cuts(data.classes))
+        return [torch.isin(data.labels_N, order[start:stop]).nonzero().flatten() for start, stop in cuts]
+
+    def check_classes(self, classes: int, is_masked: bool) -> None:
+        super().check_classes(classes, is_masked=False)
+        if is_masked:
+            self.check_task_mask([stop - start for start, stop in pairwise(self.class_cuts(classes))])
+
+    def tasks_key(self) -> str:
+        return "scenario.increment" if self.increment else "scenario.tasks"
 
     def class_cuts(self, classes: int) -> list[int]:
         first = self.first_task
@@ -188,6 +178,8 @@ class DomainIncremental(ScenarioSettings):
 
     task_aware = True
     task_mask = "seen"
+    classes_recur = True
+    tasks_are_domains = True
     train_defaults: ClassVar[dict[str, Any]] = TaskImbalanced.train_defaults
 
     def inert(self) -> set[str]:
@@ -197,7 +189,7 @@ class DomainIncremental(ScenarioSettings):
         if not self.order:
             raise SettingError("scenario.order", "it names no domain.")
 
-    def fitted(self, data: Outline) -> Self:
+    def fitted(self, data: DatasetInfo) -> Self:
         if data.domains is not None and not data.domains:
             advice = "Use the data set domains, with a folder for each, or another that has them."
             raise SettingError("scenario.name", f"domain needs data with domains, and this has none. {advice}")
@@ -208,29 +200,53 @@ class DomainIncremental(ScenarioSettings):
         if not self.scored_domains(data, order):
             raise SettingError("scenario.order", f"no test image is of {some_of(order)}. Add a domain that has some.")
         if hold_out == "auto":
-            hold_out = "images" if len(order) == 1 or set(order) & set(data.tested) else "domain"
+            hold_out = "images" if len(order) == 1 or set(order) & set(data.domain_test_sizes) else "domain"
         if hold_out == "domain" and len(order) == 1:
             raise SettingError("scenario.hold_out", "the only training domain cannot be held out.")
         named = self.order if self.order == "seed" else tuple(order)
         return replace(self, tasks=len(order), order=named, hold_out=hold_out)
 
-    def ordered_domains(self, data: Outline, seed: int) -> list[str]:
+    def draw_tasks(self, data: TrainingSet, seed: int) -> "Sequence[Tensor]":
+        assert data.domains_N is not None, "`fitted` has checked that"
+        numbers = map(data.info.domain_names.index, self.ordered_domains(data.info, seed))
+        return [data.domains_N.eq(number).nonzero().flatten() for number in numbers]
+
+    def task_counts(self, data: DatasetInfo) -> list[ClassCounts] | None:
+        if not data.domain_train_counts:
+            return None
+        counts = (data.domain_train_counts[name] for name in self.ordered_domains(data, seed=0))
+        return [{label: count for label, count in enumerate(each) if count} for each in counts]
+
+    def trained_tasks(self, validation: float) -> int:
+        # A domain's images may be near copies of one another, as a video's frames are.
+        return self.tasks - bool(validation and self.hold_out == "domain")
+
+    def ordered_domains(self, data: DatasetInfo, seed: int) -> list[str]:
         usual = list(data.domains or ())
         if not isinstance(self.order, tuple):
             return [usual[at] for at in shuffled(len(usual), seed)] if self.order == "seed" else usual
+        if not data.is_prepared:  # all are taken to be of one size
+            return usual[: self.tasks]
         order = [data.domain_names[at] for at in positions("scenario.order", self.order, data.domain_names, "domain")]
         check_once_each("scenario.order", order)
         if untrained := [name for name in order if name not in usual]:
             raise SettingError("scenario.order", f"there are no training images of {some_of(untrained)}.")
         return order
 
-    def scored_domains(self, data: Outline, order: Sequence[str]) -> dict[str, int]:
-        """For each domain whose test images count, the task from whose end they do."""
-        trained = {name: self.first_scored(task) for task, name in enumerate(order) if name in data.tested}
-        return trained | {name: 0 for name in data.tested if name not in (data.domains or ())}
-
     def first_scored(self, task: int) -> int:
         return task if self.test_on == "seen" else 0
+
+    def why_no_metric(self, metric: str, data: DatasetInfo, validation: float = 0.0) -> str | None:
+        cause = super().why_no_metric(metric, data, validation)
+        if cause or not data.is_prepared or metric not in (*FORGETTING, "plasticity"):
+            return cause
+        if self.trained_tasks(validation) < self.tasks:
+            return "a whole domain is held out, and no other is scored. Choose a_last or a_avg."
+        trained = self.order if isinstance(self.order, tuple) else data.domains or ()
+        earlier = trained[:-1] if metric in FORGETTING and self.order != "seed" else trained
+        if not validation and not set(earlier) & set(data.domain_test_sizes):
+            return "the training domains that it is about have no test images. Choose a_last or a_avg."
+        return None
 
 
 class FileStream(ScenarioSettings):
@@ -253,11 +269,48 @@ class FileStream(ScenarioSettings):
         assert isinstance(self.samples, SampleOrder), "only its hash is at hand"
         return self.samples
 
-    def fitted(self, data: Outline) -> Self:
-        if data.is_prepared and (last := max(map(max, self.listed.tasks))) >= data.rows:
-            cause = f"it names row {last:,}, and the training images are numbered from 0 to {data.rows - 1:,}."
+    def fitted(self, data: DatasetInfo) -> Self:
+        if data.is_prepared and (last := max(map(max, self.listed.tasks))) >= data.stored_rows:
+            cause = f"it names row {last:,}, and the training images are numbered from 0 to {data.stored_rows - 1:,}."
             raise SettingError("scenario.samples", cause)
         return replace(self, tasks=len(self.listed.tasks))
+
+    def draw_tasks(self, data: TrainingSet, seed: int) -> "Sequence[Tensor]":
+        import torch
+
+        kept = data.stored_rows_N
+        return [torch.searchsorted(kept, rows[torch.isin(rows, kept)]) for rows in map(torch.tensor, self.listed.tasks)]
+
+    def check_stream(self, data: DatasetInfo) -> None:
+        if data.read_labels is None:
+            return
+        # A file that counts its rows otherwise would give another stream, and nothing else would show it.
+        labels, rows = data.read_labels(), (row for task in self.listed.tasks for row in task)
+        for row, given in zip(rows, self.listed.classes, strict=False):
+            if given and row in labels:
+                name = data.class_names[labels[row]]
+                if _as_typed(given) not in (_as_typed(name), _as_typed(str(labels[row]))):
+                    cause = f"it gives row {row:,} the class '{given}', and that image is of '{name}'."
+                    raise SettingError("scenario.samples", f"{cause} `clsweep data show --samples` lists the rows.")
+        if empty := [number for number, counts in enumerate(self.task_counts(data) or (), 1) if not counts]:
+            cause = "dataset.classes and dataset.train_per_class leave none of the samples"
+            raise SettingError("scenario.samples", f"{cause} of task {empty[0]}.")
+
+    def task_counts(self, data: DatasetInfo) -> list[ClassCounts] | None:
+        if data.read_labels is None:
+            return None
+        labels = data.read_labels()
+        return [Counter(labels[row] for row in task if row in labels) for task in self.listed.tasks]
+
+    def stream_length(self, data: DatasetInfo, validation: float = 0.0) -> StreamLength | None:
+        if data.read_labels:
+            return super().stream_length(data, validation)
+        listed = sum(map(len, self.listed.tasks))
+        kept = sum(data.train_counts) / data.stored_rows if data.is_prepared else 1
+        return StreamLength(round(kept * listed), listed, data.is_prepared and kept == 1 and not validation)
+
+    def tasks_key(self) -> str:
+        return "scenario.samples"
 
 
 class FileTasks(FileStream):
@@ -266,6 +319,10 @@ class FileTasks(FileStream):
     task_aware = True
     task_mask = "own"
     train_defaults: ClassVar[dict[str, Any]] = TaskImbalanced.train_defaults
+
+
+def _as_typed(name: str) -> str:
+    return plain_name(name).lstrip("0")  # a spreadsheet turns 007 into 7
 
 
 SCENARIOS: dict[str, type[ScenarioSettings]] = {

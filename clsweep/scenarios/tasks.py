@@ -1,7 +1,4 @@
-"""A scenario is a pure function from (labels, settings, seed) to tasks, each an ordered list of rows."""
-
-from itertools import pairwise
-from typing import NamedTuple
+"""A scenario is a pure function from the training set and a seed to tasks, each an ordered list of rows."""
 
 import torch
 from torch import Tensor
@@ -9,57 +6,29 @@ from torch import Tensor
 from clsweep.errors import InputError
 from clsweep.plugins import blame
 from clsweep.randomness import generator, seeded, seeded_beyond_torch
-from clsweep.scenarios.blurry import BlurryDraw
-from clsweep.scenarios.outline import Outline
-from clsweep.scenarios.settings import (
-    ClassIncremental,
-    DomainIncremental,
-    FileStream,
-    ScenarioSettings,
-    SiBlurry,
-    TaskImbalanced,
-    floor_share,
-)
+from clsweep.scenarios.base import DatasetInfo, ScenarioSettings, TrainingSet, floor_share
+from clsweep.scenarios.draws import shuffled_classes
 from clsweep.switches import switched
 
 
 class BadScenario(InputError):
-    """A user's scenario gave no stream."""
+    """A scenario gave no stream."""
 
 
-class Origins(NamedTuple):
-    """Where the training images come from, for the scenarios that need more than their labels."""
-
-    data: Outline
-    #: Each one's row in the whole stored split, ascending.
-    stored_rows: Tensor
-    domains: Tensor | None
+def make_tasks(scenario: ScenarioSettings, labels_N: Tensor, classes: int, seed: int) -> list[Tensor]:
+    """From bare labels, which is all that most scenarios need."""
+    return draw_tasks(scenario, TrainingSet(DatasetInfo(classes), labels_N, classes, torch.arange(len(labels_N))), seed)
 
 
-def make_tasks(
-    settings: ScenarioSettings, labels: Tensor, classes: int, seed: int, origins: Origins | None = None
-) -> list[Tensor]:
-    if type(settings).make_tasks is ScenarioSettings.make_tasks:
-        if isinstance(settings, DomainIncremental) and origins:
-            numbers = map(origins.data.domain_names.index, settings.ordered_domains(origins.data, seed))
-            return [torch.as_tensor(origins.domains == number).nonzero().flatten() for number in numbers]
-        if isinstance(settings, FileStream) and origins:
-            listed = map(torch.tensor, settings.listed.tasks)
-            kept = origins.stored_rows
-            return [torch.searchsorted(kept, rows[torch.isin(rows, kept)]) for rows in listed]
-        if isinstance(settings, SiBlurry):
-            return BlurryDraw(settings, classes, seed).tasks(labels)
-        if isinstance(settings, TaskImbalanced):
-            return _long_tail(settings, labels, classes, seed)
-        if isinstance(settings, ClassIncremental):
-            order, cuts = torch.tensor(settings.ordered_classes(classes, seed)), settings.class_cuts(classes)
-            return [torch.isin(labels, order[start:stop]).nonzero().flatten() for start, stop in pairwise(cuts)]
+def draw_tasks(scenario: ScenarioSettings, data: TrainingSet, seed: int) -> list[Tensor]:
+    copy = data._replace(**{name: each.clone() for name, each in data._asdict().items() if isinstance(each, Tensor)})
     try:
         with switched(), seeded(seed, "tasks"), seeded_beyond_torch(seed, "tasks"):
-            tasks = [torch.as_tensor(rows).cpu() for rows in settings.make_tasks(labels.clone(), classes)]
-        return _checked(tasks, settings.tasks, len(labels))
-    except (Exception, SystemExit) as error:  # the user's own code
-        raise BadScenario(f"{type(settings).__name__}.make_tasks failed: {blame.in_a_line(error)}") from error
+            tasks = [torch.as_tensor(rows).cpu() for rows in scenario.draw_tasks(copy, seed)]
+        return _checked(tasks, scenario.tasks, len(data.labels_N))
+    except (Exception, SystemExit) as error:  # it may be a user's code
+        method = "make_tasks" if type(scenario).draw_tasks is ScenarioSettings.draw_tasks else "draw_tasks"
+        raise BadScenario(f"{type(scenario).__name__}.{method} failed: {blame.in_a_line(error)}") from error
 
 
 def hold_out(tasks: list[Tensor], labels: Tensor, share: float, seed: int) -> tuple[list[Tensor], Tensor]:
@@ -71,7 +40,7 @@ def hold_out(tasks: list[Tensor], labels: Tensor, share: float, seed: int) -> tu
     streamed = torch.zeros(len(labels), dtype=torch.bool)
     streamed[torch.cat(tasks)] = True
     held = []
-    for rows in _shuffled_classes(labels, int(labels.max()) + 1, generator(seed, "validation")):
+    for rows in shuffled_classes(labels, int(labels.max()) + 1, generator(seed, "validation")):
         discarded = rows[~streamed[rows]]
         held.append((discarded if len(discarded) else rows[1:])[: max(1, floor_share(len(rows), share))])
     validation = torch.cat(held).sort().values
@@ -96,19 +65,3 @@ def _checked(tasks: list[Tensor], count: int, images: int) -> list[Tensor]:
     if not any(map(len, tasks)):
         raise ValueError("every task is empty")
     return [rows.long().clone() for rows in tasks]
-
-
-def _long_tail(settings: TaskImbalanced, labels: Tensor, classes: int, seed: int) -> list[Tensor]:
-    by_class = _shuffled_classes(labels, classes, generator(seed, "long tail"))
-    by_class = [by_class[label] for label in settings.ordered_classes(classes, seed)]
-    counts = settings.stream_counts([len(rows) for rows in by_class])
-    kept = [rows[:count] for rows, count in zip(by_class, counts, strict=True)]
-    tasks = [torch.cat(kept[start:stop]) for start, stop in pairwise(settings.class_cuts(classes))]
-    if settings.order == "shuffled":
-        return [tasks[task] for task in torch.randperm(len(tasks), generator=generator(seed, "task order"))]
-    return tasks[::-1] if settings.order == "ascending" else tasks
-
-
-def _shuffled_classes(labels: Tensor, classes: int, random: torch.Generator) -> list[Tensor]:
-    order = torch.randperm(len(labels), generator=random)
-    return [order[labels[order] == label] for label in range(classes)]

@@ -11,7 +11,7 @@ from clsweep.experiment.file import load_experiment
 from clsweep.report.formats.records import report_record
 from clsweep.report.model import Report
 from clsweep.report.output import render
-from clsweep.scenarios.outline import Outline
+from clsweep.scenarios.base import DatasetInfo
 from clsweep.scenarios.settings import ClassIncremental, IBlurry, TaskImbalanced
 from clsweep.scenarios.tasks import make_tasks
 from tests.kit import resolve
@@ -57,7 +57,7 @@ def test_the_sizes_of_the_tasks(keys, sizes):
 def test_every_image_is_in_one_task_and_no_class_in_two(classes, first, increment, order):
     labels = torch.arange(classes).repeat(3)
     settings = ClassIncremental(name="cil", first_task=first % classes, increment=increment, class_order=order)
-    settings = settings.fitted(Outline(classes))
+    settings = settings.fitted(DatasetInfo(classes))
     tasks = make_tasks(settings, labels, classes, 1)
     assert len(tasks) == settings.tasks
     assert all(map(len, tasks))

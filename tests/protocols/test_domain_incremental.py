@@ -82,7 +82,9 @@ def test_all_the_listed_domains_can_be_tested_from_the_start(plan_of, trained, l
     plan = plan_of(on(lights), {"scenario.order": ["dark", "bright"], "scenario.test_on": "all"})
     result, history = trained(plan)
     assert [list(end.by_domain) for end in history.task_ends] == [["dark", "bright", "night"]] * 2
-    assert plan.streams.scored(plan.table_runs[0]) == [sum(end.part_totals) for end in history.task_ends] == [48, 48]
+    [run] = plan.table_runs
+    assert [sum(end.part_totals) for end in history.task_ends] == [48, 48]
+    assert run.scenario.evaluation_sizes(plan.streams.data(run.dataset)) == (48, 48)
     model = clsweep.load_model(result["id"], store=plan.store.local_path())
     assert model.test_accuracy() == pytest.approx(result["metrics"]["a_last"])
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from clsweep.history import DEFINITIONS
 from clsweep.report.model import Report
 from clsweep.runs import Run
-from clsweep.scenarios.settings import DomainIncremental
 from clsweep.store.files import redact
 
 
@@ -36,7 +35,7 @@ def definitions(report: Report) -> dict[str, dict[str, str]]:
 
 
 def _protocol(run: Run) -> str:
-    if isinstance(run.scenario, DomainIncremental):
+    if run.scenario.tasks_are_domains:
         return "domain_incremental"
     return "task_aware" if run.scenario.task_aware else "online"
 

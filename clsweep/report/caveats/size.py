@@ -12,8 +12,8 @@ from clsweep.experiment.file import Experiment, load_experiment
 from clsweep.experiment.tables import Cell, Heading, Table
 from clsweep.planning.plan import Plan
 from clsweep.report.phrases import Span, amount, listed, span_of
-from clsweep.runs import Run
-from clsweep.scenarios.settings import DomainIncremental, FileStream, ScenarioSettings
+from clsweep.runs import Run, dataset_info
+from clsweep.scenarios.settings import ScenarioSettings
 from clsweep.store.files import redact
 
 
@@ -150,20 +150,9 @@ class Scales:
 
     def _count_stream(self, dataset: DatasetSettings, scenario: ScenarioSettings) -> _Stream | None:
         with suppress(InputError):  # the file as written may ask for more classes than its data has
-            if (manifest := self._plan.prepared.known_manifest(dataset)) is not None:
-                available = manifest.kept_counts(dataset, "train")
-            elif usual := dataset.usual_subset():
-                classes, images, _ = usual
-                available = [images] * classes
-            else:
-                return None
-            if isinstance(scenario, FileStream):  # counting exactly would take the data, and not only its manifest
-                kept = sum(available) / sum(manifest.counts["train"]) if manifest else 1
-                listed = sum(map(len, scenario.listed.tasks))
-                return _Stream(round(kept * listed), len(available), manifest is None or kept < 1)
-            if isinstance(scenario, DomainIncremental) and (tasks := self._plan.streams.composition(dataset, scenario)):
-                return _Stream(sum(map(sum, tasks)), len(available), manifest is None)
-            return _Stream(sum(scenario.stream_counts(available)), len(available), manifest is None)
+            data = dataset_info(dataset, self._plan.prepared.known_manifest(dataset))
+            if data.train_counts and (length := scenario.stream_length(data)):
+                return _Stream(length.expected, len(data.train_counts), not length.is_exact)
         return None
 
 

@@ -29,7 +29,6 @@ from clsweep.report.model import Report
 from clsweep.report.scores import ScoredTable
 from clsweep.report.statistics import FEWEST_SEEDS
 from clsweep.runs import Run
-from clsweep.scenarios.settings import DomainIncremental
 
 _MOST_MARKED = 20
 
@@ -88,7 +87,7 @@ def matrix_charts(report: Report, table: ScoredTable) -> Iterator[Chart]:
     ]
     cells = [cell for column in columns for (cell,) in first_and_best(column, 2)][:MOST_PANELS]
     if cells:
-        by_domain = all(isinstance(cell.runs[0].scenario, DomainIncremental) for cell in cells)
+        by_domain = all(cell.runs[0].scenario.tasks_are_domains for cell in cells)
         subject = "each domain" if by_domain else "the classes that each task brought"
         caption = (
             f"Accuracy after each task on {subject}, as a mean over seeds, for the first row and the best of the"

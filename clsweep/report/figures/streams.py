@@ -15,7 +15,7 @@ from clsweep.report.figures.cells import choice_notes
 from clsweep.report.figures.chart import MOST_PANELS, Chart, heat_map, name_ticks, panels, plain_logarithms, wrapped
 from clsweep.report.model import Report, stream_key
 from clsweep.report.phrases import joined
-from clsweep.runs import Run, outline_of
+from clsweep.runs import Run, dataset_info
 from clsweep.store.files import redact
 
 #: For each task, its training images of each class.
@@ -57,7 +57,7 @@ def _planned(plan: Plan, run: Run) -> Composition:
     manifest = plan.manifest(run.dataset)
     assert manifest is not None
     images = Images.load(plan.store, manifest, run.dataset, "train")
-    tasks = tasks_of(run.scenario, outline_of(run.dataset, manifest), images, run.seed)
+    tasks = tasks_of(run.scenario, dataset_info(run.dataset, manifest), images, run.seed)
     return Stream(tasks, images.labels_N, len(manifest.kept_counts(run.dataset, "train"))).composition
 
 

@@ -1,14 +1,18 @@
-"""Si-Blurry and i-Blurry. The draws come in the released program's order, so a seed gives the paper's stream."""
+"""The random draws of the built-in scenarios."""
 
 from itertools import pairwise
 
 import torch
 from torch import Tensor
 
-from clsweep.scenarios.settings import IBlurry, SiBlurry, even_cuts, floor_share
+from clsweep.randomness import generator
+from clsweep.scenarios.base import even_cuts, floor_share
+from clsweep.scenarios.settings import SiBlurry, TaskImbalanced
 
 
 class BlurryDraw:
+    """Si-Blurry and i-Blurry. The draws come in the released program's order, so a seed gives the paper's stream."""
+
     def __init__(self, settings: SiBlurry, classes: int, seed: int) -> None:
         self.settings = settings
         self.generator = torch.Generator().manual_seed(seed)
@@ -22,7 +26,7 @@ class BlurryDraw:
     def tasks(self, labels: Tensor) -> list[Tensor]:
         disjoint = [torch.isin(labels, classes).nonzero().flatten() for classes in self.disjoint_classes]
         blurry = [torch.isin(labels, classes).nonzero().flatten() for classes in self.blurry_classes]
-        if isinstance(self.settings, IBlurry):
+        if self.settings.has_even_tasks:
             given = [floor_share(len(rows), self.settings.blurry_ratio) for rows in blurry]
             taken = self._sizes(sum(given))
         else:
@@ -36,7 +40,7 @@ class BlurryDraw:
 
     def _sizes(self, count: int) -> list[int]:
         tasks = self.settings.tasks
-        if isinstance(self.settings, IBlurry) or count == 0:
+        if self.settings.has_even_tasks or count == 0:
             cuts = even_cuts(count, tasks)
         else:
             cuts = [0, *sorted(torch.randint(0, count, (tasks - 1,), generator=self.generator).tolist()), count]
@@ -44,3 +48,19 @@ class BlurryDraw:
 
     def _shuffle(self, rows: Tensor) -> Tensor:
         return rows[torch.randperm(len(rows), generator=self.generator)]
+
+
+def long_tail(settings: TaskImbalanced, labels: Tensor, classes: int, seed: int) -> list[Tensor]:
+    by_class = shuffled_classes(labels, classes, generator(seed, "long tail"))
+    by_class = [by_class[label] for label in settings.ordered_classes(classes, seed)]
+    counts = settings.stream_counts([len(rows) for rows in by_class])
+    kept = [rows[:count] for rows, count in zip(by_class, counts, strict=True)]
+    tasks = [torch.cat(kept[start:stop]) for start, stop in pairwise(settings.class_cuts(classes))]
+    if settings.order == "shuffled":
+        return [tasks[task] for task in torch.randperm(len(tasks), generator=generator(seed, "task order"))]
+    return tasks[::-1] if settings.order == "ascending" else tasks
+
+
+def shuffled_classes(labels: Tensor, classes: int, random: torch.Generator) -> list[Tensor]:
+    order = torch.randperm(len(labels), generator=random)
+    return [order[labels[order] == label] for label in range(classes)]
