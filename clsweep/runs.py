@@ -108,7 +108,8 @@ class Run:
     def cohort_key(self) -> Hashable:
         """Equal for runs that see the very same batches."""
         own = self.learner.picks_rows or not self.learner.uses_vit or self.train.measure_cost
-        schedule = self.key if own else self.learner.schedule(self.scenario.task_aware)
+        phases = () if own else self.learner.typical_phases(self.scenario.task_aware, TrainSettings())
+        schedule = self.key if own else tuple(phase.batches for phase in phases)
         batching = tuple(getattr(self.train, key) for key in _SHARED_BY_A_COHORT)
         return self.dataset, self.backbone, self.scenario, self.seed, self.validation, batching, schedule
 

@@ -52,6 +52,8 @@ class Experiment:
     resolver: Resolver
     #: By the name of a tuned table, then row, then column.
     tunings: dict[str, list[list[Search]]] = field(default_factory=dict)
+    #: As given to `--set`.
+    overrides: tuple[str, ...] = ()
 
     @property
     def searches(self) -> list[Search]:
@@ -84,6 +86,7 @@ def load_experiment(
 ) -> Experiment:
     """Read and check an experiment file. `overrides` are `KEY=VALUE`, as for `--set`."""
     path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises for an unknown user)
+    overrides = tuple(overrides)
     file_layer, rest = _split(_read(path))
     outline = Outline(rest)
     written = copy.deepcopy(outline.root)
@@ -120,7 +123,8 @@ def load_experiment(
     resolver.check_keys_are_known()
     notes += [*resolver.effects.notes(search.keys if search else ()), *_seed_notes(root, seeds)]
     experiment = Experiment(
-        name, description, path, profile, list(profiles), seeds, resources, tables, search, notes, resolver, tunings
+        *(name, description, path, profile, list(profiles), seeds, resources),
+        *(tables, search, notes, resolver, tunings, overrides),
     )
     notes += dict.fromkeys(caution for run in experiment.templates for caution in run.cautions)
     searched = search.keys if search else ()

@@ -24,7 +24,7 @@ def run_grids(store: Store, result: Record) -> list[Grid]:
         [each.samples, each.task + 1, "task end" if each.task_end else "", history.accuracy(each), each.loss]
         for each in history.evaluations
     ]
-    metrics = history.metrics() | result["metrics"]  # an earlier release stored fewer
+    metrics = history.metrics() | result["metrics"]
     about = {key: result[key] for key in ("seed", "split", "data_fingerprint", "weights_fingerprint", "seconds")}
     return [
         plain_grid(f"Settings of run {result['id']}", ["", ""], list(result["settings"].items())),
