@@ -18,8 +18,8 @@ import optuna
 from scipy.stats import spearmanr
 
 from clsweep.experiment.file import load_experiment
-from clsweep.search.proposals import Proposer
 from clsweep.search.rules import rules_of
+from clsweep.search.sampler import Sampler
 from clsweep.search.scheduler import Scheduler
 
 GRID = Path(__file__).with_name("curves.yaml")
@@ -78,13 +78,13 @@ class Spending:
 
 
 def ours(curves: Curves, overrides: list[str], seed: int) -> Spending:
-    """The real scheduler and proposer, on one slot."""
-    settings = ["search.schedule=async", f"search.trials={len(curves.places)}", f"search.sampler_seed={seed}"]
+    """The real scheduler and sampler, on one slot."""
+    settings = [f"search.trials={len(curves.places)}", f"search.sampler_seed={seed}"]
     search = load_experiment(GRID, overrides=[*settings, *overrides]).search
     assert search is not None
-    scheduler, spending = Scheduler(rules_of(search, seeds=1), Proposer(search, []).propose), Spending(curves)
+    scheduler, sampler, spending = Scheduler(rules_of(search, seeds=1)), Sampler(search, []), Spending(curves)
     while scheduler.finalists is None:
-        scheduler.ask(1, 1)
+        scheduler.ask(1, 1, sampler.propose)
         for number in scheduler.running:
             place, rung = curves.place(scheduler.trials[number].params), scheduler.rules.rungs[scheduler.rung[number]]
             at = math.ceil(rung.share * curves.evaluations - 1e-9) - 1

@@ -25,7 +25,7 @@ PROBE = {
     "learner": {"name": "linear_probe", "head": "cosine"},
     "train": {"augment": "none", "test_view": "crop", "normalize": "none", "logit_mask": "batch", "cutmix": 0},
 }
-SEARCH = {"schedule": "async", "trials": TRIALS, "space": {"train.lr": {"low": 1e-4, "high": 0.1, "log": True}}}
+SEARCH = {"trials": TRIALS, "space": {"train.lr": {"low": 1e-4, "high": 0.1, "log": True}}}
 CASES: dict[str, dict[str, Any]] = {
     "simplecil": {"learner": "simplecil"},
     "ranpac": {"learner": {"name": "ranpac", "algebra": "fp32"}},

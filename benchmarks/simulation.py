@@ -20,8 +20,8 @@ import numpy as np
 
 from clsweep.experiment.file import load_experiment
 from clsweep.experiment.space import Search
-from clsweep.search.proposals import Proposer
 from clsweep.search.rules import rules_of
+from clsweep.search.sampler import Sampler
 from clsweep.search.scheduler import Scheduler
 
 SEARCH = Path(__file__).parents[1] / "experiments" / "mvp_search.yaml"
@@ -43,7 +43,7 @@ class Simulation:
     draw: random.Random = field(default_factory=lambda: random.Random(0))
 
     def __post_init__(self) -> None:
-        self.scheduler = Scheduler(rules_of(self.search, self.seeds), Proposer(self.search, []).propose)
+        self.scheduler, self.sampler = Scheduler(rules_of(self.search, self.seeds)), Sampler(self.search, [])
         self.now, self.free, self.lost = 0.0, self.slots, 0
         self.waiting, self.awaited, self.order = deque[Cohort](), Counter[int](), count()
         self.events: list[tuple[float, int, str, Any]] = []
@@ -80,7 +80,7 @@ class Simulation:
 
     def _ask(self) -> None:
         began, was_proposing = time.process_time(), self.scheduler.trials_left > 0
-        decisions = self.scheduler.ask(max(0, self.free - len(self.waiting)), self.slots)
+        decisions = self.scheduler.ask(max(0, self.free - len(self.waiting)), self.slots, self.sampler.propose)
         self.now += (seconds := time.process_time() - began)
         begun = [each["trial"] for each in decisions if each["do"] in ("propose", "promote")]
         self.calls += [(seconds, len(begun))] if was_proposing else []

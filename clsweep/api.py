@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from clsweep.errors import InputError
 from clsweep.experiment import file
 from clsweep.planning.plan import Plan
 from clsweep.report.formats.terminal import plain_console
 from clsweep.report.model import Report
+from clsweep.search.course import Course
 from clsweep.store.files import DEFAULT_URL, Store
 from clsweep.sweep.display import Display
 from clsweep.sweep.driver import Driver, Options
@@ -20,6 +22,8 @@ from clsweep.sweep.preparation import prepare_all, unchecked
 from clsweep.upkeep.catalogue import Catalogue
 
 if TYPE_CHECKING:
+    import optuna
+
     from clsweep.engine.predictor import Predictor
 
 Location = str | os.PathLike[str]
@@ -68,6 +72,20 @@ class Experiment:
             [row[:-1] for row in rows], columns=["id", "samples", "task", "task_end", "accuracy", "loss"]
         )
         return curves.join(pd.DataFrame([row[-1] for row in rows]))
+
+    def study(self, *, table: str | None = None, row: str | None = None, column: str | None = None) -> "optuna.Study":
+        """A copy of the search so far, with its validation scores. The labels choose a cell of a tuned table."""
+        from clsweep.search.study import as_study
+
+        plan, given = self._plan(), {"table": table, "row": row, "column": column}
+        if not (searches := plan.experiment.searches):
+            raise InputError("There is no study: the file has no search and no tuned table.")
+        wanted = {kind: str(label) for kind, label in given.items() if label is not None}
+        chosen = [search for search in searches if wanted.items() <= search.labels.items()]
+        if len(chosen) != 1:
+            calls = (", ".join(f"{k}={v!r}" for k, v in each.labels.items() if v) for each in chosen or searches)
+            raise InputError(f"Choose one of the file's searches: {'; '.join(f'study({call})' for call in calls)}.")
+        return as_study(Course.load(plan, chosen[0]))
 
     def _plan(self) -> Plan:
         """The store may have changed since the last call."""

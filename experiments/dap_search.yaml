@@ -10,7 +10,6 @@ train: {normalize: none}
 seeds: [1, 2]
 
 search:
-  schedule: async
   space:
     learner.lambda: [dynamic, {low: 0, high: 1}]
     train.lr: {low: 1e-3, high: 5e-2, log: true}

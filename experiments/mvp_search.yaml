@@ -10,7 +10,6 @@ train: {normalize: dataset}
 seeds: [1, 2]
 
 search:
-  schedule: async
   space:
     train.lr: {low: 1e-3, high: 5e-2, log: true}
     train.logit_mask: [seen, batch]

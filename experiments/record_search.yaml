@@ -11,7 +11,6 @@ train: {logit_mask: batch}
 seeds: [1, 2, 3]
 
 search:
-  schedule: async
   space:
     learner.name:
       singleprompt:

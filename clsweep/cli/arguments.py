@@ -29,6 +29,7 @@ class Format(StrEnum):
     html = "html"
     json = "json"
     winner = "winner"
+    optuna = "optuna"
 
 
 def _resolve(given: Any) -> Any:

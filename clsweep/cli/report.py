@@ -37,25 +37,18 @@ def report(
     planned = open_plan(file, profile, overrides, store, storage_options)
     from clsweep.report.formats.terminal import print_report
     from clsweep.report.model import Report
-    from clsweep.report.output import format_of, render, write_figures
+    from clsweep.report.output import format_of, render, write_figures, write_report
 
     results, format_name = Report(planned), format_ or format_of(out)
     if out is None and format_name == Format.table:
         print_report(results, terminal())
     elif out is None:
         sys.stdout.write(render(results, format_name))
+    elif out.expanduser().exists() and out.expanduser().samefile(file):
+        raise InputError(f"--out {out} is the experiment file itself.")
     else:
-        _write(out, render(results, format_name), keep=file)
+        write_report(results, format_name, out)
     if figures is not None:
         keep_out_of_sources(figures, planned)
         count = write_figures(results, figures)
         print(f"Figures in {figures}: {count}." if count else "There is nothing to draw yet.", file=sys.stderr)
-
-
-def _write(path: Path, text: str, keep: Path) -> None:
-    from clsweep.report.output import write_file
-
-    path = path.expanduser()
-    if path.exists() and path.samefile(keep):
-        raise InputError(f"--out {path} is the experiment file itself.")
-    write_file(path, text.encode())

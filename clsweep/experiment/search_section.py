@@ -12,7 +12,6 @@ from clsweep.experiment.names import canonical_name
 from clsweep.experiment.reader import Block, Place
 from clsweep.experiment.resolver import Assignment, Layer, Resolver, assignment, dotted_keys
 from clsweep.experiment.space import (
-    ASYNC_KEYS,
     SEARCH_KEYS,
     Dimension,
     Option,
@@ -33,7 +32,7 @@ Space = tuple[Dimension, ...]
 
 def read_search(block: Block, resolver: Resolver, seeds: int, notes: list[str]) -> Search:
     block = block.only(SEARCH_KEYS)
-    settings = read_scalars(block, notes)
+    settings = read_scalars(block)
     space = unpinned(read_space(block.block("space")), resolver, (), notes)
     if not space:
         cause = "a search needs a `space` with at least one key that can vary."
@@ -54,35 +53,25 @@ def read_search(block: Block, resolver: Resolver, seeds: int, notes: list[str]) 
     given, place = block.get("objective"), block.places.get("objective", block.place)
     objectives = default_metrics(runs[0])[:1] if given is None else read_metrics(given, place)
     space = checked_space(space, resolver, [(each.layer,) for each in across])
-    search = Search(settings, space, across, objectives, place, resolver)
+    asks_for_async = block.get("schedule") is not None and settings.schedule == "async"
+    search = Search(settings, space, across, objectives, place, resolver, asks_for_async=asks_for_async)
     for run, dimension in product(search.variants(), walk(space)):
         if dimension.key in run.settings():
             resolver.effects.record(run, dimension.key, dimension.place)
-    if block.get("halving") is not None and settings.halving > 1 and (why := _why_no_halving(search, seeds)):
-        notes.append(f"{block.places['halving'].label}: search.halving has no effect {why}")
+    if block.get("halving") is not None and settings.halving > 1 and seeds == settings.first_rung == 1:
+        cause = "search.halving has no effect with one seed and no pause. Lower first_rung."
+        notes.append(f"{block.places['halving'].label}: {cause}")
     return search
 
 
-def read_scalars(block: Block, notes: list[str], section: str = "search", **defaults: Any) -> SearchSettings:
+def read_scalars(block: Block, section: str = "search", **defaults: Any) -> SearchSettings:
     scalars = Block(block.place)
     for key, value in defaults.items():
         scalars.put(key, value, block.place)
     for key, value, place in block.entries():
         if key in SearchSettings.fields() and value is not None:
             scalars.put(key, value, place)
-    settings = read_settings(SearchSettings, section, scalars)
-    for key in ASYNC_KEYS if settings.schedule == "rounds" else ():
-        if key in scalars:
-            notes.append(f"{scalars.places[key].label}: search.{key} has no effect in rounds. Add schedule: async.")
-    return settings
-
-
-def _why_no_halving(search: Search, seeds: int) -> str | None:
-    if search.is_async:
-        return "with one seed and no pause. Lower first_rung." if seeds == search.settings.first_rung == 1 else None
-    if not search.can_halve:
-        return "with several objectives or NSGA-II, where nothing is pruned. Remove it."
-    return "on a single stream. Remove it, or add seeds." if seeds * len(search.across) == 1 else None
+    return read_settings(SearchSettings, section, scalars)
 
 
 def read_space(block: Block) -> Space:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, Literal
 
-from clsweep.errors import SettingError
 from clsweep.experiment.reader import Place
 from clsweep.experiment.resolver import Contradiction, Layer, Resolver, assignment
 from clsweep.experiment.tables import Variant, check_size
@@ -14,38 +13,30 @@ from clsweep.experiment.values import alternatives
 from clsweep.runs import Run
 from clsweep.settings import Settings, setting
 
-ASYNC_KEYS = ("first_rung", "warm_start", "eval_parts")
-
 
 class SearchSettings(Settings):
     trials: int = setting(64, "configurations to try; raising it extends the search", ge=1)
-    schedule: Literal["rounds", "async"] = setting(
-        "rounds", "async decides whenever a slot is free; rounds waits for a whole batch", neutral="rounds"
+    schedule: Literal["async", "rounds"] = setting(
+        "async", "async decides whenever a slot is free; rounds waits for all running trials, and so repeats exactly"
     )
     batch: int = setting(8, "configurations asked for together, which then share cohorts", ge=1, le=1024)
-    sampler: Literal["auto", "tpe", "random", "nsga2"] = setting(
-        "auto", "auto: TPE; in rounds, NSGA-II for several objectives"
-    )
+    sampler: Literal["auto", "tpe", "random", "nsga2"] = setting("auto", "how trials are proposed; auto is TPE")
     aggregate: Literal["mean", "worst"] = setting("mean", "of the scores over scenarios and seeds")
     validation: float = setting(0.1, "share of the training data that is held out and scored", gt=0, le=0.5)
     halving: int = setting(3, "one in this many configurations passes each rung; 1 prunes none", ge=1)
-    first_rung: float = setting(0.2, "async: the share of a stream at which runs are first ranked", gt=0, le=1)
+    first_rung: float = setting(0.2, "the share of a stream at which runs are first ranked", gt=0, le=1)
     eval_parts: int | Literal["auto"] = setting(
-        "auto", "async: `train.eval_parts` for the validation runs; auto takes up to 8, of 500 images or more", ge=1
+        "auto", "`train.eval_parts` for the validation runs; auto takes up to 8, of 500 images or more", ge=1
     )
-    warm_start: bool = setting(False, "async: begin with the space's configurations that the store has scored")
+    warm_start: bool = setting(False, "begin with the space's configurations that the store has scored")
     finalists: int = setting(3, "best configurations to retrain and score on the test set", ge=1)
     final_seeds: int = setting(5, "fresh seeds for that", ge=1, le=1000)
     sampler_seed: int = setting(0, "seeds the proposals", ge=0)
     max_minutes: float | None = setting(None, "a command proposes nothing new after this long", gt=0)
 
-    def check(self) -> None:
-        if self.schedule == "async" and self.sampler == "nsga2":
-            raise SettingError("search.sampler", "NSGA-II works in generations, so it needs schedule: rounds.")
-
     def inert(self) -> set[str]:
         """What can change without making it another search."""
-        return {"trials", "finalists", "final_seeds", "max_minutes", *(ASYNC_KEYS if self.schedule == "rounds" else ())}
+        return {"trials", "finalists", "final_seeds", "max_minutes"}
 
 
 SEARCH_KEYS = ("space", "across", "objective", *SearchSettings.fields())
@@ -103,6 +94,8 @@ class Search:
     tuned_on: Layer = ()
     #: And its table, row and column.
     labels: dict[str, str] = field(default_factory=dict)
+    #: Whether the file itself says `schedule: async`. One that names none may mean a stored search in rounds.
+    asks_for_async: bool = False
 
     @property
     def is_async(self) -> bool:
@@ -110,14 +103,7 @@ class Search:
 
     @property
     def sampler(self) -> str:
-        if self.settings.sampler != "auto":
-            return self.settings.sampler
-        return "tpe" if len(self.objectives) == 1 or self.is_async else "nsga2"
-
-    @property
-    def can_halve(self) -> bool:
-        """In rounds it needs one order of merit, and NSGA-II learns only from finished trials."""
-        return self.is_async or (len(self.objectives) == 1 and self.sampler != "nsga2")
+        return "tpe" if self.settings.sampler == "auto" else self.settings.sampler
 
     @property
     def keys(self) -> list[str]:

@@ -12,8 +12,8 @@ from clsweep.experiment.space import RangeSettings, Search, SearchSettings, walk
 from clsweep.experiment.tables import Cell, Table, Variant, check_size, read_metrics
 from clsweep.runs import Run
 
-#: A tuned table is always searched asynchronously, and shows one winner.
-_FIXED = {"schedule": "async", "finalists": 1}
+#: A tuned table shows one winner.
+_FIXED = {"finalists": 1}
 TUNE_KEYS = ("space", "on", "objective", *(key for key in SearchSettings.fields() if key not in _FIXED))
 DEFAULT_TRIALS = 32
 
@@ -21,7 +21,7 @@ DEFAULT_TRIALS = 32
 def read_tuning(table: Table, block: Block, resolver: Resolver, seeds: int, notes: list[str]) -> list[list[Search]]:
     """By row, then column."""
     block = block.only(TUNE_KEYS)
-    settings = read_scalars(block, notes, "tune", trials=DEFAULT_TRIALS, **_FIXED)
+    settings = read_scalars(block, "tune", trials=DEFAULT_TRIALS, **_FIXED)
     check_size((settings.trials * seeds + 2 * settings.final_seeds) * len(table.rows) * len(table.columns), block.place)
     given, place = block.get("objective"), block.places.get("objective", block.place)
     objectives = table.metrics[:1] if given is None else read_metrics(given, place)

@@ -14,9 +14,11 @@ from clsweep.report.formats.tidy import as_csv
 from clsweep.report.model import Report
 from clsweep.search.winner import winner_file
 
+_SQLITE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
 _BY_SUFFIX = {
     **{".md": "md", ".csv": "csv", ".tex": "latex", ".html": "html", ".htm": "html"},
     **{".json": "json", ".yaml": "winner", ".yml": "winner"},
+    **dict.fromkeys([".journal", *_SQLITE_SUFFIXES], "optuna"),
 }
 _IMAGE_SUFFIXES = (".png", ".pdf", ".svg")
 #: A figure takes about a third of a second, and every training command ends with the attachments.
@@ -29,7 +31,13 @@ def format_of(path: Path | None) -> str:
 
 def render(report: Report, format_name: str) -> str:
     writers = {"table": _as_table, "md": as_markdown, "csv": as_csv, "latex": as_latex, "html": _as_page}
-    return (writers | {"json": _as_json, "winner": _as_winner})[format_name](report)
+    writers |= {"json": _as_json, "winner": _as_winner, "optuna": lambda own: _as_studies(own, False).decode()}
+    return writers[format_name](report)
+
+
+def write_report(report: Report, format_name: str, path: Path) -> None:
+    is_database = format_name == "optuna" and path.suffix.lower() in _SQLITE_SUFFIXES
+    write_file(path, _as_studies(report, True) if is_database else render(report, format_name).encode())
 
 
 def write_figures(report: Report, folder: Path) -> int:
@@ -61,7 +69,7 @@ def write_attachments(report: Report, folder: Path) -> None:
     if report.course is not None and report.course.finalists:
         names.append("winner.yaml")
     for path in (folder / name for name in names):
-        write_file(path, render(report, format_of(path)).encode())
+        write_report(report, format_of(path), path)
     gallery = Gallery.draw(report, _FIGURES_ATTACHED)
     write_file(folder / "report.html", as_html(report, gallery).encode())
     for picture in gallery.pictures:
@@ -92,6 +100,14 @@ def _as_page(report: Report) -> str:
 
 def _as_json(report: Report) -> str:
     return json.dumps(report_record(report)) + "\n"
+
+
+def _as_studies(report: Report, is_sqlite: bool) -> bytes:
+    from clsweep.search.study import storage_file
+
+    if not any(course.trials for course in report.courses):
+        raise InputError("There is no study: the file has no search and no tuned table, or none has begun.")
+    return storage_file(report.courses, is_sqlite)
 
 
 def _as_winner(report: Report) -> str:

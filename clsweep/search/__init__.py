@@ -1,1 +1,1 @@
-"""Searches: the scheduler, its record of decisions, Optuna's proposals, and the final comparison."""
+"""Searches: the scheduler, its log of decisions, Optuna's proposals, and the final comparison."""

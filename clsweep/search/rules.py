@@ -1,11 +1,15 @@
-"""A search's settings become the scheduler's rules."""
+"""The scheduler's rules, and how they follow from a search's settings."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
-from clsweep.experiment.space import Search
-from clsweep.planning.plan import Plan
-from clsweep.search.scheduler import Rules, Rung
-from clsweep.search.trials import rung_sizes, signs
+from clsweep.search.trials import signs
+
+if TYPE_CHECKING:
+    from clsweep.experiment.space import Search
+    from clsweep.planning.plan import Plan
 
 #: A pause later than this would save too little.
 _LAST_PAUSE = 0.7
@@ -13,23 +17,58 @@ _LAST_PAUSE = 0.7
 _FEWEST_TASKS = 2
 
 
-def rules_of(search: Search, seeds: int, plan: Plan | None = None) -> Rules:
+class Rung(NamedTuple):
+    """A trial is trained to this share of each of this many streams. A stream is a pair of seed and scenario."""
+
+    share: float
+    streams: int
+
+
+@dataclass(frozen=True)
+class Rules:
+    rungs: Sequence[Rung]
+    #: For each scenario, the number of its data set.
+    data_sets: Sequence[int]
+    #: For each objective, 1 if higher is better, and otherwise -1.
+    signs: Sequence[int]
+    trials: int
+    halving: int = 3
+    batch: int = 8
+    finalists: int = 1
+    worst: bool = False
+    #: Decide only while no trial is running.
+    barrier: bool = False
+
+    def streams(self, rung: int) -> int:
+        return self.rungs[rung].streams
+
+    def cohorts(self, rung: int) -> int:
+        """That a group of trials needs for a rung."""
+        is_further_seeds = rung > 0 and self.rungs[rung - 1].share == 1
+        return self.streams(rung) - (self.streams(rung - 1) if is_further_seeds else 0)
+
+    def training(self, rungs_passed: int) -> float:
+        """In whole runs' worth."""
+        return math.prod(self.rungs[rungs_passed - 1]) if rungs_passed else 0
+
+
+def rules_of(search: "Search", seeds: int, plan: "Plan | None" = None) -> Rules:
     """With a plan, the data decides how many tasks there are."""
     settings, runs = search.settings, search.runs({})
     bound = [plan.bind(run, 0, settings.validation) for run in runs] if plan else runs
     tasks = [run.tasks for run in bound if run.scenario.task_aware]
-    shares = pauses(settings.first_rung, settings.halving, min(tasks, default=None))
-    rungs = [*(Rung(share, 1) for share in shares), *(Rung(1.0, n) for n in rung_sizes(seeds, settings.halving))]
+    paused = [Rung(at, len(runs)) for at in pauses(settings.first_rung, settings.halving, min(tasks, default=None))]
     kinds = [repr((run.dataset.origin(), run.dataset.effective())) for run in runs]
     return Rules(
-        rungs,
+        [*paused, *(Rung(1.0, count * len(runs)) for count in seed_counts(seeds, settings.halving))],
         [kinds.index(kind) for kind in kinds],
         signs(search.objectives),
         settings.trials,
         settings.halving,
         settings.batch,
         settings.finalists,
-        settings.aggregate == "worst",
+        worst=settings.aggregate == "worst",
+        barrier=not search.is_async,
     )
 
 
@@ -40,3 +79,11 @@ def pauses(first: float, halving: int, tasks: int | None) -> list[float]:
         shares.append(first if tasks is None else max(_FEWEST_TASKS, math.ceil(first * tasks - 1e-9)) / tasks)
         first *= halving
     return sorted({round(share, 12) for share in shares if share < 1})
+
+
+def seed_counts(seeds: int, halving: int) -> list[int]:
+    """With how many seeds a trial is scored at each rung of whole runs."""
+    counts = [seeds]
+    while halving > 1 and counts[0] > 1:
+        counts.insert(0, math.ceil(counts[0] / halving))
+    return counts

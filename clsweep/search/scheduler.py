@@ -1,24 +1,27 @@
 """Asynchronous successive halving (Li et al., 2020), in cohorts. It reads no clock and no store.
 
+With a barrier it decides only while no trial is running. Nothing then depends on the slots, or on which job ends first.
+
 Its whole state follows from its decisions, so a record of those resumes it. Each is a dictionary whose `do` is
 
 propose    a new trial, with its `params`, begins the first rung
-score      it has these `scores` at its rung: for each stream, each objective and then the accuracy so far
+score      it has these `scores` at its rung: for each stream or for all, each objective and then the accuracy so far
 fail       it has none, for this `reason`. A later `score` takes it back into the ranking
 promote    it begins the next rung
 stop       it goes no further, unless the challengers ahead of it all fail
+used up    the space holds no further trial
 finalists  these `trials` go to the test set
 """
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from itertools import islice
-from typing import Any, NamedTuple
+from itertools import cycle, islice
+from typing import Any
 
 import numpy as np
 
-from clsweep.search.merit import order_of_merit
+from clsweep.search.ranking import best_first
+from clsweep.search.rules import Rules
 from clsweep.search.trials import Trial, pareto_front
 
 Decision = dict[str, Any]
@@ -26,38 +29,9 @@ Decision = dict[str, Any]
 Propose = Callable[[list[Trial], list[Trial], int], list[Trial]]
 
 
-class Rung(NamedTuple):
-    """Every scenario is trained this far, with this many seeds."""
-
-    share: float
-    seeds: int
-
-
-@dataclass(frozen=True)
-class Rules:
-    rungs: Sequence[Rung]
-    #: For each scenario, the number of its data set.
-    data_sets: Sequence[int]
-    #: For each objective, 1 if higher is better, and otherwise -1.
-    signs: Sequence[int]
-    trials: int
-    halving: int = 3
-    batch: int = 8
-    finalists: int = 1
-    worst: bool = False
-
-    def streams(self, rung: int) -> int:
-        return self.rungs[rung].seeds * len(self.data_sets)
-
-    def cohorts(self, rung: int) -> int:
-        """That a group of trials needs for a rung."""
-        is_further_seeds = rung > 0 and self.rungs[rung - 1].share == 1
-        return self.streams(rung) - (self.streams(rung - 1) if is_further_seeds else 0)
-
-
 class Scheduler:
-    def __init__(self, rules: Rules, propose: Propose) -> None:
-        self.rules, self._propose = rules, propose
+    def __init__(self, rules: Rules) -> None:
+        self.rules = rules
         self.trials: list[Trial] = []
         self.finalists: list[int] | None = None
         #: By trial: the rung that it is on or last was on, and the seconds that its runs had taken by then.
@@ -84,20 +58,15 @@ class Scheduler:
     def is_over(self, may_propose: bool = True) -> bool:
         return self._closed_rungs(may_propose) == len(self.rules.rungs) and not any(self._promotable(may_propose))
 
-    def ask(self, free: int, slots: int, may_propose: bool = True) -> list[Decision]:
-        """Work for `free` of the `slots`, if there is any: promotions from the highest rung down, then new trials."""
-        decisions: list[Decision] = []
-        while free > 0:
-            promotable = self._promotable(may_propose)
-            if (rung := max((rung for rung, numbers in enumerate(promotable) if numbers), default=None)) is not None:
-                decisions += self.decide({"do": "promote", "trial": n} for n in promotable[rung][: self.rules.batch])
-                free -= self.rules.cohorts(rung + 1)
-            elif may_propose and self.trials_left:
-                decisions += self._new_trials(slots)
-                free -= self.rules.cohorts(0) if not self._is_used_up else 0
-            else:
-                break
-        return decisions + self._stop_the_hopeless(may_propose) + self._conclude(may_propose)
+    def ask(self, free: int, slots: int, propose: Propose | None) -> list[Decision]:
+        """Work for `free` of the `slots`, or a whole round. Without `propose`, no trial is added."""
+        if not self.rules.barrier:
+            decisions = self._fill(free, slots, propose)
+        elif any(self._running):
+            return []
+        else:
+            decisions = self._round(propose)
+        return decisions + self._stop_the_hopeless(propose is not None) + self._conclude(propose is not None)
 
     def tell(self, number: int, scores: list[list[float | None]], seconds: float = 0.0) -> list[Decision]:
         return self.decide([{"do": "score", "trial": number, "scores": scores, "seconds": seconds}])
@@ -119,6 +88,9 @@ class Scheduler:
         return [self.trials[number] for number in dict.fromkeys(numbers)]
 
     def _apply(self, decision: Decision) -> None:
+        if decision["do"] == "used up":
+            self._is_used_up = True
+            return
         if decision["do"] == "finalists":
             self.finalists, self._is_used_up = decision["trials"], decision["used_up"]
             return
@@ -158,7 +130,8 @@ class Scheduler:
 
     def _score(self, trial: Trial, scores_SO: np.ndarray) -> None:
         rung, signs = self.rung[trial.number], np.array([*self.rules.signs, 1])
-        gains_SO = self._gains[rung][trial.number] = signs * scores_SO
+        gains_SO = signs * scores_SO
+        self._gains[rung][trial.number] = np.broadcast_to(gains_SO, (self.rules.streams(rung), len(signs)))
         self._orders.pop(rung, None)
         trial.scores.append((signs * (np.min if self.rules.worst else np.mean)(gains_SO, axis=0))[:-1].tolist())
         trial.state = "complete" if rung + 1 == len(self.rules.rungs) else "paused"
@@ -169,9 +142,9 @@ class Scheduler:
         if rung not in self._orders:
             numbers, self._orders[rung] = sorted(self._gains[rung]), []
             if numbers:
-                data_sets = list(self.rules.data_sets) * self.rules.rungs[rung].seeds
+                data_sets = list(islice(cycle(self.rules.data_sets), self.rules.streams(rung)))
                 gains_TSO = np.array([self._gains[rung][number] for number in numbers])
-                self._orders[rung] = np.array(numbers)[order_of_merit(gains_TSO, data_sets, self.rules.worst)].tolist()
+                self._orders[rung] = np.array(numbers)[best_first(gains_TSO, data_sets, self.rules.worst)].tolist()
         return self._orders[rung]
 
     def _closed_rungs(self, may_propose: bool) -> int:
@@ -197,14 +170,37 @@ class Scheduler:
                 promotable[self.rung[number]].append(number)
         return promotable
 
-    def _new_trials(self, slots: int) -> list[Decision]:
-        """A full cohort, unless the trials that are left would then not fill the slots."""
+    def _fill(self, free: int, slots: int, propose: Propose | None) -> list[Decision]:
+        """Promotions, then new trials: full cohorts of them, unless the budget would then not fill the slots."""
+        decisions: list[Decision] = []
         filling = math.ceil(self.rules.trials * self.rules.cohorts(0) / max(1, slots))
-        count, ranked = min(self.rules.batch, filling, self.trials_left), self.ranked()
-        failed = [trial for trial in self.trials if trial.state == "failed"]
-        new = self._propose([*ranked, *failed], [self.trials[number] for number in sorted(self._running[0])], count)
-        self._is_used_up = len(new) < count
-        return self.adopt(new, are_free=False)
+        while free > 0:
+            if promoted := self._promote(propose is not None):
+                decisions += promoted
+                free -= self.rules.cohorts(self.rung[promoted[0]["trial"]])
+            elif propose and self.trials_left:
+                decisions += self._new_trials(propose, min(self.rules.batch, filling))
+                free -= self.rules.cohorts(0) if not self._is_used_up else 0
+            else:
+                break
+        return decisions
+
+    def _round(self, propose: Propose | None) -> list[Decision]:
+        """One batch of new trials, and every promotion that is due."""
+        decisions = self._new_trials(propose, self.rules.batch) if propose and self.trials_left else []
+        while promoted := self._promote(propose is not None):
+            decisions += promoted
+        return decisions
+
+    def _promote(self, may_propose: bool) -> list[Decision]:
+        """A cohort from the highest rung that has any to promote."""
+        numbers = next(filter(None, reversed(self._promotable(may_propose))), [])
+        return self.decide({"do": "promote", "trial": number} for number in numbers[: self.rules.batch])
+
+    def _new_trials(self, propose: Propose, most: int) -> list[Decision]:
+        count, failed = min(most, self.trials_left), [trial for trial in self.trials if trial.state == "failed"]
+        new = propose([*self.ranked(), *failed], [self.trials[number] for number in sorted(self._running[0])], count)
+        return self.adopt(new, are_free=False) + self.decide([{"do": "used up"}] if len(new) < count else [])
 
     def _stop_the_hopeless(self, may_propose: bool) -> list[Decision]:
         """Those outside the best share of all that their rung will ever hold."""
@@ -226,7 +222,7 @@ class Scheduler:
         best = [trial.number for trial in self.ranked()]
         if len(self.rules.signs) > 1:  # among the Pareto front's, the first objective decides
             best = _front_first(best, self.trials, self.rules.signs)
-        if self.finalists == best[: self.rules.finalists]:
+        if self.finalists is not None and len(self.finalists) == len(best[: self.rules.finalists]):  # nothing is new
             return []
         return self.decide([{"do": "finalists", "trials": best[: self.rules.finalists], "used_up": self._is_used_up}])
 

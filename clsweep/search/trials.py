@@ -1,4 +1,4 @@
-"""A trial, and how trials are ranked. Ties go to the lower number, so a search repeats."""
+"""A trial: one combination of values, and what became of it."""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ class Trial:
     number: int
     #: Dotted key → value.
     params: dict[str, Any]
-    #: What Optuna needs to take the trial back: its own parameters, their distributions, and the sampler's notes.
+    #: What Optuna needs to take the trial back: its own `params`, and their `distributions`.
     sampled: dict[str, Any] = field(default_factory=dict)
     state: State = "running"
     #: For each rung that it has climbed, its score on each objective.
@@ -34,13 +34,6 @@ def signs(objectives: list[str]) -> list[int]:
     return list(map(sign_of, objectives))
 
 
-def ranked(trials: list[Trial], objectives: list[str]) -> list[Trial]:
-    """Best first, less the failed. Scores compare only within a rung, where all saw the same streams."""
-    sign, front = signs(objectives)[0], {trial.number for trial in pareto_front(trials, signs(objectives))}
-    scored = [trial for trial in trials if trial.values is not None]
-    return sorted(scored, key=lambda t: (t.number not in front, -len(t.scores), -sign * t.scores[-1][0], t.number))
-
-
 def pareto_front(trials: list[Trial], directions: Sequence[int]) -> list[Trial]:
     complete = [trial for trial in trials if trial.state == "complete"]
     gains = [[sign * value for sign, value in zip(directions, t.scores[-1], strict=True)] for t in complete]
@@ -49,11 +42,3 @@ def pareto_front(trials: list[Trial], directions: Sequence[int]) -> list[Trial]:
         return any(other != own and all(a >= b for a, b in zip(other, own, strict=True)) for other in gains)
 
     return [trial for trial, own in zip(complete, gains, strict=True) if not is_beaten(own)]
-
-
-def rung_sizes(streams: int, halving: int) -> list[int]:
-    """How many of the (seed, scenario) pairs a configuration has been scored on at each rung."""
-    sizes = [streams]
-    while halving > 1 and sizes[0] > 1:
-        sizes.insert(0, math.ceil(sizes[0] / halving))
-    return sizes

@@ -13,7 +13,8 @@ from clsweep.history import METRICS
 from clsweep.planning.measures import Measures
 from clsweep.planning.plan import Plan
 from clsweep.scenarios.tasks import hold_out, make_tasks
-from clsweep.search.rounds import Rounds
+from clsweep.search.course import Course
+from clsweep.search.source import SearchSource
 from tests.experiment.views import runs
 from tests.kit import ONLINE, TASK_AWARE
 
@@ -131,8 +132,5 @@ def test_a_configuration_that_cannot_be_scored_is_never_proposed(plan_of, world,
     plan = Plan(plan.experiment, world.store())
     plan.check()
     assert plan.experiment.notes[0].startswith(note)
-    assert {run.train.eval_every for run in next(Rounds(plan, plan.experiment.search).waves()).runs} == {
-        default,
-        10,
-        90,
-    }
+    requests = SearchSource(Course(plan, plan.experiment.search)).ask(1, 1)
+    assert {request.run.train.eval_every for request in requests} == {default, 10, 90}

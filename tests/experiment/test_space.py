@@ -1,7 +1,7 @@
 import pytest
 
 from clsweep.experiment.space import RangeSettings
-from clsweep.search.proposals import propose
+from clsweep.search.sampler import Sampler
 
 BY_LEARNER = "{learner.name: {mvp: {learner.gamma: [1, 3]}, l2p: {learner.key_weight: [1, 3]}}}"
 
@@ -16,7 +16,7 @@ def options(space):
 
 def proposed(search, *keys):
     """The values of these keys in the runs of the first trials, after the defaults."""
-    trials = propose(search, [], 7)[1:]
+    trials = Sampler(search, []).propose([], [], 7)[1:]
     return {tuple(search.runs(trial.params)[0].settings().get(key) for key in keys) for trial in trials}
 
 

@@ -14,9 +14,9 @@ from clsweep.report.formats import latex, markdown
 from clsweep.report.formats.page import as_html
 from clsweep.report.model import Report
 from clsweep.report.output import render
-from clsweep.search.rounds import Rounds
 from clsweep.store.results import Results
 from tests.kit import ONLINE
+from tests.search.kit import simulate
 
 FORMATS = ("table", "md", "latex", "html", "csv", "json")
 HOSTILE = [
@@ -87,12 +87,8 @@ def trained(plan):
 
 
 def searched(world, folder, score, layer=None, **search):
-    """A whole search, in which `score` gives a run's metrics, or None to fail it."""
+    """A whole search that stops no trial early, in which `score` gives a run's metrics, or None to fail it."""
+    search = {"halving": 1} | search
     plan = planned(world, folder, layer or ONLINE | {"learner.name": "l2p"}, seeds=[1, 2, 3], search=search)
-    for wave in Rounds(plan, plan.experiment.search).waves():
-        for run in wave.runs:
-            if (metrics := score(run)) is None:
-                fail(plan, run)
-            elif not Results(plan.store).is_done(run.key):
-                finish(plan, run, **metrics)
+    simulate(plan, score, finish=lambda run, metrics: finish(plan, run, **metrics))
     return Report(plan)

@@ -13,7 +13,7 @@ from pathlib import Path
 from unittest.mock import MagicMock
 
 import clsweep.engine.train
-import clsweep.search.proposals
+import clsweep.search.sampler
 from clsweep.engine.member import Member
 from clsweep.store.files import Store
 from clsweep.sweep import driver

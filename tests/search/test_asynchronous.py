@@ -1,4 +1,4 @@
-"""Whole asynchronous searches and tuned tables, really trained, in this process."""
+"""Whole searches and tuned tables, really trained, in this process."""
 
 import csv
 import io
@@ -14,8 +14,9 @@ from clsweep.learners.registry import LearnerCode, builtin_names
 from clsweep.report.figures.gallery import charts
 from clsweep.report.model import Report
 from clsweep.report.output import render
-from clsweep.search.asynchronous import Asynchronous
-from clsweep.search.proposals import Proposer
+from clsweep.search.course import Course
+from clsweep.search.sampler import Sampler
+from clsweep.search.source import SearchSource
 from tests.examples import saved
 from tests.kit import ONLINE, TASK_AWARE, outcome
 from tests.search.kit import BASE, PROBE, SEARCH, drive
@@ -47,8 +48,10 @@ def test_losers_stop_inside_every_scenarios_stream_and_the_rest_end_as_if_never_
     assert charts(report)["search-history"].render("png")
 
 
-def test_a_search_killed_ten_times_loses_no_decision_and_trains_no_run_twice(planned):
-    plan = planned(BASE | {"resources.checkpoint_seconds": 0}, trials=24)
+@pytest.mark.slow
+@pytest.mark.parametrize("schedule", ["async", "rounds"])
+def test_a_search_killed_ten_times_loses_no_decision_and_trains_no_run_twice(planned, schedule):
+    plan = planned(BASE | {"resources.checkpoint_seconds": 0}, trials=24, schedule=schedule)
     file = plan.experiment.path
     subprocess.run([sys.executable, "-m", "tests.search.killed", file, str(plan.store), "10"], check=True)
     log = list(map(json.loads, file.with_suffix(".log").read_text().splitlines()))
@@ -61,6 +64,15 @@ def test_a_search_killed_ten_times_loses_no_decision_and_trains_no_run_twice(pla
     report = Report(plan)
     assert report.is_complete
     assert len({str(trial.params) for trial in report.course.trials}) == 24
+    if schedule == "rounds":
+        unbroken = drive(planned(BASE | {"resources.cohort_size": 1}, trials=24, schedule=schedule)).course
+        assert (report.course.trials, report.course.finalists) == (unbroken.trials, unbroken.finalists)
+
+
+def test_a_search_and_a_tuned_table_are_asynchronous_unless_they_ask_for_rounds(planned):
+    for asked, has_barrier in (({}, False), ({"schedule": "rounds"}, True)):
+        for plan in (planned(**asked), planned(tables={"t": {"tune": asked}})):
+            assert [course.rules.barrier for course in Report(plan).courses] == [has_barrier]
 
 
 def test_a_finished_search_is_only_read_and_a_larger_budget_extends_it(planned, updates):
@@ -107,8 +119,7 @@ def test_a_warm_start_takes_the_stored_trials_of_its_space_for_nothing(planned, 
 
 def test_a_second_writer_cannot_fork_the_record(planned):
     plan = planned()
-    first, second = (Asynchronous(plan, plan.experiment.search) for _ in range(2))
-    first.resume(), second.resume()
+    first, second = (SearchSource(Course(plan, plan.experiment.search)) for _ in range(2))
     first.ask(1, 1)
     with pytest.raises(ClsweepError, match="taken this search over"):
         second.ask(1, 9)
@@ -121,7 +132,7 @@ def test_a_bounded_key_never_exceeds_its_bound_and_a_nested_one_comes_only_with_
         "learner.head": {"linear": {"learner.margin": {"low": 0.1, "high": 1}}, "cosine": {}},
     }
     search = planned(ONLINE, space=space).experiment.search
-    every = [trial.params for trial in Proposer(search, []).propose([], [], 25)]
+    every = [trial.params for trial in Sampler(search, []).propose([], [], 25)]
     assert all(each["learner.top_k"] <= each["learner.pool_size"] for each in every)
     assert max(each["learner.top_k"] for each in every) > 3
     assert {(each["learner.head"], "learner.margin" in each) for each in every} == {("linear", True), ("cosine", False)}
@@ -153,7 +164,7 @@ def test_every_learners_default_space_gives_valid_trials(planned, name):
         base = (ONLINE if protocol == "online" else TASK_AWARE) | {"learner.name": name}
         [search] = planned(base, tables={"t": {"tune": {}}}).experiment.searches
         assert bool(search.space) == (name != "simplecil")
-        assert not search.space or len(Proposer(search, []).propose([], [], 4)) == 4
+        assert not search.space or len(Sampler(search, []).propose([], [], 4)) == 4
 
 
 @pytest.mark.parametrize(
@@ -162,7 +173,6 @@ def test_every_learners_default_space_gives_valid_trials(planned, name):
         ({"tables": {"t": {"tune": {"trails": 3}}}}, "Did you mean 'trials'"),
         ({"tables": {"t": {"tune": 32}}}, "tune must hold `key: value` pairs"),
         ({"tables": {"t": {"tune": {"space": {"learner.gama": [1, 2]}}}}}, "no row can tune learner.gama"),
-        ({"sampler": "nsga2"}, "needs schedule: rounds"),
         ({"space": {"train.lr": {"low": 0.1, "high": 1, "at_most": "train.augment"}}}, "a key that holds a number"),
     ],
 )

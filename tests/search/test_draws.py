@@ -7,9 +7,8 @@ from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 from clsweep.errors import InputError
-from clsweep.search.proposals import Proposer, propose
-from clsweep.search.ranges import rounded
-from clsweep.search.schedules import course_of
+from clsweep.search.course import Course
+from clsweep.search.sampler import Sampler, rounded
 from tests.kit import ONLINE
 from tests.search.kit import BASE
 
@@ -21,7 +20,7 @@ SIZES = st.floats(1e-300, 1e300) | st.floats(0, 1)
 def drawn(search, count=12):
     """The settings of the challengers' runs."""
     return [
-        run.settings() for each in Proposer(search, []).propose([], [], count)[1:] for run in search.runs(each.params)
+        run.settings() for each in Sampler(search, []).propose([], [], count)[1:] for run in search.runs(each.params)
     ]
 
 
@@ -43,7 +42,7 @@ def test_a_rounded_draw_is_exactly_on_its_step(low, step, steps):
     assert Decimal(repr(rounded(draw, float(low), float(low + 10**5 * step), float(step)))) == low + steps * step
 
 
-@pytest.mark.parametrize("schedule", ["async", "rounds"])
+@pytest.mark.parametrize("sampler", ["tpe", "nsga2"])
 @pytest.mark.parametrize(
     ("key", "limits"),
     [
@@ -55,9 +54,10 @@ def test_a_rounded_draw_is_exactly_on_its_step(low, step, steps):
         ("train.buffer", {"low": 100_001, "high": 2_000_000_000, "step": 12_345}),
     ],
 )
-def test_every_trial_lies_in_its_range_and_on_its_step(planned, schedule, key, limits):
-    search = planned(BASE | {"train.optimizer": "sgd"}, space={key: limits}, schedule=schedule).experiment.search
-    values = [trial.params[key] for trial in propose(search, [], 9)[1:]]
+def test_every_trial_lies_in_its_range_and_on_its_step(planned, sampler, key, limits):
+    search = planned(BASE | {"train.optimizer": "sgd"}, space={key: limits}, sampler=sampler).experiment.search
+    ranked = (proposing := Sampler(search, [])).propose([], [], 5)
+    values = [trial.params[key] for trial in (*ranked[1:], *proposing.propose(ranked[::-1], [], 4))]
     assert len(set(values)) == 8
     assert all(limits["low"] <= value <= limits["high"] for value in values)
     if step := limits.get("step"):
@@ -110,7 +110,7 @@ def test_it_still_does_once_an_override_has_made_the_choice(planned, space):
 def test_records_in_which_the_nested_key_was_lost_are_of_another_search(planned, monkeypatch):
     def folders():
         plans = planned(space=UNDER_SGD | (outer := {"train.lr": [0.001, 0.002]})), planned(space=outer | UNDER_SGD)
-        return [course_of(plan, plan.experiment.search).folder for plan in plans]
+        return [Course(plan, plan.experiment.search).folder for plan in plans]
 
     now = folders()
     monkeypatch.setattr("clsweep.search.course._nests_a_later_key", lambda _: False)

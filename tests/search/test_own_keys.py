@@ -4,7 +4,7 @@ import pytest
 
 from clsweep.report.model import Report
 from clsweep.report.output import render
-from clsweep.search.proposals import Proposer
+from clsweep.search.sampler import Sampler
 from tests.search.kit import BASE
 
 SOURCE = """
@@ -62,7 +62,7 @@ def tuned(planned, tmp_path):
 
 def test_keys_with_bounds_or_choices_take_values_all_over_them(tuned):
     search = tuned().experiment.searches[0]
-    trials = Proposer(search, []).propose([], [], 25)[1:]
+    trials = Sampler(search, []).propose([], [], 25)[1:]
     values = {key: [search.runs(t.params)[0].settings()[key] for t in trials] for key in search.keys[2:]}
     values = {key.removeprefix("learner."): own for key, own in values.items()}
     for key, low, high in [

@@ -10,48 +10,59 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clsweep.search.merit import order_of_merit
-from clsweep.search.rules import pauses
-from clsweep.search.scheduler import Rules, Rung, Scheduler
+from clsweep.search.ranking import best_first
+from clsweep.search.rules import Rules, Rung, pauses
+from clsweep.search.scheduler import Scheduler
 from clsweep.search.trials import Trial
 
 RUNGS = [Rung(0.2, 1), Rung(0.6, 1), Rung(1.0, 1), Rung(1.0, 3)]
 
 
-def scheduler_of(rules):
-    def propose(_ranked, _running, count):
-        return [Trial(number, {}) for number in range(len(scheduler.trials), len(scheduler.trials) + count)]
+def numbering(scheduler):
+    """Proposes trials that know only their number, and the ranking that they were proposed from."""
 
-    scheduler = Scheduler(rules, propose)
-    return scheduler
+    def propose(ranked, _running, count):
+        first = len(scheduler.trials)
+        return [Trial(number, {"after": [each.number for each in ranked]}) for number in range(first, first + count)]
+
+    return propose
 
 
 def play(rules, slots, quality, timing, restarts=False, record=()):
     """Trials end in a random order. `quality` gives a trial's objectives, or None to fail it."""
-    scheduler = scheduler_of(rules)
+    scheduler = Scheduler(rules)
     record = scheduler.decide(record)
     while scheduler.finalists is None:
         free = max(0, slots - len(scheduler.running))
-        record += (decided := scheduler.ask(free, slots))
-        if free and scheduler.trials_left:
+        record += (decided := scheduler.ask(free, slots, numbering(scheduler)))
+        if free and scheduler.trials_left and not rules.barrier:
             assert {"propose", "promote"} & {each["do"] for each in decided}, "a slot was left idle"
         if scheduler.running:
             number = timing.choice(scheduler.running)
             values, streams = quality(number), rules.streams(scheduler.rung[number])
             record += scheduler.tell(number, [[*values, 0]] * streams) if values else scheduler.fail(number, "diverged")
         if restarts:
-            before, scheduler = scheduler, scheduler_of(rules)
+            before, scheduler = scheduler, Scheduler(rules)
             scheduler.decide(json.loads(json.dumps(record)))
             assert (scheduler.trials, scheduler.running) == (before.trials, before.running)
     return scheduler, record
 
 
-@given(st.integers(1, 40), st.integers(1, 20), st.integers(2, 4), st.integers(1, 8), st.randoms(use_true_random=False))
+@given(
+    st.integers(1, 40),
+    st.integers(1, 20),
+    st.integers(2, 4),
+    st.integers(1, 8),
+    st.booleans(),
+    st.randoms(use_true_random=False),
+)
 def test_whatever_the_timing_the_best_wins_the_defaults_finish_and_the_record_is_the_state(
-    trials, slots, halving, batch, draw
+    trials, slots, halving, batch, barrier, draw
 ):
     qualities = draw.sample(range(trials), trials)
-    rules = Rules(RUNGS, [0, 0], [1], trials, halving, batch)
+    rules = Rules(
+        [Rung(share, 2 * streams) for share, streams in RUNGS], [0, 0], [1], trials, halving, batch, barrier=barrier
+    )
     scheduler, record = play(rules, slots, lambda number: [qualities[number]], draw, restarts=True)
     assert len(scheduler.trials) == trials
     assert scheduler.finalists == [qualities.index(trials - 1)]
@@ -59,6 +70,32 @@ def test_whatever_the_timing_the_best_wins_the_defaults_finish_and_the_record_is
     assert {trial.state for trial in scheduler.trials} <= {"complete", "pruned"}
     promotions = Counter(each["trial"] for each in record if each["do"] == "promote")
     assert all(len(trial.scores) == promotions[trial.number] + 1 for trial in scheduler.trials)
+
+
+@given(
+    st.integers(1, 30),
+    st.integers(1, 4),
+    st.integers(1, 8),
+    st.integers(1, 64),
+    st.sampled_from([[1], [1, -1]]),
+    st.integers(),
+)
+def test_with_a_barrier_neither_slots_nor_timing_nor_restarts_change_a_decision(
+    trials, halving, batch, slots, signs, seed
+):
+    def course(slots, timing, restarts):
+        scored = Counter()
+
+        def quality(number):  # it changes from rung to rung, with ties and failures
+            scored[number] += 1
+            draw = random.Random(f"{seed} {number} {scored[number]}")
+            return None if draw.random() < 0.1 else [draw.randint(0, 5) for _ in signs]
+
+        rules = Rules(RUNGS, [0], signs, trials, halving, batch, finalists=3, barrier=True)
+        scheduler, record = play(rules, slots, quality, random.Random(timing), restarts)
+        return scheduler.trials, [each for each in record if each["do"] not in ("score", "fail")]
+
+    assert course(slots, seed + 1, restarts=True) == course(1, seed, restarts=False)
 
 
 @pytest.mark.parametrize("signs", [[1], [1, -1]], ids=["one objective", "two"])
@@ -112,7 +149,8 @@ def test_a_failed_trial_that_gets_its_score_after_all_can_still_win(trials, rung
 
 @pytest.mark.parametrize(("slots", "size"), [(1, 8), (16, 8), (64, 4), (512, 1)])
 def test_cohorts_are_full_unless_that_would_leave_slots_idle(slots, size):
-    assert len(scheduler_of(Rules(RUNGS, [0] * 4, [1], 64)).ask(1, slots)) == size
+    scheduler = Scheduler(Rules([Rung(0.2, 4), Rung(1.0, 4)], [0] * 4, [1], 64))
+    assert len(scheduler.ask(1, slots, numbering(scheduler))) == size
 
 
 @given(st.integers(0, 2**16), st.floats(0.001, 1000), st.floats(-50, 50), st.booleans())
@@ -120,15 +158,15 @@ def test_no_data_sets_range_decides_the_order(seed, scale, shift, worst):
     gains = np.random.default_rng(seed).normal(size=(12, 4, 2))
     stretched = gains.copy()
     stretched[:, 1::2] = scale * gains[:, 1::2] + shift
-    orders = (order_of_merit(each, [0, 1, 0, 1], worst).tolist() for each in (gains, stretched))
+    orders = (best_first(each, [0, 1, 0, 1], worst).tolist() for each in (gains, stretched))
     assert next(orders) == next(orders)
 
 
 def test_an_objective_with_no_value_yet_leaves_the_order_to_the_accuracy():
     gains = np.array([[[math.nan, 10]], [[math.nan, 30]], [[math.nan, 20]]])
-    assert order_of_merit(gains, [0], False).tolist() == [1, 2, 0]
+    assert best_first(gains, [0], False).tolist() == [1, 2, 0]
     gains[0, 0, 0] = -99
-    assert order_of_merit(gains, [0], False).tolist() == [0, 1, 2]
+    assert best_first(gains, [0], False).tolist() == [0, 1, 2]
 
 
 @given(st.floats(0.001, 1), st.integers(1, 5), st.none() | st.integers(1, 20))

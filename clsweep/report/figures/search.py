@@ -1,10 +1,8 @@
 """A search's history, what each key did, and the Pareto front. All scores are on the validation split."""
 
 import math
-import warnings
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import accumulate, combinations
 
@@ -70,14 +68,12 @@ def importances(course: Course, scored: list[Trial], index: int) -> dict[str, fl
     """Of each key for one objective. Only the first rung has a score from every trial."""
     from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 
-    from clsweep.search.proposals import build_study
+    from clsweep.search.sampler import quiet_optuna, sampled_study
 
-    trials = [replace(trial, state="complete", scores=[[trial.scores[0][index]]]) for trial in scored]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # that trials are few, which the figure says itself
-        return get_param_importances(
-            build_study([signs(course.search.objectives)[index]], trials), evaluator=PedAnovaImportanceEvaluator()
-        )
+    sign = signs(course.search.objectives)[index]
+    with quiet_optuna():  # it warns that trials are few, which the figure says itself
+        study = sampled_study((trial, sign * trial.scores[0][index]) for trial in scored)
+        return get_param_importances(study, evaluator=PedAnovaImportanceEvaluator())
 
 
 def _draw_history(course: Course, figure: Figure) -> None:

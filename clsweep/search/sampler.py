@@ -1,33 +1,39 @@
-"""Optuna proposes configurations. The study is rebuilt from the stored trials each time, and never kept."""
+"""Optuna proposes trials. Its study is rebuilt from the search's trials each time, and never kept."""
 
+import heapq
+import math
 import warnings
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from decimal import Decimal
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import optuna
 from optuna.distributions import (
     BaseDistribution,
     CategoricalDistribution,
+    FloatDistribution,
     IntDistribution,
     distribution_to_json,
     json_to_distribution,
 )
-from optuna.trial import TrialState
+from optuna.samplers import BaseSampler, NSGAIISampler, RandomSampler, TPESampler
+from optuna.search_space import intersection_search_space
+from optuna.trial import FrozenTrial, TrialState
 
 from clsweep.experiment.resolver import Contradiction
 from clsweep.experiment.space import Dimension, Option, RangeSettings, Search, nested_keys
-from clsweep.search.ranges import distribution, rounded
-from clsweep.search.trials import Trial, signs
+from clsweep.search.trials import Trial
 from clsweep.settings import digest
 
 #: After this many repeats or contradictions in a row, draw at random; after that many, the space is used up.
 _GUIDED_ATTEMPTS, _ATTEMPTS = 10, 500
 #: Of a long search Optuna sees the best and an even sample of the rest, so that a proposal stays quick.
 _BEST_SHOWN, _OTHERS_SHOWN, _RUNNING_SHOWN = 25, 75, 24
-_STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
+#: Nobody publishes a fifth digit, unless the range is so narrow that fewer would leave it under so many values.
+_DIGITS, _FEWEST_VALUES, _ALL_DIGITS = 4, 100, 17
 
 #: Given Optuna's name for a parameter, its distribution and the key that it sets, a value; or None for no value.
 Draw = Callable[[str, BaseDistribution, str], Any]
@@ -41,25 +47,8 @@ class _Drawn(NamedTuple):
     at_most: str | None = None
 
 
-def build_study(directions: list[int], trials: list[Trial]) -> optuna.Study:
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(directions=["maximize" if s > 0 else "minimize" for s in directions])
-    study.add_trials([_frozen(trial) for trial in trials])
-    return study
-
-
-def propose(search: Search, earlier: list[Trial], count: int, can_score: CanScore = lambda _: True) -> list[Trial]:
-    """Up to `count` valid configurations that can be scored, and that no trial has had. Trial 0 is the defaults."""
-    proposed = [] if earlier else [_defaults(search)]
-    study = build_study(signs(search.objectives), [*earlier, *proposed])
-    tried = {_identity(search, trial.params) for trial in (*earlier, *proposed)}
-    while len(proposed) < count and (trial := _ask(search, study, len(earlier) + len(proposed), tried, can_score)):
-        proposed.append(trial)
-    return proposed
-
-
-class Proposer:
-    """For an asynchronous search. Optuna is told each trial's place in the ranking, not its scores.
+class Sampler:
+    """Optuna is told each trial's place in the ranking, not its scores.
 
     So it learns from every rung at once, and needs to know nothing of data sets or of several objectives.
     """
@@ -69,16 +58,15 @@ class Proposer:
         self._tried = {_identity(search, trial.params) for trial in earlier}
 
     def propose(self, ranked: list[Trial], running: list[Trial], count: int) -> list[Trial]:
+        """Up to `count` valid trials that can be scored, and that are new. Trial 0 is the defaults."""
         proposed = [] if self._count else self.admit([_defaults(self._search)])
         rest = ranked[_BEST_SHOWN:]
         shown = [*ranked[:_BEST_SHOWN], *rest[:: 1 + len(rest) // _OTHERS_SHOWN]]
-        placed = [replace(trial, state="complete", scores=[[-place]]) for place, trial in enumerate(shown)]
-        study = build_study(
-            [1], [*sorted(placed, key=lambda trial: trial.number), *running[-_RUNNING_SHOWN:], *proposed]
-        )
-        while len(proposed) < count and (trial := _ask(self._search, study, self._count, self._tried, self._can_score)):
-            proposed.append(trial)
-            self._count += 1
+        placed = sorted(((trial, -place) for place, trial in enumerate(shown)), key=lambda each: each[0].number)
+        with quiet_optuna():
+            study = sampled_study([*placed, *((trial, None) for trial in (*running[-_RUNNING_SHOWN:], *proposed))])
+            while len(proposed) < count and (trial := self._ask(study)):
+                proposed += self.admit([trial])
         return proposed
 
     def admit(self, trials: Iterable[Trial]) -> list[Trial]:
@@ -91,35 +79,67 @@ class Proposer:
                 self._count += 1
         return admitted
 
+    def _ask(self, study: optuna.Study) -> Trial | None:
+        search = self._search
+        for attempt in range(_ATTEMPTS):
+            # A seed for each ask: a rebuilt study with one seed would begin its draws again.
+            seed = int(digest([search.settings.sampler_seed, self._count, attempt]), 16) % 2**32
+            study.sampler = self._algorithm(seed) if attempt < _GUIDED_ATTEMPTS else RandomSampler(seed)
+            asked = study.ask()
+            params = _values(drawn := _draw(search, search.space, partial(_suggest, asked), {}))
+            if _is_valid(search, drawn) and _identity(search, params) not in self._tried and self._can_score(params):
+                return Trial(self._count, params, _sampled(asked.params, asked.distributions))
+            study.tell(asked, state=TrialState.FAIL)
+        return None
 
-def _ask(
-    search: Search, study: optuna.Study, number: int, tried: set[tuple[str, ...]], can_score: CanScore
-) -> Trial | None:
-    for attempt in range(_ATTEMPTS):
-        # A seed for each ask: a rebuilt study with one seed would begin its draws again.
-        seed = int(digest([search.settings.sampler_seed, number, attempt]), 16) % 2**32
-        study.sampler = _sampler(search, seed) if attempt < _GUIDED_ATTEMPTS else optuna.samplers.RandomSampler(seed)
-        asked = study.ask()
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of its own workings, which a user cannot change
-            drawn = _draw(search, search.space, partial(_suggest, asked), {})
-        params = _values(drawn)
-        identity = _identity(search, params) if _is_valid(search, drawn) else None
-        if identity is not None and identity not in tried and can_score(params):
-            tried.add(identity)
-            frozen = study.get_trials(deepcopy=False)[-1]
-            notes = {key: value for key, value in frozen.system_attrs.items() if key.endswith("generation")}
-            return Trial(number, params, _sampled(frozen.params, frozen.distributions, notes))
-        study.tell(asked, state=TrialState.FAIL)
-    return None
+    def _algorithm(self, seed: int) -> BaseSampler:
+        name, batch = self._search.sampler, self._search.settings.batch
+        if name == "random":
+            return RandomSampler(seed)
+        if name == "nsga2":
+            return _SteadyStateNSGAII(population_size=max(2, batch), seed=seed)
+        # Optuna 4 has both options off by default.
+        return TPESampler(n_startup_trials=max(4, batch), seed=seed, multivariate=True, constant_liar=True)
 
 
-def _sampler(search: Search, seed: int) -> optuna.samplers.BaseSampler:
-    if search.sampler == "random":
-        return optuna.samplers.RandomSampler(seed)
-    if search.sampler == "nsga2":
-        return optuna.samplers.NSGAIISampler(population_size=max(2, search.settings.batch), seed=seed)
-    return optuna.samplers.TPESampler(n_startup_trials=max(4, search.settings.batch), seed=seed)
+class _SteadyStateNSGAII(NSGAIISampler):
+    """The parents are the best trials so far, so no generation has to end before the next begins."""
+
+    def get_parent_population(self, study: optuna.Study, generation: int) -> list[FrozenTrial]:
+        scored, size = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE]), self.population_size or 0
+        return heapq.nlargest(size, scored, key=lambda trial: trial.values) if len(scored) >= size else []
+
+    def infer_relative_search_space(self, study: optuna.Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
+        """The parents' keys. Optuna takes every trial's, and the defaults lack those whose range they lie outside."""
+        shared = intersection_search_space(self.get_parent_population(study, 0))
+        return {name: kind for name, kind in shared.items() if not kind.single()}
+
+
+@contextmanager
+def quiet_optuna() -> Iterator[None]:
+    """Optuna logs and warns of its own workings, which a user cannot change."""
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+def sampled_study(trials: Iterable[tuple[Trial, float | None]]) -> optuna.Study:
+    """The trials as Optuna drew them, each with a value to maximise, or with None while it runs."""
+    study = optuna.create_study(direction="maximize")
+    study.add_trials(
+        optuna.trial.create_trial(
+            state=TrialState.RUNNING if value is None else TrialState.COMPLETE,
+            value=value,
+            params=trial.sampled["params"],
+            distributions={name: _from_json(kind) for name, kind in trial.sampled["distributions"].items()},
+        )
+        for trial, value in trials
+    )
+    return study
 
 
 def _draw(
@@ -140,7 +160,7 @@ def _draw(
             limits = _bounded(search, option.value, params)
             # To Optuna a range that another key has cut short is a parameter of its own.
             own = f"{name} in {_label(limits)}" if len(by_label) > 1 or limits != option.value else name
-            if (value := draw(own, distribution(limits, search.is_integer(key, params)), key)) is not None:
+            if (value := draw(own, _distribution(limits, search.is_integer(key, params)), key)) is not None:
                 drawn[key] = _Drawn(value, limits.at_most)
         else:
             drawn[key] = _Drawn(option.value)
@@ -188,18 +208,18 @@ def trial_with(search: Search, settings: dict[str, Any]) -> Trial:
 
     def draw(name: str, kind: Any, key: str) -> Any:
         value = settings.get(key)
-        is_number = isinstance(value, int | float) and not isinstance(value, bool)
         if isinstance(kind, CategoricalDistribution):
-            ranges = [label for label in kind.choices if ".." in str(label)] if is_number else []
+            ranges = [label for label in kind.choices if ".." in str(label)] if is_number(value) else []
             value = next((label for label in (_label(value), *ranges) if label in kind.choices), None)
-        elif not (is_number and kind._contains(value)):
+        elif not (is_number(value) and _can_draw(kind, value)):
             value = None
         if value is not None:
             values[name], distributions[name] = value, kind
         return value
 
-    params = _values(_draw(search, search.space, draw, {}))
-    return Trial(0, params, _sampled(values, distributions, {}))
+    with quiet_optuna():
+        params = _values(_draw(search, search.space, draw, {}))
+    return Trial(0, params, _sampled(values, distributions))
 
 
 def _identity(search: Search, params: dict[str, Any]) -> tuple[str, ...]:
@@ -227,18 +247,32 @@ def _suggest(trial: optuna.Trial, name: str, kind: Any, _key: str) -> Any:
     return rounded(drawn, kind.low, kind.high, kind.step)
 
 
-def _sampled(params: dict[str, Any], kinds: dict[str, BaseDistribution], notes: dict[str, Any]) -> dict[str, Any]:
-    distributions = {name: distribution_to_json(kind) for name, kind in kinds.items()}
-    return {"params": params, "distributions": distributions, "notes": notes}
+def _sampled(params: dict[str, Any], kinds: dict[str, BaseDistribution]) -> dict[str, Any]:
+    return {"params": params, "distributions": {name: distribution_to_json(kind) for name, kind in kinds.items()}}
 
 
-def _frozen(trial: Trial) -> optuna.trial.FrozenTrial:
-    is_pruned = trial.state == "pruned"
-    return optuna.trial.create_trial(
-        state=_STATES.get(trial.state, TrialState.RUNNING),
-        values=trial.values if trial.state == "complete" else None,
-        params=trial.sampled["params"],
-        distributions={name: _from_json(kind) for name, kind in trial.sampled["distributions"].items()},
-        system_attrs=trial.sampled["notes"],
-        intermediate_values={rung: scores[0] for rung, scores in enumerate(trial.scores)} if is_pruned else {},
-    )
+def is_number(value: Any) -> TypeGuard[float]:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _distribution(limits: RangeSettings, is_integer: bool) -> BaseDistribution:
+    if is_integer:
+        return IntDistribution(int(limits.low), int(limits.high), limits.log, int(limits.step or 1))
+    return FloatDistribution(limits.low, limits.high, limits.log, limits.step)
+
+
+def _can_draw(kind: IntDistribution | FloatDistribution, value: float) -> bool:
+    steps = (value - kind.low) / kind.step if kind.step else 0
+    return kind.low <= value <= kind.high and abs(steps - round(steps)) < 1e-8
+
+
+def rounded(drawn: float, low: float, high: float, step: float | None) -> float:
+    """Short enough to print, but within the range and on its step."""
+    if step is not None:  # in decimals, where 0.1 + 0.2 is 0.3
+        return min(high, float(Decimal(repr(low)) + round((drawn - low) / step) * Decimal(repr(step))))
+    magnitude = math.floor(math.log10(abs(drawn))) + 1 if drawn else -math.inf
+    for digits in range(_DIGITS, _ALL_DIGITS):
+        value = float(f"{drawn:.{digits}g}")
+        if low <= value <= high and 10.0 ** (magnitude - digits) * _FEWEST_VALUES <= high - low:
+            return value
+    return min(high, max(low, drawn))

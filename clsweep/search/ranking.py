@@ -1,11 +1,11 @@
-"""The order of merit among trials that were scored on the same streams. T trials, S streams, O objectives."""
+"""The ranking of trials that were scored on the same streams. T trials, S streams, O objectives."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 
-def order_of_merit(gains_TSO: np.ndarray, data_sets: Sequence[int], worst: bool) -> np.ndarray:
+def best_first(gains_TSO: np.ndarray, data_sets: Sequence[int], worst: bool) -> np.ndarray:
     """The trials' places in `gains_TSO`, best first. Ties go to the earlier place.
 
     Args:
@@ -18,13 +18,13 @@ def order_of_merit(gains_TSO: np.ndarray, data_sets: Sequence[int], worst: bool)
     lowest_SO = np.where(is_missing, np.inf, gains_TSO).min(axis=0)
     gains_TSO = np.where(is_missing, np.where(np.isinf(lowest_SO), 0, lowest_SO) - 1e-6, gains_TSO)
     by_data_set = [join(gains_TSO[:, np.equal(data_sets, each)], axis=1) for each in sorted(set(data_sets))]
-    merits_TO = standard_TO = by_data_set[0]
+    joined_TO = standard_TO = by_data_set[0]
     if len(by_data_set) > 1:
-        merits_TO = join([_ranks(each) for each in by_data_set], axis=0)
+        joined_TO = join([_ranks(each) for each in by_data_set], axis=0)
         standard_TO = join([(each - each.mean(axis=0)) / (each.std(axis=0) + 1e-12) for each in by_data_set], axis=0)
-    keys = [-merits_TO[:, 0], -standard_TO[:, 0], -merits_TO[:, -1]]
-    if merits_TO.shape[1] > 2:  # by Pareto front, and within one from its ends inwards
-        keys = [_fronts(merits_TO[:, :-1]), -_ranks(merits_TO[:, :-1]).max(axis=1), *keys]
+    keys = [-joined_TO[:, 0], -standard_TO[:, 0], -joined_TO[:, -1]]
+    if joined_TO.shape[1] > 2:  # by Pareto front, and within one from its ends inwards
+        keys = [_fronts(joined_TO[:, :-1]), -_ranks(joined_TO[:, :-1]).max(axis=1), *keys]
     return np.lexsort(keys[::-1])
 
 

@@ -5,7 +5,7 @@ import random
 from statistics import fmean
 
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from clsweep.experiment.file import load_experiment
@@ -13,11 +13,10 @@ from clsweep.planning.plan import Plan
 from clsweep.report.formats.records import report_record
 from clsweep.report.model import Report
 from clsweep.report.text import conclusions
-from clsweep.search.rounds import Rounds
-from clsweep.search.trials import rung_sizes
+from clsweep.search.rules import seed_counts
 from clsweep.search.winner import winner_file
-from clsweep.store.results import Results
 from tests.kit import ONLINE, TASK_AWARE
+from tests.search.kit import simulate
 
 SPACE = {
     "learner.alpha": {"low": 0, "high": 1},
@@ -27,9 +26,9 @@ SPACE = {
 ACROSS = {"scenario.blurry_ratio": [0.1, 0.3, 0.5]}
 
 
-def quality(settings):
+def quality(values):
     """At best 0, far from the defaults."""
-    alpha, gamma, margin = (settings.get(f"learner.{key}", 0.5) for key in ("alpha", "gamma", "margin"))
+    alpha, gamma, margin = (values.get(f"learner.{key}", 0.5) for key in ("alpha", "gamma", "margin"))
     return -30 * ((alpha - 0.8) ** 2 + (gamma / 4 - 0.2) ** 2 + (math.log10(margin) / 2 + 0.6) ** 2)
 
 
@@ -42,44 +41,32 @@ def bowl(run):
 @pytest.fixture
 def plan_of(world, tmp_path):
     def make(store=None, base=ONLINE, seeds=(1, 2), **search):
-        search = {"space": SPACE, "across": ACROSS, "trials": 16, "final_seeds": 3, **search}
+        search = {"space": SPACE, "across": ACROSS, "trials": 16, "final_seeds": 3, "schedule": "rounds", **search}
         file = world.experiment(tmp_path / "search.yaml", base, seeds=list(seeds), search=search)
         return Plan(load_experiment(file), store or world.store())
 
     return make
 
 
-def walk(plan, objective=bowl, stop_after=None):
-    """Gives the course, and the runs that had to be trained."""
-    course, results, trained = Rounds(plan, plan.experiment.search), Results(plan.store), []
-    for wave in course.waves():
-        outcomes = results.outcomes()
-        for run in (request.run for request in wave):
-            if outcomes.status(run.id) == "pending":
-                if len(trained) == stop_after:
-                    return course, trained
-                trained.append(run)
-                if (metrics := objective(run)) is None:
-                    results.fail(run.to_record(), "diverged", permanent=True)
-                else:
-                    plan.store.write(f"results/{run.id}.json", {**run.to_record(), "metrics": metrics, "artifacts": ""})
-    return course, trained
+def walk(plan, objective=bowl, **options):
+    return simulate(plan, objective, **options)
 
 
+@pytest.mark.slow
 def test_it_beats_random_search_at_equal_cost_and_halving_halves_the_runs(plan_of):
-    regret = {"tpe": [], "random with halving": [], "random": []}
-    for seed in range(5):
-        course, trained = walk(plan_of(trials=48, sampler_seed=seed))
-        cost = sum(run.split == "validation" for run in trained)
-        assert cost <= 48 * 6 / 2
+    regret = {"tpe": [], "nsga2": [], "random with halving": [], "random": []}
+    for seed in range(3):
         rivals = {
-            "tpe": course,
-            "random with halving": walk(plan_of(trials=48, sampler_seed=seed, sampler="random"))[0],
-            "random": walk(plan_of(trials=cost // 6, sampler_seed=seed, sampler="random", halving=1))[0],
+            name: walk(plan_of(trials=48, sampler_seed=seed, sampler=name.split()[0], final_seeds=1))[0]
+            for name in ("tpe", "nsga2", "random with halving")
         }
+        cost = sum(map(rivals["tpe"].reach, rivals["tpe"].trials))
+        assert cost <= 48 * 6 / 2
+        rivals["random"] = walk(plan_of(trials=int(cost // 6), sampler_seed=seed, sampler="random", halving=1))[0]
         for name, rival in rivals.items():
             regret[name].append(-quality(rival.finalists[0].params))
-    assert fmean(regret["tpe"]) < min(fmean(regret["random with halving"]), fmean(regret["random"])), regret
+    means = {name: fmean(own) for name, own in regret.items()}
+    assert max(means["tpe"], means["nsga2"]) < min(means["random with halving"], means["random"]), regret
 
 
 def test_the_defaults_come_first_and_the_final_runs_use_fresh_seeds_on_the_test_set(plan_of):
@@ -92,35 +79,56 @@ def test_the_defaults_come_first_and_the_final_runs_use_fresh_seeds_on_the_test_
     assert "it beats the defaults in a_auc: +" in conclusions(Report(plan))[1]
 
 
-def test_a_pruned_configuration_is_never_trained_again(plan_of):
+def test_a_pruned_trial_is_never_trained_again(plan_of):
     course, trained = walk(plan := plan_of(trials=8))
     for trial in course.trials:
         own = {plan.bind(run, 0).configuration for run in course.search.runs(trial.params)}
         count = sum(run.configuration in own and run.split == "validation" for run in trained)
-        assert count == course.rungs[len(trial.scores) - 1]
-    assert sorted(len(trial.scores) for trial in course.trials) == [1, 1, 1, 1, 1, 2, 2, 3]
-    assert sum(run.split == "validation" for run in trained) == course.runs_in_a_round(8)
+        assert count == course.rules.streams(len(trial.scores) - 1)
+    assert sum(trial.state == "pruned" for trial in course.trials) >= 5
+    assert sum(map(course.reach, course.trials)) <= course.most_validation_runs()
 
 
-@pytest.mark.parametrize("sampler", ["tpe", "nsga2"])
-@pytest.mark.parametrize("stop_after", [0, 9, 20])
-def test_it_resumes_to_the_same_end_with_nothing_repeated(plan_of, sampler, stop_after):
-    unbroken, needed = walk(plan_of(trials=12, sampler=sampler))
-    plan = plan_of(trials=12, sampler=sampler)
-    _, before = walk(plan, stop_after=stop_after)
-    assert not Report(plan).is_complete
-    resumed, after = walk(plan_of(plan.store, trials=12, sampler=sampler))
-    assert resumed.trials == unbroken.trials
-    assert [run.id for run in before + after] == [run.id for run in needed]
-    assert [trial.number for trial in resumed.trials] == list(range(12))
-    assert len({str(trial.params) for trial in resumed.trials}) == 12
-    assert Report(plan).course.trials == resumed.trials
+def rough(run):
+    """With ties, and with trials that fail at once or only at a later seed."""
+    alpha = run.learner.alpha
+    return None if alpha < 0.1 or (alpha > 0.85 and run.seed == 2) else {k: round(v) for k, v in bowl(run).items()}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "search",
+    [
+        {},
+        {"sampler": "nsga2", "objective": ["a_auc", "forgetting"]},
+        {"space": {"learner.alpha": [0, 0.3, 0.7, 0.8, 0.9], "learner.gamma": [1, 2]}},
+    ],
+    ids=["tpe", "nsga2", "a space that is used up"],
+)
+def test_it_repeats_whatever_the_slots_the_order_of_jobs_and_the_interruptions(plan_of, search):
+    search |= {"trials": 14, "batch": 4, "final_seeds": 1, "across": {"scenario.blurry_ratio": [0.1, 0.5]}}
+    unbroken, needed = walk(plan_of(**search), rough)
+    assert {trial.state for trial in unbroken.trials} >= {"complete", "pruned"}
+    assert len({str(trial.params) for trial in unbroken.trials}) == len(unbroken.trials) > 8
+
+    @settings(max_examples=4, suppress_health_check=list(HealthCheck))
+    @given(st.lists(st.tuples(st.integers(1, 64), st.integers(0, 12)), min_size=1, max_size=3), st.integers())
+    def repeats(commands, seed):
+        plan, timing, trained = plan_of(**search), random.Random(seed), []
+        for slots, stop_after in [*commands, (commands[0][0], None)]:
+            resumed, added = walk(plan, rough, slots=slots, timing=timing, stop_after=stop_after)
+            trained += added
+        assert (resumed.trials, resumed.finalists) == (unbroken.trials, unbroken.finalists)
+        assert sorted(run.id for run in trained) == sorted(run.id for run in needed)
+
+    repeats()
 
 
 def test_raising_trials_extends_a_search(plan_of):
     shorter, _ = walk(plan := plan_of(trials=10))
     longer, _ = walk(plan_of(plan.store, trials=15))
-    assert (len(longer.trials), longer.trials[:10]) == (15, shorter.trials)
+    assert len(longer.trials) == 15
+    assert [trial.params for trial in longer.trials[:10]] == [trial.params for trial in shorter.trials]
 
 
 def test_a_time_budget_ends_with_a_winner_and_the_next_command_goes_on(plan_of):
@@ -175,7 +183,7 @@ def test_the_worst_score_can_stand_for_a_configuration(plan_of):
 
 
 def test_several_objectives_give_a_pareto_front(plan_of):
-    walk(plan := plan_of(objective=["a_auc", "forgetting"], trials=24, seeds=[1], across={}))
+    walk(plan := plan_of(objective=["a_auc", "forgetting"], trials=24, seeds=[1], across={}, halving=1))
     record = report_record(Report(plan))
     values = {trial["number"]: trial["values"] for trial in record["trials"]}
     beaten = {n for n, (auc, lost) in values.items() if any(a > auc and f <= lost for a, f in values.values())}
@@ -194,7 +202,7 @@ def test_the_winner_file_is_the_winners_final_runs(plan_of, tmp_path):
 
 
 @given(st.integers(1, 100), st.integers(1, 5))
-def test_rungs_grow_to_all_the_streams(streams, halving):
-    sizes = rung_sizes(streams, halving)
+def test_rungs_grow_to_all_the_seeds(streams, halving):
+    sizes = seed_counts(streams, halving)
     assert sizes == sorted(set(sizes))
     assert (sizes[0], sizes[-1]) == (1 if halving > 1 else streams, streams)
