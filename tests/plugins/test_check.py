@@ -54,9 +54,9 @@ def test_state_that_no_checkpoint_holds_is_named_with_its_hook(bench, tmp_path, 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_a_nan_that_stands_still_is_not_taken_for_a_change(bench, tmp_path, dtype):
     unknown = f"torch.full((2,), torch.nan, dtype=torch.{dtype})"
-    init = f"self.kept, self.loose, self.none = nn.Buffer({unknown}), {unknown}, nn.Buffer(torch.zeros(0, 3))"
+    init = f"self.kept, self.unsaved, self.none = nn.Buffer({unknown}), {unknown}, nn.Buffer(torch.zeros(0, 3))"
     traces = trace(bench, spoilt(bench, tmp_path, init).run)
-    assert (traces.written_by_sample, traces.loose) == ({}, {})
+    assert (traces.written_by_sample, traces.unsaved) == ({}, {})
 
 
 def test_a_generator_with_no_seed_is_found(bench, tmp_path):
