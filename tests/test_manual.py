@@ -110,7 +110,8 @@ def test_the_store_is_searched_checked_and_copied(reader, capsys):
 
 
 def test_the_search_names_a_winner(reader):
-    trained, winner = reader.follows("search.md")
+    trained, winner, _ = reader.follows("search.md")
+    assert (reader.folder / "search.db").read_bytes().startswith(b"SQLite")
     assert "winner.yaml" in trained
     assert re.search(r"pool_size: (5|10|20)\b", winner)
 

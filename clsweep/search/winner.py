@@ -8,7 +8,6 @@ from ruamel.yaml import YAML
 from clsweep.experiment.effects import has_effect
 from clsweep.metrics import OwnMetric
 from clsweep.runs import SECTIONS
-from clsweep.scenarios.settings import FileStream
 from clsweep.search.course import Course, trial_label
 
 
@@ -18,8 +17,7 @@ def winner_file(course: Course) -> str:
     runs = [by_seed[0] for by_seed in course.final_runs(winner)]
     scenarios = [{key: value for key, value in run.settings().items() if has_effect(run, key)} for run in runs]
     for run, own in zip(runs, scenarios, strict=True):
-        if isinstance(run.scenario, FileStream):  # its settings hold only the file's hash
-            own["scenario.samples"] = run.scenario.listed.path
+        own |= run.scenario.as_written()
     shared = {key: value for key, value in scenarios[0].items() if all(own.get(key) == value for own in scenarios)}
     document: dict[str, Any] = {
         "name": f"{experiment.name}_winner",

@@ -12,6 +12,7 @@ from clsweep.experiment.file import load_experiment
 from clsweep.history import METRICS
 from clsweep.planning.measures import Measures
 from clsweep.planning.plan import Plan
+from clsweep.planning.streams import Streams
 from clsweep.scenarios.tasks import hold_out, make_tasks
 from clsweep.search.course import Course
 from clsweep.search.source import SearchSource
@@ -87,11 +88,11 @@ def test_a_search_needs_an_image_to_hold_out(plan_of):
 
 
 @given(st.lists(st.integers(1, 40), min_size=2, max_size=6), st.sampled_from([0.1, 0.29, 0.5]), st.integers(1, 4))
-def test_the_foreseen_length_is_the_streams(load, counts, validation, tasks):
+def test_the_foreseen_length_is_the_streams(load, store, counts, validation, tasks):
     counts[0] += 1
     labels = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts))
-    manifest = Manifest("m", "f", 8, list(map(str, counts)), {"train": counts}, {})
-    measures = Measures(lambda _: manifest, streams=None)
+    manifest = Manifest("m", "f", 8, list(map(str, counts)), {"train": counts, "test": counts}, {})
+    measures = Measures(lambda _: manifest, Streams(store, lambda _: manifest))
     [run] = runs(load(f"scenario.tasks: {tasks}"))
     length = sum(map(len, hold_out(make_tasks(run.scenario, labels, len(counts), 1), labels, validation, 1)[0]))
     enough, short = (runs(load(f"train.eval_every: {every}"))[0] for every in (length, length + 1))
