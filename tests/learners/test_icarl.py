@@ -67,7 +67,7 @@ def test_the_loss_distils_the_old_classes_alone(world):
 
 
 def test_weight_decay_drops_after_the_first_task(traced):
-    optimizers = [next(traced.learner.phases(traced.task(index))).optimizer() for index in range(3)]
+    optimizers = [traced.member.phases(traced.task(index))[0].optimizer() for index in range(3)]
     assert [each.defaults["weight_decay"] for each in optimizers] == [0.0005, 0.0002, 0.0002]
 
 

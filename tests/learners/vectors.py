@@ -63,8 +63,8 @@ def logits_of(stage, learner, images):
 
 
 def in_stored_order(learner):
-    phases = learner.phases
-    learner.phases = lambda task: (replace(phase, order=lambda: task.rows) for phase in phases(task))
+    complete = learner.complete_phase
+    learner.complete_phase = lambda phase, task: replace(complete(phase, task), order=lambda: task.rows)
 
 
 def assert_close(actual, expected):
