@@ -22,6 +22,8 @@ _LOADING = {"pretrained", "pretrained_cfg", "pretrained_cfg_overlay", "checkpoin
 
 def empty_model(architecture: str, arguments: dict[str, Any]) -> nn.Module:
     """A headless model with no weights at all, so a tensor that the checkpoint lacks cannot stay random."""
+    if timm.models.is_model_in_modules(architecture, ["vision_transformer"]):
+        arguments = arguments | {"weight_init": "skip"}  # drawing weights is slow even on the meta device
     with torch.device("meta"):
         return _create(architecture, arguments)
 
