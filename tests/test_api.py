@@ -33,6 +33,7 @@ def test_results_come_as_data_frames(trained):
     assert last.to_dict() == after.set_index("id")["a_last"].to_dict()
 
 
+@pytest.mark.slow
 def test_image_files_are_classified_as_the_test_set_was(world, trained):
     _, store, _, results = trained
     run_id, accuracy = results.loc[0, ["id", "a_last"]]
@@ -51,6 +52,7 @@ def test_image_files_are_classified_as_the_test_set_was(world, trained):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -92,6 +94,7 @@ def test_wrong_ids_and_images_are_explained(trained, tmp_path):
             clsweep.load_model(results["id"][0], store=store).predict([tmp_path / name])
 
 
+@pytest.mark.slow
 def test_the_documented_example_runs(world, tmp_path, monkeypatch, capsys):
     [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "models.md").read_text(), re.DOTALL)
     monkeypatch.chdir(tmp_path)

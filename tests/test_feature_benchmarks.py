@@ -10,6 +10,8 @@ from PIL import Image
 from benchmarks import published, reuse
 from clsweep.check.world import SIDE
 
+pytestmark = pytest.mark.slow
+
 CLASSES, TESTED = 20, 3
 
 

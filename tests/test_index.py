@@ -40,6 +40,7 @@ def test_whatever_happens_to_the_results_the_index_never_shows_another(actions):
         assert read(store, update=action == "index") == expected
 
 
+@pytest.mark.servers
 def test_on_s3_only_results_that_changed_are_read_again(s3_endpoint, monkeypatch):
     store, requested, read_sound = s3_store(s3_endpoint), [], Store.read_sound
     for key in "abc":

@@ -45,6 +45,7 @@ def short_run_of(learner):
     return scenario | tuning(learner).get(protocol, {}) | SHORT | {"learner.name": learner}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["siglip", "dinov3", "resnet"])
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_every_learner_runs_or_is_refused_before_it_trains(world, store, plan_on, learner, kind):

@@ -49,6 +49,7 @@ def test_a_torn_checkpoint_falls_back_to_the_one_before(world, run, unbroken, te
     assert Results(store).started() == set()
 
 
+@pytest.mark.slow
 def test_runs_at_different_positions_regroup(world):
     runs = [world.run(TASK_AWARE, {"learner.name": "dap", "learner.lambda": value}) for value in (0.2, 0.4, 0.6)]
     store = world.store()

@@ -44,6 +44,7 @@ def cohort_sizes(monkeypatch):
     return sizes
 
 
+@pytest.mark.slow
 def test_results_are_bit_identical_alone_in_a_cohort_and_in_another_process(world, runs, alone, monkeypatch):
     sizes = cohort_sizes(monkeypatch)
     assert world.train(*reversed(runs)) == alone[::-1]
@@ -119,6 +120,7 @@ def test_members_beyond_the_memory_wait_for_a_later_cohort(world, runs, alone, m
     assert [outcome(store, run.id) for run in runs] == alone
 
 
+@pytest.mark.slow
 def test_a_cohort_that_runs_out_of_memory_splits_and_goes_on(world, runs, alone, monkeypatch):
     evaluate = Cohort._evaluate
 

@@ -71,6 +71,7 @@ def test_a_step_is_timed_without_its_evaluation(world, monkeypatch):
     assert outcome.metrics["step_ms"] == 3 * 250
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", ["mvp", "dualprompt", "clib"])
 def test_measuring_changes_no_other_metric(world, learner):
     settings = {"learner.name": learner, "train.buffer": 10, "train.updates": 1}

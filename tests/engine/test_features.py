@@ -34,6 +34,7 @@ def shards(store):
     return sorted(store.local_path("features").glob("*/*.safetensors"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", ["linear_probe", "simplecil", "mvp", "l2p"])
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_a_result_does_not_depend_on_who_computed_the_features(world, learner, precision):
@@ -122,6 +123,7 @@ def test_a_learners_autocast_does_not_reach_the_store(world, monkeypatch):
     assert [path.read_bytes() for path in shards(clean)] == [path.read_bytes() for path in shards(touched)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["linear_probe", "simplecil", "mvp", "l2p", "dap", "singleprompt", "finetune"])
 @pytest.mark.parametrize("augment", ["none", "crop_flip"])
 def test_a_run_reads_the_sets_that_it_declares(world, name, augment):

@@ -51,6 +51,7 @@ def trained(world, run, store):
     return stage, member
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SOUND)
 def test_it_trains_resumes_and_loads(world, name):
     run, store = run_of(world, name), world.store()

@@ -10,6 +10,8 @@ import torch
 from clsweep.engine.member import Member
 from tests.kit import ONLINE, TASK_AWARE, outcome
 
+pytestmark = pytest.mark.slow
+
 # Batches of 5 are uneven on two workers, and tasks end with batches of one, fewer than the workers.
 CASES = {
     "mvp": {**ONLINE, "train.batch_size": 5, "train.updates": 1},

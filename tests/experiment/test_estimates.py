@@ -42,6 +42,7 @@ def test_a_search_has_a_bound_that_grows_with_its_trials(load, store):
     assert ["EFLOP" in text and float(text.split()[7]) > 50 for text in texts] == [False, True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "protocol"),
     [

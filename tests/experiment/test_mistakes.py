@@ -152,6 +152,7 @@ def loads_or_refuses(load, store, tmp_path):
     return attempt
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("document", WHOLE, ids=["tables", "search"])
 def test_every_shape_at_every_place_loads_or_is_refused(load, loads_or_refuses, document):
     load(json.dumps(document), profile="p")
@@ -160,6 +161,7 @@ def test_every_shape_at_every_place_loads_or_is_refused(load, loads_or_refuses, 
             loads_or_refuses(changed(document, path, shape), profile="p" if path[0] == "profiles" else None)
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(st.data(), st.sampled_from(WHOLE), VALUES)
 def test_any_value_at_any_key_loads_or_is_refused(loads_or_refuses, data, document, value):

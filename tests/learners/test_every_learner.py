@@ -20,14 +20,18 @@ from clsweep.learners.registry import LearnerCode, builtin_names
 from clsweep.store.results import Results
 from tests.kit import ONLINE, TASK_AWARE, tuning
 
-CASES = [(name, protocol) for name in builtin_names() for protocol in LearnerCode(name).settings_class().protocols]
+CASES = [
+    pytest.param((name, protocol), id=f"{name}-{protocol}", marks=() if name in ("mvp", "dap") else pytest.mark.slow)
+    for name in builtin_names()
+    for protocol in LearnerCode(name).settings_class().protocols
+]
 
 
 class Killed(BaseException):
     pass
 
 
-@pytest.fixture(scope="module", params=CASES, ids=["-".join(case) for case in CASES])
+@pytest.fixture(scope="module", params=CASES)
 def settings(request):
     name, protocol = request.param
     scenario = ONLINE | {"train.updates": 2} if protocol == "online" else TASK_AWARE
