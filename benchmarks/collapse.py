@@ -11,6 +11,7 @@ from torch import Tensor
 
 from benchmarks.choose import prepared_plan
 from benchmarks.common import parser, show
+from clsweep.backbones.edits import Tokens
 from clsweep.engine.evaluation import FeatureSpread
 from clsweep.engine.train import Stage
 from clsweep.engine.workers import Workers
@@ -51,9 +52,9 @@ def main() -> None:
         assert vit is not None
         with seeded(101, "prompts"):
             prompts_LD = uniform_parameter(PROMPT_TOKENS, vit.width) + vit.class_position_D
-        for read_out, prompts in (("class token", None), ("prompts", prompts_LD)):
+        for read_out, edits in (("class token", []), ("prompts", [Tokens(0, prompts_LD, read=True)])):
             batches = (feed.plain(feed.images, rows_B, oracle=False) for rows_B in rows.split(50))
-            features_ND = torch.cat([vit.encode(batch.tokens_BND, prompts_BLD=prompts) for batch in batches])
+            features_ND = torch.cat([vit.encode(batch.tokens_BND, edits) for batch in batches])
             figures[f"{name} at {size}, {read_out}"] = described(features_ND, feed.labels_N[rows])
     show(figures, arguments.json)
 

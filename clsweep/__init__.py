@@ -1,19 +1,15 @@
 """A distributed sweep runner for prompt-based continual learning."""
 
 import importlib
-import sys
 from typing import TYPE_CHECKING
 
 from clsweep.errors import ClsweepError, InputError
-from clsweep.former_names import Forwarder
 
 if TYPE_CHECKING:
     from clsweep.api import Experiment, load_experiment, load_model, load_runs
 
 __version__ = "0.1.0"
 __all__ = ["ClsweepError", "Experiment", "InputError", "load_experiment", "load_model", "load_runs"]
-
-sys.meta_path.append(Forwarder())
 
 
 def __getattr__(name: str) -> object:

@@ -9,7 +9,6 @@ from clsweep.settings import digest
 from clsweep.store.files import Record
 
 #: Raise it when a change alters the features by more than rounding, or the layout of their files.
-#: Those of revision 1 were computed from a cache that nothing checked, so only `verify` reads them.
 REVISION = 2
 FOLDER = "features"
 

@@ -117,7 +117,7 @@ class History:
         return cls(**{**record, "evaluations": [Evaluation(**fields) for fields in record["evaluations"]]})
 
     def to_record(self) -> dict[str, Any]:
-        """Without the optional fields that are empty, so that a colleague's earlier clsweep can read it."""
+        """Without the optional fields that are empty."""
         optional = ("costs", "scalars", "part_totals", "by_domain", "domains", "domain_totals", "only_metrics")
         return asdict(self, dict_factory=lambda pairs: {k: v for k, v in pairs if v or k not in optional})
 

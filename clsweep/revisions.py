@@ -1,16 +1,15 @@
 """Which stored runs a later fix has superseded. No user's code is run to find out."""
 
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 from clsweep.data import recut
 from clsweep.data.settings import DATASETS
-from clsweep.errors import ClsweepError
 from clsweep.learners.registry import BUILTIN, LearnerCode
-from clsweep.plugins.habits import changes_itself
-from clsweep.plugins.kept import fetch
 from clsweep.runs import Run
 from clsweep.scenarios.settings import SCENARIOS
 from clsweep.store.files import Record, Store
+from clsweep.store.migrations.identities import stored_code_changes_itself
+from clsweep.store.migrations.results import is_undated
 from clsweep.store.sources import superseded_fingerprints
 
 MISREAD = "an earlier clsweep misread its data or weights"
@@ -19,7 +18,7 @@ MISREAD = "an earlier clsweep misread its data or weights"
 class Superseded:
     def __init__(self, store: Store) -> None:
         self._store, self._cuts = store, recut.Superseded(store)
-        self._lost_its_changes = cache(self._look_at_code)
+        self._changes_itself = cache(partial(stored_code_changes_itself, store))
 
     def because(self, record: Record) -> str | None:
         """`record` is a run's result or failure. None if today's clsweep would train the same run."""
@@ -28,8 +27,7 @@ class Superseded:
         settings = record["settings"]
         learner, scenario = settings["learner.name"], settings["scenario.name"]
         if learner not in BUILTIN:
-            is_earlier = "provenance" in record and "finished_at" not in record["provenance"]
-            if is_earlier and self._lost_its_changes(record["learner"], learner):
+            if is_undated(record) and self._changes_itself(record["learner"], learner):
                 return "the parameters and attributes that a learner's hooks set are now trained and saved"
         elif _has_another_id(record):
             return f"this release of clsweep corrects the results of {learner} in {scenario}"
@@ -45,13 +43,6 @@ class Superseded:
     @cached_property
     def _misread(self) -> set[str]:
         return superseded_fingerprints(self._store)
-
-    def _look_at_code(self, identity: str, name: str) -> bool:
-        try:
-            code = fetch(self._store, identity, name)
-        except ClsweepError:  # `store verify` reports it
-            return False
-        return code is not None and changes_itself(code.modules)
 
 
 def _has_another_id(record: Record) -> bool:

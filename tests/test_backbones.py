@@ -9,6 +9,7 @@ import timm
 import torch
 
 from clsweep.backbones import kernels
+from clsweep.backbones.edits import Tokens
 from clsweep.backbones.load import load_vit
 from clsweep.backbones.prepare import prepare_backbone
 from clsweep.backbones.settings import BackboneSettings, Weights
@@ -85,19 +86,19 @@ def test_the_shortcuts_equal_timms_own_blocks(arguments):
     torch.testing.assert_close(vit.encode(tokens), plain(images), atol=1e-4, rtol=1e-4)
     torch.testing.assert_close(vit.before_last_block(tokens), plain.blocks[:-1](tokens)[:, 0], atol=1e-4, rtol=1e-4)
     kept = plain.blocks(torch.cat([tokens[:, :1], prompts, tokens[:, 1:]], dim=1))
-    assert_equal_with_gradients(vit.encode(tokens, prompts_BLD=prompts), finish(kept)[:, 1:5].mean(dim=1))
+    assert_equal_with_gradients(vit.encode(tokens, [Tokens(0, prompts, read=True)]), finish(kept)[:, 1:5].mean(dim=1))
     dropped = tokens
     for block in plain.blocks:
         dropped = block(torch.cat([dropped, prompts], dim=1))[:, : tokens.shape[1]]
-    prefixes = {block: vit.as_prefix(block, prompts) for block in range(3)}
-    assert_equal_with_gradients(vit.encode(tokens, prefixes), finish(dropped)[:, 0])
+    edits = [Tokens(block, prompts) for block in range(3)]
+    assert_equal_with_gradients(vit.encode(tokens, edits), finish(dropped)[:, 0])
 
 
 def test_bf16_differs_from_fp32_only_by_rounding():
     images, prompts = torch.randn(3, 3, 16, 16), torch.randn(4, 32, requires_grad=True)
     results = []
     for vit in (ViT(tiny), ViT(tiny, torch.bfloat16)):
-        features = vit.encode(vit.embed(images), {1: vit.as_prefix(1, prompts)})
+        features = vit.encode(vit.embed(images), [Tokens(1, prompts)])
         results.append((features, *torch.autograd.grad(features[:, 0].sum(), prompts)))
     for exact, rounded in zip(*results, strict=True):
         assert rounded.dtype == torch.float32

@@ -5,7 +5,7 @@ axis in front, has a row for each sample. With `chosen_BK` that axis is a pool i
 batch, and each sample gets its K entries, joined.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal, get_args
 
@@ -78,12 +78,6 @@ class Adapter:
 
 
 Edit = Tokens | Prefix | LowRank | Adapter
-
-
-def former_edits(prefixes: Mapping[int, Tensor] | None, prompts_BLD: Tensor | None) -> list[Edit]:
-    """From the arguments that `ViT.encode` had in the first release, where a prefix for no block did nothing."""
-    prompts: list[Edit] = [] if prompts_BLD is None else [Tokens(0, prompts_BLD, read=True)]
-    return prompts + [Prefix(block, prefix) for block, prefix in (prefixes or {}).items() if prefix is not None]
 
 
 def _linear(inputs_BND: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -6,7 +6,7 @@ other prompts, the model's other tokens, and last the patches.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from clsweep.backbones.block import Updates, as_prefix, run_block
 from clsweep.backbones.compiled import CompiledBlock
-from clsweep.backbones.edits import Adapter, Edit, LowRank, Prefix, Tokens, former_edits
+from clsweep.backbones.edits import Adapter, Edit, LowRank, Prefix, Tokens
 from clsweep.backbones.kernels import pack_linear_layers
 from clsweep.backbones.kinds import reads_class_token
 from clsweep.backbones.network import WholeNetwork
@@ -101,30 +101,19 @@ class ViT(nn.Module):
                 "This backbone only gives features. A learner that edits or trains a ViT must declare `own` passes."
             )
 
-    def encode(
-        self,
-        tokens_BND: Tensor,
-        edits: Iterable[Edit] | Mapping[int, Tensor] | None = None,
-        prompts_BLD: Tensor | None = None,
-        *,
-        prefixes: Mapping[int, Tensor] | None = None,
-        start: int = 0,
-    ) -> Tensor:
+    def encode(self, tokens_BND: Tensor, edits: Iterable[Edit] = (), *, start: int = 0) -> Tensor:
         """The feature after the final norm: the class token's, or the mean of the prompt tokens that are read.
 
         A ViT with no class token pools its patches instead, as it was trained to. Prompts stay out of that pool.
 
         Args:
             tokens_BND: From `embed`, or the input of block `start`.
-            edits: In any order. A mapping stands for `prefixes`.
-            prompts_BLD: Short for `Tokens(0, prompts_BLD, read=True)`.
-            prefixes: Short for a `Prefix` in each of these blocks.
+            edits: In any order.
             start: The first block to run.
         """
-        if isinstance(edits, Mapping):
-            edits, prefixes = None, edits
-        former = [each for each in former_edits(prefixes, prompts_BLD) if each.block in range(self.depth)]
-        edits = [*former, *(edits or ())]
+        edits = list(edits)
+        if not all(isinstance(each, Edit) for each in edits):
+            raise TypeError("`encode` takes a list of edits, such as Tokens and Prefix.")
         outputs = self.model.norm(self._last(self._walk(tokens_BND, edits, start, self.depth, reads_last=True)))
         if self._pools and not any(isinstance(each, Tokens) and each.read and each.tokens.numel() for each in edits):
             outputs = self.model.pool(outputs[:, -tokens_BND.shape[1] :], self.model.global_pool or "avg")[:, None]
@@ -145,14 +134,6 @@ class ViT(nn.Module):
         self._check_blocks(blocks)
         walk = zip(range(max(blocks) + 1), self._walk(tokens_BND, list(edits), 0, self.depth), strict=False)
         return {index: self.model.blocks[index].norm1(tokens).float() for index, tokens in walk if index in blocks}
-
-    def as_prefix(self, block_index: int, prompts_LD: Tensor) -> Tensor:
-        """The prefix that equals joining these tokens to a block's input and dropping them after it.
-
-        Such tokens only add keys and values, whatever the image, so a pool is projected once for a whole batch.
-        Leading axes are kept.
-        """
-        return as_prefix(self.model.blocks[block_index], prompts_LD.to(self.dtype))
 
     @property
     def _pools(self) -> bool:
@@ -193,8 +174,8 @@ class ViT(nn.Module):
             elif isinstance(each, Tokens) and not (each.kept or each.read):
                 if updates:  # they may differ by sample, so the choice comes first
                     parts.append(as_prefix(block, _chosen(each).to(self.dtype), updates))
-                else:
-                    parts.append(_chosen_prefix(self.as_prefix(index, each.tokens), each.chosen_BK))
+                else:  # a pool is projected once for the whole batch
+                    parts.append(_chosen_prefix(as_prefix(block, each.tokens.to(self.dtype)), each.chosen_BK))
         if len(parts) < 2:
             return next(iter(parts), None)
         return torch.cat([part.expand(size, -1, -1, -1) for part in parts], dim=2)

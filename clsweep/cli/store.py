@@ -8,6 +8,7 @@ import typer
 
 from clsweep.cli.arguments import STORE, StorageOptions, StoreUrl, open_store, terminal
 from clsweep.errors import ClsweepError, InputError, counted
+from clsweep.store.layout import FOLDERS, SET_ASIDE
 
 if TYPE_CHECKING:
     from clsweep.upkeep.inventory import Inventory, Usage
@@ -19,7 +20,8 @@ Thorough = Annotated[bool, typer.Option("--thorough", help="Compute all of an ea
 def du(store: StoreUrl = STORE, storage_options: StorageOptions = None) -> None:
     """Show what takes the room, by folder and by experiment."""
     inventory = _inventory(store, storage_options)
-    _print_usage(f"{inventory.store} holds {_size(sum(inventory.sizes.values()))}", inventory.by_folder())
+    holds = {name: folder.holds for name, folder in FOLDERS.items()}
+    _print_usage(f"{inventory.store} holds {_size(sum(inventory.sizes.values()))}", inventory.by_folder(), holds)
     _print_usage("Runs' own files, by experiment", inventory.by_experiment())
 
 
@@ -30,7 +32,7 @@ def verify(store: StoreUrl = STORE, storage_options: StorageOptions = None, thor
     inventory = _inventory(store, storage_options)
     findings = _examine(inventory, thorough)
     if findings.faults:
-        advice = f" {remedy(inventory.store)}" if any(fault.spoils for fault in findings.faults) else ""
+        advice = f" {remedy(inventory.store)}" if any(fault.to_set_aside for fault in findings.faults) else ""
         raise ClsweepError(f"{inventory.store} has {counted(len(findings.faults), 'fault')}.{advice}")
     verdict = "has no fault in what was checked" if findings.gaps else "is sound"
     print(f"{inventory.store} {verdict}, with {counted(len(inventory.done), 'finished run')}.")
@@ -38,7 +40,6 @@ def verify(store: StoreUrl = STORE, storage_options: StorageOptions = None, thor
 
 def repair(store: StoreUrl = STORE, storage_options: StorageOptions = None, thorough: Thorough = False) -> None:
     """Set aside what `verify` finds, so that `run` makes it again. Nothing is deleted."""
-    from clsweep.store.files import SET_ASIDE
     from clsweep.upkeep.verify import set_aside
 
     inventory = _inventory(store, storage_options)
@@ -52,9 +53,9 @@ def repair(store: StoreUrl = STORE, storage_options: StorageOptions = None, thor
 
 
 def _examine(inventory: "Inventory", is_thorough: bool) -> "Findings":
-    from clsweep.upkeep.verify import examine
+    from clsweep.upkeep.verify import verify as verify_store
 
-    findings = examine(inventory, is_thorough)
+    findings = verify_store(inventory, is_thorough)
     for line in (*(f"{fault.path} {fault.message}" for fault in findings.faults), *findings.gaps):
         print(line)
     return findings
@@ -93,21 +94,21 @@ def copy(
     """Add one store's results and models to another. Nothing that is there is lost."""
     from clsweep.store.files import remedy
     from clsweep.sweep.display import Display
+    from clsweep.upkeep.copy import StoreCopy
     from clsweep.upkeep.inventory import Inventory
-    from clsweep.upkeep.merge import Merge
 
     origin, goal = _inventory(source, storage_options), Inventory(open_store(target, storage_options))
     if f"{goal.store}/".startswith(f"{origin.store}/"):
         raise InputError(f"{goal.store} is the store {origin.store}, or lies within it. Give another place.")
-    merge = Merge(origin, goal, data)
+    copying = StoreCopy(origin, goal, data)
     with closing(Display(terminal())) as display:
-        merge.carry_out(partial(display.preparing, "Copying"))
-    runs, files = sum(path.startswith("results/") for path in merge.copied), counted(len(merge.copied), "file")
-    print(f"Copied {counted(runs, 'new run')} to {goal.store}, in {files} of {_size(sum(merge.copied.values()))}.")
-    for note in merge.notes:
+        copying.run(partial(display.preparing, "Copying"))
+    runs, files = sum(path.startswith("results/") for path in copying.copied), counted(len(copying.copied), "file")
+    print(f"Copied {counted(runs, 'new run')} to {goal.store}, in {files} of {_size(sum(copying.copied.values()))}.")
+    for note in copying.notes:
         print(f"Note: {note}")
-    if merge.damage:
-        listed = "".join(f"{each}.\n" for each in sorted(merge.damage))
+    if copying.damage:
+        listed = "".join(f"{each}.\n" for each in sorted(copying.damage))
         raise ClsweepError(f"{listed}The rest was copied. {remedy(origin.store)}")
 
 
@@ -120,12 +121,14 @@ def _inventory(url: str, options: list[str] | None) -> "Inventory":
     return Inventory(store)
 
 
-def _print_usage(title: str, usage: "list[Usage]") -> None:
+def _print_usage(title: str, usage: "list[Usage]", holds: dict[str, str] | None = None) -> None:
     from clsweep.report.formats.terminal import print_grid
     from clsweep.report.one_run import plain_grid
 
     rows = [[each.label, f"{each.files:,}", _size(each.size)] for each in usage]
-    print_grid(plain_grid(title, ["", "files", "size"], rows), terminal())
+    if holds:
+        rows = [[*row, holds.get(row[0], "")] for row in rows]
+    print_grid(plain_grid(title, ["", "files", "size", *["holds"] * bool(holds)], rows), terminal())
 
 
 def _size(size: int) -> str:

@@ -11,7 +11,7 @@ from clsweep.learners.base import Phase
 
 def check_phase(phase: Phase, images: int) -> None:
     if not isinstance(phase, Phase) or not isinstance(phase.name, str):
-        raise TypeError(f"`phases` must yield Phase objects with a text for a name, not {phase!r}.")
+        raise TypeError(f"`declare_phases` and `complete_phase` must give Phase objects with names, not {phase!r}.")
     for name, count in (("epochs", phase.epochs), ("batch_size", phase.batch_size)):
         if count is not None and not (hasattr(count, "__index__") and count >= 0):
             raise ValueError(f"A phase's {name} must be a whole number that is not negative, not {count!r}.")

@@ -49,11 +49,8 @@ class Coverage:
     def to_record(self) -> dict[str, list[str]]:
         return {"held": self._names(self._held), "starved": self._names(self._starved)}
 
-    def restore(self, record: dict[str, list[str]] | None) -> None:
-        """A checkpoint with no record gets the benefit of the doubt."""
-        find = self._learner.get_parameter
-        self._held = set(self._learner.parameters() if record is None else map(find, record["held"]))
-        self._starved = set(map(find, record["starved"] if record else ()))
+    def restore(self, record: dict[str, list[str]]) -> None:
+        self._held, self._starved = (set(map(self._learner.get_parameter, record[key])) for key in ("held", "starved"))
 
     def _refuse(self, parameters: Iterable[Tensor]) -> None:
         if names := self._names(set(parameters)):

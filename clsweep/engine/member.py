@@ -23,9 +23,11 @@ from clsweep.engine.structure import KEY, Structure
 from clsweep.engine.workers import Workers, each_tensor
 from clsweep.history import History
 from clsweep.learners.base import Learner, Phase, Setup, Task
+from clsweep.learners.phases import TaskOutline
 from clsweep.randomness import seeded, seeded_beyond_torch
 from clsweep.runs import Run
 from clsweep.store.files import Record
+from clsweep.store.migrations.checkpoints import upgraded_checkpoint, upgraded_tensors
 from clsweep.switches import switched
 
 T = TypeVar("T")
@@ -47,6 +49,8 @@ class Gradients:
 
 class Member:
     def __init__(self, run: Run, setup: Setup, history: History, workers: Workers) -> None:
+        if refusal := run.code.refusal:
+            raise refusal
         self.run, self.history, self.workers = run, copy.deepcopy(history), workers
         with self.contained("import"):
             learner_class = run.code.learner_class(anew=True)
@@ -100,10 +104,13 @@ class Member:
         return answer
 
     def phases(self, task: Task, count: int | None = None) -> list[Phase]:
-        task = own(task)
+        task, learner, setup = own(task), self.learner, self.learner.setup
+        sizes = len(task.rows), len(task.new_classes), task.old_counts
+        outline = TaskOutline(task.index, setup.task_aware, *sizes, is_last=task.index + 1 == setup.tasks)
         with self.contained("phases", task.index), torch.no_grad():
-            phases = list(islice(self.learner.phases(task), count))
-        self.learner._logged.clear()  # a resumed run asks more often
+            declared = islice(learner.settings.declare_phases(outline, setup.train), count)
+            phases = [learner.complete_phase(phase, task) for phase in declared]
+        learner._logged.clear()  # a resumed run asks more often
         return phases
 
     def begin_phase(self, phase: Phase, resuming: bool) -> None:
@@ -241,16 +248,17 @@ class Member:
             scope, _, name = path.partition("/")
             scopes[scope][name] = tensor
         load_state(self.learner, scopes["learner"], self._structure, self.workers.device)
-        self._parameters, owners = _Parameters.of(self.learner), record.get("optimizers", {})
+        self._parameters, record = _Parameters.of(self.learner), upgraded_checkpoint(record, self.learner)
+        owners = record["optimizers"]
         self._optimizers["run"].restore(scopes["run"], owners.get("run"), self.learner)
         self._saved_phase = scopes["phase"], owners.get("phase")
-        self.coverage.restore(record.get("coverage"))
+        self.coverage.restore(record["coverage"])
         self._loss_sum.copy_(scopes["loss_sum"][""])
         self._scaler.load_state_dict(record["scaler"])
         self.history = History.from_record(record["history"])
         self._updates, self.seconds = record["updates"], record["seconds"]
         self.scalars.sums = {name: each.to(self.workers.device, copy=True) for name, each in scopes["scalars"].items()}
-        self.scalars.counts = record.get("scalars", {})
+        self.scalars.counts = record["scalars"]
 
 
 @dataclass(frozen=True)
@@ -274,7 +282,8 @@ def load_state(
     """Like `load_state_dict`, but tensors take the saved shapes, and training-only state may be absent."""
     if structure is not None:
         structure.restore(saved, device)
-    state, present = {name: each for name, each in saved.items() if not name.startswith(KEY)}, learner.state_dict()
+    present = learner.state_dict()
+    state = upgraded_tensors({name: each for name, each in saved.items() if not name.startswith(KEY)}, present)
     for name, tensor in learner.state_dict(keep_vars=True).items():
         if name in state and (state[name].shape, state[name].dtype) != (tensor.shape, tensor.dtype):
             tensor.data = torch.empty_like(state[name], device=tensor.device)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from clsweep.store.files import Record
+from clsweep.store.migrations.checkpoints import owners_by_place
 
 Factory = Callable[[], Optimizer | Iterable[Optimizer]]
 #: In a half-precision parameter's state, what rounding has cut from its value.
@@ -24,8 +25,6 @@ class Optimizers:
         self._made: list[Optimizer] | None = None
         #: The state that no optimiser holds at present, by the optimiser's number and the parameter.
         self._idle: dict[tuple[int, Tensor], dict[str, Any]] = {}
-        #: From a checkpoint that names no parameters: by place in the one optimiser.
-        self._unnamed: dict[int, dict[str, Any]] = {}
 
     @property
     def is_made(self) -> bool:
@@ -46,8 +45,6 @@ class Optimizers:
         self._made = None
 
     def restart(self, parameters: Iterable[Tensor]) -> None:
-        if self._unnamed:
-            iter(self)
         dropped = set(parameters)
         self._idle = {(number, owner): state for (number, owner), state in self._idle.items() if owner not in dropped}
         for optimizer, parameter in product(self._made or (), dropped):
@@ -55,8 +52,6 @@ class Optimizers:
 
     def state(self, names: Mapping[Tensor, str]) -> tuple[dict[str, Tensor], list[Record]]:
         """Tensors under `PLACE/ENTRY`, and for each place whose state it is."""
-        if self._unnamed:
-            iter(self)
         tensors: dict[str, Tensor] = {}
         owners: list[Record] = []
         for (number, parameter), state in self._states().items():
@@ -71,7 +66,9 @@ class Optimizers:
         for path, tensor in tensors.items():
             place, _, key = path.partition("/")
             states.setdefault(int(place), {})[key] = tensor.clone()
-        self._made, self._unnamed = None, states if owners is None else {}
+        if owners is None and states:
+            owners = owners_by_place(self._factory, learner)
+        self._made = None
         self._idle = {
             (owner["optimizer"], learner.get_parameter(owner["parameter"])): states.get(place, {}) | owner["numbers"]
             for place, owner in enumerate(owners or ())
@@ -88,11 +85,10 @@ class Optimizers:
             raise TypeError(f"`make_optimizer` must return an optimiser or a list of them, not {answer!r:.200}.")
         for number, optimizer in enumerate(made):
             held = [(place, (number, parameter)) for place, parameter in enumerate(_held_by(optimizer))]
-            if states := self._unnamed or {place: self._idle.pop(key) for place, key in held if key in self._idle}:
+            if states := {place: self._idle.pop(key) for place, key in held if key in self._idle}:
                 fresh = optimizer.state_dict()
                 with _widened(optimizer):  # loading casts the state to its parameter's type
                     optimizer.load_state_dict(fresh | {"state": fresh["state"] | states})
-        self._unnamed = {}
         return made
 
 

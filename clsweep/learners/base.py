@@ -4,7 +4,7 @@ Checkpoints hold its modules, parameters, buffers and plain attributes, which ho
 use the global generators, which the engine seeds before every call. What a hook is handed is the learner's own copy.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar, cast
 
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from clsweep.backbones.edits import Edit
 from clsweep.backbones.vit import ViT
 from clsweep.learners.batch import Batch, Targets
-from clsweep.learners.phases import Phase, TaskOutline
+from clsweep.learners.phases import Phase
 from clsweep.learners.settings import LearnerSettings
 from clsweep.train_settings import TrainSettings
 
@@ -108,15 +108,11 @@ class Learner(nn.Module, Generic[Encoded]):
         """The per-batch half: it always sees the whole batch."""
         return targets.cross_entropy(self.logits(encoded))
 
-    def phases(self, task: Task) -> Iterator[Phase]:
-        """Called anew for each phase, and on resuming, so it must change nothing."""
-        sizes = len(task.rows), len(task.new_classes), task.old_counts
-        outline = TaskOutline(task.index, self.setup.task_aware, *sizes, is_last=task.index + 1 == self.setup.tasks)
-        for phase in self.settings.declare_phases(outline, self.setup.train):
-            yield self.complete_phase(phase, task)
-
     def complete_phase(self, phase: Phase, task: Task) -> Phase:
-        """Add to a declared phase what needs tensors: its `rows`, `order`, `optimizer` or `restart`."""
+        """Add to a declared phase what needs tensors: its `rows`, `order`, `optimizer` or `restart`.
+
+        It is called again for each later phase, and on resuming, so it must change nothing.
+        """
         return phase
 
     def log(self, **scalars: Tensor | float) -> None:

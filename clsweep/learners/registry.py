@@ -63,8 +63,8 @@ class LearnerCode:
     name: str
     #: None for a built-in learner.
     own: Code | None = None
-    #: Set where the store holds this run under the identity that the first release gave the code.
-    filed_as: str | None = None
+    #: The identity under which the store holds the run, which may be an older one of the same code.
+    stored_identity: str | None = None
 
     @classmethod
     def find(cls, name: str) -> "LearnerCode":
@@ -72,7 +72,7 @@ class LearnerCode:
 
     @property
     def identity(self) -> str:
-        return self.name if self.own is None else self.filed_as or self.own.identity
+        return self.name if self.own is None else self.stored_identity or self.own.identity
 
     @property
     def is_builtin(self) -> bool:
@@ -81,6 +81,18 @@ class LearnerCode:
     @property
     def changes_itself(self) -> bool:
         return self.own is not None and changes_itself(self.own.modules)
+
+    @property
+    def refusal(self) -> SettingError | None:
+        """For a method that nothing calls any more. Without it the learner would train otherwise than it says."""
+        if self.own is None:
+            return None
+        removed = {"phases": self.learner_class(), **dict.fromkeys(("schedule", "passes"), self.settings_class())}
+        for name, owner in removed.items():
+            if inspect.isfunction(getattr(owner, name, None)):
+                cause = f"{owner.__name__} defines `{name}`, which clsweep no longer calls."
+                return SettingError("learner.name", f"{cause} Use `declare_phases`, as CHANGELOG.md describes.")
+        return None
 
     def settings_class(self) -> type[LearnerSettings]:
         if self.own is None:

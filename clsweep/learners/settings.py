@@ -1,6 +1,6 @@
 """What every learner's settings declare. Checking a file reads these, so nothing here imports torch."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
@@ -64,12 +64,12 @@ class LearnerSettings(Settings):
 
     def training_passes(self, task_aware: bool) -> Passes:
         """What an image costs in the one phase that `declare_phases` gives by default."""
-        return Passes(own=self.passes(task_aware)[0], unprompted=self.uses_vit)
+        return Passes(own=1 + BACKWARD, unprompted=self.uses_vit)
 
     def test_passes(self, task_aware: bool) -> Passes:
         """By default, a forward pass of what trains."""
         trained = self.training_passes(task_aware)
-        return replace(trained, own=min(trained.own, self.passes(task_aware)[1]))
+        return replace(trained, own=min(trained.own, 1.0))
 
     def typical_phases(self, task_aware: bool, train: TrainSettings) -> list[Phase]:
         """Those of a first task and of a later one."""
@@ -116,16 +116,6 @@ class LearnerSettings(Settings):
     def test_time_help(self, task_aware: bool) -> str | None:
         """What a prediction draws on beyond its own image, if anything. Tables mark such results."""
         return "is told each test image's task" if self.is_oracle else None
-
-    # The first release had a learner write these two by hand. Overriding them still works.
-
-    def schedule(self, task_aware: bool) -> Hashable:
-        """Runs are packed into a cohort if this is equal. The engine still checks what their phases ask for."""
-        tasks = (TaskOutline(index, task_aware, 1000, 10, (100,) * 10 * index) for index in (0, 1))
-        return tuple(tuple(phase.batches for phase in self.declare_phases(task, TrainSettings())) for task in tasks)
-
-    def passes(self, task_aware: bool) -> tuple[float, float]:
-        return 1 + BACKWARD, 1.0
 
 
 class HeadSettings(LearnerSettings):

@@ -2,12 +2,13 @@
 
 import shlex
 from collections.abc import Iterable, Iterator
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import NamedTuple
 
 from clsweep.errors import SettingError
 from clsweep.experiment.file import Experiment
 from clsweep.store.files import Record, Store
+from clsweep.store.migrations.pointers import paths_in_runs
 from clsweep.store.origins import Source, State
 from clsweep.store.sources import Pointer
 from clsweep.store.stamps import local_path
@@ -76,18 +77,6 @@ def _runs(store: Store, keys: Iterable[str]) -> Iterator[Record]:
 
 
 def _of_earlier_readers(store: Store, source: Source, runs: Iterable[Record], here: Path) -> Iterator[Former]:
-    """Their pointers do not say where the source lay, but the runs do."""
-    dotted = [f"{_SECTIONS[source.kind]}.{key}" for key in source.paths]
-    for values in dict.fromkeys(tuple(run["settings"].get(key) for key in dotted) for run in runs):
-        paths = dict(zip(source.paths, values, strict=True))
-        if all(_was_written_so(paths[key], written, here) for key, written in source.written.items()):
-            pointer = Pointer.read(store, source.kind, {**source.origin, **paths})
-            if pointer is not None and pointer.is_outdated:
-                yield Former(pointer, paths)
-
-
-def _was_written_so(path: object, written: str, here: Path) -> bool:
-    if not isinstance(path, str) or PurePath(written).is_absolute():
-        return path == written
-    parts, ending = PurePath(path).parts, tuple(part for part in PurePath(written).parts if part not in ("..", "~"))
-    return parts[len(parts) - len(ending) :] == ending and not PurePath(path).is_relative_to(here)
+    for paths in paths_in_runs(source, _SECTIONS[source.kind], runs, here):
+        if (pointer := Pointer.read(store, source.kind, {**source.origin, **paths})) and pointer.is_outdated:
+            yield Former(pointer, paths)

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 from clsweep.data.copies import copies_within
 from clsweep.errors import SettingError
 from clsweep.experiment.file import Experiment
-from clsweep.planning.first_release import FirstRelease
 from clsweep.planning.measures import Measures
 from clsweep.planning.precision import AutoPrecision
 from clsweep.planning.prepared import Prepared
 from clsweep.planning.streams import Streams
 from clsweep.runs import Run
 from clsweep.store.files import Store
+from clsweep.store.migrations.identities import FirstRelease
 from clsweep.store.results import Results
 from clsweep.train_settings import Precision
 
@@ -98,7 +98,7 @@ class Plan:
                 data_fingerprint=None if manifest is None else manifest.fingerprint,
                 weights_fingerprint=None if weights is None else weights.fingerprint,
             )
-            self._bound[template] = self.first_release.as_filed(bound)
+            self._bound[template] = self.first_release.as_stored(bound)
         copies = self.copies(template.dataset) if validation else None
         return self._bound[template].with_seed(seed, validation, copies is not None and copies.are_in_training)
 
@@ -133,6 +133,7 @@ class Plan:
             run = self.bind(template, self.experiment.seeds[0])
             with self.experiment.resolver.located():
                 if will_train:
+                    self._check_hooks(template)
                     self.streams.check(run)
                     self.measures.check_parts(run)
                 if run.data_fingerprint is None:
@@ -146,6 +147,12 @@ class Plan:
         subjects = set(map(subject_of, found))
         notes[:] = [*(note for note in notes if subject_of(note) not in subjects), *found]
         self._checked.add(will_train)
+
+    def _check_hooks(self, template: Run) -> None:
+        """Finished runs stay usable."""
+        refusal = template.code.refusal
+        if refusal and not all(self.results.is_done(run.key) for run in self.seeded(template)):
+            raise refusal
 
     @property
     def is_ready(self) -> bool:

@@ -9,6 +9,7 @@ from functools import cached_property
 from clsweep.runs import Run
 from clsweep.settings import digest
 from clsweep.store.files import Store
+from clsweep.store.migrations.results import is_sound_precision
 from clsweep.store.results import Results
 from clsweep.train_settings import Precision
 
@@ -23,8 +24,7 @@ class AutoPrecision:
     def of_experiment(self, runs_at: RunsAt) -> Precision | None:
         """None until the hardware has been asked."""
         own = self._records.get(self._title, {})
-        # An earlier clsweep took a GPU that would not start for one without bf16.
-        is_sound = own.get("precision") != "fp16" or own.get("was_tried")
+        is_sound = is_sound_precision(own)
         if own and is_sound and len(self._choices) == 1:
             return self._choices[0]
         return self._most_used(runs_at, own.get("precision")) or (own.get("precision") if is_sound else None)

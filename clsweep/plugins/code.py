@@ -81,11 +81,6 @@ class Code:
         (_, first), *others = self.modules
         return f"{self.short_name}@{digest([meaning(first), {path: meaning(text) for path, text in others}])}"
 
-    @property
-    def first_identity(self) -> str:
-        """The one that the first release gave: it hashed one file's very text."""
-        return f"{self.short_name}@{digest(self.modules[0][1])}"
-
     def load(self, base: type[T], anew: bool = False) -> type[T]:
         """With `anew` a file's modules are run again, so that nothing in their globals or classes is shared."""
         found = _load.__wrapped__(self) if anew and is_file(self.name) else _load(self)

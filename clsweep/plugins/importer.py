@@ -10,6 +10,7 @@ from typing import Any
 
 from clsweep.plugins.modules import NEVER_SHADOWED, Modules, package_of
 from clsweep.settings import digest
+from clsweep.store.migrations.imports import provide_moved
 
 PREFIX = "clsweep_user_"
 
@@ -41,6 +42,7 @@ class Importer:
                 raise ImportError("only modules in the file's own folder, or below it, can be imported")
             parts = (*package[: len(package) + 1 - level], *parts)
         elif not self._is_own(parts[0]):
+            provide_moved(name, fromlist or ())
             return builtins.__import__(name, globals, locals, fromlist, level)
         module = self._module(parts)
         for each in fromlist or ():

@@ -1,7 +1,6 @@
 """Users' code in the store, so that a run can be repeated, and can predict, once its folder is gone.
 
-code/HASH.json       the modules of the code with one identity
-code/first.json      for each identity of the first release whose runs were found here, the code's present identity
+code/HASH.json   the modules of the code with one identity
 """
 
 from contextlib import suppress
@@ -9,8 +8,6 @@ from contextlib import suppress
 from clsweep.plugins.code import Code
 from clsweep.settings import digest
 from clsweep.store.files import DamagedFile, Store
-
-FIRST_IDENTITIES = "code/first.json"
 
 
 def keep(store: Store, code: Code) -> None:
@@ -20,7 +17,6 @@ def keep(store: Store, code: Code) -> None:
 
 def fetch(store: Store, identity: str, name: str) -> Code | None:
     """The code that a result names, under the name that its run gave it. None of it is run."""
-    identity = first_identities(store).get(identity, identity)
     record = store.read(path_of(identity))
     if record is None:
         return None
@@ -29,18 +25,6 @@ def fetch(store: Store, identity: str, name: str) -> Code | None:
         if code.identity == identity and all(_is_a_module_below(path) for path, _ in code.modules):
             return code
     raise DamagedFile.at(store, path_of(identity), "is not the code that it is named after")
-
-
-def first_identities(store: Store) -> dict[str, str]:
-    return dict((store.read(FIRST_IDENTITIES) or {}).get("identities", {}))
-
-
-def note_first_identity(store: Store, first: str, code: Code) -> None:
-    """Its runs are then still found after a comment has changed."""
-    known = first_identities(store)
-    if first not in known:
-        keep(store, code)
-        store.write(FIRST_IDENTITIES, {"identities": known | {first: code.identity}})
 
 
 def _is_a_module_below(path: str) -> bool:

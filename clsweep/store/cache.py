@@ -9,6 +9,7 @@ a draft of its own, and no process uses a file that it has not checked.
 
 import hashlib
 import os
+import tempfile
 import time
 import uuid
 import zlib
@@ -65,6 +66,20 @@ def download_checked(store: Store, path: str, checksum: str, target: Path) -> No
         if sha256(target) == checksum:
             return
     raise DamagedFile.at(store, path, "does not match its checksum")
+
+
+@contextmanager
+def checked_file(store: Store, path: str, checksum: str) -> Iterator[Path]:
+    """A large file of the store on this machine, and not in the cache. Raises `DamagedFile`."""
+    if not store.exists(path):
+        raise DamagedFile.at(store, path, "is missing")
+    with tempfile.TemporaryDirectory() as scratch:
+        file = store.local_path(path) if store.is_local else Path(scratch, "file")
+        if not store.is_local:
+            store.download(path, file)
+        if sha256(file) != checksum:
+            raise DamagedFile.at(store, path, "does not match its checksum")
+        yield file
 
 
 def _make(path: Path, build: Callable[[Path], None]) -> None:

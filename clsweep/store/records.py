@@ -1,6 +1,6 @@
 """A record's bytes: JSON with a format number and a checksum, so that a changed value is not taken for the truth.
 
-An earlier clsweep wrote no checksum. Of its records only the shape can be checked.
+The checksum is optional, and the shape is checked with or without it.
 """
 
 import json
@@ -29,6 +29,10 @@ _SHAPES: dict[str, Record] = {
     },
     r"checkpoints/\w+/paused\.json": {"history": dict, "seconds": int | float},
     r"searches/\w+/decisions/.*": {"decisions": [dict]},
+    r"commands/.*": {
+        **{"sweep": str, "title": str, "state": str},
+        **{"started": int, "updated": int, "waves": [str], "runs": dict},
+    },
     r"experiments/.*": {"experiment": str, "precision": str},
     r"drivers/.*": {"host": str, "pid": int, "born": int | float, "renewed": int | float, "claims": [str]},
     r"reruns/\w+\.json": {"token": str},
@@ -41,7 +45,7 @@ class NewerFormat(Exception):
 
 def encode(path: str, record: Mapping[str, Any]) -> bytes:
     content = _dumps({"format": FORMAT, **record})
-    if path.startswith("histories/"):  # its name is its checksum, and an earlier clsweep refuses any further field
+    if path.startswith("histories/"):  # its name is its checksum
         return content
     return content[:-1] + _ending(_crc32(content))
 

@@ -16,13 +16,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
-import safetensors
-
 from clsweep.code_version import code_version
 from clsweep.errors import InputError
 from clsweep.history import History
 from clsweep.settings import digest
 from clsweep.store.files import DamagedFile, Record, Store
+from clsweep.store.migrations.results import is_well_formed_model
 
 Status = Literal["done", "failed", "paused", "pending"]
 
@@ -229,9 +228,5 @@ def is_its_history(path: str, record: Record) -> bool:
 
 
 def is_its_model(result: Record, content: bytes) -> bool:
-    """An earlier clsweep stored no checksum, and then only the file's structure can be checked."""
-    if "model_sha256" in result:
-        return bool(hashlib.sha256(content).hexdigest() == result["model_sha256"])
-    with suppress(safetensors.SafetensorError):
-        return safetensors.deserialize(content) is not None
-    return False
+    checksum = result.get("model_sha256")
+    return checksum == hashlib.sha256(content).hexdigest() if checksum else is_well_formed_model(content)

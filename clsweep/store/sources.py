@@ -9,20 +9,19 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Self
 
 from clsweep.settings import digest
-from clsweep.store import stamps, urls
+from clsweep.store import urls
 from clsweep.store.files import Record, Store
+from clsweep.store.migrations.pointers import has_the_same_files, upgraded_pointer
 from clsweep.store.origins import Kind, Reading, Source, State
 
 #: Raise it when a reader comes to read some source differently. Each source at hand is then read once more.
-READERS_REVISION = 3
-
-_MISREAD = "misread it. Runs on the old form, "
+READERS_REVISION = 4
 
 
 @dataclass(frozen=True)
 class Pointer:
     fingerprint: str
-    revision: int = 1
+    revision: int
     notes: list[str] = field(default_factory=list)
     #: How the source was read, in a sentence.
     summary: str | None = None
@@ -64,9 +63,7 @@ class Pointer:
 
     @classmethod
     def _from_record(cls, record: Record) -> Self:
-        if "superseded" not in record:  # the second revision said so only in its note
-            old = (record.get("correction") or "").partition(_MISREAD)[2].partition(",")[0]
-            record = record | {"superseded": [old] if old else []}
+        record = upgraded_pointer(record)
         return cls(**{each.name: record[each.name] for each in fields(cls) if each.name in record})
 
     @property
@@ -92,13 +89,11 @@ class Pointer:
         supersedes, correction = self.supersedes, None
         if before is not None and before.fingerprint == self.fingerprint:
             correction = before.correction
-        elif before is not None and before.revision == 1:
-            is_same = before.stamp is not None and before.stamp in map(stamps.first_stamp, source.paths.values())
+        elif before is not None and (before.is_outdated or before.fingerprint == supersedes):
+            is_same = before.fingerprint == supersedes or has_the_same_files(before, self, source)
             supersedes = before.fingerprint if is_same else supersedes
             cause = "misread it" if is_same else "misread it, or its files have changed since"
             correction = _correction(self.fingerprint, before.fingerprint, cause)
-        elif before is not None and before.fingerprint == supersedes:
-            correction = _correction(self.fingerprint, before.fingerprint, "misread it")
         written = [each for each in before.written if each != source.written] if before else []
         return replace(
             self,

@@ -7,18 +7,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from clsweep.store import layout
 from clsweep.store.cache import cache_folder
 
 #: An empty file that marks a folder of figures, which would otherwise pass for a class.
 OUTPUT_MARK = ".clsweep-output"
 
 _SYSTEM_NAMES = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
-_STORE_FOLDERS = {
-    *("datasets", "backbones", "sources", "experiments", "results", "histories", "models", "failures"),
-    *("checkpoints", "searches", "sweeps", "reports", "indexes", "mlflow", "submissions", "live"),
-    *("features", "code", "streams", "drivers", "reruns", "damaged"),
-}
-_STORE_ENTRY = re.compile(r"(datasets-|backbones-)?[0-9a-f]{16}(-[0-9a-f]{8})?(\.(json|safetensors|zip))?")
+_STORE_ENTRY = re.compile(r"(datasets-|backbones-)?[0-9a-f]{16}(-[0-9a-f]{8,16})?(\.(json|safetensors|zip))?")
 
 
 class Entry(NamedTuple):
@@ -63,7 +59,7 @@ def walk(top: Path) -> Iterator[Entry]:
         is_new_mlflow = above[-1].name == "mlflow" and all(is_hidden(name) or name == "artifacts" for name in names)
         if parts and (above[-1] == cache or is_new_mlflow or names & {OUTPUT_MARK, "mlflow.db"}):
             return
-        is_a_stores = above[-1].name in _STORE_FOLDERS
+        is_a_stores = above[-1].name in layout.NAMES
         if parts and not is_a_stores and all(kind == "hidden" for _, kind in listed):
             yield Entry(parts, folder, "empty")
         for name, kind in listed:

@@ -6,18 +6,18 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, NamedTuple, Self
 
 from clsweep.errors import InputError, counted, suggest
 from clsweep.revisions import Superseded
 from clsweep.store.files import Record, Store
+from clsweep.store.migrations.results import missing_dates
 from clsweep.store.results import Results
 from clsweep.stored_runs import stored_settings
 from clsweep.upkeep.inventory import sweep_places
 
 ABOUT = ("id", "experiment", "name", "seed", "split", "status", "date", "version", "git_commit")
-_HISTORIES_AT_A_TIME = 256
 _JOIN = "; "
 _ORDERS: dict[str, Callable[[Any, Any], bool]] = {
     ">=": operator.ge,
@@ -51,7 +51,7 @@ class Catalogue:
         results, places, superseded = Results(store), sweep_places(store), Superseded(store)
         outcomes = results.outcomes()
         done = results.results(outcomes.done)
-        records, dates = done | results.failures(outcomes.failed), _dates_in_histories(results, done.values())
+        records, dates = done | results.failures(outcomes.failed), missing_dates(results, done.values())
         rows, metrics, settings = [], dict[str, Any](), dict[str, Any]()
         for run_id, record in records.items():
             own, keys = places.get(run_id, {}), stored_settings(record)
@@ -100,16 +100,6 @@ class Catalogue:
             return (0, -value, "") if isinstance(value, int | float) else (1 + (value is None), 0, str(value))
 
         return sorted(rows, key=place)
-
-
-def _dates_in_histories(results: Results, done: Iterable[Record]) -> dict[str, str]:
-    """An earlier clsweep's results have no date, but their last evaluation has. A file's own time is lost in a copy."""
-    undated, dates = [result for result in done if "finished_at" not in result.get("provenance", {})], {}
-    for start in range(0, len(undated), _HISTORIES_AT_A_TIME):
-        for result, history in results.with_histories(undated[start : start + _HISTORIES_AT_A_TIME]):
-            ended = datetime.fromtimestamp(history.evaluations[-1].time // 1000, UTC)
-            dates[result["id"]] = ended.isoformat()
-    return dates
 
 
 def _holds(key: str, value: Any, sign: str, wanted: str) -> bool:

@@ -4,8 +4,9 @@ import re
 import time
 from collections.abc import Iterator
 
+from clsweep.store.layout import RETIRED, SET_ASIDE, run_of
 from clsweep.store.sweeps import PAUSED
-from clsweep.upkeep.inventory import Inventory, run_of
+from clsweep.upkeep.inventory import Inventory
 
 #: A younger file may belong to something that a living command has yet to finish writing.
 SECONDS_OF_GRACE = 24 * 3600
@@ -20,11 +21,8 @@ def garbage(inventory: Inventory, features: bool = False, checkpoints: bool = Fa
         stopped = _stopped_for_good(inventory)
         found["checkpoints of finished searches"] = [path for path in unfinished if run_of(path) in stopped]
         others = [path for path in unfinished if run_of(path) not in stopped]
-        spared = {run_of(path) for path in others if not _is_old(inventory, path)}
-        found["checkpoints of unfinished runs"] = [path for path in others if run_of(path) not in spared]
-        reruns = inventory.within("reruns")
-        spared = {run_of(path) for path in reruns if not _is_old(inventory, path)}
-        found["what an abandoned --fresh had begun"] = [path for path in reruns if run_of(path) not in spared]
+        found["checkpoints of unfinished runs"] = _abandoned(inventory, others)
+        found["what an abandoned --fresh had begun"] = _abandoned(inventory, inventory.within("reruns"))
     if features:
         found["frozen features"] = inventory.within("features")
     return {reason: paths for reason, paths in found.items() if paths}
@@ -36,22 +34,23 @@ def _unneeded(inventory: Inventory) -> Iterator[tuple[str, list[str]]]:
     named = {result["artifacts"] for result in results.values()}
     undecided = inventory.done - results.keys()
     undecided |= {run_of(path[path.index("results/") :]) for path in within("reruns") if "/results/" in path}
-    undecided |= {run_of(path.removeprefix("damaged/")) for path in within("damaged/results")}
-    own = [path for path in (*within("histories"), *within("models")) if run_of(path) not in undecided]
+    undecided |= {run_of(path.removeprefix(f"{SET_ASIDE}/")) for path in within(f"{SET_ASIDE}/results")}
+    own = [path for path in within("histories", "models") if run_of(path) not in undecided]
     yield (
         "histories and models with no result",
         [path for path in own if path.split("/")[1].partition(".")[0] not in named],
     )
-    left = [*within("checkpoints"), *within("failures")]
+    left = within("checkpoints", "failures")
     yield "checkpoints and failures of finished runs", [path for path in left if run_of(path) in results]
     yield "files that were never finished", [path for path in inventory.sizes if _DRAFT.fullmatch(path)]
     yield "claims of commands that died", within("drivers")
+    yield "files that only an earlier release read", within(*RETIRED)
     pointers = inventory.records("sources")
     naming = (inventory.results, "results"), (inventory.waves, "sweeps"), (pointers, "sources")
     if all(len(records) == len(within(folder)) for records, folder in naming):
         used = {run[key] for run in inventory.runs for key in ("data_fingerprint", "weights_fingerprint")}
         used |= {pointer.get("fingerprint") for pointer in pointers.values()}
-        unused = [path for path in (*within("datasets"), *within("backbones")) if path.split("/")[1] not in used]
+        unused = [path for path in within("datasets", "backbones") if path.split("/")[1] not in used]
         yield "data and weights that no run or source uses", unused
 
 
@@ -63,6 +62,12 @@ def _stopped_for_good(inventory: Inventory) -> set[str]:
     ends = {path: store.modified(path) for path in lists}
     listed = (path for path in inventory.within("checkpoints") if run_of(path) in ended)
     return ended.keys() - {run_of(path) for path in listed if store.modified(path) > ends[ended[run_of(path)]]}
+
+
+def _abandoned(inventory: Inventory, paths: list[str]) -> list[str]:
+    """One recent file spares all of its run."""
+    spared = {run_of(path) for path in paths if not _is_old(inventory, path)}
+    return [path for path in paths if run_of(path) not in spared]
 
 
 def _is_old(inventory: Inventory, path: str) -> bool:

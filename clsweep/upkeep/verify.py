@@ -2,42 +2,33 @@
 
 import hashlib
 import math
-import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 from clsweep.backbones.settings import Weights
 from clsweep.data.manifest import Manifest
-from clsweep.errors import StoreError, counted
+from clsweep.errors import StoreError
 from clsweep.history import History
-from clsweep.store.cache import sha256
+from clsweep.store.cache import checked_file
 from clsweep.store.feature_files import unpacked
 from clsweep.store.files import DamagedFile, Record, Store
+from clsweep.store.layout import FOLDERS, folder_of, run_of
 from clsweep.store.results import Results, history_path, is_whole, model_path
 from clsweep.store.sweeps import is_its_wave, is_sound_archive
-from clsweep.upkeep.inventory import FOLDERS, Inventory, run_of
+from clsweep.upkeep.inventory import Inventory
 
 _READS_AT_ONCE = 4
-#: Histories and models are checked with the result that names them.
-_NOT_READ = ("mlflow", "histories", "models", "reruns", "damaged")
-_PREPARE = "`clsweep prepare FILE` makes it again from its source, or `clsweep store copy --data` brings it."
-_COSTS = {
-    "datasets": _PREPARE,
-    "backbones": _PREPARE,
-    "sources": "The source is read again.",
-    "checkpoints": "Its run goes on from an earlier checkpoint, or from its start.",
-    "searches": "The search goes on from its last whole decision.",
-}
+#: They are checked with the result that names them.
+_PARTS_OF_A_RESULT = ("histories", "models")
 
 
 class Fault(NamedTuple):
     path: str
     message: str
-    #: What has to be set aside, in this order, so that nothing believes the damage.
-    spoils: tuple[str, ...] = ()
+    #: In this order, so that nothing believes the damage.
+    to_set_aside: tuple[str, ...] = ()
 
 
 @dataclass
@@ -47,28 +38,33 @@ class Findings:
     gaps: list[str] = field(default_factory=list)
 
 
-def examine(inventory: Inventory, is_thorough: bool = False) -> Findings:
+def verify(inventory: Inventory, is_thorough: bool = False) -> Findings:
     def confirmed(path: str) -> list[Fault]:
         """A fault counts if it is seen twice: damage in transit passes, and a living sweep replaces results."""
         return list(_faults(inventory.store, path)) and list(_faults(inventory.store, path))
 
-    paths = [path for folder in FOLDERS if folder not in _NOT_READ for path in inventory.within(folder)]
+    folders = (name for name, folder in FOLDERS.items() if folder.damage and name not in _PARTS_OF_A_RESULT)
     with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
-        findings = Findings(sorted(fault for found in pool.map(confirmed, paths) for fault in found))
-    _examine_unchecked_features(inventory, findings, is_thorough)
+        found = pool.map(confirmed, inventory.within(*folders))
+        findings = Findings(sorted(fault for faults in found for fault in faults))
+    abouts = inventory.store.read_sound(path for path in inventory.within("features") if path.endswith("/about.json"))
+    if old := {path.rpartition("/")[0]: about for path, about in abouts.items() if about.get("revision") == 1}:
+        from clsweep.store.migrations.features import verify_old_features  # it takes torch
+
+        verify_old_features(inventory, old, findings, is_thorough)
     return findings
 
 
 def set_aside(store: Store, faults: list[Fault]) -> list[str]:
     """Gives the files that were set aside."""
-    spoilt = [path for path in dict.fromkeys(path for fault in faults for path in fault.spoils) if store.exists(path)]
-    for path in spoilt:
+    paths = list(filter(store.exists, dict.fromkeys(path for fault in faults for path in fault.to_set_aside)))
+    for path in paths:
         store.set_aside(path)
-    return spoilt
+    return paths
 
 
 def _faults(store: Store, path: str) -> Iterator[Fault]:
-    folder = path.partition("/")[0]
+    folder = folder_of(path)
     try:
         if path.endswith(".json"):
             yield from _record_faults(store, path, store.read_many([path])[0])
@@ -82,11 +78,9 @@ def _faults(store: Store, path: str) -> Iterator[Fault]:
 
 
 def _damaged(path: str, fault: str = "is damaged") -> Fault:
-    folder = path.partition("/")[0]
-    if folder in ("results", "histories", "models", "failures"):
-        spoils = (f"results/{run_of(path)}.json",) if folder in ("histories", "models") else ()
-        return Fault(path, f"{fault}. It costs the run {run_of(path)}.", (*spoils, path))
-    return Fault(path, f"{fault}. {_COSTS.get(folder, 'It costs no run.')}", (path,))
+    folder, run_id = folder_of(path), run_of(path)
+    result = (f"results/{run_id}.json",) if folder in _PARTS_OF_A_RESULT else ()
+    return Fault(path, f"{fault}. {str(FOLDERS[folder].damage).format(run=run_id)}", (*result, path))
 
 
 def _is_sound(path: str, content: bytes | None) -> bool:
@@ -100,7 +94,7 @@ def _is_sound(path: str, content: bytes | None) -> bool:
 
 
 def _record_faults(store: Store, path: str, record: Record) -> Iterator[Fault]:
-    folder = path.partition("/")[0]
+    folder = folder_of(path)
     if folder in ("results", "failures") and not is_whole(path, record):
         yield _damaged(path)
     elif folder == "results":
@@ -141,51 +135,9 @@ def prepared_files(path: str, manifest: Record) -> dict[str, str]:
 
 
 def _prepared_faults(store: Store, files: dict[str, str]) -> Iterator[Fault]:
-    present = set(filter(store.exists, files))
-    with tempfile.TemporaryDirectory() as scratch:
-        for path, checksum in files.items() if present else ():  # a copy may lack the data altogether
-            if path not in present:
-                yield _damaged(path, "is missing")
-                continue
-            if not store.is_local:
-                store.download(path, Path(scratch, "file"))
-            if sha256(store.local_path(path) if store.is_local else Path(scratch, "file")) != checksum:
-                yield _damaged(path, "does not match its checksum")
-
-
-def _examine_unchecked_features(inventory: Inventory, findings: Findings, is_thorough: bool) -> None:
-    abouts = inventory.store.read_sound(path for path in inventory.within("features") if path.endswith("/about.json"))
-    unchecked = {path.rpartition("/")[0]: about for path, about in abouts.items() if about.get("revision") == 1}
-    if not unchecked:
-        return
-    from clsweep.upkeep.unchecked_features import compare  # it takes torch
-
-    keys = ("dataset.train_per_class", "dataset.test_per_class")
-    limits = {None, *(run["settings"].get(key) for run in inventory.runs for key in keys)}
-    for folder, about in sorted(unchecked.items()):
+    for path, checksum in files.items() if any(map(store.exists, files)) else ():  # a copy may lack them all
         try:
-            comparison = compare(inventory.store, folder, about, limits, is_thorough)
-        except (StoreError, KeyError, TypeError) as error:
-            findings.gaps.append(f"{folder}, from an earlier clsweep, could not be computed again: {error}")
-            continue
-        if not comparison.agrees:
-            readers = sorted(key for key, result in inventory.results.items() if _may_have_read(result, about))
-            cost = f"It costs the {counted(len(readers), 'run')} that may have read it: {', '.join(readers) or 'none'}."
-            files = sorted(inventory.within(folder), key=lambda path: path.endswith("/about.json"))
-            spoils = (*(f"results/{key}.json" for key in readers), *files)
-            findings.faults.append(Fault(folder, f"was computed from a damaged cache. {cost}", spoils))
-        elif comparison.compared < comparison.images:
-            findings.gaps.append(
-                f"{folder}, from an earlier clsweep, is right on a sample of {comparison.compared:,} of its"
-                f" {comparison.images:,} images. --thorough computes them all again."
-            )
-
-
-def _may_have_read(result: Record, about: Record) -> bool:
-    """Results have had their model's checksum for as long as the cache has been checked."""
-    settings = result["settings"]
-    return (
-        "model_sha256" not in result
-        and all(result[key] == about[key] for key in ("data_fingerprint", "weights_fingerprint"))
-        and (settings["backbone.image_size"], settings["train.precision"]) == (about["image_size"], about["precision"])
-    )
+            with checked_file(store, path, checksum):
+                pass
+        except DamagedFile as error:
+            yield _damaged(path, error.fault)

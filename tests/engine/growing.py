@@ -3,7 +3,7 @@
 import copy
 import random
 from collections import Counter, UserDict, defaultdict, deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -259,10 +259,18 @@ class SeveralOptimizers(AppendsPrompts):
         return [super().make_optimizer(self.head.parameters()), CountsSteps([self.prompts[-1]])]
 
 
+class TwoPhases(HeadSettings):
+    def declare_phases(self, task, train):
+        return [Phase(epochs=1), Phase("prompt", epochs=1)]
+
+
 class AnOptimizerForEachPhase(AppendsPrompts):
-    def phases(self, task):
-        yield Phase(epochs=1, optimizer=lambda: self.make_optimizer(self.head.parameters()))
-        yield Phase("prompt", epochs=1, optimizer=lambda: (CountsSteps([self.prompts[-1]]),))
+    settings: TwoPhases
+
+    def complete_phase(self, phase, task):
+        if phase.name == "prompt":
+            return replace(phase, optimizer=lambda: (CountsSteps([self.prompts[-1]]),))
+        return replace(phase, optimizer=lambda: self.make_optimizer(self.head.parameters()))
 
 
 # Each of the rest fails.
@@ -287,8 +295,8 @@ class ForgetsItsPrompts(AppendsPrompts):
 
 
 class ForgetsThemInEveryPhase(AppendsPrompts):
-    def phases(self, task):
-        yield Phase(epochs=1, optimizer=lambda: self.make_optimizer(self.head.parameters()))
+    def complete_phase(self, phase, task):
+        return Phase(epochs=1, optimizer=lambda: self.make_optimizer(self.head.parameters()))
 
 
 class KeepsAPlainList(Base):

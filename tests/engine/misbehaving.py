@@ -2,11 +2,13 @@
 
 import random
 import sys
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import nn
 
+from clsweep.backbones.edits import Prefix
 from clsweep.learners.base import Learner, Phase
 from clsweep.learners.parts import Head
 from clsweep.learners.settings import HeadSettings
@@ -26,37 +28,43 @@ class Plain(Learner):
 
     def encode(self, batch):
         noise = torch.rand(()) + random.random() + np.random.rand()
-        return self.vit.encode(batch.tokens_BND, {5: self.prefix}) + batch.features_BD + noise
+        return self.vit.encode(batch.tokens_BND, [Prefix(5, self.prefix)]) + batch.features_BD + noise
 
     def logits(self, encoded):
         return self.head(encoded)
 
 
+def on_small_tasks(change):
+    """Settings that look ordinary to the planner, which groups runs by their phases on a large task."""
+
+    class Settings(HeadSettings):
+        def declare_phases(self, task, train):
+            phases = super().declare_phases(task, train)
+            return change(phases, task) if task.images < 500 else phases
+
+    return Settings
+
+
 class TwoPhases(Plain):
-    def phases(self, task):
-        yield from super().phases(task)
-        yield Phase("again", epochs=1)
+    settings: on_small_tasks(lambda phases, task: [*phases, Phase("again", epochs=1)])
 
 
 class TwoStreams(Plain):
-    def phases(self, task):
-        yield from [*super().phases(task)] * 2
+    settings: on_small_tasks(lambda phases, task: phases * 2)
 
 
 class NoPhaseInOddTasks(Plain):
-    def phases(self, task):
-        if task.index % 2 == 0:
-            yield from super().phases(task)
+    settings: on_small_tasks(lambda phases, task: [] if task.index % 2 else phases)
 
 
 class OtherBatches(Plain):
-    def phases(self, task):
-        yield Phase(epochs=1, batch_size=13)
+    def complete_phase(self, phase, task):
+        return Phase(epochs=1, batch_size=13)
 
 
 class OwnRows(Plain):
-    def phases(self, task):
-        yield Phase(rows=task.rows[::2], epochs=1, order=lambda: task.rows[::2].flip(0))
+    def complete_phase(self, phase, task):
+        return Phase(rows=task.rows[::2], epochs=1, order=lambda: task.rows[::2].flip(0))
 
 
 class EditsImages(Plain):
@@ -151,8 +159,8 @@ class CountsGlobally(Plain):
 
 
 class FalseTwin(Plain):
-    def phases(self, task):
-        yield Phase(stream=not self.setup.task_aware, twin_key="all")
+    def complete_phase(self, phase, task):
+        return replace(phase, twin_key="all")
 
 
 class OracleSettings(HeadSettings):
@@ -184,19 +192,19 @@ class NotesATensor(Plain):
         return {"norm": self.prefix.norm()}
 
 
-class YieldsNone(Plain):
-    def phases(self, task):
-        yield None
+class GivesNoPhase(Plain):
+    def complete_phase(self, phase, task):
+        return None
 
 
 class RowsBeyondTheData(Plain):
-    def phases(self, task):
-        yield Phase(rows=task.rows + 10_000)
+    def complete_phase(self, phase, task):
+        return Phase(rows=task.rows + 10_000)
 
 
 class ShortOrder(Plain):
-    def phases(self, task):
-        yield Phase(order=lambda: task.rows[:1])
+    def complete_phase(self, phase, task):
+        return Phase(order=lambda: task.rows[:1])
 
 
 class CannotBeSaved(Plain):

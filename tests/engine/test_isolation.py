@@ -33,7 +33,7 @@ BUILT_IN = {
 FAILURES = {
     "Exits": "SystemExit: enough",
     "NotesATensor": "`notes` must return",
-    "YieldsNone": "`phases` must yield",
+    "GivesNoPhase": "must give Phase objects",
     "RowsBeyondTheData": "names a row beyond",
     "ShortOrder": "order has 1 rows",
     "CannotBeSaved": "complex128",

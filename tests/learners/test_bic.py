@@ -46,7 +46,7 @@ def test_stage_1_weighs_a_corrected_teacher_by_the_share_of_old_classes(world):
 
 def test_a_class_of_one_image_trains_on_it(world):
     driver = at_task(world, "bic", 0, {"scenario.order": "one_shot"})
-    assert torch.equal(next(driver.learner.phases(driver.task(0))).rows, driver.stream.tasks[0])
+    assert torch.equal(driver.member.phases(driver.task(0))[0].rows, driver.stream.tasks[0])
 
 
 def test_holding_out_every_exemplar_is_refused(world):

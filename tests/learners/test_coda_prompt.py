@@ -4,6 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from clsweep.backbones.edits import Prefix
 from clsweep.errors import InputError
 from tests.kit import ONLINE, TASK_AWARE
 from tests.learners.by_hand import Driver, changed
@@ -23,11 +24,11 @@ def test_cross_entropy_alone_trains_the_current_keys_and_attention(world, scenar
 
 def test_a_prefix_is_the_papers_weighted_sum(world):
     driver = Driver(world, ONLINE, CODA)
-    learner, batch, prefixes = driver.learner, driver.plain(ROWS), {}
+    learner, batch, prefixes = driver.learner, driver.plain(ROWS), []
     learner.keys[0].data *= 3  # as after training, when they are no longer of unit length
     for block, (keys, attention, prompts) in enumerate(zip(*learner.active(0), strict=True)):
         weights = F.cosine_similarity(batch.features_BD[:, None] * attention, keys, dim=-1)
-        prefixes[block] = torch.einsum("bm,msld->bsld", weights, prompts.view(13, 2, 4, -1))
+        prefixes.append(Prefix(block, torch.einsum("bm,msld->bsld", weights, prompts.view(13, 2, 4, -1))))
     torch.testing.assert_close(learner.encode(batch), learner.vit.encode(batch.tokens_BND, prefixes))
 
 

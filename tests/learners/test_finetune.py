@@ -26,6 +26,6 @@ def test_old_head_rows_get_a_gradient_unless_the_task_mask_is_chosen(world, keys
 
 def test_each_task_gets_a_new_sgd_with_less_decay_after_the_first(world):
     driver = Driver(world, TASK_AWARE, FINETUNE)
-    optimizers = [next(driver.learner.phases(driver.task(index))).optimizer() for index in range(3)]
+    optimizers = [driver.member.phases(driver.task(index))[0].optimizer() for index in range(3)]
     assert [each.defaults["weight_decay"] for each in optimizers] == [0.0005, 0.0002, 0.0002]
     assert all(isinstance(each, torch.optim.SGD) for each in optimizers)

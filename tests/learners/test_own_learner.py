@@ -11,7 +11,7 @@ import torch
 from clsweep.errors import InputError
 from tests.kit import ONLINE, TASK_AWARE, outcome
 
-EXAMPLE = (Path(__file__).parents[1] / "released/tethered.py").read_text()
+EXAMPLE = Path(__file__).with_name("tethered.py").read_text()
 
 TRAIN_A_PICKLED_RUN = """
 import pickle, sys

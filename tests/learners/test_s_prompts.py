@@ -59,7 +59,7 @@ def test_a_head_chooses_among_the_classes_of_its_own_domain(world):
 
 def test_later_tasks_have_their_own_weight_decay(world):
     driver = Driver(world, S_PROMPTS)
-    optimizers = [next(driver.learner.phases(driver.task(index))).optimizer() for index in (0, 1)]
+    optimizers = [driver.member.phases(driver.task(index))[0].optimizer() for index in (0, 1)]
     assert [each.param_groups[0]["weight_decay"] for each in optimizers] == [0.0005, 0.0002]
 
 

@@ -14,7 +14,7 @@ from clsweep.store.files import Store
 
 _MADE_IN = {"format1": "/tmp/clsweep-format-1/kept", "a4b0bcc": "/tmp/clsweep-a4b0bcc/kept"}
 #: Its wording may change.
-_PROSE = ("conclusions", "definitions", "description")
+_PROSE = ("notes", "caption", "footnotes", "conclusions", "definitions", "description")
 
 
 def unpack(name, folder):

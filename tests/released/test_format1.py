@@ -1,6 +1,5 @@
 """What the first release stored opens whole. `make_format1.py` made the archive, and noted what it then read."""
 
-import importlib
 import json
 import sqlite3
 from contextlib import closing
@@ -10,13 +9,12 @@ from typer.testing import CliRunner
 
 import clsweep
 from clsweep.cli import app
+from clsweep.cli.sync import fill_mlflow
 from clsweep.engine.checkpoints import Position
 from clsweep.experiment.file import load_experiment
-from clsweep.former_names import MOVED
 from clsweep.report.output import render
 from clsweep.store.files import Store
-from clsweep.store.sweeps import sweep_key, sweep_keys, unpack_attachments
-from clsweep.tracking.mirror import sync_sweep
+from clsweep.store.sweeps import sweep_key, unpack_attachments
 from tests.released.stores import assert_still_says, report_of, unpack
 
 FINISHED = ["table", "search", "auto"]
@@ -101,8 +99,7 @@ def test_mlflow_ends_with_each_of_its_points_once(kept, expected, is_lost):
     assert {run_id for run_id, *_ in before} == set(expected["logits"])
     if is_lost:
         store.remove("mlflow")
-    for key in sweep_keys(store):
-        sync_sweep(store, None, key)
+    fill_mlflow(store, None)
     assert points_in_mlflow(store, expected["logits"]) == before
 
 
@@ -125,9 +122,3 @@ def test_once_run_again_its_own_learner_is_found_after_a_new_comment_and_predict
     logits = clsweep.load_model(own[0], store=kept / "store").logits([kept / "image.png"])
     assert logits[0].tolist() == pytest.approx(expected["logits"][own[0]], abs=1e-4)
     assert starts == []
-
-
-@pytest.mark.parametrize("old", MOVED)
-def test_a_module_path_of_its_time_still_imports(old):
-    module = importlib.import_module(f"clsweep.{old}")
-    assert module is importlib.import_module(f"clsweep.{MOVED[old]}")

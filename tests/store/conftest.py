@@ -1,10 +1,9 @@
 import shutil
-import tarfile
-from pathlib import Path
 
 import pytest
 
 from clsweep.store.files import Store
+from tests.released.stores import unpack
 from tests.store.lab import PROBE, ROWS, SEARCH, Lab, train
 
 
@@ -25,6 +24,4 @@ def copied(lab, tmp_path):
 
 @pytest.fixture
 def first_release(tmp_path):
-    with tarfile.open(Path(__file__).parents[1] / "released/format1.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    return Store(tmp_path / "store")
+    return Store(unpack("format1", tmp_path) / "store")

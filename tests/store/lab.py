@@ -11,7 +11,7 @@ import clsweep
 from clsweep.cli import app
 from clsweep.store.files import Store
 from clsweep.upkeep.inventory import Inventory
-from clsweep.upkeep.verify import examine
+from clsweep.upkeep.verify import verify
 from tests.kit import ONLINE
 
 PROBE = ONLINE | {"learner.name": "linear_probe", "train.augment": "none", "train.cutmix": 0, "train.updates": 1}
@@ -41,7 +41,7 @@ def train(file, store, **overrides):
 
 
 def faults(store):
-    return examine(Inventory(store)).faults
+    return verify(Inventory(store)).faults
 
 
 def files(store):

@@ -89,3 +89,12 @@ def test_a_copy_brings_back_a_shard_that_was_set_aside(lab, copied):
     command("store", "copy", lab.store, copied, "--data")
     assert faults(copied) == []
     assert copied.read_bytes(shard) == lab.store.read_bytes(shard)
+
+
+def test_a_commands_record_is_replaced_only_by_a_later_one(copied, target):
+    path = "commands/0123456789abcdef/0123456789abcdef.json"
+    record = {"sweep": "s", "title": "t", "started": 1, "waves": [], "runs": {}}
+    for updated, state, standing in ((2, "running", "running"), (3, "failed", "failed"), (1, "running", "failed")):
+        copied.write(path, record | {"updated": updated, "state": state})
+        command("store", "copy", copied, target)
+        assert target.read(path)["state"] == standing

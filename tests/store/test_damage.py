@@ -7,8 +7,9 @@ import pytest
 
 import clsweep
 from clsweep.errors import ClsweepError
+from clsweep.store.layout import run_of
 from clsweep.store.results import Results
-from clsweep.upkeep.inventory import Inventory, run_of
+from clsweep.upkeep.inventory import Inventory
 from tests.store.lab import command, faults, files, follow, train
 
 KINDS = [

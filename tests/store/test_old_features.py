@@ -4,8 +4,8 @@ import pytest
 import safetensors.numpy
 
 from clsweep.errors import ClsweepError
+from clsweep.store.migrations import features
 from clsweep.store.results import Results
-from clsweep.upkeep import unchecked_features
 from tests.store.lab import PROBE, command, faults, follow
 
 
@@ -75,14 +75,14 @@ def test_features_from_a_whole_cache_are_sound(world, train_as_before, keys):
 
 def test_a_sample_is_not_called_sound(world, train_as_before, monkeypatch):
     train_as_before(store := world.store(), {})
-    monkeypatch.setattr("clsweep.upkeep.unchecked_features.PIXELS_SAMPLED", 20 * 16**2)
+    monkeypatch.setattr("clsweep.store.migrations.features.PIXELS_SAMPLED", 20 * 16**2)
     said = command("store", "verify", "--store", store)
     assert ("right on a sample" in said, "is sound" in said) == (True, False)
     assert "is sound" in command("store", "verify", "--thorough", "--store", store)
 
 
 def test_half_precision_is_judged_by_the_backbones_own_rounding(world, train_as_before, monkeypatch):
-    monkeypatch.setitem(unchecked_features._ROUNDING, "bf16", 1e-6)
+    monkeypatch.setitem(features._ROUNDING, "bf16", 1e-6)
     for damage, count in ((lambda cache: None, 0), (black_pixels, 1)):
         train_as_before(store := world.store(), {"train.precision": "bf16"}, damage)
         assert len(faults(store)) == count

@@ -4,10 +4,7 @@ import csv
 import io
 import json
 import os
-import shutil
-import sqlite3
 import uuid
-from contextlib import closing
 
 import pytest
 from hypothesis import given, settings
@@ -17,10 +14,8 @@ import clsweep
 from clsweep.errors import ClsweepError, InputError
 from clsweep.learners.baselines.linear_probe_settings import LinearProbeSettings
 from clsweep.store.files import Store
-from clsweep.store.sweeps import sweep_keys
-from clsweep.tracking.mirror import Mirror, sync_sweep
+from clsweep.upkeep.copy import StoreCopy
 from clsweep.upkeep.inventory import Inventory
-from clsweep.upkeep.merge import Merge
 from tests.store.lab import command, faults, files, train
 
 
@@ -162,7 +157,7 @@ def test_a_copy_that_is_cut_short_is_sound_and_goes_on(lab, tmp_path):
 
     while files(target) != files(source.store):
         try:
-            Merge(source, Inventory(target), True).carry_out(interrupt)
+            StoreCopy(source, Inventory(target), True).run(interrupt)
         except KeyboardInterrupt:
             assert faults(target) == []
         else:
@@ -176,7 +171,7 @@ def test_a_copy_never_mixes_two_courses_of_a_search_or_replaces_a_result(lab, co
     copied.remove(decisions[-1])
     copied.write(path := Inventory(copied).within("results")[0], copied.read(path) | {"seconds": 1234})
     before = files(copied)
-    assert "took another course" in command("store", "copy", lab[0], copied)
+    assert "tried other trials" in command("store", "copy", lab[0], copied)
     assert files(copied) == before
     with pytest.raises(InputError, match="within it"):
         command("store", "copy", copied, copied.local_path("inner"))
@@ -211,26 +206,3 @@ def test_plan_says_when_a_release_or_the_files_changed(lab, copied, monkeypatch)
     assert "6 runs will be trained again: the data set's files have changed" in command(
         "plan", lab[1], "--store", copied
     )
-
-
-def test_runs_written_in_bulk_are_those_that_mlflows_client_writes(copied, tmp_path, monkeypatch):
-    def rows(store):
-        shutil.rmtree(store.local_path("mlflow"))
-        for key in sweep_keys(store):
-            sync_sweep(store, None, key)
-        with closing(sqlite3.connect(store.local_path("mlflow/mlflow.db"))) as database:
-            own = (
-                "SELECT run_uuid, experiment_id || value FROM tags JOIN runs USING (run_uuid) WHERE key = 'clsweep.id'"
-            )
-            ids = database.execute(own).fetchall()
-            kept = "WHERE run_uuid IN (SELECT run_uuid FROM params)"
-            tables = ("runs", "tags", "params", "metrics", "latest_metrics")
-            text = "\n".join(repr(row) for table in tables for row in database.execute(f"SELECT * FROM {table} {kept}"))
-        for mlflow_id, run_id in ids:
-            text = text.replace(mlflow_id, run_id)
-        return sorted(text.replace(str(store), "STORE").splitlines())
-
-    first, second = (Store(shutil.copytree(copied.local_path(), tmp_path / name)) for name in ("a", "b"))
-    assert len(in_bulk := rows(first)) > 500
-    monkeypatch.setattr(Mirror, "_insert", lambda *_: None)
-    assert in_bulk == rows(second)

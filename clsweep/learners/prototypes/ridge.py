@@ -5,7 +5,6 @@ N samples, D width of a feature, M inputs, C outputs, P penalties.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -84,13 +83,6 @@ class Sums(nn.Module):
         if not self.has_folded:
             self.packed_gram = self.packed_gram.new_zeros(triangles.packed_length(self.size))
             self.cross_MC = self.cross_MC.new_zeros(self.size, outputs)
-
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
-        """The first release's checkpoints hold the whole of G."""
-        if len(gram_MM := state.pop(f"{prefix}gram_MM", torch.zeros(0))):
-            state[f"{prefix}packed_gram"] = triangles.pack(gram_MM)
-            self.packed_gram = self.packed_gram.new_empty(triangles.packed_length(self.size))
-        super()._load_from_state_dict(state, prefix, *arguments)
 
 
 @dataclass(frozen=True)

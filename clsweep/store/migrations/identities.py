@@ -7,8 +7,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from clsweep.errors import ClsweepError
 from clsweep.plugins.code import Code
-from clsweep.plugins.kept import keep
+from clsweep.plugins.habits import changes_itself
+from clsweep.plugins.kept import fetch, keep
 from clsweep.settings import digest
 from clsweep.store.files import Store
 from clsweep.store.results import Results
@@ -27,6 +29,15 @@ def first_identity(code: Code) -> str:
 def present_identity(store: Store, identity: str) -> str:
     """The one under which the store keeps the code of a result."""
     return _read(store).get(identity, identity)
+
+
+def stored_code_changes_itself(store: Store, identity: str, name: str) -> bool:
+    """If so, a run from before such changes were trained and saved is superseded."""
+    try:
+        code = fetch(store, present_identity(store, identity), name)
+    except ClsweepError:  # `store verify` reports it
+        return False
+    return code is not None and changes_itself(code.modules)
 
 
 def copy_identities(source: Store, target: Store) -> None:

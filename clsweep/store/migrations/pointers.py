@@ -1,11 +1,15 @@
-"""The records in `sources/` that the readers' first and second revisions wrote."""
+"""The records in `sources/` that earlier revisions of the readers wrote."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
+from typing import TYPE_CHECKING
 
 from clsweep.store.files import Record
 from clsweep.store.origins import Source
 from clsweep.store.stamps import first_stamp
+
+if TYPE_CHECKING:
+    from clsweep.store.sources import Pointer
 
 
 def upgraded_pointer(record: Record) -> Record:
@@ -14,9 +18,11 @@ def upgraded_pointer(record: Record) -> Record:
     return {"revision": 1, "superseded": [old] if old else []} | record
 
 
-def has_the_same_files(stamp: str | None, source: Source) -> bool:
-    """By a stamp of the first revision."""
-    return stamp is not None and stamp in map(first_stamp, source.paths.values())
+def has_the_same_files(old: "Pointer", new: "Pointer", source: Source) -> bool:
+    """Before the third revision there was one `stamp`. Only the first revision's can be taken again."""
+    if old.revision >= 3:
+        return (old.stamps, old.inputs_stamp) == (new.stamps, new.inputs_stamp)
+    return old.revision == 1 and old.stamp is not None and old.stamp in map(first_stamp, source.paths.values())
 
 
 def paths_in_runs(source: Source, section: str, runs: Iterable[Record], here: Path) -> Iterator[dict[str, str]]:

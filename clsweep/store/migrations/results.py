@@ -1,4 +1,4 @@
-"""What older results lack: a date, a model's checksum, and metrics that were added later."""
+"""What older results lack: a date, a model's checksum, metrics that were added later, and a tried precision."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -13,6 +13,11 @@ if TYPE_CHECKING:
     from clsweep.store.results import Results
 
 _HISTORIES_AT_A_TIME = 256
+
+
+def is_undated(record: Record) -> bool:
+    """As the results of a4b0bcc and before are."""
+    return "provenance" in record and "finished_at" not in record["provenance"]
 
 
 def missing_dates(results: "Results", done: Iterable[Record]) -> dict[str, str]:
@@ -36,3 +41,8 @@ def is_well_formed_model(content: bytes) -> bool:
     with suppress(safetensors.SafetensorError):
         return safetensors.deserialize(content) is not None
     return False
+
+
+def is_sound_precision(record: Record) -> bool:
+    """For a record in `experiments/`. A GPU that would not start was taken for one without bf16."""
+    return record.get("precision") != "fp16" or bool(record.get("was_tried"))

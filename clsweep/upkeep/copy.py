@@ -3,20 +3,19 @@
 What the target holds already stands, so a copy can be repeated or cut short. A sweep may be writing the source.
 """
 
-import tempfile
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
-from clsweep.plugins.kept import FIRST_IDENTITIES, first_identities
-from clsweep.store.cache import sha256
+from clsweep.store.cache import checked_file
 from clsweep.store.files import DamagedFile, Record
+from clsweep.store.layout import FOLDERS, is_bulky, run_of
+from clsweep.store.migrations.identities import copy_identities
 from clsweep.store.results import Results, history_path, is_its_history, model_path
 from clsweep.store.sweeps import PAUSED
-from clsweep.upkeep.inventory import Inventory, is_bulky, run_of
+from clsweep.upkeep.inventory import Inventory
 from clsweep.upkeep.verify import prepared_files
 
 _AT_ONCE = 8
@@ -24,7 +23,7 @@ _AT_ONCE = 8
 Step = Callable[[], None]
 
 
-class Merge:
+class StoreCopy:
     def __init__(self, source: Inventory, target: Inventory, with_data: bool) -> None:
         self._source, self._target, self._with_data = source, target, with_data
         self.notes: list[str] = []
@@ -33,32 +32,47 @@ class Merge:
         #: Why something was left out.
         self.damage: list[str] = []
         self._note_precisions()
-        plain, manifests = self._plain_steps, self._lacking_manifests()
-        # The folders that are not here belong to one store's own commands.
-        self._stages: list[list[Step]] = [
-            [*(partial(self._copy_prepared, path) for path in manifests), *plain("code", "streams")],
-            plain("datasets", "backbones", "sources", "experiments", "features", "checkpoints"),
-            [partial(self._copy_run, run_id) for run_id in self._lacking_runs()],
-            [*plain("failures", "sweeps", "reports"), *self._search_steps()],
-        ]
 
-    def carry_out(self, progress: Callable[[int, int], None]) -> None:
-        done, total, pool = 0, sum(map(len, self._stages)), ThreadPoolExecutor(_AT_ONCE)
+    def run(self, progress: Callable[[int, int], None]) -> None:
+        stages = [list(self._steps(name)) for name, folder in reversed(FOLDERS.items()) if folder.copied != "no"]
+        done, total, pool = 0, sum(map(len, stages)), ThreadPoolExecutor(_AT_ONCE)
         try:
-            for stage in self._stages:
+            for stage in stages:
                 for _ in pool.map(self._take, stage):
                     progress(done := done + 1, total)
         finally:
             pool.shutdown(cancel_futures=True)
-        source, target = self._source.store, self._target.store
-        if (joined := first_identities(source) | first_identities(target)) != first_identities(target):
-            target.write(FIRST_IDENTITIES, {"identities": joined})
+        copy_identities(self._source.store, self._target.store)
 
     def _take(self, step: Step) -> None:
         try:
             step()
         except DamagedFile as error:
             self.damage.append(f"{error.place} {error.fault}")
+
+    def _steps(self, folder: str) -> Iterator[Step]:
+        """Histories and models go with their result, and images and weights with their manifest."""
+        paths, held = self._source.within(folder), self._target.sizes
+        if folder == "results":
+            yield from (partial(self._copy_run, run_id) for run_id in self._lacking_runs())
+        elif folder == "searches":
+            by_search = defaultdict[str, list[str]](list)
+            for path in sorted(paths):
+                by_search["/".join(path.split("/")[:2])].append(path)
+            yield from (partial(self._copy_search, *each) for each in by_search.items())
+        elif folder == "commands":
+            yield from (partial(self._copy_if_newer, path) for path in paths)
+        elif folder in ("datasets", "backbones"):
+            for path in paths:
+                if path.endswith("/manifest.json") and (self._with_data or path not in held):
+                    yield partial(self._copy_prepared, path)
+                elif not is_bulky(path) and path not in held:
+                    yield partial(self._copy_file, path)
+        elif folder not in ("histories", "models"):
+            for path in paths:
+                is_overtaken = FOLDERS[folder].is_by_run and run_of(path) in self._target.done
+                if path not in held and not is_overtaken and (self._with_data or not is_bulky(path)):
+                    yield partial(self._copy_file, path)
 
     def _note_precisions(self) -> None:
         shared = sorted(set(self._source.within("experiments")) & self._target.sizes.keys())
@@ -70,16 +84,10 @@ class Merge:
                     f" --set train.precision={theirs[path]['precision']} to report the runs that were copied."
                 )
 
-    def _plain_steps(self, *folders: str) -> list[Step]:
-        def is_wanted(path: str) -> bool:
-            if path.startswith(("datasets/", "backbones/")) and (is_bulky(path) or path.endswith("/manifest.json")):
-                return False
-            if path.startswith(("checkpoints/", "failures/")) and run_of(path) in self._target.done:
-                return False
-            return path not in self._target.sizes and (self._with_data or not is_bulky(path))
-
-        paths = (path for folder in folders for path in self._source.within(folder))
-        return [partial(self._copy_file, path) for path in paths if is_wanted(path)]
+    def _copy_if_newer(self, path: str) -> None:
+        ours = self._target.store.read(path)
+        if ours is None or (self._source.store.read(path) or ours)["updated"] > ours["updated"]:
+            self._copy_file(path)
 
     def _copy_file(self, path: str) -> None:
         if (content := self._source.store.read_bytes(path)) is not None:  # a living sweep removes files as it goes
@@ -90,11 +98,6 @@ class Merge:
     def _write(self, path: str, content: bytes) -> None:
         self._target.store.write_bytes(path, content)
         self.copied[path] = len(content)
-
-    def _lacking_manifests(self) -> list[str]:
-        paths = (path for folder in ("datasets", "backbones") for path in self._source.within(folder))
-        manifests = (path for path in paths if path.endswith("/manifest.json"))
-        return [path for path in manifests if self._with_data or path not in self._target.sizes]
 
     def _copy_prepared(self, path: str) -> None:
         """Equal images can be compressed differently, so shards go only with the manifest that has their checksums."""
@@ -107,30 +110,18 @@ class Merge:
         if self._with_data and any(map(source.exists, files)):
             for file, checksum in files.items():
                 if file not in self._target.sizes or held.get(file) != checksum:
-                    self._copy_large(file, checksum)
+                    with checked_file(source, file, checksum) as local:
+                        target.upload(local, file)
+                        self.copied[file] = local.stat().st_size
         elif ours is not None:
             return
         if theirs != ours:
             self._copy_file(path)
 
-    def _copy_large(self, path: str, checksum: str) -> None:
-        source = self._source.store
-        if not source.exists(path):
-            raise DamagedFile.at(source, path, "is missing")
-        with tempfile.TemporaryDirectory() as scratch:
-            if source.is_local:
-                file = source.local_path(path)
-            else:
-                source.download(path, file := Path(scratch, "file"))
-            if sha256(file) != checksum:
-                raise DamagedFile.at(source, path, "does not match its checksum")
-            self._target.store.upload(file, path)
-            self.copied[path] = file.stat().st_size
-
     def _lacking_runs(self) -> list[str]:
         """With those whose files differ between the listings, since the target's may not be whole."""
         source, target = self._source, self._target
-        own = (path for folder in ("results", "histories", "models") for path in source.within(folder))
+        own = source.within("results", "histories", "models")
         return sorted(source.done & {run_of(path) for path in own if target.sizes.get(path) != source.sizes[path]})
 
     def _copy_run(self, run_id: str) -> None:
@@ -148,17 +139,11 @@ class Merge:
             target.create(path, result)  # the target's own sweep may have finished it meanwhile
         self.copied[path] = self._source.sizes[path]
 
-    def _search_steps(self) -> list[Step]:
-        by_search: dict[str, list[str]] = defaultdict(list)
-        for path in sorted(self._source.within("searches")):
-            by_search["/".join(path.split("/")[:2])].append(path)
-        return [partial(self._copy_search, folder, paths) for folder, paths in by_search.items()]
-
     def _copy_search(self, folder: str, paths: list[str]) -> None:
         source, target = self._source.store, self._target.store
         ours = target.read_sound(path for path in paths if path in self._target.sizes and _is_a_decision(path))
         if any(record != ours[path] for path, record in source.read_sound(ours).items()):
-            self.notes.append(f"{folder} took another course in {target}, which is kept.")  # such records do not mix
+            self.notes.append(f"{folder} tried other trials in {target}, which is kept.")  # such records do not mix
             return
         for path in sorted(paths, key=lambda path: not _is_a_decision(path)):
             if path not in ours and (_is_a_decision(path) or source.read_bytes(path) != target.read_bytes(path)):

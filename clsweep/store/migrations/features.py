@@ -18,9 +18,12 @@ from clsweep.data.images import Images
 from clsweep.data.manifest import Manifest, Split
 from clsweep.data.settings import DatasetSettings
 from clsweep.engine.features import shard_name, shards_of
+from clsweep.errors import StoreError, counted
 from clsweep.learners.batch import Batch
 from clsweep.store.feature_files import unpacked
 from clsweep.store.files import Record, Store
+from clsweep.upkeep.inventory import Inventory
+from clsweep.upkeep.verify import Fault, Findings
 
 #: Of each split of a set, unless all are asked for.
 PIXELS_SAMPLED = 256 * 224**2
@@ -35,7 +38,40 @@ class Comparison(NamedTuple):
     images: int
 
 
-def compare(store: Store, folder: str, about: Record, limits: set[int | None], is_thorough: bool) -> Comparison:
+def verify_old_features(inventory: Inventory, abouts: dict[str, Record], findings: Findings, is_thorough: bool) -> None:
+    """`abouts` has each set's `about.json`, by its folder."""
+    keys = ("dataset.train_per_class", "dataset.test_per_class")
+    limits = {None, *(run["settings"].get(key) for run in inventory.runs for key in keys)}
+    for folder, about in sorted(abouts.items()):
+        try:
+            comparison = _compare(inventory.store, folder, about, limits, is_thorough)
+        except (StoreError, KeyError, TypeError) as error:
+            findings.gaps.append(f"{folder}, from an earlier clsweep, could not be computed again: {error}")
+            continue
+        if not comparison.agrees:
+            readers = sorted(key for key, result in inventory.results.items() if _may_have_read(result, about))
+            cost = f"It costs the {counted(len(readers), 'run')} that may have read it: {', '.join(readers) or 'none'}."
+            files = sorted(inventory.within(folder), key=lambda path: path.endswith("/about.json"))
+            paths = (*(f"results/{key}.json" for key in readers), *files)
+            findings.faults.append(Fault(folder, f"was computed from a damaged cache. {cost}", paths))
+        elif comparison.compared < comparison.images:
+            findings.gaps.append(
+                f"{folder}, from an earlier clsweep, is right on a sample of {comparison.compared:,} of its"
+                f" {comparison.images:,} images. --thorough computes them all again."
+            )
+
+
+def _may_have_read(result: Record, about: Record) -> bool:
+    """Results have had their model's checksum for as long as the cache has been checked."""
+    settings = result["settings"]
+    return (
+        "model_sha256" not in result
+        and all(result[key] == about[key] for key in ("data_fingerprint", "weights_fingerprint"))
+        and (settings["backbone.image_size"], settings["train.precision"]) == (about["image_size"], about["precision"])
+    )
+
+
+def _compare(store: Store, folder: str, about: Record, limits: set[int | None], is_thorough: bool) -> Comparison:
     """`limits` are the numbers of images in a class that the store's runs have kept, which decide the shards."""
     manifest, encode = Manifest.read(store, about["data_fingerprint"]), _Encoder(store, about, "fp32")
     names, errors, total = {name for name in store.names(folder) if name.endswith(".safetensors")}, [], 0

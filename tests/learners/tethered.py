@@ -2,6 +2,7 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
+from clsweep.backbones.edits import Tokens
 from clsweep.learners.base import Learner, Setup
 from clsweep.learners.batch import Batch, Targets
 from clsweep.learners.parts import Head, cosine_distance, uniform_parameter
@@ -32,8 +33,7 @@ class Tethered(Learner[Features]):
 
     def encode(self, batch: Batch) -> Features:
         prompt_LD = self.prompt_LD if self.training else self.average_LD
-        prefixes = {0: self.vit.as_prefix(0, prompt_LD)}
-        return Features(self.vit.encode(batch.tokens_BND, prefixes), batch.features_BD)
+        return Features(batch.encode([Tokens(0, prompt_LD)]), batch.features_BD)
 
     def logits(self, encoded: Features) -> Tensor:
         return self.head(encoded.prompted_BD)
