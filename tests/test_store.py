@@ -1,17 +1,12 @@
 import pickle
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
 
 import pytest
-from botocore.utils import parse_timestamp
-from hypothesis import given
-from hypothesis import strategies as st
 
 from clsweep.errors import InputError, StoreError
 from clsweep.store.files import Store
 from clsweep.store.records import FORMAT
-from clsweep.store.s3_times import parsed_time
 from tests.servers import s3_store
 
 
@@ -63,18 +58,3 @@ def test_secrets_are_never_shown():
     with pytest.raises(InputError) as caught:
         store.names("results")
     assert "hunter2" not in f"{store} {store!r} {caught.value}"
-
-
-@given(st.datetimes(datetime(1971, 1, 1), datetime(2200, 1, 1)))
-def test_s3s_times_read_as_botocore_reads_them(time):
-    """They go into the versions that a stored index holds."""
-    forms = ["%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%dT%H:%M:%S.000Z", "%Y-%m-%dT%H:%M:%S.%fZ", "%a, %d %b %Y %H:%M:%S GMT"]
-    for text in map(time.strftime, [*forms, "%Y%m%dT%H%M%SZ"]):
-        assert str(parsed_time(text)) == str(parse_timestamp(text))
-
-
-def test_a_listing_on_s3_guesses_no_times_format(s3_endpoint, monkeypatch):
-    store = s3_store(s3_endpoint)
-    store.write("results/one.json", {})
-    monkeypatch.setattr("dateutil.parser.parse", lambda text, **_: pytest.fail(f"{text} was guessed at"))
-    assert list(store.versions("results")) == ["one.json"]

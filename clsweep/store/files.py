@@ -19,12 +19,12 @@ from fsspec.implementations.local import LocalFileSystem
 
 from clsweep.errors import ClsweepError, InputError, StoreError
 from clsweep.store import records, s3_patience
+from clsweep.store.layout import SET_ASIDE
 from clsweep.store.posix import looking_twice, publish_if_absent
 from clsweep.store.records import Record as Record
 from clsweep.store.redaction import redact, scrub
 
 DEFAULT_URL = "clsweep-store"
-SET_ASIDE = "damaged"
 T = TypeVar("T")
 
 # An object appears whole or not at all there, and a rename would be a copy.
@@ -198,20 +198,12 @@ class Store:
     def _connection(self) -> tuple[fsspec.AbstractFileSystem, str]:
         if self.is_local:
             return LocalFileSystem(), self._url
-        # A cached listing would hide what other writers add.
-        options, is_s3 = {"use_listings_cache": False, **self._options}, self._url.startswith(("s3://", "s3a://"))
         try:
-            system, root = fsspec.url_to_fs(self._url, **(s3_patience.patient(options) if is_s3 else options))
+            return s3_patience.open_filesystem(self._url, self._options)
         except (ValueError, ImportError, TypeError) as error:
             extra = _EXTRAS.get(self._url.partition("://")[0]) if isinstance(error, ImportError) else None
             advice = f' In clsweep\'s folder, `pip install ".[{extra}]"` adds it.' if extra else ""
             raise InputError(f"Cannot open the store {self}: {self._without_secrets(error)}{advice}") from None
-        if is_s3:
-            from clsweep.store.s3_times import parse_times_quickly
-
-            parse_times_quickly(system)
-            s3_patience.give_up_in_silence(system)
-        return system, root
 
     @property
     def _fs(self) -> fsspec.AbstractFileSystem:

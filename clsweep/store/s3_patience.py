@@ -1,4 +1,4 @@
-"""How long an S3 server may stay silent.
+"""Opens fsspec file systems, with limits on how long an S3 server may stay silent.
 
 s3fs and botocore each retry a request that times out, one within the other, which multiplies to half an hour. Their
 retries are right for a server that answers "slow down", so they stay, and a circuit breaker ends them in a silence.
@@ -9,6 +9,8 @@ import socket
 import time
 from typing import Any
 
+import fsspec
+
 #: For one attempt; and in all, after the first attempt has failed.
 SECONDS_TO_ANSWER, SECONDS_OF_RETRIES = 15.0, 40.0
 #: Longer than any pause between two attempts.
@@ -17,22 +19,24 @@ _SECONDS_OPEN = 20.0
 CONNECTIONS = 64
 
 
-def patient(options: dict[str, Any]) -> dict[str, Any]:
-    """s3fs's options, with limits wherever the user has set none."""
-    limits = {
-        "read_timeout": SECONDS_TO_ANSWER,
-        "max_pool_connections": CONNECTIONS,
-        "connector_args": {"socket_factory": _socket},
-    }
-    return options | {"config_kwargs": limits | options.get("config_kwargs", {})}
-
-
-def give_up_in_silence(s3: Any) -> None:
-    breaker, events = _Breaker(), s3.connect().meta.events
-    # fsspec shares a file system among equal stores, and the ids keep it to one breaker.
-    events.register("before-send.s3", breaker.admit, unique_id="clsweep-admit")
-    events.register("before-send.s3", _send_at_once, unique_id="clsweep-send")
-    events.register("response-received.s3", breaker.observe, unique_id="clsweep-observe")
+def open_filesystem(url: str, options: dict[str, Any]) -> tuple[fsspec.AbstractFileSystem, str]:
+    """Like `fsspec.url_to_fs`. The user's own options win."""
+    options = {"use_listings_cache": False, **options}  # a cached listing would hide what other writers add
+    if is_s3 := url.startswith(("s3://", "s3a://")):
+        limits = {
+            "read_timeout": SECONDS_TO_ANSWER,
+            "max_pool_connections": CONNECTIONS,
+            "connector_args": {"socket_factory": _socket},
+        }
+        options["config_kwargs"] = limits | (fsspec.config.conf.get("s3", {}) | options).get("config_kwargs", {})
+    filesystem, path = fsspec.url_to_fs(url, **options)
+    if is_s3:
+        breaker, events = _Breaker(), filesystem.connect().meta.events
+        # fsspec shares a file system among equal stores, and the ids keep it to one breaker.
+        events.register("before-send.s3", breaker.admit, unique_id="clsweep-admit")
+        events.register("before-send.s3", _send_at_once, unique_id="clsweep-send")
+        events.register("response-received.s3", breaker.observe, unique_id="clsweep-observe")
+    return filesystem, path
 
 
 class Silence(Exception):

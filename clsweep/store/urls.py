@@ -47,18 +47,13 @@ def is_http(url: str) -> bool:
 
 
 def connect(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
-    options: dict[str, Any] = {"use_listings_cache": False}
+    options: dict[str, Any] = {}
     if is_http(url):
         import aiohttp  # a bare GPU machine reads local sources without it
 
         timeout = aiohttp.ClientTimeout(total=None, connect=ANSWER_SECONDS, sock_read=STALL_SECONDS)
         options["client_kwargs"] = {"timeout": timeout, "trust_env": True}
-    elif is_s3 := url.startswith(("s3://", "s3a://")):
-        options = s3_patience.patient(fsspec.config.conf.get("s3", {}) | options)
-    filesystem, path = fsspec.url_to_fs(url, **options)
-    if not is_http(url) and is_s3:
-        s3_patience.give_up_in_silence(filesystem)
-    return filesystem, path
+    return s3_patience.open_filesystem(url, options)
 
 
 def describe(filesystem: fsspec.AbstractFileSystem, path: str) -> Details:
