@@ -76,7 +76,8 @@ def test_the_study_and_the_store_alone_give_the_reports_trials(planned, objectiv
 def test_the_exported_file_is_optunas_own_storage_and_exporting_again_replaces_it(planned, tmp_path, name):
     plan = planned(ONLINE, space=SPACE, objective=["a_auc", "forgetting"], trials=5)
     simulate(plan, score)
-    assert exported(plan, "--out", path := tmp_path / name).exit_code == 0
+    path = tmp_path / name
+    assert exported(plan, "--out", path).exit_code == 0
     assert exported(plan, "--format", "optuna", "--out", path).exit_code == 0
     is_database = name.endswith(".db")
     storage = f"sqlite:///{path}" if is_database else optuna.storages.JournalStorage(JournalFileBackend(str(path)))
