@@ -319,5 +319,7 @@ def _effective(section: str, settings: Settings, with_inert: bool = False) -> li
 
 @cache
 def _printable(section: str, settings: Settings) -> list[tuple[str, Any]]:
-    values = settings.values().items()
-    return [(f"{section}.{key}", redact(str(value)) if isinstance(value, str) else value) for key, value in values]
+    def plain(value: Any) -> Any:
+        return redact(str(value)) if isinstance(value, str) else tuple(value) if isinstance(value, tuple) else value
+
+    return [(f"{section}.{key}", plain(value)) for key, value in settings.values().items()]

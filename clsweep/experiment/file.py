@@ -122,6 +122,7 @@ def load_experiment(
     }
     resolver.check_keys_are_known()
     notes += [*resolver.effects.notes(search.keys if search else ()), *_seed_notes(root, seeds)]
+    notes += dict.fromkeys(resolver.file_notes)
     experiment = Experiment(
         *(name, description, path, profile, list(profiles), seeds, resources),
         *(tables, search, notes, resolver, tunings, overrides),

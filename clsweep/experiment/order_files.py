@@ -1,100 +1,242 @@
-"""The orders that a user gives in a file. What a file holds goes into the settings, and its path does not."""
+"""Class orders and sample orders in files. What a file holds goes into the settings, and its path does not.
 
+A column is used if a key names it, if its heading is a conventional one, or if no other could be meant.
+"""
+
+import io
 import re
-from collections.abc import Sequence
-from itertools import pairwise
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path, PurePosixPath
+from typing import Any
 
+from ruamel.yaml import YAML, YAMLError
+
+from clsweep.data.io.tables import decode, heading_of, is_index, number_in, read_table, text_of, whole_number
 from clsweep.errors import InputError
-from clsweep.experiment.reader import shown
-from clsweep.experiment.sheets import Row, read_rows, split_at_header
+from clsweep.experiment.reader import read_bytes, shown
+from clsweep.scenarios.orders import ClassNames, some_of
 from clsweep.scenarios.samples import SampleOrder
 
-#: Of several in one file, the earliest here counts.
-_CLASS_HEADINGS = ("class", "classes", "class name", "class names", "label", "labels", "class id", "class number")
-_ORDER_HEADINGS = (*_CLASS_HEADINGS, "name", "names", "class order", "class index", "id", "number", "index")
-_ROW_HEADINGS = ("row", "rows", "row number", "sample", "samples", "sample id", "sample index", "index", "idx", "id")
-_TASK_HEADINGS = ("task", "tasks", "task id", "task number", "task index", "session", "experience")
+_MAX_BYTES = 64_000_000
+_NAMES = {"classname", "classnames", "labelname", "name", "names"}
+_CLASSES = _NAMES | {"class", "classes", "klass", "label", "labels", "classid", "classnumber", "classindex"}
+_TASKS = {"task", "tasks", "taskid", "taskidx", "tasknumber", "taskindex", "session", "experience"}
+_ROWS = {"row", "rows", "rownumber"}
+_SAMPLES = {"sample", "samples", "sampleid", "sampleidx", "sampleindex"}
+#: With Rainbow Memory's `file_name`, and CODA-Prompt's `data`.
+_IMAGES = {"image", "path", "file", "filename", "data"}
+#: These may only count the lines, or be a library's default, so they are used only if nothing else is there.
+_VAGUE = {"index", "idx", "id", "number", "order", "x", "v1"}
+_HEADINGS = _CLASSES | _TASKS | _ROWS | _SAMPLES | _IMAGES | _VAGUE | {"classorder", "domain"}
 
 
-def read_class_order(path: Path) -> tuple[str, ...]:
-    """Names or numbers, in a column or on lines. Of several columns, a heading picks one."""
-    rows = read_rows(path)
-    header, below = split_at_header(rows, _ORDER_HEADINGS) if len(rows) > 1 else ([], rows)
-    if header:
-        entries = _column(header, below, _ORDER_HEADINGS)
-    else:
-        entries = [_plain(cell) for row in rows for cell in row.cells]
-        if re.fullmatch(r"[\d\s,\[\]]+", text := " ".join(entries)):  # also as Python and NumPy print a list
-            entries = re.findall(r"\d+", text)
-        elif text.startswith("[") and text.endswith("]"):
-            entries = [entry.strip("[]").strip("'\"") for entry in entries]
-    if not any(entries):
+class _OrderFile:
+    """A bracketed list as `lists`, or else a `table`. `keys` are those written beside the file's name."""
+
+    def __init__(self, path: Path, keys: Mapping[str, str]) -> None:
+        self.path, self.keys, content = path, keys, read_bytes(path, _MAX_BYTES)
+        text = _printed_array(content, path) or decode(content, str(path), keys.get("encoding")).strip()
+        self.lists, self.used = _lists_in(text, path, keys.get("column")), set[str]()
+        if self.lists is None:
+            named = {heading_of(value) for key, value in keys.items() if key.endswith("column")}
+            has_no_names = re.search(r"(\A|\n)[-+.\deE\s,;|\"]+\Z", text)  # a name may hold a number: Boeing 737
+            is_value = (lambda cell: number_in(cell) is not None) if has_no_names else (lambda _: False)
+            self.table = read_table(
+                content, str(path), _HEADINGS | named, is_value=is_value, encoding=keys.get("encoding")
+            )
+            first = self.table.rows()[0]
+            if not self.table.has_header and ((len(first) > 1 and not first[0]) or ("0" in named and "0" in first)):
+                self.take_first_row_as_header()
+
+    def take_first_row_as_header(self) -> None:
+        """pandas heads its index with nothing, and a column that has no name with 0."""
+        cells = enumerate(self.table.columns.values())
+        columns = {head or f"Unnamed: {at}": rest for at, (head, *rest) in cells}
+        self.table = replace(self.table, columns=columns, lines=self.table.lines[1:], has_header=True)
+
+    def unused(self) -> list[str]:
+        return [name for name in self.table.columns if name not in self.used and not is_index(name)]
+
+    def headed(self, headings: set[str]) -> list[str]:
+        return [name for name in self.unused() if heading_of(name) in headings]
+
+    def column(self, key: str, candidates: Sequence[str], is_needed: bool = True) -> list[str]:
+        """The one that `key` names, or else the only candidate."""
+        if (named := self.keys.get(key)) is not None:
+            is_needed, names = is_needed or named.lower() != "none", self.table.columns
+            candidates = [named] if named in names else [n for n in names if heading_of(n) == heading_of(named)]
+        if len(candidates) > 1 or (is_needed and not candidates):
+            raise self.question(key, f"has no column '{named}'" if named else f"does not show which is the {key}")
+        self.used.update(candidates)
+        return self.table.columns[candidates[0]] if candidates else []
+
+    def question(self, key: str, cause: str, advice: str = "") -> InputError:
+        keys = {"file": str(self.path), **self.keys, key: "COLUMN"}
+        written = ", ".join(f"{name}: {value if value.isidentifier() else repr(value)}" for name, value in keys.items())
+        return InputError(
+            f"{self.path} {cause}. It begins:\n{self.table.preview()}\nIn place of the file's name write {{{written}}},"
+            f" where COLUMN is {advice or 'one of ' + some_of(self.unused() or list(self.table.columns))}."
+        )
+
+    def notes(self) -> list[str]:
+        if self.lists is not None:
+            return []
+        parts = {"columns": self.unused() if self.used else [], "lines above the rows": self.table.titles}
+        return [f"{self.path}: these {part} are not used: {some_of(names)}." for part, names in parts.items() if names]
+
+
+def read_class_order(path: Path, keys: Mapping[str, str], notes: list[str]) -> tuple[str, ...]:
+    file = _OrderFile(path, keys)
+    entries = list(chain(*file.lists)) if file.lists is not None else _class_column(file)
+    notes += file.notes()
+    are_quoted = file.lists is not None and all(isinstance(each, str) for each in entries)
+    are_names = are_quoted or any(heading_of(name) in _NAMES for name in file.used)
+    texts = [str(whole_number(each)) if _is_a_float(each) else each for each in map(text_of, entries) if each]
+    if not texts:
         raise InputError(f"{path} names no class.")
-    return tuple(filter(None, entries))
+    return ClassNames(texts) if are_names else tuple(texts)
 
 
-def read_sample_order(path: Path) -> SampleOrder:
-    """Row numbers in a column or on a line. Under headings, a `task` and a `class` column may stand beside them."""
-    rows = read_rows(path)
-    if (lists := _as_lists(rows)) is not None:
-        return SampleOrder.of(lists, str(path))
-    header, below = split_at_header(rows, _ROW_HEADINGS)
-    if not header and len(rows) > 1 and len(rows[0].cells) > 1:
-        raise InputError(f"{path} has several columns. Head the samples' numbers `row`, and their tasks `task`.")
-    if not header:
-        numbers = [_row_number(path, row.line, word) for row in rows for cell in row.cells for word in cell.split()]
-        if len(rows) > 1 and len(numbers) > len(rows):
-            raise InputError(f"{path} has several numbers on a line. Separate columns by commas, and head them.")
-        return SampleOrder.of([numbers], str(path))
-    if not below:
-        raise InputError(f"{path} has a header and no samples.")
-    for row in below if not header[-1] else ():
-        if row.cells[-1]:  # such as the rest of 1,234
-            raise InputError(f"{path}:{row.line}: '{row.cells[-1]}' stands under no heading.")
-    cells, tasks, classes = (_column(header, below, each) for each in (_ROW_HEADINGS, _TASK_HEADINGS, _CLASS_HEADINGS))
-    numbers = [_row_number(path, row.line, cell) for row, cell in zip(below, cells, strict=True)]
-    cuts = [*_task_starts(path, below, tasks), len(numbers)]
-    return SampleOrder.of((numbers[start:stop] for start, stop in pairwise(cuts)), str(path), classes)
+def _class_column(file: _OrderFile) -> list[str]:
+    if not file.table.has_header and "column" not in file.keys:
+        cells = [cell for row in file.table.rows() for cell in row if cell]
+        is_headed_0 = len(file.unused()) == 1 and cells[0] == "0" and ("0" in cells[1:] or not _has_numbers(cells[1:]))
+        is_one_list = len(set(cells)) == len(cells) and len(set(map(_has_numbers, file.table.columns.values()))) == 1
+        if len(file.table.lines) > 1 and len(file.unused()) > 1 and not is_one_list:
+            raise file.question("column", "has several columns, and no header")
+        return cells[is_headed_0:]
+    columns, usual = file.table.columns, file.headed(_CLASSES | {"classorder"})
+    # The data confirms names, where any numbers from 0 would pass for an order.
+    of_names = [name for name in usual if not _has_numbers(columns[name])]
+    entries = file.column("column", file.unused() if len(file.unused()) == 1 else of_names or usual)
+    for name in () if "column" in file.keys else file.unused():
+        ranks = [number for number in map(number_in, columns[name]) if number is not None]
+        if ranks != sorted(ranks) and heading_of(name) not in _CLASSES | {"id"}:
+            raise file.question(
+                "column", f"is not sorted by '{name}', which may give the order. If it does, sort by it"
+            )
+    return entries
 
 
-def _as_lists(rows: list[Row]) -> list[list[int]] | None:
-    """A list of numbers, or a list of such lists, as Python, NumPy and JSON write them."""
-    text = " ".join(cell for row in rows for cell in row.cells)
-    if not re.fullmatch(r"\[[\d\s,\[\]]*\]", text):
-        return None
-    lists = [list(map(int, re.findall(r"\d{1,18}", each))) for each in re.findall(r"\[([^\[\]]*)\]", text)]
-    return lists if all(lists) and sum(map(len, lists)) == len(re.findall(r"\d+", text)) else None
+def read_sample_order(paths: Sequence[Path], keys: Mapping[str, str], notes: list[str]) -> SampleOrder:
+    """Each file begins a task."""
+    tasks, classes = list[list[int]](), list[str]()
+    for file in (_OrderFile(path, keys) for path in paths):
+        if file.lists is not None:
+            own = [[_row_number(text_of(each), str(file.path)) for each in task] for task in file.lists]
+        else:
+            own = _tasks(file, _rows(file), classes)
+        if not own or not all(own):
+            raise InputError(f"{file.path} has a task with no samples.")
+        tasks += own
+        classes += [""] * (sum(map(len, tasks)) - len(classes))
+        notes += file.notes()
+    if not tasks:
+        raise InputError("it names no file.")
+    return SampleOrder.of(tasks, ", ".join(map(str, paths)), classes)
 
 
-def _column(header: list[str], rows: list[Row], headings: Sequence[str]) -> list[str]:
-    """Under the first of these headings that is there."""
-    column = next((header.index(heading) for heading in headings if heading in header), None)
-    return [] if column is None else [_plain(row.cells[column]) for row in rows]
+def _rows(file: _OrderFile) -> list[int]:
+    if "sample_list" in file.keys:
+        return _rows_of_images(file)
+    if not file.table.has_header and "row_column" not in file.keys:
+        if len(file.table.lines) == 1:
+            return [_row_number(cell, file.table.where(0)) for cell in file.table.rows()[0]]
+        first, *rest = next(iter(file.table.columns.values()))
+        if first == "0" and len(file.unused()) == 1 and {*rest} != set(map(str, range(1, len(rest) + 1))):
+            raise file.question("row_column", "begins with 0", "1 if that is a sample, or 0 if it is pandas' heading")
+    usual = file.headed(_ROWS) or file.headed(_SAMPLES)
+    if not usual and "row_column" not in file.keys and file.headed(_IMAGES) and not file.headed(_VAGUE):
+        raise InputError(
+            f"{file.path} names images, and not rows. Run `clsweep data show --samples`, which lists both, and in place"
+            f" of the file's name write {{file: '{file.path}', sample_list: THAT_LIST}}."
+        )
+    others = [name for name in file.unused() if name not in file.headed(_TASKS | _CLASSES | _IMAGES | {"domain"})]
+    cells = file.column("row_column", usual or [name for name in others if name != file.keys.get("task_column")])
+    return [_row_number(cell, file.table.where(at)) for at, cell in enumerate(cells)]
 
 
-def _plain(cell: str) -> str:
-    """pandas writes 7.0 for 7 once a column has had a gap. 7.000 may be seven thousand."""
-    return re.sub(r"^(\d+)[.,]00?$", r"\1", cell)
+def _rows_of_images(file: _OrderFile) -> list[int]:
+    """An image is known by the end of its path."""
+    known, rows = _OrderFile(Path(file.keys["sample_list"]), {}), dict[tuple[str, ...], set[int]]()
+    if known.lists is not None or not {"row", "image"} <= known.table.columns.keys():
+        raise InputError(f"{known.path} is not a list that `clsweep data show --samples` wrote.")
+    for row, image in zip(_rows(known), known.table.columns["image"], strict=True):
+        for start in range(len(parts := _parts(image))):
+            rows.setdefault(parts[start:], set()).add(row)
+    found = []
+    for at, image in enumerate(file.column("row_column", file.headed(_IMAGES) or file.unused())):
+        if len(own := rows.get(_parts(image), set())) != 1:
+            raise InputError(f"{file.table.where(at)}: {len(own)} paths in {known.path} end in {shown(image)}.")
+        found += own
+    return found
 
 
-def _row_number(path: Path, line: int, cell: str) -> int:
-    if re.fullmatch(r"\d{1,18}|[1-9]\d{0,2}([,'\s]\d{3}){1,5}", text := _plain(cell)):
-        return int(re.sub(r"\D", "", text))
-    raise InputError(
-        f"{path}:{line}: {shown(cell)} is not a row's number. Give whole numbers from 0, under the heading `row`."
-        " `clsweep data show --samples` lists them."
-    )
-
-
-def _task_starts(path: Path, rows: list[Row], tasks: list[str]) -> list[int]:
+def _tasks(file: _OrderFile, rows: list[int], classes: list[str]) -> list[list[int]]:
     """An empty cell goes on with the task above it."""
-    starts, current = dict[str, int](), None
-    for at, task in enumerate(tasks):
-        if at == 0 and not task:
-            raise InputError(f"{path}:{rows[at].line}: the first sample has no task.")
-        if task and task != current:
-            if task in starts:
-                raise InputError(f"{path}:{rows[at].line}: task {task} comes back after task {current}. Sort by task.")
-            starts[task], current = at, task
-    return list(starts.values()) or [0]
+    if not file.used:
+        return [rows]
+    cells = file.column("task_column", file.headed(_TASKS), is_needed=False)
+    usual = [] if "sample_list" in file.keys else sorted(file.headed(_CLASSES - {"name", "names"}), key=heading_of)
+    classes += (str(whole_number(c)) if _is_a_float(c) else c for c in file.column("class_column", usual[:1], False))
+    others = set(file.unused()) - set(file.headed(_CLASSES | _IMAGES | {"domain", "index", "targets"}))
+    if not cells and "task_column" not in file.keys and any(len({*file.table.columns[name]}) > 1 for name in others):
+        raise file.question("task_column", "has no column `task`", f"one of {some_of(sorted(others))}, or none")
+    tasks, current = dict[object, list[int]](), None
+    for at, cell in enumerate(cells):
+        task = current if not cell else cell if number_in(cell) is None else number_in(cell)
+        if task is None or (task != current and task in tasks):
+            cause = f"task {cell} comes back after task {current}. Sort by task" if cell else "the sample has no task"
+            raise InputError(f"{file.table.where(at)}: {cause}.")
+        tasks.setdefault(current := task, []).append(rows[at])
+    return list(tasks.values()) or [rows]
+
+
+def _lists_in(text: str, path: Path, key: str | None) -> list[list[Any]] | None:
+    """A list or a list of lists, as JSON, YAML, Python and NumPy write them, alone or under a key."""
+    if re.fullmatch(r"\[[-+.\deE\s,\[\]]*\]", text):
+        words = [re.findall(r"[^\s,]+", each) for each in re.findall(r"\[([^\[\]]*)\]", text)]
+        if sum(map(len, words)) != len(re.findall(r"[^\s,\[\]]+", text)):
+            raise InputError(f"{path} has numbers beside lists, or a bracket that is not closed.")
+        return [[word if whole_number(word) is None else whole_number(word) for word in each] for each in words]
+    is_mapping = path.suffix.lower() in (".json", ".yaml", ".yml") and (key or "class_order") in text
+    if not (is_mapping or (re.match(r"\[|- ", text) and not re.match(r"\[\s*\{|- .*: ", text))):
+        return None
+    try:
+        data = YAML(typ="safe").load(text)
+    except (YAMLError, ValueError, RecursionError):
+        raise InputError(f"{path} begins as a list, and is none. Put commas between its entries.") from None
+    data = data.get(key or "class_order") if isinstance(data, dict) else data
+    if not isinstance(data, list) or any(isinstance(each, dict) for each in data):
+        return None
+    return data if all(isinstance(each, list) for each in data) else [data]
+
+
+def _printed_array(content: bytes, path: Path) -> str | None:
+    import numpy as np
+
+    try:
+        return repr(np.load(io.BytesIO(content), allow_pickle=False).tolist()) if path.suffix == ".npy" else None
+    except (ValueError, EOFError, MemoryError, AttributeError):
+        raise InputError(f"{path} is not an array of numbers or names that `numpy.save` wrote.") from None
+
+
+def _row_number(cell: str, where: str) -> int:
+    number = whole_number(re.sub(r"\D", "", cell) if re.fullmatch(r"[1-9]\d{0,2}([,'\s]\d{3})+", cell) else cell)
+    if number is None or number < 0:
+        raise InputError(f"{where}: {shown(cell)} is not a row's number. `clsweep data show --samples` lists them.")
+    return number
+
+
+def _is_a_float(cell: str) -> bool:
+    return not cell.isdecimal() and whole_number(cell) is not None
+
+
+def _has_numbers(cells: Sequence[str]) -> bool:
+    return any(number_in(cell) is not None for cell in cells)
+
+
+def _parts(image: str) -> tuple[str, ...]:
+    return PurePosixPath(image.replace("\\", "/")).parts

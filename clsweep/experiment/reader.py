@@ -10,11 +10,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, MappingNode, ScalarNode, SequenceNode
-from ruamel.yaml.composer import Composer, ComposerError
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.reader import ReaderError
+from ruamel.yaml import YAML, MappingNode, ScalarNode, SequenceNode, YAMLError
 
+from clsweep.data.io.tables import decode
 from clsweep.errors import InputError, suggest
 
 MAX_BYTES = 256_000
@@ -23,7 +21,6 @@ MAX_DEPTH = 32
 NO_COMMA = "Write a number without a comma: 0.5, 2000."
 
 _TOO_LARGE = f"with its aliases expanded, a file holds at most {MAX_VALUES:,} keys and values, {MAX_DEPTH} levels deep."
-_NOT_TEXT = "this is not plain text. Save the file as UTF-8."
 _TYPED = {f"tag:yaml.org,2002:{kind}" for kind in ("null", "bool", "int", "float")}
 _LONGEST_NUMBER = 100
 #: By a piece of the parser's own message.
@@ -32,6 +29,7 @@ _CAUSES = {
     "'`'": "a backtick cannot start a value. Remove the Markdown fence, or put the text in quotes.",
     "mapping values are not allowed": "a colon is out of place. Check the indentation, and quote text that holds ': '.",
     "escape": "in double quotes, a backslash starts an escape. Use single quotes.",
+    "maximum depth": _TOO_LARGE,
 }
 
 
@@ -99,22 +97,21 @@ def shown(value: Any) -> str:
     return text if len(text) <= 60 else f"{text[:57]}..."
 
 
-def read_file(path: Path) -> Block:
+def read_bytes(path: Path, limit: int) -> bytes:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            content = file.read(limit + 1)
     except OSError as error:
         nearby = [each.name for each in path.parent.glob("*.y*ml")] if isinstance(error, FileNotFoundError) else []
         raise InputError(f"{path}: {error.strerror}. {suggest(path.name, nearby) if nearby else ''}".strip()) from None
-    if len(content) > MAX_BYTES:
-        raise InputError(f"{path}: an experiment file holds at most {MAX_BYTES:,} bytes.")
-    # YAML tells its encodings apart as JSON does. The parser refuses an escaped byte, and so gives its line.
-    try:
-        text = content.decode(json.detect_encoding(content), "surrogateescape")
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: {_NOT_TEXT}") from None
-    spaced = "\n".join(map(_plainly_spaced, re.split(r"\r\n?|\n", text)))
-    document = _Reader(str(path), path.resolve().parent, numbered=True).read(spaced)
+    if len(content) > limit:
+        raise InputError(f"{path}: such a file holds at most {limit:,} bytes.")
+    return content
+
+
+def read_file(path: Path) -> Block:
+    lines = decode(read_bytes(path, MAX_BYTES), str(path)).split("\n")
+    document = _Reader(str(path), path.resolve().parent, numbered=True).read("\n".join(map(_plainly_spaced, lines)))
     if not isinstance(document, Block):
         raise InputError(f"{path}: an experiment file holds `key: value` pairs, such as `learner: {{name: mvp}}`.")
     return document
@@ -141,25 +138,11 @@ def _plainly_spaced(line: str) -> str:
     return line[:indent] + line[indent:].replace("\t", " ")
 
 
-class _BoundedComposer(Composer):
-    """Stops at the limits while parsing, which is the slow part."""
-
-    nodes = level = 0
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        self.nodes, self.level = self.nodes + 1, self.level + 1
-        if self.nodes > MAX_VALUES or self.level > MAX_DEPTH:
-            raise ComposerError(None, None, _TOO_LARGE.removesuffix("."), self.parser.peek_event().start_mark)
-        node = super().compose_node(parent, index)
-        self.level -= 1
-        return node
-
-
 class _Reader:
     def __init__(self, name: str, folder: Path, numbered: bool) -> None:
         self.name, self.folder, self.numbered = name, folder, numbered
         self.yaml = YAML(typ="safe", pure=True)
-        self.yaml.Composer = _BoundedComposer
+        self.yaml.max_depth = MAX_DEPTH
         self.values = 0
 
     def read(self, text: str) -> Any:
@@ -167,14 +150,15 @@ class _Reader:
             with warnings.catch_warnings(action="ignore"):  # of valid YAML, such as an anchor's name used again
                 root = self.yaml.compose(text)
                 return None if root is None else self._value(root, 1)
-        except ReaderError as error:
-            raise self._place(text.count("\n", 0, error.position)).error(_NOT_TEXT) from None
-        except MarkedYAMLError as error:
-            raise self._syntax_error(error) from None
         except (YAMLError, ValueError, OverflowError, AssertionError) as error:
-            raise InputError(f"{self.name}: this cannot be read as YAML: {error}") from None
+            raise self._syntax_error(error, text) from None
 
-    def _syntax_error(self, error: MarkedYAMLError) -> InputError:
+    def _syntax_error(self, error: Any, text: str) -> InputError:
+        if hasattr(error, "position"):
+            line = text.count("\n", 0, error.position)
+            return self._place(line).error("this is not plain text: it holds a control character.")
+        if not hasattr(error, "problem_mark"):
+            return InputError(f"{self.name}: this cannot be read as YAML: {error}")
         line, problem = (error.problem_mark or error.context_mark).line, str(error.problem)
         if cause := next((cause for piece, cause in _CAUSES.items() if piece in problem), None):
             return self._place(line).error(cause)

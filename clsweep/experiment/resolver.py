@@ -126,6 +126,8 @@ class Resolver:
         self.effects = Effects()
         #: Of all the runs that it has resolved.
         self.every_dropped: dict[Dropped, None] = {}
+        #: On the files that values name, such as a column that is not used.
+        self.file_notes: list[str] = []
         self._places: dict[str, dict[Place, None]] = {}
         self._used: set[tuple[str, Place]] = set()
         self._unknown: dict[tuple[str, Place], InputError] = {}
@@ -134,7 +136,9 @@ class Resolver:
         self._plugin = functools.cache(lambda section, name: Code.find(section, name, builtin_owners(section)))
         self._name = functools.cache(lambda each: canonical_name(each.section, each.value, each.place))
         self._checked: Callable[..., Any]
-        self._checked = functools.cache(lambda owner, each: checked(owner, each.dotted, each.value, each.place))
+        self._checked = functools.cache(
+            lambda owner, each: checked(owner, each.dotted, each.value, each.place, self.file_notes)
+        )
         self._apply = functools.lru_cache(1024)(self._applied)  # most cells of a table share most sections
 
     def resolve(self, *cell: Layer, overridden: bool = True) -> Run:

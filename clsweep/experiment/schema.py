@@ -137,6 +137,7 @@ def _keys(owner: type[Settings], with_defaults: bool = True) -> dict[str, Schema
     for key, field in owner.fields().items():
         kinds = alternatives(owner, key)
         more = ["array"] * takes_a_list(owner, key) + ["string"] * ("file" in field.metadata and str not in kinds)
+        more += ["object"] * ("file" in field.metadata)
         typed = {"type": [*(_TYPES[kind] for kind in kinds if kind in _TYPES), *more, "null"]}
         limited = typed | {_BOUNDS[name]: limit for name, limit in bounds(owner, key).items()}
         fixed = [*words(owner, key), *(["none"] if type(None) in kinds and str not in kinds else [])]

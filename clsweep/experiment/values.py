@@ -14,6 +14,7 @@ from pydantic import Field, TypeAdapter
 from clsweep.errors import InputError, SettingError, suggest
 from clsweep.experiment.order_files import read_class_order, read_sample_order
 from clsweep.experiment.reader import NO_COMMA, Block, Place, shown
+from clsweep.scenarios.orders import ClassNames, ClassNumbers
 from clsweep.settings import Settings
 from clsweep.store.origins import WrittenPath
 
@@ -21,8 +22,11 @@ S = TypeVar("S", bound=Settings)
 SWEEP_HINT = "To sweep a key, put it in a table's `grid` or a search's `space`."
 _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
-#: For a key that is declared with `file=`.
-_READERS = {"classes": read_class_order, "samples": read_sample_order}
+#: For a key that is declared with `file=`: the keys that can give the order, and those that say how a file is read.
+ORDER_KEYS = {
+    "classes": (("file", "names", "numbers"), ("column", "encoding")),
+    "samples": (("file",), ("row_column", "task_column", "class_column", "sample_list", "encoding")),
+}
 _LARGEST_INTEGER = 2**31 - 1
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
@@ -73,10 +77,11 @@ def _adapter(owner: Any, key: str) -> TypeAdapter[Any]:
     return TypeAdapter(union)
 
 
-def checked(owner: type[Settings], dotted: str, value: Any, place: Place) -> Any:
+def checked(owner: type[Settings], dotted: str, value: Any, place: Place, notes: list[str] | None = None) -> Any:
+    """`notes` gets what the user should know of a file that the value names."""
     key = dotted.rpartition(".")[2]
-    if _names_a_file(owner, key, value):
-        return _file_content(owner, dotted, str(value).strip(), place)
+    if (kind := owner.fields()[key].metadata.get("file")) and _is_an_order(owner, key, value):
+        return _order(owner, dotted, kind, value, place, [] if notes is None else notes)
     try:
         result = _adapter(cast(Hashable, owner), key).validate_python(_meant(owner, key, value))
     except ValueError:  # pydantic's ValidationError is one
@@ -128,25 +133,55 @@ def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _names_a_file(owner: type[Settings], key: str, value: Any) -> bool:
-    if "file" not in owner.fields()[key].metadata or not isinstance(value, str | int | float):
-        return False
+def _is_an_order(owner: type[Settings], key: str, value: Any) -> bool:
+    """And not a seed or one of the key's words."""
+    if not isinstance(value, str | int | float):
+        return isinstance(value, Block | list)
     text = str(value).strip()
     is_other = isinstance(value, bool) or text.lower() in words(owner, key) or _NUMBER.fullmatch(text)
     return bool(text) and (str in alternatives(owner, key) or not is_other)
 
 
-def _file_content(owner: type[Settings], dotted: str, written: str, place: Place) -> Any:
+def _order(owner: type[Settings], dotted: str, kind: str, value: Any, place: Place, notes: list[str]) -> Any:
+    """From a list, a file, or a mapping that holds one with the keys that say how it is read."""
+    ways, options = ORDER_KEYS[kind]
+    written = dict(value.only((*ways, *options))) if isinstance(value, Block) else {"file": value}
+    if len(given := [way for way in ways if way in written]) != 1:
+        raise place.error(f"{dotted} needs one key that gives the order: {' or '.join(ways)}.")
+    source = written.pop(given[0])
+    if isinstance(source, Block | None) or not all(isinstance(each, str | int | float) for each in as_list(source)):
+        raise place.error(f"{dotted} must be {expectation(owner, dotted.rpartition('.')[2])}, not {shown(source)}.")
+    keys = {key: str(each) for key, each in written.items() if each is not None}
+    if "sample_list" in keys:
+        keys["sample_list"] = str(_existing_file(owner, dotted, keys["sample_list"], place))
+    if kind == "classes" and isinstance(source, list):
+        listed = tuple(int(each) if isinstance(each, float) and each.is_integer() else each for each in source)
+        order: Any = ClassNames(listed) if all(isinstance(each, str) for each in listed) else listed
+    elif isinstance(value, list):
+        raise place.error(f"{dotted} must be a file. For a file of each task, write {{file: [...]}}. {SWEEP_HINT}")
+    else:
+        paths = [_existing_file(owner, dotted, str(each).strip(), place) for each in as_list(source)]
+        try:
+            order = (
+                read_class_order(paths[0], keys, notes) if kind == "classes" else read_sample_order(paths, keys, notes)
+            )
+        except InputError as error:
+            raise place.error(f"{dotted}: {error}") from None
+        if kind == "samples" and isinstance(value, Block):
+            order.source = {"file": list(map(str, paths)), **keys}
+    if given == ["numbers"]:
+        return ClassNumbers(int(each) if str(each).isdecimal() else each for each in order)
+    return ClassNames(map(str, order)) if given == ["names"] else order
+
+
+def _existing_file(owner: type[Settings], dotted: str, written: str, place: Place) -> Path:
     key, path = dotted.rpartition(".")[2], absolute(written, place)
     if "://" in path:
         raise place.error(f"{dotted} reads only a local file. Download this one.")
     if not Path(path).exists():
         hint = _hint(owner, key, written)
         raise place.error(f"{dotted} must be {expectation(owner, key)}, and {path} does not exist. {hint}".strip())
-    try:
-        return _READERS[owner.fields()[key].metadata["file"]](Path(path))
-    except InputError as error:
-        raise place.error(f"{dotted}: {error}") from None
+    return Path(path)
 
 
 @functools.cache

@@ -111,7 +111,7 @@ class Measures:
     def _check_parts_of(self, search: Search) -> None:
         given, tried = search.settings.eval_parts, int(max(_ends(search, (_PARTS,)).get(_PARTS, [0])))
         for run in search.runs({}):
-            parts = given if search.is_async and isinstance(given, int) and run.train.eval_parts == 1 else None
+            parts = given if isinstance(given, int) and run.train.eval_parts == 1 else None
             with search.resolver.located():
                 self.check_parts(run, search.settings.validation, parts)
                 for validation in (search.settings.validation, 0.0) if tried else ():

@@ -304,7 +304,7 @@ def _trials_grid(report: Report, course: Course) -> Grid:
     caption = (
         f"{len(rows)} of {len(course.trials)} trials. A score is the {course.settings.aggregate} over the streams"
         f" that the trial reached, of {len(course.streams)}; compare only scores over equally many."
-        + (" A stream that was paused counts by its share." if course.search.is_async else "")
+        + (" A stream that was paused counts by its share." if course.rules.rungs[0].share < 1 else "")
     )
     headings = ["", "state", *objectives, "streams", *(key.partition(".")[2] for key in keys)]
     held_out = f"Trials hold out {_held_out(course)}, and are scored on that."

@@ -33,6 +33,11 @@ class OrderedClasses(ScenarioSettings):
             return replace(self, class_order=class_numbers(self.class_order, data.class_names, data.classes))
         return self
 
+    def as_written(self) -> dict[str, Any]:
+        if not isinstance(self.class_order, tuple):
+            return super().as_written()
+        return super().as_written() | {"scenario.class_order": {"numbers": list(self.class_order)}}
+
     def ordered_classes(self, classes: int, seed: int) -> list[int]:
         order = seed if self.class_order == "seed" else self.class_order
         if isinstance(order, int):
@@ -289,7 +294,7 @@ class FileStream(ScenarioSettings):
         for row, given in zip(rows, self.listed.classes, strict=False):
             if given and row in labels:
                 name = data.class_names[labels[row]]
-                if _as_typed(given) not in (_as_typed(name), _as_typed(str(labels[row]))):
+                if plain_name(given) not in (plain_name(name), plain_name(str(labels[row]))):
                     cause = f"it gives row {row:,} the class '{given}', and that image is of '{name}'."
                     raise SettingError("scenario.samples", f"{cause} `clsweep data show --samples` lists the rows.")
         if empty := [number for number, counts in enumerate(self.task_counts(data) or (), 1) if not counts]:
@@ -319,10 +324,6 @@ class FileTasks(FileStream):
     task_aware = True
     task_mask = "own"
     train_defaults: ClassVar[dict[str, Any]] = TaskImbalanced.train_defaults
-
-
-def _as_typed(name: str) -> str:
-    return plain_name(name).lstrip("0")  # a spreadsheet turns 007 into 7
 
 
 SCENARIOS: dict[str, type[ScenarioSettings]] = {

@@ -164,7 +164,6 @@ def test_what_is_ambiguous_is_refused_at_its_last_line(refusal, typed, cause):
     assert message.startswith(f"e.yaml:{typed.count(chr(10)) + 2}: ") and cause in message
 
 
-def test_a_legacy_code_page_is_refused_at_its_line(refusal):
-    assert refusal("seeds: 1\r\nname: café".encode("cp1252")) == (
-        "e.yaml:2: this is not plain text. Save the file as UTF-8."
-    )
+def test_a_legacy_code_page_is_read_and_a_control_character_is_refused_at_its_line(load, refusal):
+    assert load("seeds: 1\r\nname: café".encode("cp1252")).name == "café"
+    assert refusal("seeds: 1\r\nname: a\x07").startswith("e.yaml:2: this is not plain text")

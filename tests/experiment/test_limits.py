@@ -17,7 +17,7 @@ TOO_MUCH = {
     "bytes": ("#" * 300_000, "at most 256,000 bytes"),
     "aliases": (LAUGHS, "at most 30,000 keys and values"),
     "a loop of aliases": ("a: &a [*a]", "32 levels deep"),
-    "values": ("seeds: [" + "1," * 120_000 + "]", "at most 30,000 keys and values"),
+    "values": ("seeds: [" + "1," * 30_000 + "]", "at most 30,000 keys and values"),
     "depth": ("a: " + "[" * 100_000, "32 levels deep"),
     "a grid": (f"tables: {{t: {grid(range(1000), 1000)}}}", "1,000,000 runs, and a plan holds at most 100,000"),
     "tables together": (f"seeds: 1\ntables: {{t: &t {grid(range(250), 250)}, u: *t}}", "125,000 runs"),

@@ -1,28 +1,42 @@
+import json
 import pickle
+import shutil
+from itertools import product
 
+import numpy as np
+import pandas as pd
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import clsweep
 from clsweep.data import images
 from clsweep.errors import InputError
+from clsweep.experiment import order_files
 from clsweep.experiment.file import load_experiment
-from clsweep.experiment.order_files import read_class_order, read_sample_order
 from clsweep.learners.prompts.l2p_settings import L2PSettings
 from clsweep.planning.plan import Plan
 from clsweep.planning.work import estimate
 from clsweep.report.one_run import write_repetition
 from clsweep.report.sample_list import write_sample_list
 from clsweep.scenarios.orders import class_numbers
-from clsweep.search.schedules import so_far
+from clsweep.scenarios.samples import SampleOrder
+from clsweep.search.course import Course
 from clsweep.search.trials import Trial
 from clsweep.search.winner import winner_file
 
 # The tiny world stores 16 images of each class, class by class.
 TASKS = [[50, 3, 49, 2, 1, 48], [20, 51, 21, 52]]
 CIL = {"scenario.name": "cil", "scenario.tasks": 3}
+
+
+def read_class_order(path, notes=None, **keys):
+    return order_files.read_class_order(path, keys, [] if notes is None else notes)
+
+
+def read_sample_order(path, notes=None, **keys):
+    return order_files.read_sample_order([path], keys, [] if notes is None else notes)
 
 
 @pytest.fixture
@@ -86,16 +100,19 @@ def test_tasks_as_people_save_them(saved, content):
     ("content", "message"),
     [
         ("", "is empty"),
-        ("row\n", "a header and no samples"),
-        (b"PK\x03\x04", "Save the sheet as CSV"),
-        ("é".encode("cp1252") * 5, "not text in UTF-8"),
-        ("5,1\n6,1\n", "several columns"),
-        ("5 1\n6 1\n", "several numbers on a line"),
-        ("row\n5\n1,200\n", ":3: '200' stands under no heading"),
-        ("row,task\n1,200,1\n", ":2: '1' stands under no heading"),
-        ("row\n5\n1.200\n", ":3: '1.200' is not a row's number"),
+        ("row\n", "a header, but no rows"),
+        (b"PK\x03\x04\x14\0\0\0\x08", "save it as CSV"),
+        ("5,1\n6,1\n", "row_column: COLUMN"),
+        ("5 1\n6 1\n", "row_column: COLUMN"),
+        ("0\n5\n7\n", "1 if that is a sample, or 0 if it is pandas' heading"),
+        ("index,order\n0,5\n1,7\n", "row_column: COLUMN"),
+        ("row,stage\n5,1\n7,2\n", "task_column: COLUMN}, where COLUMN is one of 'stage', or none"),
+        ("row\n5\n1,200\n", "[Ll]ine 3 .*'200' stands under no heading"),
+        ("row,task\n1,200,1\n", "Line 2 .*'1' stands under no heading"),
+        ("row\n5\n1.200\n", "line 3 .*'1.200' is not a row's number"),
+        ("[[1], 2]", "numbers beside lists"),
         ("-1\n", "not a row's number"),
-        ("row,task\n1,a\n2,b\n3,a\n", ":4: task a comes back after task b"),
+        ("row,task\n1,a\n2,b\n3,a\n", "line 4 .*: task a comes back after task b"),
     ],
 )
 def test_an_unclear_file_is_refused_with_its_line(saved, content, message):
@@ -113,11 +130,130 @@ def test_any_text_is_read_or_refused(saved, content, read):
         assert all(getattr(order, "tasks", [order]))
 
 
+WRITERS = {
+    "series.csv": lambda order, path: pd.Series(order).to_csv(path),
+    "bare series.csv": lambda order, path: pd.Series(order).to_csv(path, index=False),
+    "named.csv": lambda order, path: pd.Series(order, name="picked").to_csv(path),
+    "twice.csv": lambda order, path: (pd.Series(order).to_csv(path), pd.read_csv(path).to_csv(path)),
+    "excel.csv": lambda order, path: pd.DataFrame({"Order": order}).to_csv(path, sep=";", encoding="cp1252"),
+    "excel.txt": lambda order, path: pd.DataFrame({"Order": order}).to_csv(path, sep="\t", encoding="utf-16"),
+    "columns.json": lambda order, path: pd.DataFrame({"order": order}).to_json(path),
+    "records.json": lambda order, path: pd.DataFrame({"order": order}).to_json(path, orient="records"),
+    "list.json": lambda order, path: path.write_text(json.dumps(order, indent=1)),
+    "list.yaml": lambda order, path: path.write_text("".join(f"- {each}\n" for each in order), encoding="utf-8"),
+    "array.npy": lambda order, path: np.save(path, order),
+    "r.csv": lambda order, path: path.write_text('"","x"\n' + _as_r(order, ","), encoding="utf-8"),
+    "r.txt": lambda order, path: path.write_text('"x"\n' + _as_r(order, " "), encoding="utf-8"),
+}
+
+
+def _as_r(order, separator):
+    return "".join(f'"{at}"{separator}{json.dumps(each, ensure_ascii=False)}\n' for at, each in enumerate(order, 1))
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_orders_as_libraries_save_them(tmp_path, name):
+    WRITERS[name](["owl", "Boeing 737", "Bär", "Cessna 172"], path := tmp_path / name)
+    assert read_class_order(path) == ("owl", "Boeing 737", "Bär", "Cessna 172")
+    WRITERS[name]([3, 1, 0, 2], path)
+    assert read_class_order(path) == ("3", "1", "0", "2")
+    assert read_sample_order(path, **{"row_column": "0"} if "bare" in name else {}).tasks == [[3, 1, 0, 2]]
+
+
+@pytest.mark.parametrize("options", [{}, {"fmt": "%f", "header": "order"}, {"fmt": "%d", "newline": " "}])
+def test_numbers_as_numpy_saves_them(tmp_path, options):
+    np.savetxt(path := tmp_path / "order.txt", [3, 1, 0, 2], **options)
+    assert read_class_order(path) == ("3", "1", "0", "2")
+    assert read_sample_order(path).tasks == [[3, 1, 0, 2]]
+
+
+def test_a_class_order_can_lie_among_a_programs_other_settings(saved):
+    assert read_class_order(saved("lr: 0.1\nclass_order: [2, 0, 1]\n", "c.yaml")) == ("2", "0", "1")
+    assert read_class_order(saved('{"lr": 1, "mine": [[2], [0, 1]]}', "c.json"), column="mine") == ("2", "0", "1")
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["index,order\n0,2\n1,0\n2,1", "class,rank\n0,1\n1,2\n2,0", "label,class_id\n0,2\n1,0\n2,1", "0,2\n1,0\n2,1"],
+)
+def test_a_column_that_could_be_the_order_is_asked_for(plan_of, saved, content):
+    with pytest.raises(InputError, match=r"(?s)It begins:.*\{file: .*, column: COLUMN\}"):
+        plan_of(CIL, {"scenario.class_order": saved(content).name})
+    last = content.partition("\n")[0].split(",")[-1]
+    order = {"file": "order.csv", "column": last}
+    plan = plan_of(CIL, {"scenario.class_order": order, "dataset.classes": 3, "scenario.tasks": 1})
+    assert plan.table_runs[0].scenario.class_order == ((1, 2, 0) if last == "rank" else (2, 0, 1))
+    assert sum("these columns are not used" in note for note in plan.experiment.notes) == 1
+
+
+CONVENTIONAL = {"column": ["class", "Label"], "row_column": ["Row", "sample_id"], "task_column": ["task", "Session"]}
+OTHER_HEADINGS = ["index", "id", "order", "rank", "stage", "fold", "x", "a b"]
+
+
+@given(st.data(), st.booleans())
+def test_adding_shuffling_and_renaming_columns_never_changes_an_order_without_a_word(saved, data, of_samples):
+    meant = {"row_column": [3, 1, 0, 2], "task_column": [1, 1, 2, 2]} if of_samples else {"column": [3, 1, 0, 2]}
+    read, expected = (
+        (read_sample_order, SampleOrder.of([[3, 1], [0, 2]])) if of_samples else (read_class_order, (*"3102",))
+    )
+    usual = [heading for key in meant for heading in CONVENTIONAL[key]]
+    keys = {key: data.draw(st.sampled_from(CONVENTIONAL[key] + OTHER_HEADINGS)) for key in meant}
+    assume(len({*keys.values()}) == len(keys))
+    free = st.sampled_from([each for each in usual + OTHER_HEADINGS if each not in keys.values()])
+    added = data.draw(st.dictionaries(free, st.permutations(range(4)), max_size=3))
+    columns = data.draw(st.permutations([*added.items(), *zip(keys.values(), meant.values(), strict=True)]))
+    path, notes = saved(pd.DataFrame(dict(columns)).to_csv(index=data.draw(st.booleans()))), []
+    assert read(path, **keys) == expected
+    try:
+        found = read(path, notes)
+    except InputError as error:
+        assert added or not set(keys.values()) <= set(usual), error
+    else:  # only an added column with a conventional heading is ever preferred, and the other is then named
+        assert found == expected or (added.keys() & usual and any(repr(each) in notes[0] for each in keys.values()))
+
+
+def test_images_are_found_as_rainbow_memory_and_coda_prompt_list_them(world, plan_of, saved, tmp_path):
+    plan = plan_of()
+    write_sample_list(plan, plan.templates()[0].dataset, tmp_path / "all.csv")
+    paths = [[f"train/class{row // 16}/{row % 16:02}.png" for row in task] for task in TASKS]
+    records = [[{"klass": "k", "file_name": path, "label": 7} for path in task] for task in paths]
+    files = [saved(json.dumps(task), f"task{at}.json").name for at, task in enumerate(records)]
+    coda = saved("data:\n" + "".join(f"- {path}\n" for path in paths[1]) + "targets:\n" + "- 0\n" * 4, "train.yaml")
+    for file, expected in [(files, TASKS), (coda.name, TASKS[1:])]:
+        with pytest.raises(InputError, match="sample_list: THAT_LIST"):
+            plan_of({"scenario.name": "file_stream", "scenario.samples": {"file": file}})
+        keys = {"scenario.name": "file_stream", "scenario.samples": {"file": file, "sample_list": "all.csv"}}
+        assert plan_of(keys).table_runs[0].scenario.listed.tasks == expected
+
+
+def test_classes_whose_names_are_numbers(world, plan_of, saved, trained, tmp_path):
+    for name, folder in product(range(12), world.folder.glob("images/*/class0")):
+        shutil.copytree(folder, tmp_path / "numbered" / folder.parent.name / str(name))
+    in_sort_order, order = sorted(map(str, range(12))), list(range(12))
+
+    def plan(written):
+        return plan_of(
+            CIL, {"dataset.source": "numbered", "dataset.train_per_class": 1, "scenario.class_order": written}
+        )
+
+    file = saved("\n".join(map(str, order))).name
+    for unclear in (order, file):
+        with pytest.raises(InputError, match=r"'2' or '10' could be meant in place 3. Write \{names: ORDER\}"):
+            plan(unclear)
+    for written in (list(map(str, order)), {"names": order}, {"names": file}):
+        assert [int(in_sort_order[at]) for at in plan(written).table_runs[0].scenario.class_order] == order
+    assert list(plan({"numbers": file}).table_runs[0].scenario.class_order) == order
+    result, _ = trained(named := plan({"names": order}))
+    repetition = write_repetition(named.store, result, tmp_path / "again")
+    assert Plan(load_experiment(repetition), named.store).table_runs[0].id == result["id"]
+
+
 def test_names_and_numbers_are_told_apart():
     assert class_numbers(["Sea Lion", "cat", "owl"], ["cat", "owl", "sea_lion"], 2) == (0, 1)
     assert class_numbers([3, 1, 2], ["1", "2", "3"], 3) == class_numbers(["2", "0", "1"], ["a", "b", "c"], 3)
     for listed, names, message in [
-        (["0", "1", "2"], ["1", "0", "2"], "0 is the number of one class, and the name of class number 1"),
+        (["0", "1", "2"], ["1", "0", "2"], "so '0' or '1' could be meant in place 1"),
+        ([1, 2], ["1", "2", "3"], "lacks '3'"),
         ([1, 2, 3], "abc", "numbered from 0 to 2"),
         (["a", "b"], "abc", "lacks 'c'"),
         (["a", "b", "c", "a"], "abc", "names 'a' more than once"),
@@ -208,7 +344,7 @@ def test_the_list_of_samples_is_a_stream_and_is_never_overwritten(plan_of, tmp_p
 
 def test_a_searchs_winner_names_the_file(plan_of, stream, tmp_path):
     plan = plan_of(stream("file_tasks"), search={"space": {"train.lr": [0.1, 0.2]}})
-    course = so_far(plan, plan.experiment.search)
+    course = Course.load(plan, plan.experiment.search)
     course.finalists = [Trial(1, {"train.lr": 0.2})]
     (winner := tmp_path / "winner.yaml").write_text(winner_file(course))
     assert Plan(load_experiment(winner), plan.store).table_runs[0].id == course.final_runs(course.finalists[0])[0][0].id
