@@ -6,8 +6,8 @@ from functools import cache
 from typing import Any
 
 from clsweep.backbones.settings import BackboneSettings
+from clsweep.data.notes import printable
 from clsweep.data.settings import DATASETS
-from clsweep.data.sources.notes import printable
 from clsweep.errors import InputError
 from clsweep.learners.registry import BUILTIN, LearnerCode
 from clsweep.plugins import trust

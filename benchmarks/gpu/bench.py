@@ -24,8 +24,8 @@ from clsweep.backbones.prepare import prepare_backbone
 from clsweep.backbones.settings import BackboneSettings, Weights
 from clsweep.check.world import TINY_VIT
 from clsweep.data.manifest import Manifest, Shard
+from clsweep.data.notes import Notes
 from clsweep.data.settings import Cifar100
-from clsweep.data.sources.notes import Notes
 from clsweep.engine.provenance import best_precision, hardware_name
 from clsweep.engine.workers import Workers
 from clsweep.runs import Run

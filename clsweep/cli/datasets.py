@@ -7,9 +7,9 @@ from rich.console import Console
 from clsweep.data.copies import Copies
 from clsweep.data.images import Images
 from clsweep.data.manifest import Manifest
+from clsweep.data.notes import printable
 from clsweep.data.overlap import find_twins, places_of
 from clsweep.data.settings import DatasetSettings
-from clsweep.data.sources.notes import printable
 from clsweep.errors import counted
 from clsweep.planning.plan import Plan
 from clsweep.report.figures.contact_sheet import contact_sheet

@@ -94,19 +94,19 @@ class Copies:
         def count(target: Path) -> None:
             import pyarrow.parquet as pq
 
-            census = Census()
+            copy_finder = CopyFinder()
             with tempfile.NamedTemporaryFile(dir=target.parent, prefix=".") as fetched:
                 for split in ("train", "test"):
                     for shard in manifest.shards[split]:
                         download_checked(store, manifest.path_of(shard), shard.sha256, Path(fetched.name))
                         for batch in pq.ParquetFile(fetched.name).iter_batches(256):
-                            census.add(split, batch)
-            target.write_text(json.dumps(census.copies().groups))
+                            copy_finder.add(split, batch)
+            target.write_text(json.dumps(copy_finder.copies().groups))
 
         return cls._of_lists(json.loads(cached(f"{manifest.fingerprint}.copies", count).read_bytes()))
 
 
-class Census:
+class CopyFinder:
     """Finds the copies among the rows of shards: those of the training split, and then those of the test split."""
 
     def __init__(self) -> None:

@@ -13,7 +13,7 @@ from clsweep.store import sources
 from clsweep.store.files import Record, Store
 
 if TYPE_CHECKING:
-    from clsweep.data.sources.notes import Notes
+    from clsweep.data.notes import Notes
 
 Split = Literal["train", "test"]
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from clsweep.data.copies import Copies, RowFinder
 from clsweep.data.images import Images
+from clsweep.data.io.workspace import open_workspace
 from clsweep.data.manifest import Manifest
+from clsweep.data.prepare import read_source
 from clsweep.data.recut import Cut
 from clsweep.data.settings import DatasetSettings
-from clsweep.data.sources.readers import read_collection
-from clsweep.data.sources.workspace import open_workspace
 from clsweep.store.files import Store
 from clsweep.store.stamps import local_path
 
@@ -48,7 +48,7 @@ def _source_places(store: Store, manifest: Manifest, settings: DatasetSettings) 
     """Empty if images were skipped, as the rows then no longer match."""
     with open_workspace(lambda *_: None) as workspace:
         moves = (Cut.read(store, manifest.fingerprint) or Cut()).moves
-        splits = read_collection(settings, workspace).with_moved(moves).splits()
+        splits = read_source(settings, workspace).with_moved(moves).splits()
         if any(len(rows.classes) != sum(manifest.counts[split]) for split, rows in splits.items()):
             return {}
         return {

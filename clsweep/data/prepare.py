@@ -15,20 +15,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from clsweep.data.copies import Census, Copies
+from clsweep.data.copies import Copies, CopyFinder
+from clsweep.data.decode.images import decode_all
+from clsweep.data.decode.levels import DEPTHS, Levels, Span
+from clsweep.data.decode.statistics import ImageStatistics
+from clsweep.data.io.workspace import Progress, Workspace, open_workspace, writing_scratch
 from clsweep.data.manifest import Manifest, Shard
+from clsweep.data.notes import note_twin_classes
+from clsweep.data.raw import RawDataset
 from clsweep.data.recut import Cut
 from clsweep.data.settings import DatasetSettings, FromFiles, OwnImages
-from clsweep.data.sources.collection import Collection
-from clsweep.data.sources.decoding import decode_all
-from clsweep.data.sources.levels import DEPTHS, Levels, Span
-from clsweep.data.sources.notes import note_twin_classes
-from clsweep.data.sources.readers import read_collection
-from clsweep.data.sources.survey import Survey
-from clsweep.data.sources.workspace import Progress, Workspace, open_workspace, writing_scratch
 from clsweep.errors import InputError
 from clsweep.store.cache import sha256
 from clsweep.store.files import Store, redact
+from clsweep.store.origins import Reading
+from clsweep.store.sources import Pointer
 
 #: A row group is all that is held in memory at once.
 GROUP_BYTES = 4 << 20
@@ -49,7 +50,7 @@ def prepare_dataset(store: Store, settings: DatasetSettings, progress: Progress 
     with open_workspace(progress) as workspace:
         # The shards wait on disk, because their folder in the store is named after all of their content.
         try:
-            manifest, copies, cut = write_dataset(read_collection(settings, workspace), settings, workspace)
+            manifest, copies, cut = write_dataset(read_source(settings, workspace), settings, workspace)
         except InputError as error:
             # What was left out may well be the cause.
             notes = "".join(f"\nNote: {note}" for note in workspace.notes)
@@ -65,6 +66,34 @@ def prepare_dataset(store: Store, settings: DatasetSettings, progress: Progress 
     return manifest
 
 
+def read_source(settings: DatasetSettings, workspace: Workspace) -> RawDataset:
+    workspace.notes.reading = Reading(settings.as_source().look().stamps)
+    return settings.read_source(workspace)
+
+
+def identify_dataset(
+    settings: DatasetSettings, candidates: list[Manifest] | None, otherwise: str, announce: Callable[[], None]
+) -> Pointer:
+    """The fingerprint that a source would get, with nothing written to the store.
+
+    It is `otherwise` if the labels show that it is none of `candidates`. No image is then decoded.
+    """
+    with open_workspace(lambda *_: None) as workspace:
+        dataset = read_source(settings, workspace)
+        if candidates is not None and not any(_could_be(each, dataset, settings) for each in candidates):
+            return workspace.notes.pointer_to(otherwise)
+        announce()
+        return workspace.notes.pointer_to(write_dataset(dataset, settings, workspace).manifest.fingerprint)
+
+
+def _could_be(manifest: Manifest, dataset: RawDataset, settings: DatasetSettings) -> bool:
+    listed = Counter([*dataset.train.classes, *(dataset.test.classes if dataset.test else ())])
+    totals = map(sum, zip(*manifest.counts.values(), strict=True))
+    stored = Counter(dict(zip(manifest.class_names, totals, strict=True)))
+    may_skip = isinstance(settings, FromFiles) and settings.skip_unreadable
+    return manifest.side == settings.stored_side() and (stored <= listed if may_skip else stored == listed)
+
+
 def _describe(settings: DatasetSettings) -> str:
     if settings.source is not None:
         return f"dataset.source {redact(settings.source)}"
@@ -73,39 +102,39 @@ def _describe(settings: DatasetSettings) -> str:
     return settings.name
 
 
-def write_dataset(collection: Collection, settings: DatasetSettings, workspace: Workspace) -> Written:
+def write_dataset(dataset: RawDataset, settings: DatasetSettings, workspace: Workspace) -> Written:
     """Write the shards into the workspace.
 
     One pass is enough, unless it finds images to skip, deep images that need one scale, or parted copies.
     """
     notes, given = workspace.notes, _given_levels(settings)
-    manifest, survey, census = _write_shards(collection, settings, given, workspace)
-    levels = given or survey.levels()
-    if survey.failures:
+    manifest, statistics, copy_finder = _write_shards(dataset, settings, given, workspace)
+    levels = given or statistics.levels()
+    if statistics.failures:
         if not (isinstance(settings, FromFiles) and settings.skip_unreadable):
-            raise survey.refusal()
-        survey.note_skipped(notes)
-        collection = collection.without(survey.failures)
-    if survey.failures or not (given or survey.had_one_scale):
-        manifest, survey, census = _write_shards(collection, settings, levels, workspace)
+            raise statistics.refusal()
+        statistics.note_skipped(notes)
+        dataset = dataset.without(statistics.failures)
+    if statistics.failures or not (given or statistics.had_one_scale):
+        manifest, statistics, copy_finder = _write_shards(dataset, settings, levels, workspace)
     cut = Cut()
-    if not survey.failures and (moves := collection.moves_to_unite(census.equal_rows())):
+    if not statistics.failures and (moves := dataset.moves_to_unite(copy_finder.equal_rows())):
         cut, notes.supersedes = Cut(manifest.fingerprint, moves), manifest.fingerprint
         notes.append(
-            f"{sum(map(len, census.equal_rows())):,} of its images have the same pixels as another. Such copies stay"
-            " on one side of the cut, and count as one when each class needs a training image and a test image."
+            f"{sum(map(len, copy_finder.equal_rows())):,} of its images have the same pixels as another. Such copies"
+            " stay on one side of the cut, and count as one when each class needs a training image and a test image."
         )
-        manifest, survey, census = _write_shards(collection.with_moved(moves), settings, levels, workspace)
-    if survey.failures:
-        raise survey.refusal()
+        manifest, statistics, copy_finder = _write_shards(dataset.with_moved(moves), settings, levels, workspace)
+    if statistics.failures:
+        raise statistics.refusal()
     if not given:
-        survey.note_levels(notes)
-    elif not survey.levels():
+        statistics.note_levels(notes)
+    elif not statistics.levels():
         notes.append("dataset.white_level has no effect, as no image is grey with 16 or 32 bits. Remove it.")
-    survey.note_darkness(notes)
+    statistics.note_darkness(notes)
     note_twin_classes(manifest.class_names, notes)
-    manifest = replace(manifest, levels={depth: list(levels[depth]) for depth in survey.levels()})
-    return Written(manifest, census.copies(), cut)
+    manifest = replace(manifest, levels={depth: list(levels[depth]) for depth in statistics.levels()})
+    return Written(manifest, copy_finder.copies(), cut)
 
 
 def _given_levels(settings: DatasetSettings) -> Levels:
@@ -115,15 +144,15 @@ def _given_levels(settings: DatasetSettings) -> Levels:
 
 
 def _write_shards(
-    collection: Collection, settings: DatasetSettings, levels: Levels, workspace: Workspace
-) -> tuple[Manifest, Survey, Census]:
-    names, side, survey = collection.class_names(), settings.stored_side(), Survey()
-    domains, census = collection.domain_names(), Census()
+    dataset: RawDataset, settings: DatasetSettings, levels: Levels, workspace: Workspace
+) -> tuple[Manifest, ImageStatistics, CopyFinder]:
+    names, side, statistics = dataset.class_names(), settings.stored_side(), ImageStatistics()
+    domains, copy_finder = dataset.domain_names(), CopyFinder()
     fingerprint = hashlib.sha256(json.dumps(names).encode())
     counts: dict[str, list[int]] = {}
     domain_counts: dict[str, list[list[int]]] = {}
     shards: dict[str, list[Shard]] = {}
-    for split, rows in collection.splits().items():
+    for split, rows in dataset.splits().items():
         sizes, columns = Counter(rows.classes), {"label": _numbered(rows.classes, names)}
         counts[split] = [sizes[name] for name in names]
         fingerprint.update(json.dumps(columns["label"]).encode())
@@ -136,10 +165,10 @@ def _write_shards(
             fingerprint.update(json.dumps([domains, columns["domain"]]).encode())
         with closing(decode_all(rows.pictures(), side, levels)) as images:
             report = partial(workspace.progress, _STEPS[split])
-            groups = _row_groups(survey.watch(images), columns, side, fingerprint.update, report)
-            shards[split] = list(_write_split(census.watch(split, groups), split, workspace.folder))
+            groups = _row_groups(statistics.watch(images), columns, side, fingerprint.update, report)
+            shards[split] = list(_write_split(copy_finder.watch(split, groups), split, workspace.folder))
     manifest = Manifest(settings.name, fingerprint.hexdigest()[:16], side, names, counts, shards)
-    return replace(manifest, domain_names=domains, domain_counts=domain_counts), survey, census
+    return replace(manifest, domain_names=domains, domain_counts=domain_counts), statistics, copy_finder
 
 
 def _numbered(names: Sequence[str], order: list[str]) -> list[int]:

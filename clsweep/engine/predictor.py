@@ -11,11 +11,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from clsweep.data.decode.images import decode, squared
+from clsweep.data.decode.levels import Span
 from clsweep.data.images import Images
+from clsweep.data.io.listing import local_file
 from clsweep.data.manifest import Manifest
-from clsweep.data.sources.decoding import decode, squared
-from clsweep.data.sources.levels import Span
-from clsweep.data.sources.listing import local_file
 from clsweep.engine.evaluation import seen_logits
 from clsweep.engine.features import inference_batch_size
 from clsweep.engine.member import load_state

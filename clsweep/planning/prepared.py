@@ -160,7 +160,7 @@ class Prepared:
             from clsweep.backbones.prepare import identify_backbone
 
             return identify_backbone(settings)
-        from clsweep.data.identify import identify_dataset
+        from clsweep.data.prepare import identify_dataset
 
         records = filter(None, (self._records("datasets", each) for each in stored or ()))
         candidates = None if stored is None else list(map(Manifest.from_record, records))

@@ -1,6 +1,6 @@
 import pytest
 
-from clsweep.data.sources import downloads
+from clsweep.data.io import downloads
 from clsweep.store import urls
 from tests.data.web import serving
 

@@ -14,11 +14,11 @@ from typer.testing import CliRunner
 
 import clsweep
 from clsweep.cli import app
-from clsweep.data.copies import Census, Copies, record_copies
+from clsweep.data.copies import Copies, CopyFinder, record_copies
 from clsweep.data.cuts import keep_together
 from clsweep.data.images import Images
+from clsweep.data.raw import RawDataset
 from clsweep.data.recut import Superseded
-from clsweep.data.sources.collection import Collection
 from clsweep.engine.layout import Layout
 from clsweep.engine.train import Stage
 from clsweep.engine.workers import Workers
@@ -84,7 +84,7 @@ SOURCES = {
 @pytest.fixture
 def blind(monkeypatch):
     """Until it is undone, data is prepared as an earlier clsweep did: with no regard to copies, and no record."""
-    monkeypatch.setattr(Census, "equal_rows", lambda self: [])
+    monkeypatch.setattr(CopyFinder, "equal_rows", lambda self: [])
     monkeypatch.setattr(Copies, "write", lambda *_: None)
     return monkeypatch
 
@@ -235,7 +235,7 @@ def test_noise_scores_at_chance_and_the_runs_on_the_old_cut_are_known(world, tmp
         [row] = clsweep.load_experiment(file, store=str(store)).run(in_process=True, quiet=True).iloc
         return row["a_last"], store.read(f"results/{row['id']}.json")
 
-    monkeypatch.setattr(Collection, "moves_to_unite", lambda *_: [])
+    monkeypatch.setattr(RawDataset, "moves_to_unite", lambda *_: [])
     inflated, old = run()
     monkeypatch.undo()
     command("data", "prepare", "folder", "--source", tmp_path / "source", "--set", "dataset.side=16", "--store", store)

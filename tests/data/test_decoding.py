@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 from torchvision.transforms import functional
 
-from clsweep.data.sources.decoding import decode_all
+from clsweep.data.decode.images import decode_all
 from clsweep.errors import InputError
 from tests.data.trees import encoded, png
 

@@ -6,10 +6,10 @@ import fsspec
 import pytest
 from fsspec.implementations.memory import MemoryFile
 
+from clsweep.data.io.locations import single_file
+from clsweep.data.io.workspace import open_workspace
 from clsweep.data.prepare import prepare_dataset
 from clsweep.data.settings import OwnFolder
-from clsweep.data.sources.locations import single_file
-from clsweep.data.sources.workspace import open_workspace
 from clsweep.errors import InputError
 from clsweep.store import urls
 from clsweep.store.cache import cache_folder

@@ -4,7 +4,7 @@ import unicodedata
 
 import pytest
 
-from clsweep.data.sources import files
+from clsweep.data.io import files
 from clsweep.errors import InputError
 from tests.data.trees import PETS, pets, png, prepare, renamed, tarred, write, zipped
 

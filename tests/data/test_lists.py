@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from clsweep.data.formats.entries import read_entries
+from clsweep.data.io.files import File
 from clsweep.data.manifest import Manifest
+from clsweep.data.notes import Notes
 from clsweep.data.settings import OwnList
-from clsweep.data.sources.entries import read_entries
-from clsweep.data.sources.files import File
-from clsweep.data.sources.notes import Notes
 from clsweep.errors import InputError
 from tests.data.trees import PETS, grey, pets, prepare, shaded, write, zipped
 

@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 
 import clsweep
 from clsweep.check.world import SIDE
-from clsweep.data import identify
+from clsweep.data import prepare as preparation
 from clsweep.data.settings import Download, ImageNetR
 from clsweep.errors import InputError
 from clsweep.store.files import Store
@@ -123,8 +123,12 @@ def test_every_command_agrees_on_a_laptop_with_a_copy_of_the_results(home, finis
 
 
 def test_images_are_read_once_in_a_copy_and_never_for_a_renamed_folder_or_a_figure(home, finished, monkeypatch):
-    readings, write_dataset = [], identify.write_dataset
-    monkeypatch.setattr(identify, "write_dataset", lambda *all: readings.append(all[1].name) or write_dataset(*all))
+    readings, identify = [], preparation.identify_dataset
+
+    def counting(settings, candidates, otherwise, announce):
+        return identify(settings, candidates, otherwise, lambda: readings.append(settings.name) or announce())
+
+    monkeypatch.setattr(preparation, "identify_dataset", counting)
     for _ in range(2):
         assert done(home) == finished[1]["e"]
         write(home, {"figures/curves.png": grey(2), "lists/curves.png": grey(3), "curves.png": grey(4)})

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_digits
 
 from clsweep.data import prepare as preparation
+from clsweep.data.decode import images as decoding
 from clsweep.data.images import Images
 from clsweep.data.manifest import Manifest
 from clsweep.data.prepare import prepare_dataset
+from clsweep.data.raw import Rows
 from clsweep.data.settings import DATASETS, ImageNetR, OwnFolder
-from clsweep.data.sources import decoding
-from clsweep.data.sources.collection import Rows
 from clsweep.errors import InputError, SettingError, StoreError
 from clsweep.store.cache import cache_folder, sha256
 from tests.data.trees import PETS, pets, png, prepare, tarred, write

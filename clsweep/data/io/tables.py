@@ -98,7 +98,7 @@ def read_table(
     if (suffix := place.lower().rpartition(".")[2]) in ("json", "jsonl", "ndjson", "yaml", "yml"):
         table = _structured(text, suffix, place)
     else:
-        table = _Delimited(place, headings, is_value, quote).read(text)
+        table = _Delimited(place, headings, is_value, quote).read(unicodedata.normalize("NFC", text))
     if not any(map(any, table.columns.values())):
         raise InputError(f"{place} has a header, but no rows." if table.has_header else f"{place} is empty.")
     padding = [name for name in table.columns if is_index(name) or not table.has_header]
@@ -117,7 +117,7 @@ def _decoded(content: bytes, place: str, encoding: str | None) -> tuple[str, str
             f"{place} is not text in {encoding or 'UTF-8, UTF-16 or cp1252'}. If it is a workbook, or has another"
             " encoding, save it as CSV UTF-8."
         )
-    return unicodedata.normalize("NFC", re.sub(r"\r+\n|\r", "\n", str(match))), match.encoding
+    return re.sub(r"\r+\n|\r", "\n", str(match)), match.encoding
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,73 @@
+"""Tiny-ImageNet (Le and Yang, 2015): the official layout, class folders or Parquet files. `val` is the test set."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from clsweep.data.base_settings import Download, FromFiles
+from clsweep.data.benchmarks.published import read_regrouped
+from clsweep.data.formats.folders import Labelled, labelled, note_unclassed, read_folders
+from clsweep.data.formats.splits import given_names
+from clsweep.data.formats.tree import Folder
+from clsweep.data.io.files import File
+from clsweep.data.io.locations import files_of
+from clsweep.data.io.workspace import Workspace
+from clsweep.data.notes import note_strays, reachable
+from clsweep.data.raw import RawDataset, Rows
+from clsweep.errors import InputError
+
+_OFFICIAL_TEXTS = ("wnids.txt", "words.txt", "val_annotations.txt", "_boxes.txt")
+
+
+class TinyImageNet(FromFiles):
+    """Tiny-ImageNet: 200 classes of 500 training and 50 test images, 64 pixels a side."""
+
+    download = Download("http://cs231n.stanford.edu/tiny-imagenet-200.zip", "90528d7ca1a48142e341f4ef8d21d0de")
+    usual_size = (200, 500, 50)
+    statistics = ((0.4802, 0.4481, 0.3975), (0.2302, 0.2265, 0.2262))
+
+    def stored_side(self) -> int:
+        return 64
+
+    def read_source(self, workspace: Workspace) -> RawDataset:
+        files, notes = files_of(self, workspace), workspace.notes
+        wnids = _named(files, "wnids.txt")
+        order = wnids.lines() if wnids else []
+        root = wnids.parts[:-1] if wnids else ()  # the source may be a folder of several data sets
+        files = [file for file in files if file.parts[: len(root)] == root]
+        annotations = _named(files, "val_annotations.txt")
+        files = [file for file in files if not file.parts[-1].endswith(_OFFICIAL_TEXTS)]
+        if any(file.is_parquet for file in files):
+            dataset = read_regrouped(files, self, notes)
+            return replace(dataset, order=order or dataset.order)
+        top = Folder.of(files).unwrapped()
+        train, val = top.child("train"), top.child("val")
+        if train is None or val is None or given_names(self):
+            return read_folders(files, self, notes, order)
+        note_strays((file for file in reachable(files, self, notes) if not file.is_image), "an image", notes)
+        # Scripts that regroup `val` may leave the annotations behind, or put the class folders inside `val/images`.
+        test = _annotated(val, annotations) if annotations else labelled((val.child("images") or val).folders)
+        if not test:
+            raise InputError("It lacks val/val_annotations.txt, which labels the images in val/images.")
+        secret = (top.child("test") or Folder()).child("images") or Folder()  # its labels were never published
+        note_unclassed(files, [*(image for _, image in labelled(train.folders) + test), *secret.images], notes)
+        return RawDataset(Rows.of(labelled(train.folders)), Rows.of(test), order)
+
+
+def _named(files: Sequence[File], name: str) -> File | None:
+    return next((file for file in files if file.parts[-1] == name), None)
+
+
+def _annotated(val: Folder, annotations: File) -> Labelled:
+    """Ordered as class folders would be, so that regrouping does not change the fingerprint."""
+    images = {image.parts[-1]: image for image in val.all_images()}
+    rows = []
+    for line in annotations.lines():
+        name, *fields = line.split()
+        if not fields:
+            raise InputError(f"The line '{line}' of {annotations.place} gives no class.")
+        if name not in images:
+            raise InputError(f"{annotations.place} lists {name}, which is missing or was listed before.")
+        rows.append((fields[0], images.pop(name)))
+    if images:
+        raise InputError(f"{annotations.place} gives no class for {next(iter(images.values())).place}.")
+    return sorted(rows, key=lambda row: (row[0], row[1].parts[-1]))

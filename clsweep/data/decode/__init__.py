@@ -1,0 +1,1 @@
+"""Image files become square arrays of 8-bit RGB."""

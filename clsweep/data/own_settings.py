@@ -1,0 +1,124 @@
+"""A user's own images. Each reader is imported when it is needed, so that a command starts quickly."""
+
+import posixpath
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from clsweep.data.base_settings import FromFiles
+from clsweep.data.io.locations import files_of
+from clsweep.data.io.workspace import Workspace
+from clsweep.data.raw import RawDataset
+from clsweep.errors import SettingError
+from clsweep.settings import setting
+from clsweep.store import stamps
+from clsweep.store.origins import Part
+from clsweep.store.walk import Entry
+
+Layout = Literal["auto", "class", "split/class", "class/split"]
+
+
+class OwnImages(FromFiles):
+    side: int = setting(224, "images are scaled and cropped to a square of this many pixels", ge=1, le=1024)
+    test_share: float = setting(0.2, "the share of each class to test on, if the source has no test set", gt=0, lt=1)
+    black_level: float | None = setting(None, "the value of a 16- or 32-bit image that becomes black", neutral=None)
+    white_level: float | None = setting(None, "the value of a 16- or 32-bit image that becomes white", neutral=None)
+
+    def stored_side(self) -> int:
+        return self.side
+
+    def check(self) -> None:
+        super().check()
+        if self.white_level is None and self.black_level is not None:
+            raise SettingError("dataset.black_level", "it needs dataset.white_level too.")
+        if self.white_level is not None and self.white_level <= (self.black_level or 0):
+            raise SettingError("dataset.white_level", f"it must be above the black level, {self.black_level or 0:g}.")
+
+
+class OwnFolder(OwnImages):
+    """Your own images, in a folder for each class, or a zip or tar of such folders."""
+
+    layout: Layout = setting("auto", "what the folders' first and second levels are", neutral="auto")
+
+    def read_source(self, workspace: Workspace) -> RawDataset:
+        from clsweep.data.formats.folders import read_folders
+
+        return replace(read_folders(files_of(self, workspace), self, workspace.notes), test_share=self.test_share)
+
+
+class OwnDomains(OwnImages):
+    """Your own images, in a folder for each domain, with class folders or train and test folders in each."""
+
+    def read_source(self, workspace: Workspace) -> RawDataset:
+        from clsweep.data.formats.domains import read_domains
+
+        return read_domains(files_of(self, workspace), self, workspace.notes, self.test_share)
+
+
+class OwnParquet(OwnImages):
+    """Your own images, in Parquet files as Hugging Face writes them."""
+
+    image_column: str | None = setting(None, "the column of images, if there are several")
+    label_column: str | None = setting(None, "the column of labels, if it has an unusual name")
+    negative_labels: bool = setting(False, "a negative label is a class, and no mark of a missing one", neutral=False)
+
+    def read_source(self, workspace: Workspace) -> RawDataset:
+        from clsweep.data.formats.parquet import read_parquet
+
+        return replace(read_parquet(files_of(self, workspace), self, workspace.notes), test_share=self.test_share)
+
+
+class OwnList(OwnImages):
+    """Your own images, named with their labels in a list file or a CSV file, which is the source."""
+
+    test_list: str | None = setting(None, "a second list, of the test images", path=True)
+    root: str | None = setting(None, "the folder or archive of the images, if not the list's folder", path=True)
+    path_column: str | int | None = setting(None, "the column of paths, by its name or counted from 1")
+    label_column: str | int | None = setting(None, "the column of labels, by its name or counted from 1")
+    split_column: str | int | None = setting(None, "the column of splits, by its name or counted from 1")
+    domain_column: str | int | None = setting(None, "the column of domains, by its name or counted from 1, or none")
+    negative_labels: bool = setting(False, "a negative label is a class, and no mark of a missing one")
+
+    def check(self) -> None:
+        if not self.source:
+            raise SettingError("dataset.source", "list needs the path or URL of its list file.")
+        super().check()
+
+    def read_source(self, workspace: Workspace) -> RawDataset:
+        from clsweep.data.formats.lists import read_list
+
+        return read_list(self, workspace)
+
+    def image_root(self) -> str:
+        assert self.source is not None, "`check` asks for it"
+        return self.root or f"{posixpath.dirname(self.source.partition('?')[0]) or '.'}/"
+
+    def _parts(self) -> dict[str, Part]:
+        """Of the images on this machine only those count that are listed, and the reader says which they are."""
+        parts = {key: Part(place, form="text") for key, place in self._places().items() if key != "root"}
+        root = self.image_root()
+        return parts if Path(root).is_dir() else parts | {"root": Part(root, stamps.is_image)}
+
+
+class OwnDataset(OwnImages):
+    """The base of a user's data set, whose code lists its images."""
+
+    needs_a_source = False
+
+    def images(self, split: Literal["train", "test"]) -> Iterable[tuple[Any, str | int]]:
+        """Each image (a path, a PIL image or a uint8 array) and its label. With no test images, some are held out."""
+        raise NotImplementedError(f"{type(self).__name__} must define `images`.")
+
+    def read_source(self, workspace: Workspace) -> RawDataset:
+        from clsweep.data.formats.own import read_own
+
+        return read_own(self, workspace.notes)
+
+    def _parts(self) -> dict[str, Part]:
+        return {key: Part(place, _is_any_data, form="text") for key, place in self._places().items()}
+
+
+def _is_any_data(entry: Entry) -> bool:
+    """A text counts only if the code opens it, so that a log can lie there."""
+    return entry.kind == "file" and not entry.path.lower().endswith((*stamps.TEXT_SUFFIXES, ".pyc"))

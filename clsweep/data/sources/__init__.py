@@ -1,1 +1,0 @@
-"""Data sets in the forms that users have them, read into one shape."""
