@@ -26,7 +26,7 @@ from clsweep.errors import InputError
 from clsweep.experiment.file import load_experiment
 from clsweep.planning.plan import Plan
 from clsweep.report.model import Report
-from clsweep.runs import outline_of
+from clsweep.runs import dataset_info
 from clsweep.scenarios.tasks import BadScenario
 from clsweep.store.files import Store
 from tests.data.trees import encoded, grey, parquet, prepare, tarred, write
@@ -192,7 +192,7 @@ def test_no_validation_image_has_a_copy_that_is_trained_on(world, with_domains, 
             return {image.numpy().tobytes() for image in images.take(rows)}
 
         manifest = plan.manifest(run.dataset)
-        layout = Layout.of(run, outline_of(run.dataset, manifest), stage.feed.images, plan.copies(run.dataset))
+        layout = Layout.of(run, dataset_info(run.dataset, manifest), stage.feed.images, plan.copies(run.dataset))
         assert sorted(stage.evaluator.rows.tolist()) == layout.held_rows.tolist()
         assert pixels(layout.held_rows).isdisjoint(pixels(torch.cat([*layout.tasks, layout.training_rows])))
         assert len(stage.feed.images.labels_N[torch.cat(layout.tasks)].unique()) == stage.setup.classes
@@ -217,7 +217,7 @@ def test_a_held_out_domain_of_nothing_but_copies_fails_with_the_cause(world, tmp
     run = plan.bind(plan.templates()[0], 1, 0.2)
     images = Images.load(store, manifest, run.dataset, "train")
     with pytest.raises(BadScenario, match="each is a copy"):
-        Layout.of(run, outline_of(run.dataset, manifest), images, plan.copies(run.dataset))
+        Layout.of(run, dataset_info(run.dataset, manifest), images, plan.copies(run.dataset))
 
 
 def command(*words):
