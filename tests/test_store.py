@@ -10,7 +10,7 @@ from clsweep.store.records import FORMAT
 from tests.servers import s3_store
 
 
-@pytest.fixture(params=["local", "memory", "s3"])
+@pytest.fixture(params=["local", "memory", pytest.param("s3", marks=pytest.mark.servers)])
 def anywhere(request, tmp_path):
     if request.param == "s3":
         return s3_store(request.getfixturevalue("s3_endpoint"))

@@ -72,6 +72,7 @@ def check_together(world, alone, runs):
     assert global_state() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", OWN)
 def test_no_learner_disturbs_those_after_it(world, alone, name):
     culprit = run_of(world, "online", name)
@@ -84,6 +85,7 @@ def test_two_runs_of_one_learner_do_not_disturb_each_other(world, alone, name):
     check_together(world, alone, [run_of(world, "task_aware", name, head) for head in ("linear", "cosine")])
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.sampled_from(list(PROTOCOLS)), st.data())
 def test_every_member_of_any_mix_ends_as_it_does_alone(world, alone, protocol, data):
@@ -107,6 +109,7 @@ def test_each_member_is_updated_as_often_as_its_own_phases_say(world, monkeypatc
     assert updates == {"TwoStreams": 4 * steps, "L2P": 2 * steps}
 
 
+@pytest.mark.slow
 def test_members_with_different_phases_resume_exactly(world, alone):
     runs, store = [run_of(world, "online", name) for name in ("TwoStreams", "l2p", "OtherBatches")], world.store()
 

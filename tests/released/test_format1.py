@@ -58,6 +58,7 @@ def test_where_a_default_has_changed_plan_says_so_and_the_old_runs_are_still_lis
     assert set(clsweep.load_runs("status=done", store=store)["id"]) == set(finished)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format_name", ["table", "md", "csv", "latex", "html"])
 def test_it_is_reported_in_every_format(kept, format_name):
     assert "Diverges" in render(report_of(kept, "table"), format_name)
@@ -72,6 +73,7 @@ def test_its_models_predict_as_they_did(kept, expected):
         assert model.logits([kept / "image.png"])[0].tolist() == pytest.approx(logits, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_running_its_experiments_again_trains_nothing(kept, starts, no_figures):
     for name in FINISHED:
         results = clsweep.load_experiment(kept / f"{name}.yaml", store=kept / "store").run(in_process=True, quiet=True)
@@ -79,6 +81,7 @@ def test_running_its_experiments_again_trains_nothing(kept, starts, no_figures):
     assert starts == []
 
 
+@pytest.mark.slow
 def test_its_unfinished_run_goes_on_from_its_checkpoint(kept, expected, starts, no_figures):
     experiment = clsweep.load_experiment(kept / "unfinished.yaml", store=kept / "store")
     [result] = experiment.run(in_process=True, quiet=True).to_dict("records")
@@ -92,6 +95,7 @@ def points_in_mlflow(store, run_ids):
         return sorted(point for point in database.execute(query, ["clsweep.id"]) if point[0] in run_ids)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_lost", [False, True], ids=["kept", "rebuilt"])
 def test_mlflow_ends_with_each_of_its_points_once(kept, expected, is_lost):
     store = Store(kept / "store")
@@ -108,6 +112,7 @@ def test_its_attached_reports_unpack(kept):
     assert load_experiment(kept / "attached/winner.yaml").tables
 
 
+@pytest.mark.slow
 def test_once_run_again_its_own_learner_is_found_after_a_new_comment_and_predicts_without_its_file(
     kept, expected, starts, no_figures
 ):
