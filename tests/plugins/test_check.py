@@ -27,6 +27,7 @@ def spoilt(bench, folder, init="", methods="", top=""):
     return Properties(bench, bench.run(QUICK | {"learner.name": saved(folder, "lora.py", text)}))
 
 
+@pytest.mark.slow
 def test_the_manuals_learner_scenario_and_metric_pass(tmp_path):
     (tmp_path / "mine.py").write_text("\n".join(map(example, ["lora.py", "recurring.py", "weakest.py"])))
     result = CliRunner().invoke(app, ["check", str(tmp_path / "mine.py")])
@@ -36,6 +37,7 @@ def test_the_manuals_learner_scenario_and_metric_pass(tmp_path):
     assert "WeakestClass, a metric" in result.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("init", "change", "named"),
     [
@@ -59,6 +61,7 @@ def test_a_nan_that_stands_still_is_not_taken_for_a_change(bench, tmp_path, dtyp
     assert (traces.written_by_sample, traces.unsaved) == ({}, {})
 
 
+@pytest.mark.slow
 def test_a_generator_with_no_seed_is_found(bench, tmp_path):
     hook = "    def end_task(self, task):\n        self.ups.add_(random.SystemRandom().random())\n"
     finding = spoilt(bench, tmp_path, "", hook, "import random\n").keeps_to_itself()
@@ -79,6 +82,7 @@ def test_an_error_shows_each_of_the_users_lines(bench, tmp_path):
         spoilt(bench, tmp_path, "", methods).trains()
 
 
+@pytest.mark.slow
 def test_what_makes_two_workers_differ_is_named(bench, tmp_path):
     encode = "    def encode(self, batch):\n        features = super().encode(batch)\n        "
     faults = {
