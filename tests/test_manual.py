@@ -19,6 +19,8 @@ from clsweep.cli import app
 from clsweep.report.figures.gallery import charts
 from tests.examples import blocks, example
 
+pytestmark = pytest.mark.slow
+
 QUICKER = {
     "first.yaml": ["tables.methods.tune.trials=2", "tables.methods.tune.final_seeds=1"],
     "tuned.yaml": ["search.trials=2", "search.final_seeds=1", "search.finalists=1", "seeds=[1]"],

@@ -49,6 +49,7 @@ def is_complete(path, store):
     return Report(Plan(load_experiment(path), store)).is_complete
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "outline", [rates(0.1, 0.2), {"search": SEARCH}, {"search": SEARCH | {"schedule": "async", "eval_parts": 2}}]
 )
@@ -58,12 +59,14 @@ def test_a_renamed_experiment_is_still_finished(store, file, run_on, outline):
     assert is_complete(file("second", **outline), store)
 
 
+@pytest.mark.slow
 def test_new_rows_join_the_finished_ones_and_unrelated_ones_ask_the_hardware(file, run_on):
     run_on("fp32", file("first", **rates(0.1)))
     assert run_on("bf16", file("more", **rates(0.1, 0.2))) == ["fp32", "fp32"]
     assert run_on("bf16", file("unrelated", **rates(0.3))) == ["bf16"]
 
 
+@pytest.mark.slow
 def test_rows_from_files_of_different_precisions_are_all_finished_in_one(store, file, run_on):
     run_on("fp32", file("laptop", **rates(0.1)))
     run_on("bf16", file("cluster", **rates(0.2, 0.3)))
@@ -71,6 +74,7 @@ def test_rows_from_files_of_different_precisions_are_all_finished_in_one(store, 
     assert run_on("fp32", file("both", **rates(0.1, 0.2, 0.3, 0.4))) == ["fp32", "bf16", "bf16", "bf16"]
 
 
+@pytest.mark.slow
 def test_a_precision_that_was_named_is_not_taken_for_auto(file, run_on):
     run_on("bf16", file("named", {"train.precision": "fp32"}))
     assert run_on("bf16", file("open")) == ["bf16"]

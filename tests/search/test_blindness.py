@@ -1,12 +1,16 @@
 import io
 import shutil
 
+import pytest
+
 from clsweep.check.world import CLASSES
 from clsweep.experiment.file import load_experiment
 from clsweep.planning.plan import Plan
 from clsweep.report.formats.terminal import plain_console
 from clsweep.sweep.driver import Driver, Options
 from tests.kit import ONLINE
+
+pytestmark = pytest.mark.slow
 
 
 def test_scrambled_test_labels_change_nothing_that_a_search_proposes_prunes_or_picks(world, tmp_path):

@@ -12,6 +12,8 @@ from clsweep.upkeep.garbage import garbage
 from clsweep.upkeep.inventory import Inventory
 from tests.search.kit import BASE, drive
 
+pytestmark = pytest.mark.slow
+
 ONE_BY_ONE = BASE | {"resources.cohort_size": 1, "resources.checkpoint_seconds": 0}
 TABLE = {"t": {"grid": {"train.lr": [0.01, 0.02, 0.03]}}}
 SMALL = {"space": {"train.lr": [1e-4, 2e-4, 0.03]}, "trials": 3}

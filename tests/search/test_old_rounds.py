@@ -42,6 +42,7 @@ def test_running_it_again_only_adds_its_log_after_which_the_store_alone_has_its_
     assert stored[state.finalists[0].number].status == "winner"
 
 
+@pytest.mark.slow
 @FILES
 def test_a_larger_budget_extends_it_and_a_smaller_one_leaves_the_later_trials_out(old, updates, name):
     before = Report(old(name))

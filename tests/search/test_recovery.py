@@ -12,6 +12,8 @@ from clsweep.report.output import render
 from clsweep.sweep.crashes import FRUITLESS_ATTEMPTS
 from tests.search.kit import BASE, drive
 
+pytestmark = pytest.mark.slow
+
 BEST = 0.03
 SMALL = {"space": {"train.lr": [1e-4, 2e-4, BEST]}, "trials": 3, "seeds": [1, 2]}
 SCHEDULES = pytest.mark.parametrize("schedule", ["async", "rounds"])

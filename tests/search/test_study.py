@@ -72,6 +72,7 @@ def test_the_study_and_the_store_alone_give_the_reports_trials(planned, objectiv
     assert all(t.rungs[-1] == (t.progress, t.scores) for t in stored if t.scores)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["search.db", "search.journal"])
 def test_the_exported_file_is_optunas_own_storage_and_exporting_again_replaces_it(planned, tmp_path, name):
     plan = planned(ONLINE, space=SPACE, objective=["a_auc", "forgetting"], trials=5)
@@ -84,6 +85,7 @@ def test_the_exported_file_is_optunas_own_storage_and_exporting_again_replaces_i
     assert described(optuna.load_study(study_name=None, storage=storage)) == described(opened(plan).study())
 
 
+@pytest.mark.slow
 def test_a_tuned_table_has_a_study_for_each_cell(planned, tmp_path):
     rows = {"Probe": {}, "Cosine": {"learner.head": "cosine"}, "Means": {"learner.name": "simplecil"}}
     plan = planned(tables={"fair": {"rows": rows, "tune": {"trials": 2, "validation": 0.25, "final_seeds": 1}}})

@@ -75,6 +75,7 @@ def test_a_search_and_a_tuned_table_are_asynchronous_unless_they_ask_for_rounds(
             assert [course.rules.barrier for course in Report(plan).courses] == [has_barrier]
 
 
+@pytest.mark.slow
 def test_a_finished_search_is_only_read_and_a_larger_budget_extends_it(planned, updates):
     first = drive(plan := planned()).course.trials
     records, made = plan.store.names(f"{Report(plan).course.folder}/decisions"), updates.total()
@@ -85,12 +86,14 @@ def test_a_finished_search_is_only_read_and_a_larger_budget_extends_it(planned, 
     assert (len(longer), set(updates.values())) == (12, {1})
 
 
+@pytest.mark.slow
 def test_a_time_budget_ends_with_a_winner_and_the_next_command_goes_on(planned):
     report = drive(plan := planned(max_minutes=1e-9))
     assert (report.is_complete, len(report.course.trials)) == (True, 3)
     assert len(drive(planned(store=plan.store)).course.trials) == 9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("schedule", ["async", "rounds"])
 def test_a_configuration_that_diverges_is_a_bad_trial_and_no_failed_command(planned, schedule):
     report = drive(planned(space={"train.lr": [1e-4, 0.01, 1e37]}, schedule=schedule))
@@ -99,6 +102,7 @@ def test_a_configuration_that_diverges_is_a_bad_trial_and_no_failed_command(plan
     assert "diverged" in failed.failure
 
 
+@pytest.mark.slow
 def test_several_objectives_prune_too_even_with_a_metric_of_ones_own_and_one_that_starts_undefined(planned, tmp_path):
     report = drive(planned(objective=["forgetting", saved(tmp_path, "weakest.py")], first_rung=0.1))
     record = json.loads(render(report, "json"), parse_constant=pytest.fail)
@@ -107,6 +111,7 @@ def test_several_objectives_prune_too_even_with_a_metric_of_ones_own_and_one_tha
     assert "weakest.py:WeakestClass" in render(report, "winner")
 
 
+@pytest.mark.slow
 def test_a_warm_start_takes_the_stored_trials_of_its_space_for_nothing(planned, updates):
     first = drive(plan := planned()).course.trials
     narrower = {"train.lr": {"low": 1e-3, "high": 0.1, "log": True}}
@@ -138,6 +143,7 @@ def test_a_bounded_key_never_exceeds_its_bound_and_a_nested_one_comes_only_with_
     assert {(each["learner.head"], "learner.margin" in each) for each in every} == {("linear", True), ("cosine", False)}
 
 
+@pytest.mark.slow
 def test_a_tuned_table_gives_each_row_an_equal_search_and_tests_its_winner_on_fresh_seeds(planned):
     rows = {"Probe": {}, "Cosine": {"learner.head": "cosine"}, "Means": {"learner.name": "simplecil"}}
     tune = {"trials": 4, "validation": 0.25, "final_seeds": 3, "on": {"dataset.train_per_class": 12}}
@@ -181,6 +187,7 @@ def test_mistakes_are_named(planned, outline, message):
         planned(**outline)
 
 
+@pytest.mark.slow
 def test_cells_that_are_tuned_alike_are_each_tested_on_their_own_settings(planned):
     tune = {"trials": 2, "validation": 0.25, "final_seeds": 1, "on": {"dataset.train_per_class": 8}}
     report = drive(planned(tables={"t": {"columns": {"dataset.train_per_class": [10, 12]}, "tune": tune}}))
