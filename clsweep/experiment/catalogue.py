@@ -1,13 +1,20 @@
 """What there is to choose from: bundled experiments, and every section's names and keys."""
 
-from clsweep.experiment.bundled import bundled_experiments
-from clsweep.experiment.file import Resources
+from pathlib import Path
+
+import clsweep
 from clsweep.experiment.names import builtin_owners
+from clsweep.experiment.resources import Resources
 from clsweep.experiment.space import SearchSettings
 from clsweep.runs import SECTIONS
 from clsweep.settings import Settings
 
-__all__ = ["bundled_experiments", "sections", "summary"]
+
+def bundled_experiments() -> dict[str, Path]:
+    package = Path(clsweep.__file__).parent
+    # A wheel holds them inside the package; a checkout, beside it.
+    files = [*package.glob("bundled/*.yaml")] or [*package.parent.glob("experiments/*.yaml")]
+    return {path.stem: path for path in sorted(files)}
 
 
 def sections() -> dict[str, dict[str, type[Settings]]]:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from clsweep.data.settings import DatasetSettings
 from clsweep.errors import InputError, suggest
-from clsweep.experiment.bundled import bundled_experiments
+from clsweep.experiment.catalogue import bundled_experiments
 from clsweep.experiment.names import did_you_mean, homes_of
 from clsweep.experiment.outline import Outline
 from clsweep.experiment.reader import Block, Place, read_assignment, read_file, shown

@@ -27,24 +27,26 @@ _ROWS = {"row", "rows", "rownumber"}
 _SAMPLES = {"sample", "samples", "sampleid", "sampleidx", "sampleindex"}
 #: With Rainbow Memory's `file_name`, and CODA-Prompt's `data`.
 _IMAGES = {"image", "path", "file", "filename", "data"}
-#: These may only count the lines, or be a library's default, so they are used only if nothing else is there.
-_VAGUE = {"index", "idx", "id", "number", "order", "x", "v1"}
-_HEADINGS = _CLASSES | _TASKS | _ROWS | _SAMPLES | _IMAGES | _VAGUE | {"classorder", "domain"}
+#: These may only count the lines, so they are used only if nothing else is there.
+_VAGUE = {"index", "idx", "id", "number", "order"}
+_OF_CLASS_ORDERS = _CLASSES | _VAGUE | {"classorder"}
+_OF_SAMPLE_ORDERS = _CLASSES | _TASKS | _ROWS | _SAMPLES | _IMAGES | _VAGUE
 
 
 class _OrderFile:
     """A bracketed list as `lists`, or else a `table`. `keys` are those written beside the file's name."""
 
-    def __init__(self, path: Path, keys: Mapping[str, str]) -> None:
+    def __init__(self, path: Path, keys: Mapping[str, str], headings: set[str] = _OF_SAMPLE_ORDERS) -> None:
         self.path, self.keys, content = path, keys, read_bytes(path, _MAX_BYTES)
         text = _printed_array(content, path) or decode(content, str(path), keys.get("encoding")).strip()
         self.lists, self.used = _lists_in(text, path, keys.get("column")), set[str]()
         if self.lists is None:
             named = {heading_of(value) for key, value in keys.items() if key.endswith("column")}
+            named |= {heading_of(each) for each in re.findall(r'\A"(x|V1)"\n', text)}  # R's defaults
             has_no_names = re.search(r"(\A|\n)[-+.\deE\s,;|\"]+\Z", text)  # a name may hold a number: Boeing 737
             is_value = (lambda cell: number_in(cell) is not None) if has_no_names else (lambda _: False)
             self.table = read_table(
-                content, str(path), _HEADINGS | named, is_value=is_value, encoding=keys.get("encoding")
+                content, str(path), headings | named, is_value=is_value, encoding=keys.get("encoding")
             )
             first = self.table.rows()[0]
             if not self.table.has_header and ((len(first) > 1 and not first[0]) or ("0" in named and "0" in first)):
@@ -68,7 +70,7 @@ class _OrderFile:
             is_needed, names = is_needed or named.lower() != "none", self.table.columns
             candidates = [named] if named in names else [n for n in names if heading_of(n) == heading_of(named)]
         if len(candidates) > 1 or (is_needed and not candidates):
-            raise self.question(key, f"has no column '{named}'" if named else f"does not show which is the {key}")
+            raise self.question(key, f"has no column '{named}'" if named else "does not show which column is meant")
         self.used.update(candidates)
         return self.table.columns[candidates[0]] if candidates else []
 
@@ -88,7 +90,7 @@ class _OrderFile:
 
 
 def read_class_order(path: Path, keys: Mapping[str, str], notes: list[str]) -> tuple[str, ...]:
-    file = _OrderFile(path, keys)
+    file = _OrderFile(path, keys, _OF_CLASS_ORDERS)
     entries = list(chain(*file.lists)) if file.lists is not None else _class_column(file)
     notes += file.notes()
     are_quoted = file.lists is not None and all(isinstance(each, str) for each in entries)
@@ -114,9 +116,8 @@ def _class_column(file: _OrderFile) -> list[str]:
     for name in () if "column" in file.keys else file.unused():
         ranks = [number for number in map(number_in, columns[name]) if number is not None]
         if ranks != sorted(ranks) and heading_of(name) not in _CLASSES | {"id"}:
-            raise file.question(
-                "column", f"is not sorted by '{name}', which may give the order. If it does, sort by it"
-            )
+            advice = f"{some_of([*file.used])} if the lines are in the right order. If not, sort them"
+            raise file.question("column", f"is not sorted by '{name}', which may give the order", advice)
     return entries
 
 
@@ -146,7 +147,7 @@ def _rows(file: _OrderFile) -> list[int]:
             return [_row_number(cell, file.table.where(0)) for cell in file.table.rows()[0]]
         first, *rest = next(iter(file.table.columns.values()))
         if first == "0" and len(file.unused()) == 1 and {*rest} != set(map(str, range(1, len(rest) + 1))):
-            raise file.question("row_column", "begins with 0", "1 if that is a sample, or 0 if it is pandas' heading")
+            raise file.question("row_column", "has a lone 0 on its first line", "1 if that is a sample, or 0 if it is pandas' heading")
     usual = file.headed(_ROWS) or file.headed(_SAMPLES)
     if not usual and "row_column" not in file.keys and file.headed(_IMAGES) and not file.headed(_VAGUE):
         raise InputError(

@@ -31,6 +31,7 @@ TOO_MUCH = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("text", "cause"), TOO_MUCH.values(), ids=TOO_MUCH)
 def test_too_much_is_refused(refusal, text, cause):
     assert cause in refusal(text)

@@ -68,6 +68,8 @@ def stream(saved):
         ',class\n0,owl\n1,"sea lion"\n2,cat\n',
         "['owl', 'sea lion', 'cat']",
         '[\n "owl",\n "sea lion",\n "cat"\n]',
+        "id\tclass name\n7\towl\n8\tsea lion\n9\tcat\n",
+        '"x"\n"owl"\n"sea lion"\n"cat"\n',
         "# hardest first\nowl\nsea lion\ncat\n",
     ],
 )
@@ -107,7 +109,6 @@ def test_tasks_as_people_save_them(saved, content):
         ("0\n5\n7\n", "1 if that is a sample, or 0 if it is pandas' heading"),
         ("index,order\n0,5\n1,7\n", "row_column: COLUMN"),
         ("row,stage\n5,1\n7,2\n", "task_column: COLUMN}, where COLUMN is one of 'stage', or none"),
-        ("row\n5\n1,200\n", "[Ll]ine 3 .*'200' stands under no heading"),
         ("row,task\n1,200,1\n", "Line 2 .*'1' stands under no heading"),
         ("row\n5\n1.200\n", "line 3 .*'1.200' is not a row's number"),
         ("[[1], 2]", "numbers beside lists"),
@@ -158,6 +159,14 @@ def test_orders_as_libraries_save_them(tmp_path, name):
     WRITERS[name]([3, 1, 0, 2], path)
     assert read_class_order(path) == ("3", "1", "0", "2")
     assert read_sample_order(path, **{"row_column": "0"} if "bare" in name else {}).tasks == [[3, 1, 0, 2]]
+
+
+def test_a_class_may_be_called_what_another_files_column_is(saved):
+    assert read_class_order(saved("b\nx\nfile\nrow\na\n")) == ("b", "x", "file", "row", "a")
+
+
+def test_a_lone_column_keeps_its_thousands_separators(saved):
+    assert read_sample_order(saved("row\n5\n1,200\n")).tasks == [[5, 1200]]
 
 
 @pytest.mark.parametrize("options", [{}, {"fmt": "%f", "header": "order"}, {"fmt": "%d", "newline": " "}])

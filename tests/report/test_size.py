@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from clsweep.experiment.bundled import bundled_experiments
+from clsweep.experiment.catalogue import bundled_experiments
 from clsweep.experiment.file import load_experiment
 from clsweep.planning.plan import Plan
 from clsweep.report.model import Report
