@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 from clsweep.errors import InputError
@@ -30,14 +31,22 @@ def format_of(path: Path | None) -> str:
 
 
 def render(report: Report, format_name: str) -> str:
-    writers = {"table": _as_table, "md": as_markdown, "csv": as_csv, "latex": as_latex, "html": _as_page}
-    writers |= {"json": _as_json, "winner": _as_winner, "optuna": lambda own: _as_studies(own, False).decode()}
+    writers: dict[str, Callable[[Report], str]] = {
+        "table": _as_table,
+        "md": as_markdown,
+        "csv": as_csv,
+        "latex": as_latex,
+        "html": _as_page,
+        "json": _as_json,
+        "winner": _as_winner,
+        "optuna": lambda own: _as_studies(own, is_sqlite=False).decode(),
+    }
     return writers[format_name](report)
 
 
 def write_report(report: Report, format_name: str, path: Path) -> None:
     is_database = format_name == "optuna" and path.suffix.lower() in _SQLITE_SUFFIXES
-    write_file(path, _as_studies(report, True) if is_database else render(report, format_name).encode())
+    write_file(path, _as_studies(report, is_sqlite=True) if is_database else render(report, format_name).encode())
 
 
 def write_figures(report: Report, folder: Path) -> int:

@@ -43,6 +43,7 @@ def search(file, store, fatal_write):
         "killed",
         "",
     )
+    driver.open_tracker = lambda *_: MagicMock(close=lambda *_: None)
     clsweep.load_experiment(file, store=store).run(in_process=True, quiet=True)
 
 
