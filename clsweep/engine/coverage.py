@@ -50,7 +50,8 @@ class Coverage:
         return {"held": self._names(self._held), "starved": self._names(self._starved)}
 
     def restore(self, record: dict[str, list[str]]) -> None:
-        self._held, self._starved = (set(map(self._learner.get_parameter, record[key])) for key in ("held", "starved"))
+        self._held = set(map(self._learner.get_parameter, record["held"]))
+        self._starved = set(map(self._learner.get_parameter, record["starved"]))
 
     def _refuse(self, parameters: Iterable[Tensor]) -> None:
         if names := self._names(set(parameters)):

@@ -21,7 +21,7 @@ from filelock import FileLock
 
 from clsweep.errors import StoreError
 from clsweep.store.files import DamagedFile, Store
-from clsweep.store.posix import looking_twice
+from clsweep.store.posix import retry_if_stale
 
 #: A draft that has not grown for this long was left by a process that died.
 _SECONDS_TO_ABANDON = 600
@@ -108,7 +108,7 @@ def _draft(path: Path) -> Iterator[Path]:
 
 def _is_sound(path: Path) -> bool:
     with suppress(OSError):
-        found = looking_twice(path, path.stat)
+        found = retry_if_stale(path, path.stat)
         state = found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
         if _checked.get(path) == state or _checksum_path(path).read_bytes() == _crc32(path, path.name):
             _checked[path] = state

@@ -20,7 +20,7 @@ from fsspec.implementations.local import LocalFileSystem
 from clsweep.errors import ClsweepError, InputError, StoreError
 from clsweep.store import records, s3_patience
 from clsweep.store.layout import SET_ASIDE
-from clsweep.store.posix import looking_twice, publish_if_absent
+from clsweep.store.posix import publish_if_absent, retry_if_stale
 from clsweep.store.records import Record as Record
 from clsweep.store.redaction import redact, scrub
 
@@ -87,29 +87,29 @@ class Store:
         return Path(self._url, self._routed(path))
 
     def read_bytes(self, path: str) -> bytes | None:
-        with self._explained("read", path), suppress(FileNotFoundError):
+        with self._wrapping_errors("read", path), suppress(FileNotFoundError):
             return bytes(self._at(path, self._fs.cat_file))
         return None
 
     def write_bytes(self, path: str, content: bytes) -> None:
-        with self._explained("write", path), self._atomically(path) as target:
+        with self._wrapping_errors("write", path), self._atomically(path) as target:
             self._fs.pipe_file(target, content)
 
     def upload(self, source: Path, path: str) -> None:
-        with self._explained("write", path), self._atomically(path) as target:
+        with self._wrapping_errors("write", path), self._atomically(path) as target:
             self._fs.put_file(str(source), target)
 
     def download(self, path: str, target: Path) -> None:
-        with self._explained("read", path), self._at(path, self._fs.open) as remote, target.open("wb") as local:
+        with self._wrapping_errors("read", path), self._at(path, self._fs.open) as remote, target.open("wb") as local:
             shutil.copyfileobj(remote, local, 1 << 24)
 
     def read(self, path: str) -> Record | None:
         """A damaged record counts as absent, with a warning, so that whoever needs it makes it again."""
-        return self._if_sound(path, self.read_bytes(path))
+        return self._decode_or_warn(path, self.read_bytes(path))
 
     def read_sound(self, paths: Iterable[str]) -> dict[str, Record]:
         """By path, the records that `read` would find. They are read concurrently where the file system can."""
-        found = ((path, self._if_sound(path, content)) for path, content in self._contents(list(paths)))
+        found = ((path, self._decode_or_warn(path, content)) for path, content in self._contents(list(paths)))
         return {path: record for path, record in found if record is not None}
 
     def read_many(self, paths: Iterable[str]) -> list[Record]:
@@ -126,7 +126,7 @@ class Store:
 
     def create(self, path: str, record: Mapping[str, Any]) -> Record:
         """Write a record unless a sound one exists, and return the one that stands: of two drivers, the first wins."""
-        with self._explained("write", path):
+        with self._wrapping_errors("write", path):
             if self.is_local:
                 with self._atomically(path, publish_if_absent) as target:
                     self._fs.pipe_file(target, records.encode(path, record))
@@ -138,13 +138,13 @@ class Store:
         return standing
 
     def exists(self, path: str) -> bool:
-        with self._explained("read", path), suppress(FileNotFoundError, NotADirectoryError):
+        with self._wrapping_errors("read", path), suppress(FileNotFoundError, NotADirectoryError):
             return bool(self._at(path, os.stat if self.is_local else self._fs.info))
         return False
 
     def names(self, folder: str) -> list[str]:
         """The sorted names in a folder, less files that are still being written."""
-        with self._explained("list", folder), suppress(FileNotFoundError):
+        with self._wrapping_errors("list", folder), suppress(FileNotFoundError):
             entries = self._at(folder, os.listdir if self.is_local else partial(self._fs.ls, detail=False))
             names = (entry.rstrip("/").rpartition("/")[2] for entry in entries)
             return sorted(name for name in names if not name.startswith("."))
@@ -154,7 +154,7 @@ class Store:
         """Like `names`, each with a token that changes when a remote file is written again."""
         if self.is_local:
             return dict.fromkeys(self.names(folder), "")
-        with self._explained("list", folder), suppress(FileNotFoundError):
+        with self._wrapping_errors("list", folder), suppress(FileNotFoundError):
             entries = {
                 entry["name"].rpartition("/")[2]: entry for entry in self._fs.ls(self._full(folder), detail=True)
             }
@@ -163,7 +163,7 @@ class Store:
 
     def sizes(self, folder: str) -> dict[str, int]:
         """The bytes of every file below a folder, by its path."""
-        with self._explained("list", folder):
+        with self._wrapping_errors("list", folder):
             if self.is_local:
                 return self._local_sizes(folder) if self.exists(folder) else {}
             found = self._fs.find(root := self._full(folder), detail=True)
@@ -171,13 +171,13 @@ class Store:
 
     def modified(self, path: str) -> float:
         """In seconds since 1970. A file that has just gone counts as new."""
-        with self._explained("read", path), suppress(FileNotFoundError):
+        with self._wrapping_errors("read", path), suppress(FileNotFoundError):
             return float(self._fs.modified(self._full(path)).timestamp())
         return time.time()
 
     def remove(self, path: str) -> None:
         """Remove a file or a whole folder, if it is there."""
-        with self._explained("remove", path), suppress(FileNotFoundError):
+        with self._wrapping_errors("remove", path), suppress(FileNotFoundError):
             if self.is_local:
                 self._at(path, _remove_locally)
             else:
@@ -186,7 +186,7 @@ class Store:
     def set_aside(self, path: str) -> None:
         """Move a file, if it is there, to where nothing reads it."""
         target = f"{SET_ASIDE}/{self._routed(path)}"
-        with self._explained("move", path), suppress(FileNotFoundError):
+        with self._wrapping_errors("move", path), suppress(FileNotFoundError):
             self._make_parent(target)
             if self.is_local:
                 self.local_path(path).replace(self.local_path(target))
@@ -224,19 +224,19 @@ class Store:
 
     def _at(self, path: str, access: Callable[[str], T]) -> T:
         full = self._full(path)
-        return looking_twice(Path(full), partial(access, full)) if self.is_local else access(full)
+        return retry_if_stale(Path(full), partial(access, full)) if self.is_local else access(full)
 
     def _contents(self, paths: list[str]) -> Iterator[tuple[str, bytes | None]]:
         if self.is_local or not paths:
             yield from ((path, self.read_bytes(path)) for path in paths)
             return
-        with self._explained("read", paths[0]):
+        with self._wrapping_errors("read", paths[0]):
             whole: Any = [None] * len(paths)
             at_once = {"batch_size": _READS_AT_ONCE} if self._fs.async_impl else {}
             contents = self._fs.cat_ranges([self._full(path) for path in paths], whole, whole, **at_once)
         for path, content in zip(paths, contents, strict=True):
             if isinstance(content, Exception) and not isinstance(content, FileNotFoundError):
-                with self._explained("read", path):
+                with self._wrapping_errors("read", path):
                     raise content
             yield path, None if isinstance(content, Exception) else content
 
@@ -289,7 +289,7 @@ class Store:
                 self._fs.rm_file(draft)
 
     @contextmanager
-    def _explained(self, action: str, path: str) -> Iterator[None]:
+    def _wrapping_errors(self, action: str, path: str) -> Iterator[None]:
         try:
             yield
         except ClsweepError:
@@ -300,7 +300,7 @@ class Store:
     def _without_secrets(self, error: Exception) -> str:
         return scrub(str(error) or type(error).__name__, self._url, self._options)
 
-    def _if_sound(self, path: str, content: bytes | None) -> Record | None:
+    def _decode_or_warn(self, path: str, content: bytes | None) -> Record | None:
         try:
             return None if content is None else self.decode(path, content)
         except DamagedFile:

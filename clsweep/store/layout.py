@@ -56,7 +56,7 @@ RETIRED = ("live",)
 NAMES = (*FOLDERS, *RETIRED)
 
 
-def folder_of(path: str) -> str:
+def top_folder(path: str) -> str:
     return path.partition("/")[0]
 
 
@@ -67,5 +67,5 @@ def run_of(path: str) -> str:
 
 def is_bulky(path: str) -> bool:
     """What only training and prediction need."""
-    copied = FOLDERS[folder_of(path)].copied
+    copied = FOLDERS[top_folder(path)].copied
     return copied == "with --data" or (copied == "in part" and not path.endswith(".json"))

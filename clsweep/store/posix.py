@@ -10,7 +10,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def looking_twice(path: Path, access: Callable[[], T]) -> T:
+def retry_if_stale(path: Path, access: Callable[[], T]) -> T:
     """NFS believes a failed lookup for up to a minute, so a miss counts only once the folder has been read afresh."""
     try:
         return access()
@@ -27,7 +27,7 @@ def _revalidate(folder: Path) -> None:
             next(entries, None)
 
     with suppress(PermissionError):
-        looking_twice(folder, peek)
+        retry_if_stale(folder, peek)
 
 
 def publish_if_absent(draft: Path, final: Path) -> None:
@@ -37,10 +37,10 @@ def publish_if_absent(draft: Path, final: Path) -> None:
     except FileExistsError:
         pass
     except OSError:  # many FUSE and SMB mounts have no hard links, and each says so in its own way
-        _publish_through_a_gate(draft, final)
+        _publish_without_links(draft, final)
 
 
-def _publish_through_a_gate(draft: Path, final: Path) -> None:
+def _publish_without_links(draft: Path, final: Path) -> None:
     """A folder cannot be renamed onto one that holds a file, so the gate holds one writer's draft at a time.
 
     Every writer moves that draft on, whoever's it is. So none waits for another, and one that dies blocks nobody.
@@ -57,7 +57,7 @@ def _publish_through_a_gate(draft: Path, final: Path) -> None:
             if not (_is_there(gate) or _is_there(final)):
                 raise
         with suppress(FileNotFoundError):
-            for entered in looking_twice(gate, lambda: list(gate.iterdir())):
+            for entered in retry_if_stale(gate, lambda: list(gate.iterdir())):
                 if _is_there(final):
                     entered.unlink()
                 else:
@@ -71,5 +71,5 @@ def _publish_through_a_gate(draft: Path, final: Path) -> None:
 
 def _is_there(path: Path) -> bool:
     with suppress(FileNotFoundError):
-        return bool(looking_twice(path, path.stat))
+        return bool(retry_if_stale(path, path.stat))
     return False

@@ -1,11 +1,6 @@
 """Where runs leave their outcomes.
 
-results/ID.json           settings, metrics and provenance; its presence means "done"
-histories/NAME.json       every evaluation's counts; the result gives NAME
-models/NAME.safetensors   the trained tensors; the result gives their checksum
-failures/ID.json          why the last attempt failed
-checkpoints/ID/           of unfinished runs; with `paused.json`, the history so far of one that a search has paused
-
+A result names its history and its model, and a paused run has its history so far beside its checkpoints.
 A damaged record costs only its own run: it counts as absent, so the run is trained again.
 """
 
@@ -90,11 +85,14 @@ class Results:
 
     def histories(self, results: Iterable[Record]) -> list[History]:
         paths = list(map(history_path, results))
-        records = dict(zip(paths, self.store.read_many(paths), strict=True))
-        for path, record in records.items():
-            if not is_its_history(path, record):
-                raise DamagedFile.at(self.store, path, "does not match its checksum")
-        return [History.from_record(records[path]) for path in paths]
+        return [
+            History.from_record(self._checked(*each)) for each in zip(paths, self.store.read_many(paths), strict=True)
+        ]
+
+    def history_bytes(self, result: Record) -> bytes:
+        content = self.store.read_bytes(path := history_path(result))
+        self._checked(path, self.store.decode(path, content))
+        return content or b""
 
     def with_histories(self, results: Iterable[Record]) -> list[tuple[Record, History]]:
         """Less the runs whose history is missing or damaged."""
@@ -102,7 +100,7 @@ class Results:
         records = self.store.read_sound(by_path)
         pairs = []
         for path, result in by_path.items():
-            if path in records and is_its_history(path, records[path]):
+            if path in records and _history_matches(path, records[path]):
                 pairs.append((result, History.from_record(records[path])))
             else:
                 self.store.pass_over(path, "is damaged" if self.store.exists(path) else "is missing")
@@ -110,7 +108,7 @@ class Results:
 
     def model(self, result: Record) -> bytes:
         content = self.store.read_bytes(path := model_path(result))
-        if content is None or not is_its_model(result, content):
+        if content is None or not _model_matches(result, content):
             raise DamagedFile.at(self.store, path, "is missing" if content is None else "does not match its checksum")
         return content
 
@@ -186,6 +184,11 @@ class Results:
         for run_id in self.started().intersection(run_ids):
             self.store.remove(checkpoint_folder(run_id))
 
+    def _checked(self, path: str, history: Record) -> Record:
+        if not _history_matches(path, history):
+            raise DamagedFile.at(self.store, path, "does not match its checksum")
+        return history
+
     def _ids(self, folder: str) -> frozenset[str]:
         return frozenset(name.removesuffix(".json") for name in self.store.names(folder))
 
@@ -223,10 +226,10 @@ def is_whole(path: str, record: Record) -> bool:
     return all(f"{section}.name" in record["settings"] for section in ("dataset", "scenario", "learner"))
 
 
-def is_its_history(path: str, record: Record) -> bool:
+def _history_matches(path: str, record: Record) -> bool:
     return path.endswith(f"-{digest(record)[:8]}.json")
 
 
-def is_its_model(result: Record, content: bytes) -> bool:
+def _model_matches(result: Record, content: bytes) -> bool:
     checksum = result.get("model_sha256")
     return checksum == hashlib.sha256(content).hexdigest() if checksum else is_well_formed_model(content)

@@ -31,7 +31,7 @@ def open_filesystem(url: str, options: dict[str, Any]) -> tuple[fsspec.AbstractF
         options["config_kwargs"] = limits | (fsspec.config.conf.get("s3", {}) | options).get("config_kwargs", {})
     filesystem, path = fsspec.url_to_fs(url, **options)
     if is_s3:
-        breaker, events = _Breaker(), filesystem.connect().meta.events
+        breaker, events = _CircuitBreaker(), filesystem.connect().meta.events
         # fsspec shares a file system among equal stores, and the ids keep it to one breaker.
         events.register("before-send.s3", breaker.admit, unique_id="clsweep-admit")
         events.register("before-send.s3", _send_at_once, unique_id="clsweep-send")
@@ -43,7 +43,7 @@ class Silence(Exception):
     """No library retries it."""
 
 
-class _Breaker:
+class _CircuitBreaker:
     """Once it is open, requests fail at once for a while, so that a command's clean-up does not wait all over again."""
 
     def __init__(self) -> None:

@@ -33,7 +33,7 @@ _TIMES = ("Last-Modified", "LastModified", "last_modified", "mtime", "modify", "
 _SMALL, _LARGE, _MOST_BYTES_IF_SMALL = "-small", "-large", 16 << 20
 #: Python's own web server queues five connections, and drops the rest.
 _REQUESTS_AT_ONCE = 5
-_SECONDS_A_SILENCE_IS_BELIEVED = 60
+_SECONDS_BEFORE_A_RETRY = 60
 
 _silent_since: dict[str, float] = {}
 
@@ -84,7 +84,7 @@ def stamp(url: str, is_read: Filter) -> str:
     try:
         for link in url.split("::"):  # importing a client takes seconds, which are not the server's
             fsspec.get_filesystem_class(link.partition("://")[0])
-        filesystem, root, is_many = _in_time(url, partial(_first_contact, url))
+        filesystem, root, is_many = _with_timeout(url, partial(_first_contact, url))
         found = dict(files_below(filesystem, root)) if is_many else {"": describe(filesystem, root)}
         names = sorted(name for name in found if not is_many or _counts(name, is_read))
         if not names:
@@ -94,7 +94,7 @@ def stamp(url: str, is_read: Filter) -> str:
             with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
                 files = list(pool.map(partial(describe, filesystem), [each["name"] for each in files]))
         sizes: list[Any] = [details.get("size") for details in files]
-        if all(map(version, files)) and not any(map(_may_change_unseen, files)):
+        if all(map(version, files)) and not any(map(_was_just_modified, files)):
             return f"{digest([names, sizes])}-{digest(list(map(version, files)))}"
         is_small = None not in sizes and sum(sizes) <= _MOST_BYTES_IF_SMALL
         return digest([names, sizes]) + (_SMALL if is_small else _LARGE)
@@ -124,7 +124,7 @@ def hub_stamp(repository: str) -> str:
 
     try:
         url = hf_hub_url(repository, "config.json")
-        return str(_in_time(url, partial(get_hf_file_metadata, url)).commit_hash)
+        return str(_with_timeout(url, partial(get_hf_file_metadata, url)).commit_hash)
     except Exception as error:  # the client's own, and those of its HTTP library
         raise Unreachable(cause_of(error, repository).splitlines()[0]) from None
 
@@ -151,10 +151,10 @@ def _first_contact(url: str) -> tuple[fsspec.AbstractFileSystem, str, bool]:
     return filesystem, root, is_folder(filesystem, root)
 
 
-def _in_time(url: str, call: Callable[[], T]) -> T:
+def _with_timeout(url: str, call: Callable[[], T]) -> T:
     """Clients retry for minutes, each with its own options. A server that was silent just now is not asked again."""
     server, answer = "/".join(redact(url).split("/")[:3]), Future[T]()
-    if time.monotonic() < _silent_since.get(server, float("-inf")) + _SECONDS_A_SILENCE_IS_BELIEVED:
+    if time.monotonic() < _silent_since.get(server, float("-inf")) + _SECONDS_BEFORE_A_RETRY:
         raise TimeoutError
 
     def ask() -> None:
@@ -171,7 +171,7 @@ def _in_time(url: str, call: Callable[[], T]) -> T:
         raise
 
 
-def _may_change_unseen(details: Details) -> bool:
+def _was_just_modified(details: Details) -> bool:
     """A web server's dates are in whole seconds, so a file of this very second can change and keep its date."""
     with suppress(KeyError, ValueError):
         return 0 <= time.time() - parsedate_to_datetime(details["Last-Modified"]).timestamp() < 1

@@ -15,7 +15,7 @@ from clsweep.store.files import Record, Store
 from clsweep.store.migrations.results import missing_dates
 from clsweep.store.results import Results
 from clsweep.stored_runs import stored_settings
-from clsweep.upkeep.inventory import sweep_places
+from clsweep.upkeep.inventory import names_by_experiment
 
 ABOUT = ("id", "experiment", "name", "seed", "split", "status", "date", "version", "git_commit")
 _JOIN = "; "
@@ -48,7 +48,7 @@ class Catalogue:
 
     @classmethod
     def read(cls, store: Store, with_superseded: bool = False) -> Self:
-        results, places, superseded = Results(store), sweep_places(store), Superseded(store)
+        results, places, superseded = Results(store), names_by_experiment(store), Superseded(store)
         outcomes = results.outcomes()
         done = results.results(outcomes.done)
         records, dates = done | results.failures(outcomes.failed), missing_dates(results, done.values())

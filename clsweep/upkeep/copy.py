@@ -13,7 +13,7 @@ from clsweep.store.cache import checked_file
 from clsweep.store.files import DamagedFile, Record
 from clsweep.store.layout import FOLDERS, is_bulky, run_of
 from clsweep.store.migrations.identities import copy_identities
-from clsweep.store.results import Results, history_path, is_its_history, model_path
+from clsweep.store.results import Results, history_path, model_path
 from clsweep.store.sweeps import PAUSED
 from clsweep.upkeep.inventory import Inventory
 from clsweep.upkeep.verify import prepared_files
@@ -54,7 +54,7 @@ class StoreCopy:
         """Histories and models go with their result, and images and weights with their manifest."""
         paths, held = self._source.within(folder), self._target.sizes
         if folder == "results":
-            yield from (partial(self._copy_run, run_id) for run_id in self._lacking_runs())
+            yield from (partial(self._copy_run, run_id) for run_id in self._missing_runs())
         elif folder == "searches":
             by_search = defaultdict[str, list[str]](list)
             for path in sorted(paths):
@@ -118,7 +118,7 @@ class StoreCopy:
         if theirs != ours:
             self._copy_file(path)
 
-    def _lacking_runs(self) -> list[str]:
+    def _missing_runs(self) -> list[str]:
         """With those whose files differ between the listings, since the target's may not be whole."""
         source, target = self._source, self._target
         own = source.within("results", "histories", "models")
@@ -159,10 +159,7 @@ def _whole_run(results: Results, run_id: str) -> tuple[Record, bytes, bytes] | N
     store, path = results.store, f"results/{run_id}.json"
     while (result := results.result(run_id)) is not None:
         try:
-            history = store.read_bytes(history_path(result))
-            if not is_its_history(history_path(result), store.decode(history_path(result), history)):
-                raise DamagedFile.at(store, history_path(result), "does not match its checksum")
-            return result, history or b"", results.model(result)
+            return result, results.history_bytes(result), results.model(result)
         except DamagedFile:
             if results.result(run_id) == result:  # else `--fresh` has just replaced it
                 raise

@@ -18,7 +18,7 @@ def garbage(inventory: Inventory, features: bool = False, checkpoints: bool = Fa
     found = {reason: [path for path in paths if _is_old(inventory, path)] for reason, paths in _unneeded(inventory)}
     if checkpoints:
         unfinished = [path for path in inventory.within("checkpoints") if run_of(path) not in inventory.results]
-        stopped = _stopped_for_good(inventory)
+        stopped = _paused_by_finished_searches(inventory)
         found["checkpoints of finished searches"] = [path for path in unfinished if run_of(path) in stopped]
         others = [path for path in unfinished if run_of(path) not in stopped]
         found["checkpoints of unfinished runs"] = _abandoned(inventory, others)
@@ -54,7 +54,7 @@ def _unneeded(inventory: Inventory) -> Iterator[tuple[str, list[str]]]:
         yield "data and weights that no run or source uses", unused
 
 
-def _stopped_for_good(inventory: Inventory) -> set[str]:
+def _paused_by_finished_searches(inventory: Inventory) -> set[str]:
     """The runs that a finished search left paused, unless something has taken them up since."""
     store = inventory.store
     lists = store.read_sound(path for path in inventory.within("searches") if path.endswith(f"/{PAUSED}"))

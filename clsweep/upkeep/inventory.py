@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from clsweep.store.files import Record, Store
-from clsweep.store.layout import FOLDERS, NAMES, folder_of, run_of
+from clsweep.store.layout import FOLDERS, NAMES, run_of, top_folder
 from clsweep.store.results import Results
 from clsweep.store.sweeps import is_its_wave, read_waves, sweep_keys
 
@@ -50,11 +50,11 @@ class Inventory:
         return [*self.results.values(), *(run for wave in self.waves.values() for run in wave["runs"])]
 
     def by_folder(self) -> list[Usage]:
-        return self._usage({path: [folder_of(path)] for path in self.sizes})
+        return self._usage({path: [top_folder(path)] for path in self.sizes})
 
     def by_experiment(self) -> list[Usage]:
         """Of the runs' own files. A run that two experiments share counts in both."""
-        places = sweep_places(self.store)
+        places = names_by_experiment(self.store)
         paths = self.within(*(name for name, folder in FOLDERS.items() if folder.is_by_run))
         return self._usage({path: list(places.get(run_of(path), ["(none)"])) for path in paths})
 
@@ -66,7 +66,7 @@ class Inventory:
         return [Usage(label, files[label], size) for label, size in sizes.most_common()]
 
 
-def sweep_places(store: Store) -> dict[str, dict[str, str]]:
+def names_by_experiment(store: Store) -> dict[str, dict[str, str]]:
     """By run id: its name in each experiment that has asked for it."""
     places: dict[str, dict[str, str]] = {}
     for wave in (wave for key in sweep_keys(store) for wave in read_waves(store, key)):

@@ -14,7 +14,7 @@ from clsweep.history import History
 from clsweep.store.cache import checked_file
 from clsweep.store.feature_files import unpacked
 from clsweep.store.files import DamagedFile, Record, Store
-from clsweep.store.layout import FOLDERS, folder_of, run_of
+from clsweep.store.layout import FOLDERS, run_of, top_folder
 from clsweep.store.results import Results, history_path, is_whole, model_path
 from clsweep.store.sweeps import is_its_wave, is_sound_archive
 from clsweep.upkeep.inventory import Inventory
@@ -64,7 +64,7 @@ def set_aside(store: Store, faults: list[Fault]) -> list[str]:
 
 
 def _faults(store: Store, path: str) -> Iterator[Fault]:
-    folder = folder_of(path)
+    folder = top_folder(path)
     try:
         if path.endswith(".json"):
             yield from _record_faults(store, path, store.read_many([path])[0])
@@ -78,7 +78,7 @@ def _faults(store: Store, path: str) -> Iterator[Fault]:
 
 
 def _damaged(path: str, fault: str = "is damaged") -> Fault:
-    folder, run_id = folder_of(path), run_of(path)
+    folder, run_id = top_folder(path), run_of(path)
     result = (f"results/{run_id}.json",) if folder in _PARTS_OF_A_RESULT else ()
     return Fault(path, f"{fault}. {str(FOLDERS[folder].damage).format(run=run_id)}", (*result, path))
 
@@ -94,7 +94,7 @@ def _is_sound(path: str, content: bytes | None) -> bool:
 
 
 def _record_faults(store: Store, path: str, record: Record) -> Iterator[Fault]:
-    folder = folder_of(path)
+    folder = top_folder(path)
     if folder in ("results", "failures") and not is_whole(path, record):
         yield _damaged(path)
     elif folder == "results":
