@@ -8,6 +8,7 @@ from ruamel.yaml import YAML
 import clsweep
 from clsweep.report.output import render
 from tests.released.stores import assert_still_says, report_of, unpack
+from tests.store.lab import command
 
 SEARCHES = ["async", "rounds", "no_schedule", "two_objectives"]
 FINISHED = ["table", *SEARCHES, "tuned", "old_hooks"]
@@ -47,6 +48,14 @@ def test_its_runs_trials_winners_and_curves_read_as_they_did_and_reading_writes_
 def test_every_run_is_listed_and_none_is_superseded(kept):
     stored = {path.stem for folder in ("results", "failures") for path in (kept / "store" / folder).iterdir()}
     assert set(clsweep.load_runs(store=kept / "store").id) == stored
+
+
+@pytest.mark.slow
+def test_it_verifies_and_a_copy_of_it_reads_alike(kept, expected):
+    assert "is sound" in command("store", "verify", "--store", kept / "store")
+    command("store", "copy", (kept / "store").rename(kept / "original"), kept / "store")
+    for name in expected["reports"]:
+        assert_reads_as_it_did(kept, expected, name)
 
 
 def test_its_models_predict_as_they_did_without_the_users_files(kept, expected):
