@@ -20,8 +20,9 @@ Thorough = Annotated[bool, typer.Option("--thorough", help="Compute all of an ea
 def du(store: StoreUrl = STORE, storage_options: StorageOptions = None) -> None:
     """Show what takes the room, by folder and by experiment."""
     inventory = _inventory(store, storage_options)
-    holds = {name: folder.holds for name, folder in FOLDERS.items()}
-    _print_usage(f"{inventory.store} holds {_size(sum(inventory.sizes.values()))}", inventory.by_folder(), holds)
+    labels = {name: f"{name}: {folder.holds}" for name, folder in FOLDERS.items()}
+    usage = [each._replace(label=labels.get(each.label, each.label)) for each in inventory.by_folder()]
+    _print_usage(f"{inventory.store} holds {_size(sum(inventory.sizes.values()))}", usage)
     _print_usage("Runs' own files, by experiment", inventory.by_experiment())
 
 
@@ -121,14 +122,12 @@ def _inventory(url: str, options: list[str] | None) -> "Inventory":
     return Inventory(store)
 
 
-def _print_usage(title: str, usage: "list[Usage]", holds: dict[str, str] | None = None) -> None:
+def _print_usage(title: str, usage: "list[Usage]") -> None:
     from clsweep.report.formats.terminal import print_grid
     from clsweep.report.one_run import plain_grid
 
     rows = [[each.label, f"{each.files:,}", _size(each.size)] for each in usage]
-    if holds:
-        rows = [[*row, holds.get(row[0], "")] for row in rows]
-    print_grid(plain_grid(title, ["", "files", "size", *["holds"] * bool(holds)], rows), terminal())
+    print_grid(plain_grid(title, ["", "files", "size"], rows), terminal())
 
 
 def _size(size: int) -> str:
