@@ -89,7 +89,7 @@ class _OrderFile:
         return [f"{self.path}: these {part} are not used: {some_of(names)}." for part, names in parts.items() if names]
 
 
-def read_class_order(path: Path, keys: Mapping[str, str], notes: list[str]) -> tuple[str, ...]:
+def read_class_order(path: Path, keys: Mapping[str, str], notes: list[str]) -> tuple[int | str, ...]:
     file = _OrderFile(path, keys, _OF_CLASS_ORDERS)
     entries = list(chain(*file.lists)) if file.lists is not None else _class_column(file)
     notes += file.notes()
@@ -147,7 +147,9 @@ def _rows(file: _OrderFile) -> list[int]:
             return [_row_number(cell, file.table.where(0)) for cell in file.table.rows()[0]]
         first, *rest = next(iter(file.table.columns.values()))
         if first == "0" and len(file.unused()) == 1 and {*rest} != set(map(str, range(1, len(rest) + 1))):
-            raise file.question("row_column", "has a lone 0 on its first line", "1 if that is a sample, or 0 if it is pandas' heading")
+            raise file.question(
+                "row_column", "has a lone 0 on its first line", "1 if that is a sample, or 0 if it is pandas' heading"
+            )
     usual = file.headed(_ROWS) or file.headed(_SAMPLES)
     if not usual and "row_column" not in file.keys and file.headed(_IMAGES) and not file.headed(_VAGUE):
         raise InputError(
@@ -167,7 +169,7 @@ def _rows_of_images(file: _OrderFile) -> list[int]:
     for row, image in zip(_rows(known), known.table.columns["image"], strict=True):
         for start in range(len(parts := _parts(image))):
             rows.setdefault(parts[start:], set()).add(row)
-    found = []
+    found: list[int] = []
     for at, image in enumerate(file.column("row_column", file.headed(_IMAGES) or file.unused())):
         if len(own := rows.get(_parts(image), set())) != 1:
             raise InputError(f"{file.table.where(at)}: {len(own)} paths in {known.path} end in {shown(image)}.")

@@ -98,8 +98,11 @@ class Variant:
             values = getattr(run, each.section).values()  # the label tells what is run, which an override may change
             value = values.get(each.key, each.value)
             if isinstance(value, tuple | SampleOrder):
-                is_its_file = isinstance(each.value, str) and _gives(each, type(getattr(run, each.section)), value)
-                value = each.value if is_its_file else _short(value)
+                written = each.value
+                if isinstance(written, Block) and not any(isinstance(part, list) for part in written.values()):
+                    written = " ".join(map(str, written.values()))
+                is_its_file = isinstance(written, str) and _gives(each, type(getattr(run, each.section)), value)
+                value = written if is_its_file else _short(value)
             swept[each.dotted] = redact(value) if isinstance(value, str) else value
             if each.key in values or each.section not in named:
                 told.append(label_of(each.dotted, swept[each.dotted]))

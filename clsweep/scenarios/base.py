@@ -216,7 +216,7 @@ class ScenarioSettings(Settings):
             scored = [sum(sizes[name] for name, first in due if first <= task) for task in range(len(tasks))]
             return fmean(scored), scored[-1]
         total = validation * sum(data.train_counts) or sum(data.test_counts)
-        seen = map(len, accumulate(map(set, tasks), set.union))
+        seen = map(len, accumulate(tasks, lambda earlier, task: earlier | task))
         return total * fmean(seen) / len(data.train_counts), total
 
     def why_no_metric(self, metric: str, data: DatasetInfo, validation: float = 0.0) -> str | None:

@@ -44,9 +44,10 @@ def class_numbers(listed: Sequence[int | str], names: Sequence[str], kept: int) 
         by_name = _complete(named, names, kept) if named else by_number
     if by_name != by_number:
         at = next(at for at in range(kept) if by_name[at] != by_number[at])
+        one, other = names[int(by_name[at])], names[int(by_number[at])]
         raise SettingError(
             _KEY,
-            f"the classes have numbers for names, so '{names[by_name[at]]}' or '{names[by_number[at]]}' could be meant"
+            f"the classes have numbers for names, so '{one}' or '{other}' could be meant"
             f" in place {at + 1}. Write {{names: ORDER}} for their names, or {{numbers: ORDER}} to count from 0 in"
             f" {some_of(names)}, where ORDER is the list or the file.",
         )

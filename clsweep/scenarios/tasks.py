@@ -21,7 +21,7 @@ def make_tasks(scenario: ScenarioSettings, labels_N: Tensor, classes: int, seed:
 
 
 def draw_tasks(scenario: ScenarioSettings, data: TrainingSet, seed: int) -> list[Tensor]:
-    copy = data._replace(**{name: each.clone() for name, each in data._asdict().items() if isinstance(each, Tensor)})
+    copy = TrainingSet._make(each.clone() if isinstance(each, Tensor) else each for each in data)
     try:
         with switched(), seeded(seed, "tasks"), seeded_beyond_torch(seed, "tasks"):
             tasks = [torch.as_tensor(rows).cpu() for rows in scenario.draw_tasks(copy, seed)]

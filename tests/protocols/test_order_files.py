@@ -285,6 +285,10 @@ def test_a_grid_names_its_files_and_a_space_refuses_them(plan_of, saved):
     orders = {"scenario.class_order": [saved("5 4 3 2 1 0").name, [0, 2, 4, 1, 3, 5], "seed"]}
     [table] = plan_of(CIL, tables={"t": {"grid": orders}}).experiment.tables
     assert [row.label.partition("=")[2] for row in table.rows] == ["order.csv", "[0 2 4 1 3 5]", "seed"]
+    columns = [{"file": saved("a,b\n1,0\n0,1", "two.csv").name, "column": name} for name in "ab"]
+    two = {"dataset.classes": 2, "scenario.tasks": 1}
+    [table] = plan_of(CIL, two, tables={"t": {"grid": {"scenario.class_order": columns}}}).experiment.tables
+    assert [row.label for row in table.rows] == ["class_order=two.csv a", "class_order=two.csv b"]
     with pytest.raises(InputError, match="Put those under `across`"):
         plan_of(CIL, search={"space": orders})
 
