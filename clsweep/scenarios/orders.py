@@ -72,7 +72,9 @@ def positions(key: str, listed: Sequence[int | str], names: Sequence[str], noun:
     found = []
     for entry in map(str, listed):
         if (number := exact.get(entry, loose.get(plain_name(entry)))) is None:
-            raise SettingError(key, f"the data has no {noun} '{entry}'. {suggest(entry, names)}")
+            may_be_a_heading = key == _KEY and not found and len(listed) > len(names)
+            hint = f"If it heads a file, write {{file: FILE, column: '{entry}'}}." if may_be_a_heading else ""
+            raise SettingError(key, f"the data has no {noun} '{entry}'. {hint or suggest(entry, names)}")
         found.append(number)
     return found
 

@@ -266,6 +266,7 @@ def test_names_and_numbers_are_told_apart():
         ([1, 2, 3], "abc", "numbered from 0 to 2"),
         (["a", "b"], "abc", "lacks 'c'"),
         (["a", "b", "c", "a"], "abc", "names 'a' more than once"),
+        (["animal", "cat", "dog"], ["cat", "dog"], "If it heads a file, write .*column: 'animal'"),
         (["cta", "dog"], ["cat", "dog"], "Did you mean 'cat'"),
     ]:
         with pytest.raises(InputError, match=message):
