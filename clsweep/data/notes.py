@@ -1,21 +1,22 @@
 """Whatever lies in a source is used, or named in a note or a refusal. These are the words for what is not used."""
 
+import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from clsweep.data.base_settings import DatasetSettings, FromFiles
-from clsweep.data.formats.split_names import is_plain, role_of
 from clsweep.data.io.files import File
 from clsweep.errors import InputError, counted
 from clsweep.store.origins import Reading
 from clsweep.store.sources import Pointer
 from clsweep.store.stamps import TEXT_SUFFIXES
 
-ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
-
 _LEFT_BY_WINDOWS = ("thumbs.db", "desktop.ini")
 _MOST_FILES_NAMED = 20
+_MISSING_NAMED = 5
+_MOST_LINES_OFFERED = 8
 
 
 class Notes(list[str]):
@@ -43,6 +44,19 @@ def printable(text: str) -> str:
 def some_of(names: Iterable[str], most: int = 10) -> str:
     quoted = [f"'{printable(name)}'" for name in sorted(names)]
     return ", ".join(quoted[:most]) + (f" and {len(quoted) - most:,} more" if len(quoted) > most else "")
+
+
+def key_line(key: str, value: object, meaning: str = "") -> str:
+    """A line for the experiment file."""
+    is_a_word = isinstance(value, str) and re.fullmatch(r"(?!(?i:true|false|null)$)[^\W\d][\w/+]*", value)
+    written = value if is_a_word else json.dumps(value, ensure_ascii=False)
+    return printable(f"dataset.{key}: {written}" + (f"   # {meaning}" if meaning else ""))
+
+
+def ask(cause: str, *lines: str) -> InputError:
+    """The refusal of a source that has several readings, with the `key_line` of each."""
+    offered = "".join(f"\n  {line}" for line in lines[:_MOST_LINES_OFFERED])
+    return InputError(f"{cause}\nAdd the line that is right to the experiment file:{offered}")
 
 
 def some_files(files: Sequence[File]) -> str:
@@ -83,12 +97,25 @@ def note_twin_classes(names: Sequence[str], notes: Notes) -> None:
         notes.append(f"The classes {some_of(twins)} differ only in case or spaces. To join them, spell them alike.")
 
 
-def check_no_packed_test_set(files: Iterable[File], settings: FromFiles) -> None:
-    """For a source from which a test set is about to be cut."""
-    stems = {file.place: file.parts[-1].partition(".")[0] for file in files if file.suffix in ARCHIVE_SUFFIXES}
-    packed = [place for place, stem in stems.items() if is_plain(stem) and role_of(stem) == "held out"]
-    if packed and settings.test_split == "auto":
-        raise InputError(
-            f"Its test set seems to lie in {some_of(packed)}. Unpack that, or set dataset.test_split to none to cut"
-            " a test set from the training set."
+def account_for_missing(missing: Sequence[str], settings: FromFiles, notes: Notes, advice: str = "Add them") -> None:
+    if not missing:
+        return
+    named = f"{counted(len(missing), 'listed image')} cannot be found: {', '.join(missing[:_MISSING_NAMED])}"
+    named += f" and {len(missing) - _MISSING_NAMED:,} more." if len(missing) > _MISSING_NAMED else "."
+    if not settings.skip_unreadable:
+        raise InputError(f"{named} {advice}, or set dataset.skip_unreadable to true to go on without them.")
+    notes.append(f"{named} They are left out, as dataset.skip_unreadable says.")
+
+
+def note_unlisted(images: Sequence[File], notes: Notes) -> None:
+    if images:
+        notes.append(f"Left out: {counted(len(images), 'image')} in no list: {some_files(images)}. List one to use it.")
+
+
+def note_unclassed(files: Iterable[File], accounted_for: Iterable[File], notes: Notes) -> None:
+    known = {file.parts for file in accounted_for}
+    if loose := [file for file in files if file.is_image and file.parts not in known]:
+        notes.append(
+            f"Left out: {counted(len(loose), 'image')} in no class or in no split: {some_files(loose)}."
+            " Move an image into the folder of its class and split to use it."
         )

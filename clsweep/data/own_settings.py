@@ -56,12 +56,19 @@ class OwnDomains(OwnImages):
         return read_domains(files_of(self, workspace), self, workspace.notes, self.test_share)
 
 
-class OwnParquet(OwnImages):
+class OwnTable(OwnImages):
+    negative_labels: bool = setting(False, "a negative label is a class, and no mark of a missing one", neutral=False)
+    missing_labels: tuple[str | int, ...] | None = setting(
+        None, "the labels that mean that a row has none, if not the usual nan, N/A, -1 and so on", neutral=None
+    )
+
+
+class OwnParquet(OwnTable):
     """Your own images, in Parquet files as Hugging Face writes them."""
 
     image_column: str | None = setting(None, "the column of images, if there are several")
     label_column: str | None = setting(None, "the column of labels, if it has an unusual name")
-    negative_labels: bool = setting(False, "a negative label is a class, and no mark of a missing one", neutral=False)
+    split_column: str | None = setting(None, "the column of splits, or none", neutral=None)
 
     def read_source(self, workspace: Workspace) -> RawDataset:
         from clsweep.data.formats.parquet import read_parquet
@@ -69,16 +76,17 @@ class OwnParquet(OwnImages):
         return replace(read_parquet(files_of(self, workspace), self, workspace.notes), test_share=self.test_share)
 
 
-class OwnList(OwnImages):
-    """Your own images, named with their labels in a list file or a CSV file, which is the source."""
+class OwnList(OwnTable):
+    """Your own images, named with their labels in a text, CSV, JSON or YAML file, which is the source."""
 
     test_list: str | None = setting(None, "a second list, of the test images", path=True)
     root: str | None = setting(None, "the folder or archive of the images, if not the list's folder", path=True)
     path_column: str | int | None = setting(None, "the column of paths, by its name or counted from 1")
-    label_column: str | int | None = setting(None, "the column of labels, by its name or counted from 1")
-    split_column: str | int | None = setting(None, "the column of splits, by its name or counted from 1")
+    label_column: str | int | None = setting(None, "the column of labels, by name or from 1; none takes the folders")
+    split_column: str | int | None = setting(None, "the column of splits, by its name or counted from 1, or none")
     domain_column: str | int | None = setting(None, "the column of domains, by its name or counted from 1, or none")
     negative_labels: bool = setting(False, "a negative label is a class, and no mark of a missing one")
+    encoding: str | None = setting(None, "of the lists, such as cp1251, if not Unicode or cp1252", neutral=None)
 
     def check(self) -> None:
         if not self.source:

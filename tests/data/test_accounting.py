@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -64,7 +65,7 @@ def parquet_layouts(draw):
     gap, has_gaps, column = (
         draw(st.sampled_from([None, -1])),
         draw(st.booleans()),
-        draw(st.sampled_from(["label", "y"])),
+        draw(st.sampled_from(["label", "target"])),
     )
     files, images = {}, []
     for split, labels in draw(contents()).items():
@@ -121,6 +122,7 @@ def test_no_file_of_a_folder_is_dropped_or_relabelled_without_a_word(layout, is_
     check_accounts(layout, is_zipped)
 
 
+@pytest.mark.slow
 @settings(max_examples=80)
 @given(parquet_layouts(), st.booleans())
 def test_no_parquet_row_is_dropped_or_relabelled_without_a_word(layout, is_zipped):

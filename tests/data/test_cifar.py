@@ -127,6 +127,7 @@ def test_a_benchmark_never_makes_up_its_test_set(store, tmp_path):
         prepare(store, "cifar100", write(tmp_path / "source", tree))
 
 
+@pytest.mark.slow
 def test_the_real_cifar100_keeps_its_rows_in_order(store, reference):
     source = reference / "data/cifar100"
     prepared = prepare(store, "cifar100", source)

@@ -73,6 +73,7 @@ def test_the_contact_sheet_has_a_row_for_each_class_and_a_side_for_each_split():
     assert sheet[0, 7 * pitch, 0] == 4
 
 
+@pytest.mark.slow
 def test_a_misread_source_is_prepared_anew_and_its_old_runs_still_open(here, tmp_path):
     """The first revision took Training and Testing for the classes, as `layout: class` does on request."""
     store = Store(tmp_path / "store")

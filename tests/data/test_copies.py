@@ -226,6 +226,7 @@ def command(*words):
     return outcome.output
 
 
+@pytest.mark.slow
 def test_noise_scores_at_chance_and_the_runs_on_the_old_cut_are_known(world, tmp_path, monkeypatch):
     ranpac = {"learner.name": "ranpac", "learner.projection_size": 500, "learner.lambda": 0.01, "scenario.tasks": 1}
     write(tmp_path / "source", doubled(each=60))
@@ -285,6 +286,7 @@ def test_overlap_in_the_users_own_splits_is_counted_in_every_format_without_the_
     assert [note[:10] for note in report.tables[0].remarks(0)] == ["In “all”, ", "In “fewer”"]
 
 
+@pytest.mark.slow
 def test_data_from_an_earlier_clsweep_is_counted_from_its_shards_and_its_searches_start_again(world, tmp_path, blind):
     store, search = world.store(), {"space": {"train.lr": [0.1, 0.01]}, "trials": 2, "final_seeds": 1}
     manifest = prepare(store, "folder", write(tmp_path / "source", own_splits()), side=16).manifest

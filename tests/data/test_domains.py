@@ -66,7 +66,9 @@ def test_keys_name_the_splits_of_every_domain(store, tmp_path):
     assert "Left out: 'b/extra'" in result.notes
     cut = prepare(store, "domains", source, train_split="gallery", test_split="none")
     assert [shade for *_, shade in cut.domain_rows["test"]] == [2, 4, 2, 4]
-    assert "count as the class" in prepare(store, "domains", write(tmp_path / "unnamed", tree)).notes
+    with pytest.raises(InputError, match=r"dataset\.train_split: gallery"):
+        prepare(store, "domains", write(tmp_path / "unnamed", tree))
+    assert prepare(store, "domains", tmp_path / "unnamed", train_split=".").manifest.class_names == ["gallery", "query"]
     with pytest.raises(InputError, match="No domain has the split 'probe'"):
         prepare(store, "domains", source, train_split="gallery", test_split="query+probe")
 
@@ -74,11 +76,14 @@ def test_keys_name_the_splits_of_every_domain(store, tmp_path):
 @pytest.mark.parametrize(
     ("tree", "cause"),
     [
-        (pets(), "domains would be 'test', 'train'"),
-        (shaded({"cat": (1, 2), "dog": (3, 4)}), "two domains or more, but has none"),
-        (pets("a/") | pets("b/") | shaded({"b/fox": (7,)}), "'b' has both splits"),
-        (pets("a/") | shaded({"b/train": (7,), "b/test": (8,)}), "hold no class folders"),
-        (pets("a/") | shaded({"b/test_1/cat": (7,), "b/test_2/cat": (8,)}), "'b/test_1', 'b/test_2' could be"),
+        (pets(), "would have 'test', 'train'"),
+        (shaded({"cat": (1, 2), "dog": (3, 4)}), "two domains or more, and would have none"),
+        (pets("a/") | pets("b/") | shaded({"b/fox": (7,)}), "'b', 'fox', 'test', 'train' are neither"),
+        (pets("a/") | shaded({"b/train": (7,), "b/test": (8,)}), "'b', 'test', 'train' are neither"),
+        (
+            pets("a/") | shaded({"b/test_1/cat": (7,), "b/test_2/cat": (8,)}),
+            "'test_1', 'test_2' could be the test set of 'b'",
+        ),
         (pets("a/") | shaded({"b/test/fox": (7,)}), "train split has no image of 'fox'"),
     ],
 )

@@ -43,7 +43,10 @@ READ_RIGHTLY = {
             "data/test-00000-of-00001.parquet": parquet([6], ["z", "y"], label=[-1]),
         },
     ),
-    "unnamed files": ("parquet", {f"{name}.parquet": parquet([n, 9 + n], y=[10, 9]) for n, name in enumerate("abc")}),
+    "unnamed files": (
+        "parquet",
+        {f"{name}.parquet": parquet([n, 9 + n], target=[10, 9]) for n, name in enumerate("abc")},
+    ),
     "plus and minus one": ("parquet", {"all.parquet": parquet(range(4), label=[1, -1] * 2, split=["train"] * 4)}),
 }
 FINGERPRINTS = {

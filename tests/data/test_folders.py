@@ -106,8 +106,8 @@ WRONG = {
     "no images in class folders": {"1.png": png(1)},
     "dataset.name to parquet": {"train.parquet": b""},
     "archive pets.zip": {"pets.zip": zipped(pets())},
-    "no train folder with a folder for each class": {"train/1.png": png(1), "test/2.png": png(2)},
-    "could be the training set": renamed(pets(), "test/", "mine/"),
+    "which are classes and which are splits": {"train/1.png": png(1), "test/2.png": png(2)},
+    "dataset.layout: split/class": renamed(pets(), "test/", "mine/"),
 }
 
 

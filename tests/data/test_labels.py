@@ -41,7 +41,8 @@ TYPES = {
 def test_a_column_called_label_is_the_label(prepared, kind, column):
     values, names = TYPES[kind]
     result = prepared({column: values, "site": SITE})
-    assert (result.manifest.class_names, result.notes) == (names, "")
+    assert result.manifest.class_names == names
+    assert result.notes.count("'site'") == 1 and "\n" not in result.notes
     assert classes_by_shade(result) == dict(enumerate(names[::-1] * 2))
 
 
@@ -54,7 +55,10 @@ def test_a_column_called_label_is_the_label(prepared, kind, column):
         {"label": [{"id": 0}, {"id": 1}] * 2},
         {"label": pa.array([0, 1] * 2, pa.int32()).cast(pa.date32())},
         {"label": [0, 1] * 2, "fine_label": [1, 0] * 2},
-        {"target": [True, False] * 2},
+        {"label": [0, 1] * 2, "category": [0, 0, 1, 1]},
+        {"score": [0.1, 0.2, 0.3, 0.4]},
+        {"id": [0, 1, 2, 3]},
+        {},
     ],
 )
 def test_no_other_column_is_taken_in_its_place(prepared, columns):
@@ -68,8 +72,10 @@ def test_a_label_column_with_nothing_in_it_is_refused(prepared):
         prepared({"label": [None] * 4, "site": SITE})
 
 
-def test_a_column_found_by_elimination_is_named(prepared):
-    assert "labels are taken from 'site'" in prepared({"score": [0.1, 0.2, 0.3, 0.4], "site": SITE}).notes
+def test_an_unusual_negative_label_is_asked_about(prepared):
+    with pytest.raises(InputError, match=r"dataset.missing_labels: \[-2\]"):
+        prepared({"label": [-2, 0, 1] * 2})
+    assert prepared({"label": [-2, 0, 1] * 2}, missing_labels=(-2,)).manifest.class_names == ["0", "1"]
 
 
 @pytest.mark.parametrize(
@@ -88,7 +94,8 @@ def test_unlabelled_rows_are_left_out_with_a_note(prepared, labels, names):
 
 
 @pytest.mark.parametrize(
-    ("labels", "keys"), [([-1, 1], {}), ([-2, -1, 0, 1, 2], {}), ([-1, 0, 1], {"negative_labels": True})]
+    ("labels", "keys"),
+    [([-1, 1], {}), ([-2, -1, 0, 1], {"negative_labels": True}), ([-1, 0, 1], {"missing_labels": ()})],
 )
 def test_negative_labels_can_be_classes(prepared, labels, keys):
     result = prepared({"label": labels * 2}, **keys)
@@ -100,10 +107,21 @@ def test_classes_that_are_spelt_nearly_alike_are_named(prepared):
     assert "'Cat', 'cat ' differ only" in prepared({"label": ["Cat", "cat ", "dog"] * 2}).notes
 
 
-@pytest.mark.parametrize("column", ["label", "labels", "target"])
+@pytest.mark.parametrize("column", ["label", "target", "pet"])
 def test_a_test_file_may_lack_the_names_and_call_its_labels_otherwise(store, tmp_path, column):
     tree = {
         "train.parquet": parquet([1, 2], ["a", "b"], label=[0, 1]),
         "val.parquet": parquet([3, 4], **{column: [1, 0]}),
     }
-    assert prepare(store, "parquet", write(tmp_path / "source", tree)).rows["test"] == [("b", 3), ("a", 4)]
+    source, keys = write(tmp_path / "source", tree), {} if column == "label" else {"label_column": f"label+{column}"}
+    if keys:
+        with pytest.raises(InputError, match=rf"dataset.label_column: label\+{column}"):
+            prepare(store, "parquet", source)
+    assert prepare(store, "parquet", source, **keys).rows["test"] == [("b", 3), ("a", 4)]
+
+
+@pytest.mark.parametrize("column", ["id", "Image_ID", "__index_level_0__"])
+def test_a_test_file_s_counter_never_becomes_its_labels(store, tmp_path, column):
+    tree = {"train.parquet": parquet(range(4), label=[0, 1] * 2), "test.parquet": parquet([8, 9], **{column: [0, 1]})}
+    result = prepare(store, "parquet", write(tmp_path / "source", tree))
+    assert set(classes_by_shade(result)) == {0, 1, 2, 3} and "Left out: 'test'" in result.notes

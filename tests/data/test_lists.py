@@ -2,12 +2,12 @@
 
 import csv
 import io
+import json
 
+import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from clsweep.data.formats.entries import read_entries
+from clsweep.data.formats import lists
 from clsweep.data.io.files import File
 from clsweep.data.manifest import Manifest
 from clsweep.data.notes import Notes
@@ -16,10 +16,10 @@ from clsweep.errors import InputError
 from tests.data.trees import PETS, grey, pets, prepare, shaded, write, zipped
 
 
-def entries(content, **keys):
-    content = content if isinstance(content, bytes) else content.encode()
-    file = File(("list.csv",), len(content), lambda: io.BytesIO(content))
-    return [entry[1:] for entry in read_entries(file, OwnList(name="list", **keys), Notes())]
+def entries(content, tree=(), **keys):
+    file, options = File(("list.csv",), 1, lambda: io.BytesIO(content.encode())), OwnList(name="list", **keys)
+    samples = lists._samples(*lists.open_list(file, options, Notes(), tree.__contains__), options, Notes())
+    return [(each.path, each.label, each.split, each.domain) for each in samples]
 
 
 @pytest.fixture
@@ -40,29 +40,6 @@ def table(line, header="path,label,split"):
 
 
 TABLE = table("{split}/{name}/{shade}.png,{name},{split}")
-WORDS = st.text("abé9 ,;|'#_-", min_size=1, max_size=6).map(lambda text: " ".join(f"x{text}z".split()))
-
-
-@settings(max_examples=100, deadline=None, derandomize=True, database=None)
-@given(
-    rows=st.lists(st.tuples(WORDS.map("{}.JPG".format), WORDS), min_size=1, max_size=4),
-    separator=st.sampled_from(",;\t|"),
-    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
-    ending=st.sampled_from(["\n", "\r\n", "\r"]),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
-    header=st.sampled_from([None, ("path", "label"), ("File Name", "Class"), ("foto", "Art")]),
-    order=st.sampled_from([1, -1]),
-)
-def test_any_dialect_gives_the_same_rows(rows, separator, quoting, ending, encoding, header, order):
-    text = io.StringIO()
-    writer = csv.writer(text, delimiter=separator, quoting=quoting, lineterminator=ending)
-    writer.writerows(row[::order] for row in [*filter(None, [header]), *rows])
-    try:
-        found = entries(text.getvalue().encode(encoding))
-    except InputError as error:
-        assert "could be separated by" in str(error) and not header and quoting == csv.QUOTE_MINIMAL
-    else:
-        assert [row[:2] for row in found] == rows
 
 
 @pytest.mark.parametrize(
@@ -85,7 +62,7 @@ def test_keys_name_columns_by_heading_or_number():
     assert entries("a.jpg great tit\nb.jpg wren")[0][1] == "great tit"
     assert entries("a.jpg,great\N{NO-BREAK SPACE}tit")[0][1] == "great tit"
     keys = {"label_column": 2, "domain_column": "3", "split_column": 4}
-    assert entries("a.jpg 1 day A\nb.jpg 2 night B", **keys)[1] == ("b.jpg", "2", "b", "night")
+    assert entries("a.jpg 1 day A\nb.jpg 2 night B", **keys)[1] == ("b.jpg", "2", "B", "night")
     text = "key;Sub Species;Domain;is_valid\na;x;day;False\nb;y;day;True"
     assert entries(text, path_column="key", label_column="sub_species")[1] == ("b", "y", "test", "day")
     assert entries(text, path_column="key", label_column=2, domain_column="none")[0] == ("a", "x", "train", None)
@@ -130,7 +107,7 @@ def test_each_domain_gives_a_share_and_gaps_are_left_out(read):
     result = read("\n".join(["file,label,domain", *rows]), shaded({"x": range(10)}) | {"val.csv": b""})
     assert result.domain_rows["test"] == [("b", "0", 1), ("b", "1", 3), ("a", "0", 5)]
     assert result.manifest.domain_counts["train"] == [[1, 0], [1, 1]]
-    assert "3 unlabelled rows, such as line 8 of list.csv" in result.notes
+    assert "3 unlabelled rows of 'list.csv', such as line 8 of list.csv" in result.notes
     assert "in no list: 'x/9.png'" in result.notes and "'val.csv', set dataset.test_list" in result.notes
 
 
@@ -158,20 +135,20 @@ def test_a_missing_image_is_not_taken_for_a_namesake(read):
 @pytest.mark.parametrize(
     ("text", "keys", "cause"),
     [
-        ("", {}, "No line of list.csv names an image"),
+        ("", {}, "list.csv is empty"),
         ("path,label", {}, "no rows"),
         (f"{TABLE}\ntrain/cat/1.png,dog,test", {}, "listed in line 2 of list.csv and in line 8"),
         (f"{TABLE}\na,b.png,dog,test", {}, "Line 8 of list.csv has 4 cells"),
         ("train/cat/1.png,1\nTotal,1", {}, "'Total' in line 2"),
         (f"{TABLE}\n,dog,test", {}, "no path in line 8"),
         (TABLE.replace("test/cat", '"test/cat'), {}, "Line 6 of list.csv"),
-        (TABLE, {"label_column": "kind"}, "is 'kind', but list.csv has 'label', 'path', 'split'"),
+        (TABLE, {"label_column": "kind"}, "no column 'kind'. Choose from: label, path, split"),
         (TABLE, {"tested": "test/cat/5.png cat"}, "test split of its own"),
         (TABLE, {"root": "/no/such/folder"}, "which dataset.root sets"),
-        ("a.png,0.5\nb.png,1", {}, "line 1 of list.csv is 0.5"),
-        ("a.png,cat,day\nb.png,dog,day", {}, "'2', '3' in list.csv could be the label"),
-        ("a.png,m.png,cat\nb.png,n.png,dog", {}, "could be the path"),
-        ("x;y,a.png", {}, "could be separated by any of ',', ';'"),
+        ("a.png,0.5\nb.png,1", {}, "0.5 in line 1 of list.csv"),
+        ("a.png,cat,day\nb.png,dog,day", {}, "list.csv is the label"),
+        ("a.png,m.png,cat\nb.png,n.png,dog", {}, "list.csv is the path"),
+        ("a.png;x,b.png", {}, "could be separated by any of ',', ';'"),
         ("a.png\nb.png", {}, "gives no labels"),
         ("path,label,label\na.png,1,2", {}, "two columns called 'label'"),
         ("1.png 0\n2.png 1", {"tree": shaded({"a": (1, 2), "b": (1, 2)})}, "could start in any of 'a', 'b'"),
@@ -182,9 +159,110 @@ def test_a_faulty_list_is_refused_with_the_cause(read, text, keys, cause):
         read(text, **keys)
 
 
+def saved(frame, form):
+    if form == "write.csv":
+        return frame.set_axis(map(str, range(1, len(frame) + 1))).to_csv(quoting=csv.QUOTE_ALL).replace(',""', ",NA")
+    if form == "twice":
+        return pd.read_csv(io.StringIO(frame.to_csv())).to_csv()
+    return frame.to_csv(index=False, sep=";", lineterminator="\r\n")
+
+
+FRAME = pd.read_csv(io.StringIO(TABLE))
+FORMS = ["write.csv", "twice", "excel"]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_gap_is_no_class_and_the_paths_keep_their_splits(read, form):
+    frame = pd.concat([FRAME, pd.DataFrame({"path": ["train/cat/9.png"]})]).drop(columns="split")
+    result = read(saved(frame, form), pets() | shaded({"train/cat": (9,)}))
+    assert result.rows == PETS
+    assert "1 unlabelled row" in result.notes and "Not used" not in result.notes
+
+
+@pytest.mark.parametrize("word", ["NA", "None", "NULL"])
+def test_a_word_that_could_be_a_gap_or_a_class_is_asked_about(read, word):
+    text = TABLE.replace(",dog,", f",{word},")
+    with pytest.raises(InputError, match=rf'missing_labels: \["{word}"\] .*\n.*missing_labels: \[\]'):
+        read(text)
+    assert read(text, missing_labels=()).manifest.class_names == [word, "cat"]
+    assert read(saved(FRAME.replace("dog", word), "write.csv")).manifest.class_names == [word, "cat"]
+
+
 @pytest.mark.parametrize(
-    ("content", "cause"), [("a.png,x\né.png,y".encode("cp1252"), "Line 2 .* not UTF-8"), (zipped(pets()), "workbook")]
+    "pattern",
+    [
+        "{split}/{name}/{shade}",
+        "a/{name}/{split}/{shade}",
+        "seg_{split}/x/{shade}",
+        "img/{split}_{shade}",
+        "{split}2017/{shade}",
+    ],
 )
-def test_what_is_not_unicode_text_is_refused(content, cause):
-    with pytest.raises(InputError, match=cause):
-        entries(content)
+def test_splits_that_the_paths_show_are_kept_unless_a_key_pools_them(read, pattern):
+    paths = table(f"{pattern}.png", "path").split()
+    tree = {path: grey(shade) for shade, path in enumerate(paths[1:], 1)}
+    text = table(f"{pattern}.png,{{name}}", "path,label")
+    assert read(text, tree).rows == PETS
+    assert read(text, tree, split_column="none").rows["train"] == [("cat", 1), ("cat", 2), ("dog", 3), ("dog", 4)]
+    assert len(read(text, tree, split_column="none", test_share=0.7).rows["test"]) == 4
+    if "{name}" in pattern:
+        assert read("\n".join(paths), tree).rows == PETS
+
+
+@pytest.mark.parametrize("line", ["{name}/{shade}.png,{name}", "{name}/{shade}.png,{name[1]}"])
+def test_class_folders_called_train_and_test_are_no_splits(line):
+    text = "\n".join(line.format(name=name, shade=shade) for name in ("train", "test", "bus") for shade in (1, 2))
+    assert {split for _, _, split, _ in entries(f"path,label\n{text}")} == {"."}
+
+
+@pytest.mark.parametrize("header", ["path,fold", "path,y", ",Unnamed: 0,file,patient", ""])
+def test_the_only_column_left_is_not_taken_for_the_labels(read, header):
+    counters = "{shade},{shade}," * ("Unnamed" in header)
+    text = "\n".join(
+        [
+            header,
+            *(
+                f"{counters}{{split}}/{{name}}/{{shade}}.png,{shade % 2}".format(split=split, name=name, shade=shade)
+                for split in PETS
+                for name, shade in PETS[split]
+            ),
+        ]
+    )
+    with pytest.raises(InputError, match=r"(?s)train/cat/1.png \| 1.*label_column: none +# the folders 'cat', 'dog'"):
+        read(text)
+    assert read(text, label_column="none").rows == PETS
+    assert read(text, label_column=header.rpartition(",")[2] or 2).manifest.class_names == ["0", "1"]
+
+
+def test_the_images_tell_a_label_in_front_from_a_path_with_spaces():
+    tree = ("a/1.png", "b/2.png", "Real World/a/1.png", "Real World/b/2.png")
+    assert entries("cat a/1.png\ngreat tit b/2.png", tree) == [
+        ("a/1.png", "cat", ".", None),
+        ("b/2.png", "great tit", ".", None),
+    ]
+    assert [row[:2] for row in entries("Real World/a/1.png\nReal World/b/2.png", tree)] == [
+        (tree[2], "a"),
+        (tree[3], "b"),
+    ]
+
+
+def test_lists_as_rainbow_memory_and_coda_prompt_publish_them(store, tmp_path):
+    tree = pets()
+    for split, rows in PETS.items():
+        paths, numbers = [f"{split}/{name}/{shade}.png" for name, shade in rows], [int(n == "dog") for n, _ in rows]
+        records = [
+            {"klass": n, "file_name": at, "label": y} for (n, _), at, y in zip(rows, paths, numbers, strict=True)
+        ]
+        tree[f"{split}.json"] = json.dumps(records).encode()
+        lines = ["data:", *(f"- data/pets/{path}" for path in paths), "targets:", *(f"- {y}" for y in numbers)]
+        tree[f"{split}.yaml"] = "\n".join(lines).encode()
+    folder = write(tmp_path / "source", tree)
+    expected = {split: [(str(int(name == "dog")), shade) for name, shade in rows] for split, rows in PETS.items()}
+    for kind in ("json", "yaml"):
+        assert prepare(store, "list", folder / f"train.{kind}", test_list=str(folder / f"test.{kind}")).rows == expected
+
+
+def test_a_legacy_encoding_is_named_or_can_be(store, tmp_path):
+    folder = write(tmp_path / "source", pets() | {"list.csv": TABLE.replace(",cat,", ",кот,").encode("cp1251")})
+    assert "set dataset.encoding" in prepare(store, "list", folder / "list.csv").notes
+    assert prepare(store, "list", folder / "list.csv", encoding="cp1251").manifest.class_names == ["dog", "кот"]

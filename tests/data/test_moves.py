@@ -99,6 +99,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_earlier", [False, True], ids=["new", "earlier"])
 @pytest.mark.parametrize("lacks", [(), BULK, ("data", "lists", "vit", "weights")], ids=["whole", "clone", "bare"])
 def test_tables_and_searches_are_finished_in_a_copy(home, finished, capsys, lacks, is_earlier):
@@ -183,6 +184,7 @@ def test_a_namesake_of_a_project_that_is_still_there_does_not_train_on_its_data(
         shutil.rmtree(finished[0])
 
 
+@pytest.mark.slow
 def test_of_two_data_sets_that_it_could_be_the_user_chooses(home, finished, monkeypatch):
     monkeypatch.setattr("clsweep.sweep.driver.write_attachments", lambda *_: None)
     min((home / "data").rglob("*.png")).write_bytes(grey(1))

@@ -28,8 +28,8 @@ LAYOUTS = {
         "test.parquet": parquet([9], NAMES, label=[-1]),
     },
     "names as labels": {
-        "train.parquet": parquet([1, 2, 3, 4], pet=["cat", "cat", "dog", "dog"]),
-        "test.parquet": parquet([5, 6], pet=pa.array(NAMES).dictionary_encode()),
+        "train.parquet": parquet([1, 2, 3, 4], category=["cat", "cat", "dog", "dog"]),
+        "test.parquet": parquet([5, 6], category=pa.array(NAMES).dictionary_encode()),
     },
     "a class label among other columns, and a name without rows": {
         "train.parquet": parquet([1, 2, 3, 4], ["cat", "cow", "dog"], id=[7, 8, 9, 10], pet=[0, 0, 2, 2]),
@@ -50,7 +50,7 @@ def test_parquet_files_in_an_archive(store, tmp_path):
 
 
 def test_one_file_of_plain_bytes_and_numbers(store, tmp_path):
-    pq.write_table(pa.table({"jpg": [png(shade) for shade in range(4)], "y": [10, 9, 10, 9]}), tmp_path / "all")
+    pq.write_table(pa.table({"jpg": [png(shade) for shade in range(4)], "target": [10, 9, 10, 9]}), tmp_path / "all")
     result = prepare(store, "parquet", tmp_path / "all")
     assert result.manifest.class_names == ["9", "10"]
     assert result.rows == {"train": [("10", 0), ("9", 1)], "test": [("10", 2), ("9", 3)]}
@@ -58,7 +58,7 @@ def test_one_file_of_plain_bytes_and_numbers(store, tmp_path):
 
 def test_a_doubtful_column_must_be_named(prepared):
     tree = {"all.parquet": parquet([1, 2, 3, 4], kind=list("aabb"), colour=list("xyxy"))}
-    with pytest.raises(InputError, match=r"'colour', 'kind' .* Set dataset\.label_column"):
+    with pytest.raises(InputError, match=r"(?s)kind \| colour.* a +\| x.*label_column: kind\n.*label_column: colour"):
         prepared(tree)
     with pytest.raises(InputError, match="Did you mean 'colour'"):
         prepared(tree, label_column="color")
@@ -71,7 +71,7 @@ WRONG = {
     "row 1 of train.parquet: the row holds no image bytes": parquet([1, None], NAMES, label=[0, 1]),
     "Row 1 of train.parquet has the label 2": parquet([1, 2], NAMES, label=[0, 2]),
     "(?s)no image of 'dog'.*1 unlabelled row of 'train.parquet'": parquet([1, 2], NAMES, label=[0, -1]),
-    "no column of labels": parquet([1, 2], label=[[0], [0, 1]]),
+    "column 'label' holds list": parquet([1, 2], label=[[0], [0, 1]]),
     "train split has no image of 'dog'": parquet([1, 2], NAMES, label=[0, 0]),
     "repeats 'cat'": parquet([1, 2, 3], ["cat", "dog", "cat"], label=[0, 1, 2]),
 }
@@ -84,5 +84,5 @@ def test_a_wrong_file_is_explained(prepared, cause):
 
 
 def test_two_configurations_are_not_mixed(prepared):
-    with pytest.raises(InputError, match=r"'full/train', 'small/train' could be .* dataset\.train_split"):
+    with pytest.raises(InputError, match=r"(?s)'full/train', 'small/train' could be .* dataset\.train_split"):
         prepared({"full/train.parquet": TRAIN, "small/train.parquet": TRAIN})

@@ -119,6 +119,7 @@ FLAT = {name: SHADES[rank % 241] for rank, name in enumerate(VALIDATION)}
 SORTED = {f"val/{VALIDATION[name]}/{name}": content for name, content in FLAT.items()}
 
 
+@pytest.mark.slow
 def test_imagenet100_is_the_same_hundred_from_every_form(read):
     result = read("imagenet100", zipped(TRAIN | SORTED))
     ranks = [int(name[1:]) for name in result.manifest.class_names]

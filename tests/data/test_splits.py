@@ -59,12 +59,9 @@ def test_the_names_that_people_give_splits(store, tmp_path, train, test):
 
 
 READ = {
-    "unlike names": folders("cars_train/{}", "our_test/{}"),
     "wrapped inside": folders("train/images/{}", "test/{}"),
-    "the class in the split's name": folders("{}/{}_train", "{}/{}_test"),
     "doubled classes": folders("{}/{}/train", "{}/{}/test"),
     "images below the split": folders("{}/train/images", "{}/test/images"),
-    "only the test set is named": folders("{}", "test/{}"),
     "only the test set is named, below": folders("{}", "{}/test"),
     "shards with hashes": {
         "data/train-00000-of-00002-1359597a978bc4fa.parquet": table(PETS["train"][:1]),
@@ -80,10 +77,6 @@ READ = {
         "000_train.parquet": table(PETS["train"][:1]),
         "001_train.parquet": table(PETS["train"][1:]),
         "000_test.parquet": TEST,
-    },
-    "a hive folder above all": {
-        f"year=2024/{split}.parquet": parquet([n for _, n in rows], pet=[name for name, _ in rows])
-        for split, rows in PETS.items()
     },
     "spark": {
         "train.parquet/part-00000-5f1c2e9a-77b1-4c1e-a0aa-3a3b5e2f9d10-c000.snappy.parquet": TRAIN,
@@ -129,7 +122,12 @@ NOTED = {
     "'train_extra'": {"train.parquet": TRAIN, "test.parquet": TEST, "train_extra.parquet": EXTRA},
     "Left out: 'test'": {"train.parquet": TRAIN, "val.parquet": TEST, "test.parquet": parquet([8, 9], id=[0, 1])},
     "not as many files 'train-*'": {"train-00000-of-00002.parquet": TRAIN, "test.parquet": TEST},
-    "column 'split'": {"all.parquet": table(ALL, split=["train"] * 4 + ["test"] * 2)},
+    "columns 'id', 'x'": {"all.parquet": table(ALL, id=range(6), x=[1] * 6, split=["train"] * 4 + ["test"] * 2)},
+    "paths show the splits 'test', 'train'": {
+        "all.parquet": table(ALL, file=[f"{split}/{shade}.png" for split in PETS for _, shade in PETS[split]])
+    },
+    "dataset.layout to class": {f"{name}/{split}_{n}.png": grey(n) for split in PETS for name, n in PETS[split]},
+    "columns 'year'": {f"year=2024/{split}.parquet": table(rows) for split, rows in PETS.items()},
     "column 'Usage'": {"all.parquet": table(ALL, Usage=["Training"] * 4 + ["PublicTest"] * 2)},
     "column 'fold'": {"train.parquet": table(ALL, fold=["Train"] * 4 + ["Val"] * 2)},
     "column 'is_valid'": {"all.parquet": table(ALL, is_valid=[False] * 4 + [True] * 2)},
@@ -179,19 +177,23 @@ def test_classes_called_train_and_test_within_splits(prepared, pattern):
     assert prepared(tree).rows == rows_of(names)
 
 
-def test_subfolders_that_may_be_the_classes_are_noted_and_keys_make_them_so(prepared):
-    tree = folders("fit/{}", "score/{}")
-    assert "'fit/cat', 'fit/dog', 'score/cat', 'score/dog'" in prepared(tree).notes
-    assert prepared(tree, layout="class").notes == ""
-    assert prepared(tree, train_split="fit", test_split="score").rows == PETS
-
-
 #: The key that the refusal names, the tree, the keys that settle it, and the rows then.
 DOUBTFUL = [
-    ("test_split", folders("train/{}", "mine/{}"), {"train_split": "train", "test_split": "Mine"}, PETS),
-    ("test_split", folders("train/{}", "mine/{}"), {"test_split": "mine"}, PETS),
-    ("test_split", folders("train/{}", "mine/{}"), {"test_split": "none"}, CUT),
-    ("test_split", folders("{}/train", "{}/mine"), {"test_split": "mine"}, PETS),
+    ("layout", folders("cars_train/{}", "our_test/{}"), {"layout": "split/class"}, PETS),
+    ("layout", folders("fit/{}", "score/{}"), {"train_split": "fit", "test_split": "score"}, PETS),
+    ("layout", folders("{}/day", "{}/night"), {"layout": "class"}, None),
+    ("train_split", folders("{}", "test/{}"), {"train_split": "."}, PETS),
+    ("train_split", folders("{}/{}_train", "{}/{}_test"), {"train_split": "*_train", "test_split": "*_test"}, PETS),
+    (
+        "test_split",
+        {"train.parquet": TRAIN, "test1.parquet": TEST, "test2.parquet": EXTRA},
+        {"test_split": "test1"},
+        PETS,
+    ),
+    ("layout", folders("train/{}", "mine/{}"), {"train_split": "train", "test_split": "Mine"}, PETS),
+    ("layout", folders("train/{}", "mine/{}"), {"test_split": "mine"}, PETS),
+    ("layout", folders("train/{}", "mine/{}"), {"test_split": "none"}, CUT),
+    ("layout", folders("{}/train", "{}/mine"), {"test_split": "mine"}, PETS),
     ("test_split", folders("train/{}", "test_a/{}") | extra("test_b/{}"), {"test_split": "test_a"}, PETS),
     ("test_split", folders("train/{}") | {"test.zip": zipped({})}, {"test_split": "none"}, CUT),
     ("train_split", folders("{}/my_train", "{}/our_test"), {"train_split": "my_train"}, PETS),
@@ -257,14 +259,3 @@ def test_a_key_that_names_no_split_is_refused(prepared, tree):
         prepared(tree, test_split="tset")
     with pytest.raises(InputError, match="train_split is 'test'"):
         prepared(tree, train_split="test", test_split="test")
-
-
-def test_numbered_test_files_are_pooled_with_a_note_and_a_key_parts_them(prepared):
-    tree = {"train.parquet": TRAIN, "test1.parquet": TEST, "test2.parquet": EXTRA}
-    assert "'test1.parquet', 'test2.parquet' are read as one split" in prepared(tree).notes
-    assert prepared(tree, test_split="test1").rows == PETS
-
-
-def test_splits_in_the_names_of_images_are_not_pooled_in_silence(prepared):
-    tree = {f"{name}/{split}_{shade}.png": grey(shade) for split in PETS for name, shade in PETS[split]}
-    assert "names of splits in their own names" in prepared(tree).notes

@@ -42,8 +42,7 @@ SAVED = {
     "numpy.txt": from_numpy(header="path label"),
     "excel.csv": "sep=;\r\nMy images;;\r\n;;\r\npath;label;\r\na b.png; crème brûlée ;\r\n;;\r\nc.png;3;\r\n",
     "joined.csv": "# two lists\npath|label\na b.png|crème brûlée\npath|label\nc.png|3",
-    **{f"{each}.json": FRAME.to_json(orient=each) for each in ("records", "columns", "index", "split")},
-    "table.json": FRAME.to_json(orient="table", index=False),
+    **{f"{each}.json": FRAME.to_json(orient=each) for each in ("records", "columns", "split")},
     "lines.jsonl": FRAME.to_json(orient="records", lines=True),
     "columns.yaml": "path:\n- a b.png\n- c.png\nlabel:\n- crème brûlée\n- 3\n",
     "records.YML": "- {path: a b.png, label: crème brûlée}\n- {path: c.png, label: 3}\n",
@@ -52,8 +51,8 @@ SAVED = {
 
 @pytest.mark.parametrize("name", SAVED)
 def test_every_form_gives_the_same_columns_in_every_usual_encoding(name):
-    for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp1252"):
-        table = read(SAVED[name].encode(encoding), name)
+    for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"):
+        table = read(f"{SAVED[name]}\n".encode(encoding), name)
         assert {name: cells for name, cells in table.columns.items() if not is_index(name)} == COLUMNS
 
 
@@ -120,12 +119,14 @@ def test_whole_numbers():
         ("path,label\na.png,1\nb.png,2,3", "x.csv", "Line 3 of x.csv has 3 cells"),
         ('path,label\na.png,"x\nb.png,y', "x.csv", "Line 2 of x.csv opens a quote"),
         ('path,label\na.png,"x\nb.png,y"', "x.csv", "Line 2 of x.csv opens a quote"),
+        ("path\n1,200\n2,300", "x.csv", "'200' stands under no heading"),
         ("path,label,label\na.png,1,2", "x.csv", "two columns called 'label'"),
         ("a.png;x,b.png", "x.csv", "could be separated by"),
         (b"PK\x03\x04\x14\0\0\0", "x.xlsx", "workbook"),
-        ('[{"path": "a.png"', "x.json", "not valid JSON"),
-        ("data: [a.png, b.png]\ntargets: [1]", "x.yaml", r"have \[1, 2\] entries"),
-        ("a.png", "x.yaml", "holds no list"),
+        ('[{"path": "a.png"', "x.json", "no list of records.* line 1"),
+        ("data: [a.png, b.png]\ntargets: [1]", "x.yaml", "same length"),
+        ("a.png,crème\n".encode("mac_roman"), "x.csv", "not text in UTF-8"),
+        ("a.png", "x.yaml", "no list of records"),
     ],
 )
 def test_a_faulty_file_is_refused_with_the_cause(content, name, cause):

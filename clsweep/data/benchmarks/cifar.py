@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from clsweep.data.base_settings import Download, FromFiles
-from clsweep.data.benchmarks.published import read_regrouped
-from clsweep.data.formats.splits import check_no_split_is_named
+from clsweep.data.benchmarks.published import check_no_split_is_named, read_regrouped
 from clsweep.data.io.files import File, reading
 from clsweep.data.io.locations import files_of
 from clsweep.data.io.workspace import Workspace

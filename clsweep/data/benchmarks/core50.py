@@ -4,12 +4,11 @@ import re
 from collections.abc import Sequence
 
 from clsweep.data.base_settings import Download
-from clsweep.data.benchmarks.published import SIDE_HELP, Photographs
-from clsweep.data.formats.folders import Labelled, note_unclassed
-from clsweep.data.formats.splits import check_no_split_is_named
+from clsweep.data.benchmarks.published import SIDE_HELP, Photographs, check_no_split_is_named
+from clsweep.data.formats.folders import Labelled
 from clsweep.data.io.files import File
 from clsweep.data.io.workspace import Workspace
-from clsweep.data.notes import some_files, some_of
+from clsweep.data.notes import note_unclassed, some_files, some_of
 from clsweep.data.raw import RawDataset, Rows, in_counting_order
 from clsweep.errors import InputError
 from clsweep.settings import setting

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from clsweep.data.base_settings import Download
-from clsweep.data.benchmarks.image_index import ImageIndex, note_unlisted
+from clsweep.data.benchmarks.image_index import ImageIndex
 from clsweep.data.benchmarks.published import Photographs, fields_of, named, read_regrouped, required
 from clsweep.data.formats.splits import given_names
 from clsweep.data.io.files import File
 from clsweep.data.io.workspace import Workspace
+from clsweep.data.notes import note_unlisted
 from clsweep.data.raw import RawDataset, Rows
 from clsweep.errors import InputError
 

@@ -1,14 +1,12 @@
 """What a source's lists name, held against the images that it has."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from clsweep.data.base_settings import FromFiles
 from clsweep.data.formats.folders import Labelled
 from clsweep.data.io.files import File, parts_of
-from clsweep.data.notes import Notes, printable, some_files, some_of
-from clsweep.errors import InputError, counted
-
-_MISSING_NAMED = 5
+from clsweep.data.notes import Notes, account_for_missing, note_unlisted, printable, some_files, some_of
+from clsweep.errors import InputError
 
 
 class ImageIndex:
@@ -42,18 +40,3 @@ class ImageIndex:
         note_unlisted(
             [each for key, images in self._images.items() if key not in self._listed for each in images], notes
         )
-
-
-def account_for_missing(missing: Sequence[str], settings: FromFiles, notes: Notes, advice: str = "Add them") -> None:
-    if not missing:
-        return
-    named = f"{counted(len(missing), 'listed image')} cannot be found: {', '.join(missing[:_MISSING_NAMED])}"
-    named += f" and {len(missing) - _MISSING_NAMED:,} more." if len(missing) > _MISSING_NAMED else "."
-    if not settings.skip_unreadable:
-        raise InputError(f"{named} {advice}, or set dataset.skip_unreadable to true to go on without them.")
-    notes.append(f"{named} They are left out, as dataset.skip_unreadable says.")
-
-
-def note_unlisted(images: Sequence[File], notes: Notes) -> None:
-    if images:
-        notes.append(f"Left out: {counted(len(images), 'image')} in no list: {some_files(images)}. List one to use it.")

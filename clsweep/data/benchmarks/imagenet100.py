@@ -6,17 +6,18 @@ from typing import Literal
 
 from clsweep.data.benchmarks.published import (
     Photographs,
+    check_no_split_is_named,
     fields_of,
     matlab_rows,
     named,
     read_regrouped,
     required,
 )
-from clsweep.data.formats.folders import Labelled, note_unclassed
-from clsweep.data.formats.splits import check_no_split_is_named
+from clsweep.data.formats.folders import Labelled
 from clsweep.data.io.files import File
 from clsweep.data.io.locations import files_inside
 from clsweep.data.io.workspace import Workspace
+from clsweep.data.notes import note_unclassed
 from clsweep.data.raw import RawDataset, Rows
 from clsweep.errors import InputError
 from clsweep.settings import setting

@@ -1,15 +1,16 @@
 """ImageNet-R (Hendrycks et al., 2021), which has no official split."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
 from clsweep.data.base_settings import Download, FromFiles
 from clsweep.data.formats.folders import Labelled, labelled_splits
+from clsweep.data.formats.lists import open_list
 from clsweep.data.io.files import File, parts_of
 from clsweep.data.io.locations import files_of, single_file
 from clsweep.data.io.workspace import Workspace
-from clsweep.data.notes import some_files
+from clsweep.data.notes import Notes, some_files
+from clsweep.data.own_settings import OwnList
 from clsweep.data.raw import RawDataset, Rows
 from clsweep.errors import InputError, SettingError
 from clsweep.settings import setting
@@ -23,8 +24,8 @@ class ImageNetR(FromFiles):
     split: Literal["auto", "si_blurry", "folders", "lists"] = setting(
         "auto", "which images are the test set; auto takes the lists, or else the source's folders, or else si_blurry"
     )
-    train_list: str | None = setting(None, "a text file with the path of a training image on each line", path=True)
-    test_list: str | None = setting(None, "a text file with the path of a test image on each line", path=True)
+    train_list: str | None = setting(None, "a list of the training images' paths: text, CSV, JSON or YAML", path=True)
+    test_list: str | None = setting(None, "a list of the test images' paths", path=True)
 
     download = Download(
         "https://people.eecs.berkeley.edu/~hendrycks/imagenet-r.tar", "a61312130a589d0ca1a8fca1f2bd3337"
@@ -65,7 +66,7 @@ class ImageNetR(FromFiles):
         # The order of the official archive, however the images have been divided since.
         pooled = sorted(train + (test or []), key=lambda row: (row[0], row[1].parts[-1]))
         if lists:
-            train, test = _listed_split(pooled, lists)
+            train, test = _listed_split(pooled, lists, notes)
             notes.summary = "The splits are those of the lists."
             listed = {image.parts for _, image in (*train, *test)}
             if unlisted := [image for _, image in pooled if image.parts not in listed]:
@@ -88,15 +89,14 @@ def _si_blurry_split(pooled: Labelled) -> tuple[Labelled, Labelled]:
     return shuffled[:cut], shuffled[cut:]
 
 
-def _listed_split(pooled: Labelled, lists: Sequence[File]) -> list[Labelled]:
+def _listed_split(pooled: Labelled, lists: Sequence[File], notes: Notes) -> list[Labelled]:
     """Lists come with their author's own folders in front, so only a path's class and file name count."""
     rows = {(name, image.parts[-1]): (name, image) for name, image in pooled}
     listed_in: dict[tuple[str, ...], str] = {}
     splits: list[Labelled] = []
     for listing in lists:
         splits.append([])
-        for line in listing.lines():
-            path = re.sub(r"[\s,]+\d+$", "", line)  # a label may follow
+        for path in open_list(listing, OwnList(name="list"), notes)[1]:
             key = parts_of(path)[-2:]
             if key not in rows:
                 raise InputError(f"{listing.place} lists {path}, which is not among its images.")

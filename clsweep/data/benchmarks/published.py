@@ -118,3 +118,10 @@ def matlab_rows(file: File, variable: str, *fields: str) -> list[Any]:
     if lacking := [name for name in fields if name not in (entries.dtype.names or ())]:
         raise InputError(f"The {variable} in {file.place} have no {lacking[0]}, so it is not the official file.")
     return list(zip(*(entries[name].tolist() for name in fields), strict=True)) if fields else list(entries.tolist())
+
+
+def check_no_split_is_named(settings: FromFiles) -> None:
+    if {settings.train_split, settings.test_split} != {"auto"}:
+        raise InputError(
+            "It is the official archive, whose splits are fixed. Remove dataset.train_split and test_split."
+        )

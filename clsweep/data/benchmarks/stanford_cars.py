@@ -3,9 +3,14 @@
 from collections.abc import Iterable, Sequence
 
 from clsweep.data.benchmarks.image_index import ImageIndex
-from clsweep.data.benchmarks.published import Photographs, matlab_rows, read_regrouped, required
+from clsweep.data.benchmarks.published import (
+    Photographs,
+    check_no_split_is_named,
+    matlab_rows,
+    read_regrouped,
+    required,
+)
 from clsweep.data.formats.folders import Labelled
-from clsweep.data.formats.splits import check_no_split_is_named
 from clsweep.data.io.files import File
 from clsweep.data.io.workspace import Workspace
 from clsweep.data.raw import RawDataset, Rows

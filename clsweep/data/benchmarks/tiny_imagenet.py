@@ -5,13 +5,12 @@ from dataclasses import replace
 
 from clsweep.data.base_settings import Download, FromFiles
 from clsweep.data.benchmarks.published import read_regrouped
-from clsweep.data.formats.folders import Labelled, labelled, note_unclassed, read_folders
+from clsweep.data.formats.folders import Folder, Labelled, labelled, read_folders
 from clsweep.data.formats.splits import given_names
-from clsweep.data.formats.tree import Folder
 from clsweep.data.io.files import File
 from clsweep.data.io.locations import files_of
 from clsweep.data.io.workspace import Workspace
-from clsweep.data.notes import note_strays, reachable
+from clsweep.data.notes import note_strays, note_unclassed, reachable
 from clsweep.data.raw import RawDataset, Rows
 from clsweep.errors import InputError
 
@@ -40,17 +39,21 @@ class TinyImageNet(FromFiles):
             dataset = read_regrouped(files, self, notes)
             return replace(dataset, order=order or dataset.order)
         top = Folder.of(files).unwrapped()
-        train, val = top.child("train"), top.child("val")
+        train, val = _child(top, "train"), _child(top, "val")
         if train is None or val is None or given_names(self):
             return read_folders(files, self, notes, order)
         note_strays((file for file in reachable(files, self, notes) if not file.is_image), "an image", notes)
         # Scripts that regroup `val` may leave the annotations behind, or put the class folders inside `val/images`.
-        test = _annotated(val, annotations) if annotations else labelled((val.child("images") or val).folders)
+        test = _annotated(val, annotations) if annotations else labelled((_child(val, "images") or val).folders)
         if not test:
             raise InputError("It lacks val/val_annotations.txt, which labels the images in val/images.")
-        secret = (top.child("test") or Folder()).child("images") or Folder()  # its labels were never published
+        secret = _child(_child(top, "test") or Folder(), "images") or Folder()  # its labels were never published
         note_unclassed(files, [*(image for _, image in labelled(train.folders) + test), *secret.images], notes)
         return RawDataset(Rows.of(labelled(train.folders)), Rows.of(test), order)
+
+
+def _child(folder: Folder, name: str) -> Folder | None:
+    return next((child for own, child in folder.folders.items() if own.lower() == name), None)
 
 
 def _named(files: Sequence[File], name: str) -> File | None:

@@ -11,10 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image, PngImagePlugin
 
 from clsweep.data.decode.levels import Levels, Span, as_bytes, deep_values, depth_of, levels_for, span_of
-from clsweep.data.decode.metadata import upright, with_less_metadata
 from clsweep.data.io.files import TransferError, reading
 from clsweep.data.raw import Encoded, Picture
 from clsweep.errors import InputError
@@ -25,6 +24,18 @@ MAX_PIXELS = 80_000_000
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 _PICTURES_PER_TASK = 16
 _MAX_THREADS = 16
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+# Some editors write colour profiles above Pillow's default of 1 MB.
+PngImagePlugin.MAX_TEXT_CHUNK = 32 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +81,7 @@ def decode(picture: Encoded, side: int, levels: Levels) -> Decoded:
 
 def squared(image: Image.Image, side: int, levels: Levels, place: str = "") -> Decoded:
     """A deep image of a depth that `levels` lacks is scaled by its own values."""
-    deep, turned = None, upright(image)
+    deep, turned = None, _upright(image)
     if depth := depth_of(image):  # `convert` would clip these at 255
         values = deep_values(turned)
         deep = depth, span_of(values)
@@ -79,18 +90,6 @@ def squared(image: Image.Image, side: int, levels: Levels, place: str = "") -> D
 
 
 def _load(content: bytes, place: str) -> Image.Image:
-    try:
-        return _load_as_it_is(content, place)
-    except InputError:
-        raise
-    except Exception:  # each decoder has its own exception types
-        for lighter in with_less_metadata(content):
-            with suppress(Exception):
-                return _load_as_it_is(lighter, place)
-        raise
-
-
-def _load_as_it_is(content: bytes, place: str) -> Image.Image:
     too_large = f"The image {place} has more than {MAX_PIXELS:,} pixels, which is the limit. Scale it down."
     try:
         image = Image.open(io.BytesIO(content), formats=_FORMATS)
@@ -103,6 +102,15 @@ def _load_as_it_is(content: bytes, place: str) -> Image.Image:
     if not isinstance(image.info.get("xmp", b""), bytes):  # a TIFF searches it for the orientation as it loads
         del image.info["xmp"]
     image.load()
+    return image
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """`ImageOps.exif_transpose` would also write the EXIF block anew, and fail at any odd entry in it."""
+    image.load()  # which turns a TIFF
+    with suppress(Exception):  # a block that cannot be parsed gives no orientation
+        if (turn := _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))) is not None:
+            return image.transpose(turn)
     return image
 
 

@@ -1,142 +1,187 @@
-"""Which columns of a Parquet file hold its images, its labels and its splits, and what their values mean."""
+"""Which columns of a list or a Parquet file are the labels and the splits, and which labels are classes."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Container, Iterable, Sequence
+from typing import NamedTuple
 
-import pyarrow as pa
+from clsweep.data.formats.splits import choose_splits, has_both_roles, holds_a_pair, role_of
+from clsweep.data.io.tables import Table, heading_of, is_index, number_in
+from clsweep.data.notes import Notes, ask, key_line, some_of
+from clsweep.data.own_settings import OwnTable
+from clsweep.errors import InputError, counted, suggest
 
-from clsweep.data.formats.split_names import has_both_roles, holds_a_pair, role_of, words_of
-from clsweep.data.io.files import composed
-from clsweep.data.notes import printable, some_of
-from clsweep.errors import InputError, suggest
+#: Conventional headings, in order of preference.
+LABELS = (
+    ("label", "labels", "finelabel"),
+    ("class", "classname", "category", "target", "targets"),
+    ("classid", "categoryid", "labelid", "labelname", "klass"),
+)
+SPLITS = ("split", "splits", "set", "subset", "partition", "usage")
 
-#: None is the lack of a label.
-Label = int | str | None
-Types = Mapping[str, pa.DataType]
-
-SPLIT_COLUMNS = ("split", "splits", "set", "subset", "partition", "usage")
-
-_USUAL_LABEL_COLUMNS = ("fine_label", "label", "labels")
-_LABEL_WORDS = {"label", "labels", "target", "class", "category", "y", "is", "has"}
 _MOST_SPLITS = 8
+_FLAGS = {"1": True, "1.0": True, "true": True, "yes": True, "0": False, "0.0": False, "false": False, "no": False}
+#: What NumPy, pandas, Excel and Hugging Face write for a missing label.
+_GAP = re.compile(r"|nan|NaN|n/a|N/A|<NA>|#N/A|#[A-Z/0]+[!?]|-1|-100")
+_GAPS_IN_NUMBERS = ("na", "nan", "none", "null", "?")
+#: Among names, in a text that does not tell.
+_GAP_OR_NAME = ("NA", "None", "null", "NULL", "?")
 
 
-def image_column(types: Types, given: str | None, place: str) -> str:
-    possible = [name for name, kind in types.items() if holds_files(kind)]
-    return _one_of("image", given, possible, [name for name in possible if not _is_usual(name)], place)
+class Sample(NamedTuple):
+    file: str
+    unit: str
+    line: int
+    label: str
+    split: str
+    path: str = ""
+    domain: str | None = None
+    marks_gaps: bool = True
+
+    @property
+    def place(self) -> str:
+        return f"{self.unit} {self.line} of {self.file}"
 
 
-def label_column(types: Types, with_names: Sequence[str], given: str | None, place: str) -> str:
-    """`with_names` are the columns whose classes the file's metadata names."""
-    scalars = [name for name, kind in types.items() if _is_discrete(kind) or _is_numeric(kind)]
-    free = [name for name in scalars if not (name.startswith("__index_level") or _is_of_splits(name, types[name]))]
-    guessed = [name for name in free if _is_discrete(types[name]) or _LABEL_WORDS.intersection(words_of(name))]
-    likely = named_label_columns(types, with_names) or guessed or free or scalars
-    return _one_of("label", given, list(types), likely, place)
+class Columns:
+    """Finds a table's columns by their roles, and knows which have none."""
 
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.unused = [name for name in table.columns if not is_index(name)]
 
-def named_label_columns(types: Types, with_names: Sequence[str]) -> list[str]:
-    """The columns that say that they are the labels, whatever their type."""
-    usual = [name for name in types if _is_usual(name)]
-    exact = [name for name in usual if name in ("label", "fine_label")]
-    return exact or usual or [name for name in with_names if name in types and _is_discrete(types[name])]
+    def take(self, name: str) -> list[str]:
+        self.unused = [each for each in self.unused if each != name]
+        return self.table.columns[name]
 
+    def named(self, role: str, key: str | int | None) -> str | None:
+        """By its heading, or its number from 1. Of `a+b`, the one that this table has."""
+        if key is None or key == "none":
+            return None
+        columns = self.table.columns
+        known = {str(number): name for number, name in enumerate(self.table.order, 1) if name in columns}
+        known |= {heading_of(name): name for name in columns} | {name: name for name in columns}
+        for each in (str(key), *str(key).split("+")):
+            if found := known.get(each) or known.get(heading_of(each)):
+                return found
+        raise InputError(f"dataset.{role}_column: {self.table.place} has no column {key!r}. {suggest(key, columns)}")
 
-def labels_of(values: pa.ChunkedArray, column: str, place: str) -> list[Label]:
-    kind, where = _plain(values.type), f"The column {some_of([column])} of {printable(place)}"
-    if _is_bytes(kind):
-        values, kind = values.cast(pa.large_string()), pa.large_string()
-    if not (_is_discrete(kind) or _is_numeric(kind) or pa.types.is_null(kind)):
-        raise InputError(
-            f"{where} holds {printable(str(kind))}, so it is no column of labels: each image needs one number or name."
-            " Set dataset.label_column to another."
+    def called(self, role: str, *preferred: Container[str], among: Iterable[str] | None = None) -> str | None:
+        names = list(self.unused if among is None else among)
+        for headings in preferred:
+            if len(found := [name for name in names if heading_of(name) in headings]) > 1:
+                raise self.ask(role, found)
+            if found:
+                return found[0]
+        return None
+
+    def label(self, key: str | int | None, with_names: Collection[str] = ()) -> str | None:
+        """`with_names` are the columns whose classes the file's metadata names."""
+        if key is not None:
+            return self.named("label", key)
+        found = self.called("label", LABELS[0], set(map(heading_of, with_names)), *LABELS[1:])
+        rivals = [name for name in self.unused if any(heading_of(name) in headings for headings in LABELS)]
+        for rival in rivals if found else ():
+            pairs = set(filter(all, zip(self.table.columns[found or ""], self.table.columns[rival], strict=True)))
+            if not len(pairs) == len(dict(pairs)) == len({second for _, second in pairs}):  # they group differently
+                raise self.ask("label", [found or "", rival])
+        return found
+
+    def splits(self, key: str | int | None, notes: Notes) -> list[str] | None:
+        """Each row's split, from a column that is named, or whose values are the names of splits."""
+        found = [name for name in self.unused if self._divides(name)] if key is None else []
+        column = self.named("split", key) or self.called("split", ["split"], among=found)
+        if not column and len(found) > 1:
+            raise self.ask("split", found, key_line("split_column", "none"))
+        if not column and found:
+            column = found[0]
+            notes.append(f"Its splits are in the column {column!r}. If they are not, set dataset.split_column to none.")
+        return _as_splits(column, self.take(column)) if column else None
+
+    def ask(self, role: str, names: Sequence[str], *more: str) -> InputError:
+        cause = f"Nothing says which column of {self.table.place} is the {role}. Its first rows are:"
+        lines = [key_line(f"{role}_column", name) for name in names]
+        return ask(f"{cause}\n{self.table.preview()}", *more, *lines)
+
+    def _divides(self, name: str) -> bool:
+        values = set(_as_splits(name, list(set(self.table.columns[name]))))
+        if heading_of(name) == "split" or not 1 < len(values) <= _MOST_SPLITS:
+            return heading_of(name) == "split" and len(values) > 1
+        return (
+            has_both_roles(values)
+            if heading_of(name) in SPLITS
+            else holds_a_pair(values) and "." not in "".join(values)
         )
-    listed = values.to_pylist()
-    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
-        listed = [None if value != value else value for value in listed]  # pandas writes a gap as NaN
-        if fraction := next((value for value in listed if value is not None and value % 1 != 0), None):
-            raise InputError(
-                f"{where} holds {fraction}, but a class is a whole number or a name."
-                " Set dataset.label_column to another."
-            )
-        return [None if value is None else int(value) for value in listed]
-    return [(composed(value) if value.strip() else None) if isinstance(value, str) else value for value in listed]
 
 
-def split_column(types: Types, read: Callable[[str], list[Any]], place: str) -> str | None:
-    """The column that divides the rows into splits, if there is one."""
-
-    def divides(name: str) -> bool:
-        is_called_so = _is_of_splits(name, types[name])
-        if not (is_called_so or _is_text(types[name])):
-            return False
-        values = set(split_names_in(name, types[name], read(name)))
-        if name.strip().lower() == "split":
-            return len(values) > 1
-        return len(values) <= _MOST_SPLITS and (has_both_roles(values) if is_called_so else holds_a_pair(values))
-
-    found = [name for name, kind in types.items() if (_is_discrete(kind) or _is_numeric(kind)) and divides(name)]
-    found = [name for name in found if name.strip().lower() == "split"] or found
-    if len(found) > 1:
-        raise InputError(f"Any of {some_of(found)} in {printable(place)} could hold the splits. Rename one to split.")
-    return found[0] if found else None
+def _as_splits(column: str, cells: list[str]) -> list[str]:
+    """A flag, such as fastai's `is_valid` or CUB's `is_training_image`, gives train and test."""
+    values, spellings = [cell.strip().lower() for cell in cells], {cell.strip().lower(): cell.strip() for cell in cells}
+    if re.match("is[-_ A-Z]|(train|test)$", column) and (role := role_of(column)) and set(values) <= _FLAGS.keys():
+        return ["train" if _FLAGS[value] == (role == "train") else "test" for value in values]
+    return [spellings[value] or "(no split)" for value in values]
 
 
-def split_names_in(column: str, kind: pa.DataType, values: list[Any]) -> list[str]:
-    if (role := flagged_role(column, kind)) and set(values) <= {0, 1}:
-        return ["train" if bool(value) == (role == "train") else "test" for value in values]
-    return ["(no split)" if value is None else str(value).strip() for value in values]
+def note_unused(columns: Iterable[str], notes: Notes) -> None:
+    if names := set(columns):
+        notes.append(f"Not used: the columns {some_of(names, 50)}. To use one, set a key such as dataset.label_column.")
 
 
-def holds_files(kind: pa.DataType) -> bool:
-    if pa.types.is_struct(kind) and "bytes" in kind.names:
-        kind = kind.field("bytes").type
-    return _is_bytes(kind)
+def labelled_samples(
+    samples: list[Sample], settings: OwnTable, notes: Notes, *, are_numbers: bool | None, names: Sequence[str] = ()
+) -> tuple[list[Sample], list[Sample], list[str]]:
+    """The training and test samples, each with its class as its label, and the classes' order unless it is by name.
+
+    `are_numbers` is None where only the text can tell. `names` are the classes, if the file's metadata gives them.
+    """
+    splits: dict[str, list[Sample]] = {}
+    for sample in samples:
+        splits.setdefault(sample.split, []).append(sample)
+    labelled = {split for split, label in {(s.split, s.label) for s in samples} if not _is_gap(label, settings)}
+    chosen = choose_splits(splits, labelled.__contains__, settings, notes)
+    train, test = ([sample for name in each for sample in splits[name]] for each in chosen)
+    first = {sample.label: sample for sample in reversed(train + test)}
+    class_of, order = {label: label for label in first if label in names or not _is_gap(label, settings)}, list(names)
+    words = {label for label in class_of if number_in(label) is None}
+    doubtful = sorted(words.intersection(_GAP_OR_NAME)) if settings.missing_labels is None else []
+    if class_of.keys() == {"1"} and "-1" in first:  # one class is no reading
+        class_of, order = {"-1": "-1", "1": "1"}, ["-1", "1"]
+        notes.append("Its labels are -1 and 1, so both count as classes. dataset.negative_labels: true confirms that.")
+    elif not names and (
+        are_numbers or (are_numbers is None and all(word.lower() in _GAPS_IN_NUMBERS for word in words))
+    ):
+        numbers = {
+            label: _number(first[label], settings) for label in class_of if label.lower() not in _GAPS_IN_NUMBERS
+        }
+        class_of = {label: number for label, number in numbers.items() if not _is_gap(number, settings)}
+        order = sorted(set(class_of.values()), key=int)
+    elif doubtful and not first[doubtful[0]].marks_gaps:
+        cause = f"The label {some_of(doubtful)}, as in {first[doubtful[0]].place}, could be a gap or a class."
+        gaps = sorted(first.keys() - class_of.keys() - {""})
+        raise ask(
+            cause, key_line("missing_labels", gaps + doubtful, "a gap"), key_line("missing_labels", gaps, "a class")
+        )
+    if unlabelled := [sample for sample in train + test if sample.label not in class_of]:
+        files, example = some_of({sample.file for sample in unlabelled}, 50), unlabelled[0]
+        notes.append(
+            f"Left out: {counted(len(unlabelled), 'unlabelled row')} of {files}, such as {example.place}, whose label"
+            f" is {some_of([example.label])}. dataset.missing_labels says which labels are gaps."
+        )
+    train, test = ([s._replace(label=class_of[s.label]) for s in each if s.label in class_of] for each in (train, test))
+    return train, test, order
 
 
-def _is_of_splits(column: str, kind: pa.DataType) -> bool:
-    return column.strip().lower() in SPLIT_COLUMNS or flagged_role(column, kind) is not None
+def _is_gap(label: str, settings: OwnTable) -> bool:
+    if settings.missing_labels is not None:
+        return label in ("", *map(str, settings.missing_labels))
+    return bool(_GAP.fullmatch(label.strip())) and not (settings.negative_labels and label.startswith("-"))
 
 
-def flagged_role(column: str, kind: pa.DataType) -> str | None:
-    """Such as fastai's `is_valid`, or CUB's `is_training_image`."""
-    is_flag = pa.types.is_boolean(kind) or pa.types.is_integer(kind)
-    return role_of(column) if is_flag and re.match("is[-_ A-Z]|(train|test)$", column) else None
-
-
-def _one_of(role: str, given: str | None, possible: list[str], likely: list[str], place: str) -> str:
-    place = printable(place)
-    if given is not None and given not in possible:
-        hint = printable(suggest(given, possible))
-        raise InputError(f"dataset.{role}_column: {place} has no {role}s in {some_of([given])}. {hint}")
-    if given is None and not likely:
-        raise InputError(f"{place} has no column of {role}s.")
-    if given is None and len(likely) > 1:
-        raise InputError(f"Any of {some_of(likely)} in {place} could be the {role}. Set dataset.{role}_column.")
-    return given or likely[0]
-
-
-def _is_usual(column: str) -> bool:
-    return column.strip().lower() in _USUAL_LABEL_COLUMNS
-
-
-def _plain(kind: pa.DataType) -> pa.DataType:
-    return kind.value_type if pa.types.is_dictionary(kind) else kind
-
-
-def _is_bytes(kind: pa.DataType) -> bool:
-    return kind in (pa.binary(), pa.large_binary(), pa.binary_view())
-
-
-def _is_text(kind: pa.DataType) -> bool:
-    return _plain(kind) in (pa.string(), pa.large_string(), pa.string_view())
-
-
-def _is_discrete(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(_plain(kind)) or _is_text(kind)
-
-
-def _is_numeric(kind: pa.DataType) -> bool:
-    """Of the types that hold classes only now and then."""
-    return any(test(_plain(kind)) for test in (pa.types.is_boolean, pa.types.is_floating, pa.types.is_decimal))
+def _number(sample: Sample, settings: OwnTable) -> str:
+    where = f"The label {sample.label} in {sample.place}"
+    if (number := number_in(sample.label)) is None or number != int(number):
+        raise InputError(f"{where} is no whole number and no name. Set dataset.label_column to another column.")
+    name = str(int(number))
+    if number < 0 and not (_is_gap(name, settings) or settings.negative_labels or settings.missing_labels is not None):
+        lines = key_line("missing_labels", [int(name)], "a gap"), key_line("negative_labels", True, "a class")
+        raise ask(f"{where} could be a gap or a class.", *lines)
+    return name

@@ -1,7 +1,12 @@
 """A data set that a user's own code lists."""
 
+import functools
 import io
 import os
+import sys
+import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,15 +14,19 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from clsweep.data.formats.opened import recording_opened
 from clsweep.data.io.listing import local_file
 from clsweep.data.notes import Notes
 from clsweep.data.own_settings import OwnDataset
 from clsweep.data.raw import Picture, RawDataset, Rows
 from clsweep.errors import InputError
 from clsweep.plugins import blame
+from clsweep.store.cache import cache_folder
 from clsweep.store.origins import Absent
 from clsweep.store.stamps import as_inputs
+
+_EVENTS = frozenset({"open", "os.listdir", "os.scandir"})
+
+_records: list[set[str]] = []
 
 
 @dataclass(frozen=True)
@@ -34,7 +43,7 @@ class _InMemory:
 
 
 def read_own(settings: OwnDataset, notes: Notes) -> RawDataset:
-    with recording_opened() as opened:
+    with _recording_opened() as opened:
         entries = {split: _listed(settings, split) for split in ("train", "test")}
     firsts = (entry[0] for own in entries.values() for entry in own if isinstance(entry, tuple | list) and entry)
     paths = [os.fsdecode(each) for each in firsts if isinstance(each, str | os.PathLike)]
@@ -83,3 +92,32 @@ def _from_array(image: Any, place: str) -> Image.Image:
             f" {pixels.dtype} of shape {list(pixels.shape)}."
         )
     return Image.fromarray(pixels)
+
+
+@contextmanager
+def _recording_opened() -> Iterator[set[str]]:
+    """The files that the code opens and the folders that it lists, unless a compiled library does so."""
+    _install_hook()
+    _records.append(paths := set[str]())
+    try:
+        yield paths
+    finally:
+        _records.pop()
+        libraries = {sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")}
+        system = tuple(f"{folder}/" for folder in (*libraries, cache_folder(), "/proc", "/sys", "/dev", "/etc"))
+        paths -= {path for path in paths if f"{path}/".startswith(system)}
+
+
+@functools.cache
+def _install_hook() -> None:
+    """Python has no way to remove one."""
+    sys.addaudithook(_hook)
+
+
+def _hook(event: str, arguments: tuple[Any, ...]) -> None:
+    if not (_records and event in _EVENTS and isinstance(arguments[0], str | bytes | os.PathLike)):
+        return
+    is_written = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+    is_an_import = str(sys._getframe(1).f_globals.get("__name__")).startswith("importlib.")
+    if not (is_written or is_an_import):
+        _records[-1].add(os.fsdecode(arguments[0]))

@@ -1,99 +1,229 @@
 """Parquet files with a column of image files and a column of labels, as Hugging Face and others write them."""
 
+import json
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import compress
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import compress, filterfalse, groupby
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+
 from clsweep.data.base_settings import FromFiles
-from clsweep.data.formats import columns
-from clsweep.data.formats.columns import Label
-from clsweep.data.formats.labels import Labels
-from clsweep.data.formats.shards import by_split, note_doubtful_shards
-from clsweep.data.formats.split_names import role_of
-from clsweep.data.formats.splits import choose_splits, given_names, matches
-from clsweep.data.formats.tables import Cell, Part, Table
-from clsweep.data.io.files import File
-from clsweep.data.notes import Notes, check_no_packed_test_set, note_strays, reachable, some_of
+from clsweep.data.formats.columns import LABELS, Columns, Sample, labelled_samples, note_unused
+from clsweep.data.formats.folders import check_no_packed_test_set
+from clsweep.data.formats.paths import names_an_image
+from clsweep.data.formats.splits import REST, given_names, is_plain, matches, role_of, shared_folders, splits_in_paths
+from clsweep.data.io.files import File, parts_of, reading
+from clsweep.data.io.tables import Table, heading_of, text_of
+from clsweep.data.notes import Notes, ask, key_line, note_strays, reachable, some_files, some_of
 from clsweep.data.own_settings import OwnParquet
 from clsweep.data.raw import RawDataset, Rows
 from clsweep.errors import InputError
 
+_EXTENSION = re.compile(r"(\.(snappy|gz|gzip|zstd|lz4))?\.(parquet|parq|pq)$", re.IGNORECASE)
+#: How Hugging Face, Spark, Dask and pyarrow number shards.
+_SHARD = re.compile(r"[-_. ]?\d+[-_]of[-_]\d+.*|(^|[-_. ])((part|shard|chunk|batch)[-_.]?\d+|0\d+)(?![a-z\d])", re.I)
+_IDS = ("id", "index", "idx", "imageid")
 
-def parquet_files(files: Sequence[File]) -> list[File]:
-    return [file for file in files if file.is_parquet]
+
+@dataclass(frozen=True)
+class _Cell:
+    place: str
+    content: bytes | None
+
+    def read(self) -> bytes:
+        if self.content is None:
+            raise ValueError("the row holds no image bytes")
+        return self.content
+
+
+class _Rows:
+    """All files as one table of text, with their Hive folders as columns."""
+
+    def __init__(self, files: Sequence[File]) -> None:
+        self.types, self.names = dict[str, pa.DataType](), dict[tuple[str, str], list[str]]()
+        self.files, lines, columns = list[str](), list[int](), dict[str, list[str]]()
+        for file in files:
+            with _opened(file) as parquet:
+                count, own = parquet.metadata.num_rows, self._columns_of(file, parquet)
+            for name in columns | own:
+                columns.setdefault(name, [""] * len(lines)).extend(own.get(name, [""] * count))
+            self.files += [file.place] * count
+            lines += range(count)
+        self.table = Table(files[0].place, columns, lines, "row", order=list(columns))
+
+    def class_names(self, column: str) -> list[str]:
+        """What its numbers mean, where Hugging Face's metadata says."""
+        return next((names for (_, name), names in self.names.items() if name == column), [])
+
+    def labels(self, column: str, names: list[str]) -> list[str]:
+        """`names` serve the files that have none of their own."""
+        if not _is_scalar(kind := self.types[column]) or _holds_images(column, kind):
+            raise InputError(f"The column {column!r} holds {kind}, so set dataset.label_column to another.")
+        labels = list(self.table.columns[column])
+        for at, (file, label) in enumerate(zip(self.files, labels, strict=True)):
+            if label.isdecimal() and _is_number(kind) and (own := self.names.get((file, column), names)):
+                if int(label) >= len(own):
+                    raise InputError(
+                        f"Row {self.table.lines[at]} of {file} has the label {label}, which names no class."
+                    )
+                labels[at] = own[int(label)]
+        return labels
+
+    def _columns_of(self, file: File, parquet: pq.ParquetFile) -> dict[str, list[str]]:
+        schema, count = parquet.schema_arrow, parquet.metadata.num_rows
+        features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+        self.names |= {(file.place, k): list(map(text_of, v["names"])) for k, v in features.items() if "names" in v}
+        keys = pa.schema({folder.partition("=")[0]: pa.string() for folder in file.parts[:-1] if _is_hive(folder)})
+        partitions = ds.get_partition_keys(ds.HivePartitioning(keys).parse(file.place))
+        columns = {name: [text_of(partitions.get(name))] * count for name in keys.names}
+        for name, value in partitions.items():
+            if value is not None and not re.fullmatch(r"0|-?[1-9]\d*", value):
+                self.types[name] = pa.string()
+            self.types.setdefault(name, pa.int64())
+        for name, kind in zip(schema.names, schema.types, strict=True):
+            self.types.setdefault(name, kind := kind.value_type if pa.types.is_dictionary(kind) else kind)
+            if _is_scalar(kind) and not _holds_images(name, kind):
+                columns[name] = list(map(_text, parquet.read([name], use_threads=False)[0].to_pylist()))
+            else:
+                columns[name] = ["<image>" if _holds_images(name, kind) else f"<{kind}>"] * count
+        return columns
 
 
 def read_parquet(files: Sequence[File], settings: FromFiles, notes: Notes) -> RawDataset:
     files = reachable(files, settings, notes)
-    if not parquet_files(files):
+    if not (by_place := {file.place: file for file in files if file.is_parquet}):
         raise InputError("It holds no Parquet file. For class folders, set dataset.name to folder.")
     note_strays((file for file in files if not file.is_parquet), "a Parquet file", notes)
-    keys = OwnParquet.from_values(
-        {key: value for key, value in settings.values().items() if key in OwnParquet.fields()}
+    keys = OwnParquet.from_values({key: each for key, each in settings.values().items() if key in OwnParquet.fields()})
+    split_of = _splits_of_files(list(by_place.values()), keys, notes)
+    # The training set comes first, so that the order of the classes is its own.
+    first = sorted(
+        by_place, key=lambda at: (not matches(keys.train_split, split_of[at]), _role(split_of[at]) != "train")
     )
-    tables = by_split(parquet_files(files), given_names(keys), notes)
-    splits = {name: list(map(Part, listed)) for name, listed in tables.items()}
+    rows = _Rows([by_place[place] for place in first])
+    columns, splits = Columns(rows.table), [split_of[file] for file in rows.files]
 
-    main = max(splits, key=lambda name: (matches(keys.train_split, name), name == "train", _role(name) == "train"))
-    labels = Labels(splits[main][0].table, keys)
-    labels.note_a_guess(notes)
-    if not any(name != main and _role(name) == "held out" and labels.are_in(splits[name]) for name in splits):
-        splits = _divided_by_column(splits, main, labels.column, keys, notes)
-
-    chosen = choose_splits(splits, lambda name: labels.are_in(splits[name]), keys, notes)
-    train, test = ([part for name in names for part in splits[name]] for names in chosen)
+    images = [name for name, kind in rows.types.items() if _holds_images(name, kind)]
+    image = columns.named("image", keys.image_column) or columns.called("image", ["image", "img"], among=images)
+    if image is None and len(images) > 1:
+        raise columns.ask("image", images)
+    if (image := image or "".join(images)) not in images:
+        raise InputError(f"It has no images in {some_of([image] if image else rows.types)}.")
+    has_image = columns.take(image)
+    label, labels = _labels(rows, columns, splits, keys)
+    labels = [each if is_there else "" for each, is_there in zip(labels, has_image, strict=True)]
+    is_tested = any(
+        _role(split) == "test" and each not in ("", "-1") for split, each in set(zip(splits, labels, strict=True))
+    )
+    if keys.split_column or not is_tested:
+        shown = columns.splits(keys.split_column, notes)
+        paths = [list(map(parts_of, cells)) for cells in rows.table.columns.values() if all(map(names_an_image, cells))]
+        if len(paths) == 1 and not (shown or keys.split_column or any(map(_role, set(splits)))):
+            shown = splits_in_paths(paths[0], labels, keys, notes)
+        splits = shown or splits
+    note_unused(columns.unused, notes)
+    samples = [
+        Sample(file, "row", *rest) for file, *rest in zip(rows.files, rows.table.lines, labels, splits, strict=True)
+    ]
+    are_numbers = _is_number(rows.types[label])
+    train, test, order = labelled_samples(samples, keys, notes, are_numbers=are_numbers, names=rows.class_names(label))
     if not test:
         check_no_packed_test_set(files, keys)
-    note_doubtful_shards({part.table.file for part in (*train, *test)}, notes)
-    missing = labels.marks_of_none([*train, *test], notes)
-    numbers = sorted({label for label in labels.among([*train, *test]) if isinstance(label, int)})
-    train_rows, test_rows = (_rows(parts, labels, missing, keys.image_column) for parts in (train, test))
-    return RawDataset(train_rows, test_rows if test else None, labels.names or list(map(str, numbers)))
+    train_rows, test_rows = (
+        Rows([s.label for s in each], partial(_cells, each, by_place, image)) for each in (train, test)
+    )
+    return RawDataset(train_rows, test_rows if test else None, order)
+
+
+def _labels(rows: _Rows, columns: Columns, splits: list[str], settings: OwnParquet) -> tuple[str, list[str]]:
+    """The column of labels, and its cells. With the key `a+b`, a file that lacks `a` gives `b`."""
+    if not (label := columns.label(settings.label_column, {name for _, name in rows.names})):
+        raise columns.ask("label", columns.unused) if columns.unused else InputError("It has no column of labels.")
+    names, known = rows.class_names(label), set(columns.take(label))
+    labels = rows.labels(label, names)
+    for other in [name for name in columns.unused if name in (settings.label_column or "").split("+")]:
+        columns.take(other)
+        labels = [own or each for own, each in zip(labels, rows.labels(other, names), strict=True)]
+    labelled = set(compress(splits, labels))
+    bare = [at for at, split in enumerate(splits) if split not in labelled]
+    for other in columns.unused if settings.test_split == "auto" else ():
+        values = {rows.table.columns[other][at] for at in bare} - {""}
+        if len(values) > 1 and values <= known and heading_of(other) not in _IDS:
+            cause = f"{rows.files[bare[0]]} has no labels in {label!r}, but {other!r} could hold them."
+            raise ask(cause, key_line("label_column", f"{label}+{other}"), key_line("test_split", "none", "or a split"))
+    return label, labels
+
+
+def _splits_of_files(files: Sequence[File], settings: FromFiles, notes: Notes) -> dict[str, str]:
+    """A file's split is its path up to the last word of a split, less the shared folders and the shard's number."""
+    shared, places, splits = shared_folders(file.parts for file in files), {file.place for file in files}, {}
+    for file in files:
+        *folders, stem = (_EXTENSION.sub("", name) for name in file.parts[shared:] if not _is_hive(name))
+        stem = _SHARD.sub("", stem).strip("-_. ")
+        # Shards count from 0. But folds and tasks may too, so the number must follow the split's own word.
+        if re.sub(r"\d+(?=\D*$)", "0", file.place) in places and is_plain(re.split(r"[-_. ](?!\d)", stem)[-1]):
+            stem = re.sub(r"[-_. ]?\d+$", "", stem)
+        # `datasets` calls whatever it saves train, so the folder that it was saved in knows better.
+        is_said = folders and (stem.lower() == folders[-1].lower() or (stem == "train" and is_plain(folders[-1])))
+        parts = [*folders, stem] if stem and not is_said else folders
+        last = max((at for at, part in enumerate(parts) if role_of(part)), default=len(parts))
+        splits[file.place] = "/".join(parts[: last + 1]) or REST
+    series = Counter(found.groups() for place in places if (found := re.search(r"(.*?)\d+[-_]of[-_](\d+)", place)))
+    if wrong := [f"{start}*" for (start, total), count in series.items() if int(total) != count]:
+        notes.append(f"There are not as many files {some_of(wrong)} as their names say. Fetch them again.")
+    names = set(splits.values())
+    is_named = any(role_of(name) or any(matches(key, name) for key in given_names(settings)) for name in names)
+    if is_named or len(names) == 1 or len({tuple(filterfalse(_is_hive, file.parts[:-1])) for file in files}) > 1:
+        return splits
+    notes.append(f"{some_files(files)} are read as one split. If they are not, set dataset.train_split and test_split.")
+    return dict.fromkeys(splits, REST)
+
+
+def _cells(samples: list[Sample], files: dict[str, File], column: str) -> Iterator[_Cell]:
+    for (place, _), own in groupby(samples, key=lambda each: (each.file, each.split)):
+        with _opened(files[place]) as parquet:
+            wanted, batches = {each.line for each in own}, parquet.iter_batches(64, columns=[column], use_threads=False)
+            for row, value in enumerate(value for batch in batches for value in batch[0].to_pylist()):
+                if row in wanted:
+                    yield _Cell(f"in row {row} of {place}", value["bytes"] if isinstance(value, dict) else value)
+
+
+@contextmanager
+def _opened(file: File) -> Iterator[pq.ParquetFile]:
+    # Without a buffer size, pyarrow reads a row group whole, and that can be the whole file.
+    with reading(file.place), file.open() as opened:
+        yield pq.ParquetFile(opened, buffer_size=1 << 20, pre_buffer=False)
+
+
+def _text(value: Any) -> str:
+    is_whole = not isinstance(value, str | bytes | int | None) and value % 1 == 0
+    return text_of(value.decode(errors="replace") if isinstance(value, bytes) else int(value) if is_whole else value)
+
+
+def _holds_images(name: str, kind: pa.DataType) -> bool:
+    if pa.types.is_struct(kind) and "bytes" in kind.names:
+        kind = kind.field("bytes").type
+    return kind in (pa.binary(), pa.large_binary(), pa.binary_view()) and heading_of(name) not in LABELS[0]
+
+
+def _is_scalar(kind: pa.DataType) -> bool:
+    return not (pa.types.is_nested(kind) or pa.types.is_temporal(kind) or isinstance(kind, pa.BaseExtensionType))
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def _is_hive(folder: str) -> bool:
+    return "=" in folder[1:] and not _EXTENSION.search(folder)
 
 
 def _role(split: str) -> str | None:
     return role_of(split.rpartition("/")[2])
-
-
-def _divided_by_column(
-    splits: dict[str, list[Part]], main: str, label_column: str, settings: FromFiles, notes: Notes
-) -> dict[str, list[Part]]:
-    """`splits` with `main` divided as a column such as `split` says, if it has one."""
-    tables = [part.table for part in splits[main]]
-    shared = {name: kind for name, kind in tables[0].types.items() if all(name in each.types for each in tables)}
-    shared.pop(label_column, None)
-    column = columns.split_column(shared, lambda name: [v for t in tables for v in _values(t, name)], tables[0].place)
-    if column is None:
-        return splits
-    divided: dict[str, list[Part]] = {}
-    for table in tables:
-        names = columns.split_names_in(column, table.types[column], _values(table, column))
-        for name in dict.fromkeys(names):
-            divided.setdefault(name, []).append(Part(table, [each == name for each in names]))
-    if not given_names(settings):
-        notes.append(
-            f"Its splits are the values of the column {some_of([column])}. If they are not, set"
-            " dataset.train_split to '*' and dataset.test_split to none."
-        )
-    others = {name: parts for name, parts in splits.items() if name != main}
-    return divided | {parts[0].table.place if name in divided else name: parts for name, parts in others.items()}
-
-
-def _values(table: Table, column: str) -> list[Any]:
-    names = dict(enumerate(table.class_names.get(column, [])))
-    return [names.get(value, value) for value in table.column(column).to_pylist()]
-
-
-def _rows(parts: list[Part], labels: Labels, missing: set[Label], image_column: str | None) -> Rows:
-    classes, chosen = list[str](), []
-    for part in parts:
-        table = part.table
-        kept = [is_in and label not in missing for is_in, label in zip(part.rows, labels.of(table), strict=True)]
-        classes += (labels.class_of(table, row) for row in compress(range(len(table)), kept))
-        if any(kept):
-            chosen.append((table, columns.image_column(table.types, image_column, table.place), kept))
-
-    def cells() -> Iterator[Cell]:
-        return (cell for table, column, kept in chosen for cell in compress(table.cells(column), kept))
-
-    return Rows(classes, cells)

@@ -83,7 +83,7 @@ def single_file(location: str, workspace: Workspace) -> File:
     location = location.removeprefix("file://")
     with reading(redact(location), location):
         path = download(location, workspace) if "://" in location else Path(location)
-        return local_file((redact(location),), path)
+        return local_file(parts_of(redact(location))[-1:], path)
 
 
 def _unpacked(path: Path, name: str, workspace: Workspace) -> list[File]:

@@ -9,21 +9,20 @@ from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import Any
 
 from clsweep.errors import InputError
 
 #: A line's number, and its cells.
 Line = tuple[int, list[str]]
 
-#: The first that fits is taken. Excel's plain CSV is cp1252 in the Americas and western Europe.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+#: Excel's plain CSV is cp1252 in the Americas and western Europe. The last two have no byte-order mark.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le", "utf_16_be"]
 _CHARACTERS_TRIED = 20_000
 _MOST_TITLES = 10
 _NO_SEPARATOR = "\x1f"
 _MOST_CELLS = 100_000_000
-#: pandas writes 3 as 3.0 once a column has a gap, and NumPy as 3.000e+00. But 3.000 may be three thousand.
-_NUMBER = re.compile(r"[-+]?\d{1,18}(([.,]\d*)?[eE][-+]\d\d|[.,](?!\d{3}$)\d*)?")
+#: pandas writes 3 as 3.0 once a column has a gap, and NumPy as 3.000e+00.
+_NUMBER = re.compile(r"[-+]?\d{1,18}(\.\d*|,\d\d?)?([eE][-+]\d\d?)?")
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,8 @@ class Table:
     #: Whether the format tells a gap from a text, so that `NA` is a name.
     marks_gaps: bool = True
     encoding: str = "utf_8"
+    #: Every heading, with those of the empty columns that `columns` lacks.
+    order: Sequence[str] = ()
 
     def rows(self) -> list[tuple[str, ...]]:
         return list(zip(*self.columns.values(), strict=True))
@@ -68,7 +69,7 @@ def number_in(cell: str) -> Decimal | None:
 
 
 def whole_number(cell: str) -> int | None:
-    number = number_in(cell)
+    number = None if re.search(r"\.\d{3}$", cell) else number_in(cell)  # 3.000 may be three thousand
     return int(number) if number is not None and number == int(number) else None
 
 
@@ -85,14 +86,10 @@ def read_table(
     encoding: str | None = None,
     quote: Callable[[str], str] = str,
 ) -> Table:
-    """
-    Args:
-        content: JSON or YAML if `place` ends so, and else delimited text.
-        place: The file's name, for messages.
-        headings: Names of columns, as `heading_of` spells them, by which a header is told from a title.
-        is_value: Knows a cell that only a row can hold, and no header or title.
-        encoding: Of the text, if it is not a usual one.
-        quote: Puts quotes around the cells that hold spaces, in a text that only spaces separate.
+    """JSON or YAML if `place`, the file's name, ends so; and else delimited text.
+
+    `headings`, as `heading_of` spells them, tell a header from a title, and `is_value` knows a cell that only a row can
+    hold. `quote` puts quotes around the cells that hold spaces, in a text that only spaces separate.
     """
     text, encoding = _decoded(content, place, encoding)
     if (suffix := place.lower().rpartition(".")[2]) in ("json", "jsonl", "ndjson", "yaml", "yml"):
@@ -103,16 +100,21 @@ def read_table(
         raise InputError(f"{place} has a header, but no rows." if table.has_header else f"{place} is empty.")
     padding = [name for name in table.columns if is_index(name) or not table.has_header]
     empty = {name for name in padding if not any(table.columns[name])}
-    return replace(table, columns={k: v for k, v in table.columns.items() if k not in empty}, encoding=encoding)
+    columns = {name: cells for name, cells in table.columns.items() if name not in empty}
+    return replace(table, columns=columns, encoding=encoding, order=list(table.columns))
 
 
 def _decoded(content: bytes, place: str, encoding: str | None) -> tuple[str, str]:
     from charset_normalizer import from_bytes
 
-    # Its own ranking goes by how a text looks, and would take some UTF-8 for cp1252.
     matches = from_bytes(content, cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=math.inf)
-    match = min(matches, key=lambda each: each.encoding == "cp1252", default=None)
-    if match is None or "\0" in str(match):
+    texts = [
+        each
+        for each in matches
+        if "\0" not in str(each) and (each.encoding not in _ENCODINGS[-2:] or "\n" in str(each))
+    ]
+    # The first that fits: the library's own ranking goes by looks, and would take some UTF-8 for cp1252.
+    if (match := min(texts, key=lambda each: [*_ENCODINGS, each.encoding].index(each.encoding), default=None)) is None:
         raise InputError(
             f"{place} is not text in {encoding or 'UTF-8, UTF-16 or cp1252'}. If it is a workbook, or has another"
             " encoding, save it as CSV UTF-8."
@@ -137,7 +139,7 @@ class _Delimited:
         lines = self._lines(text, separator, ["NA"] if marks_gaps else [])
         at, header = self._header(lines)
         rows = [(number, cells) for number, cells in lines[at:] if cells != header]
-        names = {cells[0] for _, cells in rows if cells[0].isdecimal()}
+        names = {cells[0] for _, cells in rows if cells[0].isdecimal() and (marks_gaps or separator != ",")}
         if header and len(names) == len(rows) > 1 and max(len(cells) for _, cells in rows) == len(header) + 1:
             header = ["", *header] if len(rows[0][1]) > len(header) else header  # R gives row names no heading
         for number, cells in rows:
@@ -164,14 +166,17 @@ class _Delimited:
                 known = max(map(self._known, divided[:_MOST_TITLES]), default=0)
                 values = sum(any(map(self.is_value, cells)) for cells in divided)
                 if separator == " ":
-                    known = 0 if is_one_heading or known < 2 else known
+                    is_divided = any(score[0] > 1 for score in scores.values())  # "id, class name" has two headings
+                    known = 0 if is_one_heading or is_divided or known < 2 else known
                     if not (known or values or re.search(r'^"[^"\n]*" +[^\s,;|]', start, re.MULTILINE)):
                         continue
                 if known > 1 or 2 * len(divided) > len(lines) - bool(values):
                     scores[separator] = known, values, len(divided) if separator != " " else 0
         best = [each for each in scores if scores[each] == max(scores.values())]
         if len(best) > 1:
-            raise InputError(f"The cells of {self.place} could be separated by any of {best}. Give it a header.")
+            raise InputError(
+                f"The cells of {self.place} could be separated by any of {str(sorted(best))[1:-1]}. Give it a header."
+            )
         return best[0] if best else _NO_SEPARATOR
 
     def _lines(self, text: str, separator: str, gaps: list[str]) -> list[Line]:
@@ -185,7 +190,7 @@ class _Delimited:
                 cells = cells if is_header else []
             while cells and not cells[-1]:
                 cells.pop()
-            lines += [(number, cells)] if cells else []
+            lines += [(number, cells)] if "".join(cells).strip(",;") else []
             number += 1 + "".join(raw).count("\n")
         return lines
 
@@ -231,44 +236,22 @@ def _parse(text: str, separator: str, gaps: list[str], place: str) -> list[list[
 
 
 def _structured(text: str, suffix: str, place: str) -> Table:
-    """A list of records or of rows, a mapping of columns, or any other `orient` of pandas."""
+    """A list of records, of rows or of values, or a mapping of columns."""
+    import pandas as pd
     from ruamel.yaml import YAML, YAMLError
 
     try:
-        if suffix in ("yaml", "yml"):
-            data = YAML(typ="safe").load(text)
-        else:
-            is_by_line = re.match(r"\s*\{.*\}\s*\n\s*\{", text)
-            data = [json.loads(line) for line in text.split("\n") if line.strip()] if is_by_line else json.loads(text)
-    except (ValueError, YAMLError, RecursionError) as error:
-        raise InputError(f"{place} is not valid {suffix.upper()}: {' '.join(str(error).split())}.") from None
-    header: list[Any] = []
-    match data:
-        case {"columns": list(header), "data": list(rows)}:
-            data = rows
-        case {"schema": dict(), "data": list(rows)}:
-            data = rows
-        case dict() if all(isinstance(each, list) for each in data.values()):
-            if len(lengths := {len(each) for each in data.values()}) > 1:
-                raise InputError(
-                    f"The lists {list(data)[:10]} in {place} are no columns: they have {sorted(lengths)} entries."
-                )
-            header, data = list(data), list(map(list, zip(*data.values(), strict=True)))
-        case dict() if all(isinstance(each, dict) for each in data.values()):
-            if all(str(key).isdecimal() for key in data):
-                data = list(data.values())
-            else:
-                index = dict.fromkeys(row for column in data.values() for row in column)
-                data = [{name: column.get(row) for name, column in data.items()} for row in index]
-        case dict():
-            data = list(map(list, data.items()))
-    if not isinstance(data, list):
-        raise InputError(f"{place} holds no list.")
-    if all(isinstance(each, dict) for each in data):
-        header = list(dict.fromkeys(key for record in data for key in record))
-        data = [[record.get(key) for key in header] for record in data]
-    cells = [[text_of(each).strip() for each in (row if isinstance(row, list) else [row])] for row in data]
-    return Table(place, _columns(list(map(str, header)), cells, place), range(1, len(cells) + 1), "entry", bool(header))
+        if re.match(r"\s*\{.*\}\s*\n\s*\{", text):  # a record on each line
+            text = f"[{','.join(filter(str.strip, text.splitlines()))}]"
+        data = YAML(typ="safe").load(text) if suffix in ("yaml", "yml") else json.loads(text)
+        is_split = isinstance(data, dict) and {"columns", "data"} <= data.keys()  # an `orient` of pandas
+        frame = pd.DataFrame(**data if is_split else {"data": data}, dtype=object)
+    except (ValueError, TypeError, AttributeError, YAMLError, RecursionError) as error:
+        cause = " ".join(str(error).split())
+        raise InputError(f"{place} is no list of records, and no mapping of columns, in {suffix}: {cause}") from None
+    header = [] if isinstance(frame.columns, pd.RangeIndex) else list(map(str, frame.columns))
+    rows = [[text_of(value).strip() for value in row] for row in frame.to_numpy().tolist()]
+    return Table(place, _columns(header, rows, place), range(1, len(rows) + 1), "entry", bool(header))
 
 
 def text_of(value: object) -> str:
