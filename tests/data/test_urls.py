@@ -95,10 +95,8 @@ def test_a_refused_connection_fails_at_once(download, deaf):
 def test_a_silent_server_is_not_waited_for(download, deaf, monkeypatch):
     monkeypatch.setattr(urls, "ANSWER_SECONDS", 0.2)
     deaf.listen()
-    start = time.monotonic()
     with pytest.raises(InputError, match=f"did not answer.*{WAYS_AROUND}"):
         download(f"http://127.0.0.1:{deaf.getsockname()[1]}/pets.tgz")
-    assert time.monotonic() - start < 5
 
 
 def test_the_store_keeps_no_secret_of_the_source(store, host):

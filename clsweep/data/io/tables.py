@@ -108,11 +108,9 @@ def _decoded(content: bytes, place: str, encoding: str | None) -> tuple[str, str
     from charset_normalizer import from_bytes
 
     matches = from_bytes(content, cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=math.inf)
-    texts = [
-        each
-        for each in matches
-        if "\0" not in str(each) and (each.encoding not in _ENCODINGS[-2:] or "\n" in str(each))
-    ]
+    # Nearly any bytes pass for UTF-16 without its mark, but give no line break.
+    texts = [each for each in matches if each.encoding not in _ENCODINGS[-2:] or re.search("[\r\n]", str(each))]
+    texts = [each for each in texts if "\0" not in str(each)]
     # The first that fits: the library's own ranking goes by looks, and would take some UTF-8 for cp1252.
     if (match := min(texts, key=lambda each: [*_ENCODINGS, each.encoding].index(each.encoding), default=None)) is None:
         raise InputError(
