@@ -5,45 +5,59 @@ The cluster is a head with no CPU and several nodes, on this machine's loopback,
 
 import argparse
 import json
+import os
 import random
+import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, cast
 
 import psutil
 
+from clsweep.backends.ray.session import LOOPBACK, environment, guarded_home, ray_session
+from clsweep.backends.stop import Stop
 from clsweep.engine.events import Ended, Event, Noted
-from clsweep.planning.backlog import Backlog, Lot
 from clsweep.planning.capacity import Capacity
 from clsweep.planning.requests import Request
+from clsweep.planning.states import RunStates
 from clsweep.store.files import Store
 from clsweep.store.results import Results
 from clsweep.sweep.claims import Claims
-from clsweep.sweep.dispatcher import Dispatcher
-from clsweep.sweep.ledger import Ledger
-from clsweep.sweep.ray_session import LOOPBACK, environment, guarded_home, ray_session
+from clsweep.sweep.queue import RequestQueue
+from clsweep.sweep.sweep import Sweep
 
 SLOTS_A_NODE = 16
-SHORTEST, LONGEST = 10, 30
 
 
 @dataclass(frozen=True)
 class Sleep:
     """Stands for a job."""
 
-    lot: Lot
-    features = None
+    requests: list[Request]
+    store: Store
+    capacity: Capacity
+    seconds: tuple[float, float]
+    features, until = None, 1.0
 
-    def perform(self, announce: Callable[[Event], None], *_notices: object) -> None:
-        [run], began = self.lot.runs, time.time()
+    @property
+    def runs(self) -> list[Any]:
+        return [request.run for request in self.requests]
+
+    def connect(self) -> None:
+        """It needs no torch."""
+
+    def perform(self, _workers: None, announce: Callable[[Event], None], _stopping: object) -> None:
+        [run], began = self.runs, time.time()
         announce(Noted("began", run.key))
-        time.sleep(random.Random(run.key).uniform(SHORTEST, LONGEST))
-        announce(Noted("slept", json.dumps([began, time.time()])))
+        time.sleep(random.Random(run.key).uniform(*self.seconds))
+        announce(Noted("slept", json.dumps([began, time.time(), os.getpid()])))
         announce(Ended(run.key))
 
 
@@ -95,7 +109,14 @@ class Sleepers:
     def busy(self) -> float:
         assert self.full_at is not None
         start, stop = self.full_at, self.full_at + self.seconds
-        return sum(max(0, min(end, stop) - max(began, start)) for began, end in self.spans) / self.slots / self.seconds
+        return (
+            sum(max(0, min(end, stop) - max(began, start)) for began, end, _ in self.spans) / self.slots / self.seconds
+        )
+
+    def gaps(self) -> list[float]:
+        """The seconds between two jobs in one process."""
+        pairs = pairwise(sorted(self.spans, key=lambda span: (span[2], span[0])))
+        return [after[0] - before[1] for before, after in pairs if before[2] == after[2]]
 
 
 @contextmanager
@@ -127,6 +148,7 @@ def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("--slots", type=int, default=64)
     options.add_argument("--seconds", type=float, default=90, help="how long to measure once all slots are open")
+    options.add_argument("--jobs", type=float, nargs=2, default=(10, 30), help="the shortest and longest, in seconds")
     arguments = options.parse_args()
     with ExitStack() as stack:
         home = Path(
@@ -134,11 +156,7 @@ def main() -> None:
         )
         cluster, store = stack.enter_context(local_cluster(home, arguments.slots)), Store(home / "store")
         scratch = stack.enter_context(ray_session(cluster.address))
-        from clsweep.sweep.on_ray import OnRay
-
-        class WithoutTorch(OnRay):
-            def greeting(self) -> Callable[[], None]:
-                return time.time  # type: ignore[return-value]
+        from clsweep.backends.ray.backend import RayBackend
 
         def measure() -> dict[str, float]:
             (head, processes), (nodes, _) = memory_of([cluster.head_node]), memory_of(list(cluster.worker_nodes))
@@ -146,15 +164,22 @@ def main() -> None:
             return {"head_mb": head, "head_processes": processes + 1, "nodes_mb": nodes}
 
         before, began, sleepers = measure(), time.time(), Sleepers(arguments.slots, arguments.seconds, measure)
-        backend, capacity = WithoutTorch(store, scratch, False, print, stack), Capacity(1, 1, 0, arguments.slots, None)
-        machines: Any = SimpleNamespace(backend=backend, capacity=capacity, slots=arguments.slots, job=Sleep)
-        claims, watcher = stack.enter_context(closing(Claims(store))), cast(Any, sleepers)
-        Dispatcher(sleepers, Backlog(lambda _: 1, 1), machines, Ledger(Results(store)), claims, watcher).run()
+        job = partial(Sleep, store=store, capacity=Capacity(1, 1, 0, arguments.slots, None), seconds=arguments.jobs)
+        machines: Any = SimpleNamespace(slots=arguments.slots, job=job)
+        claims, results, queue = (
+            stack.enter_context(closing(Claims(store))),
+            Results(store),
+            RequestQueue(lambda _: 1, 1),
+        )
+        sweep = Sweep(sleepers, queue, machines, results, RunStates(results), claims, cast(Any, sleepers))
+        RayBackend(store, scratch, cluster.address, Stop(), print).run(sweep)
     assert sleepers.full_at is not None
     grown = {
         f"{name}_a_slot": (sleepers.memory[name] - before[name]) / arguments.slots for name in ("head_mb", "nodes_mb")
     }
     figures = {"slots": arguments.slots, "jobs": sleepers.given, "seconds_to_open": sleepers.full_at - began}
+    gaps = sleepers.gaps()
+    figures |= {"median_gap": statistics.median(gaps), "longest_gap": max(gaps), "workers": sleepers.given - len(gaps)}
     print(json.dumps(figures | {"busy": sleepers.busy(), "before": before, "after": sleepers.memory} | grown, indent=1))
 
 

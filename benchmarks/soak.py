@@ -27,7 +27,6 @@ resources: {cpus_per_worker: 1, cohort_size: 2, checkpoint_seconds: 0.5}
 seeds: [1, 2]
 tables: {soak: {grid: {learner.gamma: [1, 2]}}}
 """
-TITLES = {"worker": "ray::RayTrainWorker", "trial": "ray::ImplicitFunc"}
 
 
 class Sweep:
@@ -59,7 +58,7 @@ class Sweep:
             self.start()
             return True
         with suppress(psutil.NoSuchProcess, IndexError):
-            chance.choice([each for each in family if TITLES[victim] in " ".join(each.cmdline())]).kill()
+            chance.choice([each for each in family if "ray::JobTrial" in " ".join(each.cmdline())]).kill()
             return True
         return False
 
@@ -87,7 +86,7 @@ def main() -> None:
         broken.start()
         while kills.total() < arguments.kills and broken.wait_for_progress():
             time.sleep(chance.uniform(0, 1.5))
-            victim = chance.choices(["worker", "trial", "driver"], [2, 1, 1])[0]
+            victim = chance.choices(["worker", "driver"], [3, 1])[0]
             kills[victim] += broken.kill(victim, chance)
         exit_code, seconds = broken.driver.wait(), time.monotonic() - started
         unbroken.start()

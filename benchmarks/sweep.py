@@ -15,6 +15,7 @@ from typing import Any
 import torch
 
 from benchmarks.common import DEVICE, parser, show
+from clsweep.backends.ray.session import environment, ray_session
 from clsweep.engine.journal import Journal
 from clsweep.engine.train import train_runs
 from clsweep.engine.workers import Workers
@@ -24,7 +25,6 @@ from clsweep.report.model import Report
 from clsweep.runs import Run
 from clsweep.store.files import Store
 from clsweep.store.results import Results
-from clsweep.sweep.ray_session import environment, ray_session
 
 ABLATION = Path(__file__).parents[1] / "experiments" / "mvp_ablation.yaml"
 #: Tune gets the settings that it has under clsweep: no loggers, and no table.

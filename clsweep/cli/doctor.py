@@ -21,9 +21,10 @@ def doctor(
     gpus_per_node: GpusPerNode = None,
     time: TimeLimit = None,
 ) -> None:
-    """Check the GPUs, versions, compiler, store and disks, here or on every node. Other options go to srun."""
-    from clsweep.doctor import facts, rounds
-    from clsweep.doctor.findings import findings
+    """Check GPUs, versions, compiler, store, disks and network, here or on every node. Other options go to srun."""
+    from clsweep.doctor import facts
+    from clsweep.doctor import nodes as asking
+    from clsweep.doctor.findings import Finding, findings
     from clsweep.slurm.grant import SLURM, own_job
     from clsweep.slurm.script import slurm_options
 
@@ -31,16 +32,16 @@ def doctor(
     options = [word for option in slurm_options(nodes, gpus_per_node, time, context.args) for word in option]
     if options and address not in (None, SLURM):
         raise InputError(f"--address {address} names a Ray cluster, so {options[0]}, which is Slurm's, has no use.")
-    answers: Iterable[facts.Facts]
+    answers: Iterable[facts.Facts | Finding]
     if address == SLURM and own_job() and not options:
-        answers = rounds.on_slurm(opened, [])
+        answers = asking.on_slurm(opened, [])
     elif options or address == SLURM:  # a short job starts sooner, and a later --time wins
-        answers = rounds.on_slurm(opened, ["--job-name=clsweep-doctor", f"--time={_MINUTES_ASKED_FOR}", *options])
+        answers = asking.on_slurm(opened, ["--job-name=clsweep-doctor", f"--time={_MINUTES_ASKED_FOR}", *options])
     else:
-        answers = rounds.on_ray(opened, address) if address else [facts.gather(opened, None)]
+        answers = asking.on_ray(opened, address) if address else asking.here(opened)
     for own in answers:
-        console.print(own.host, style="bold")
-        for finding in findings(own, facts.versions()):
+        console.print("Together" if isinstance(own, Finding) else own.host, style="bold")
+        for finding in [own] if isinstance(own, Finding) else findings(own, facts.versions()):
             console.print(f"  {finding.verdict:4}  {finding.text}")
             faults += finding.verdict == "FAIL"
     console.print(f"Checks that failed: {faults}." if faults else "All checks passed.")

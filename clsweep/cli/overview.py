@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from functools import cache, partial
-from typing import get_args
 
 from rich.console import Console
 
@@ -14,6 +13,7 @@ from clsweep.planning.changes import Earlier
 from clsweep.planning.load import Load
 from clsweep.planning.plan import Plan
 from clsweep.planning.requests import Request
+from clsweep.planning.states import State
 from clsweep.planning.work import estimate, features_left, total_load
 from clsweep.report.caveats.remarks import overlap_of, sentence
 from clsweep.report.formats.terminal import print_failures, print_grid
@@ -21,7 +21,6 @@ from clsweep.report.model import Report
 from clsweep.report.text import Grid, Text
 from clsweep.runs import Run, cohorts_of
 from clsweep.search.course import Course
-from clsweep.store.results import Status
 from clsweep.store.sweeps import read_waves, sweep_key
 
 _LINES_SHOWN, _CHANGES_SHOWN = 40, 10
@@ -39,8 +38,12 @@ def print_summary(report: Report, console: Console) -> None:
         ended = sum(bool(course.finalists) for course in report.courses)
         console.print(f"Tuning takes a search for each of {counted(len(report.courses), 'cell')}: {ended:,} ended.")
     if report.runs:
-        statuses = [each for each in get_args(Status) if each != "paused" or report.with_status(each)]
-        counts = ", ".join(f"{len(report.with_status(each)):,} {each}" for each in statuses)
+        statuses: tuple[State, ...] = ("done", "failed", "paused", "pending")
+        counts = ", ".join(
+            f"{len(report.with_status(each)):,} {each}"
+            for each in statuses
+            if each != "paused" or report.with_status(each)
+        )
         console.print(
             f"{counted(len(report.runs), 'run')} in {counted(len(cohorts_of(report.runs)), 'cohort')}: {counts}."
         )
@@ -75,7 +78,7 @@ def print_plan(report: Report, console: Console, gpu: pace.Pace | None = None, p
     for dataset in dict.fromkeys(run.dataset for run in report.plan.templates()):
         if overlap := overlap_of(report.plan, dataset):
             console.print(f"Note on the data set {dataset.name}: {sentence(overlap)}")
-    _print_changes(report, console)
+    print_changes(report, console)
     print_work(report, console, gpu, price)
     cohorts = cohorts_of(report.runs)
     numbered = [(number, run) for number, cohort in enumerate(cohorts, 1) for run in cohort]
@@ -102,8 +105,8 @@ def print_status(report: Report, console: Console) -> None:
     print_failures(report, console)
 
 
-def _print_changes(report: Report, console: Console) -> None:
-    earlier = Earlier(report.plan, report.is_done)
+def print_changes(report: Report, console: Console) -> None:
+    earlier = Earlier(report.plan, report.states.listing.done.__contains__)
     changed = earlier.changes(Request(run, labels=report.labels[run.key]) for run in report.with_status("pending"))
     lines = [f"{counted(count, 'run')} will be trained again: {change}." for change, count in changed.most_common()]
     new_cuts = cache(partial(_new_cuts, report.plan))
@@ -137,12 +140,11 @@ def _position(report: Report, run: Run) -> str:
 def _search_summary(course: Course) -> str:
     settings, search = course.settings, course.search
     states = ", ".join(f"{count} {state}" for state, count in Counter(t.state for t in course.trials).items())
-    most = "runs' worth of validation" if search.is_async else "validation runs"
     return (
         f"A {search.sampler} search of {', '.join(search.keys)} for {' and '.join(search.objectives)}, across"
         f" {counted(len(search.across), 'scenario')} and {counted(len(course.plan.experiment.seeds), 'seed')}.\n"
         f"{len(course.trials)} of {settings.trials} trials{f' ({states})' if states else ''}. In all it takes"
-        f" {'about' if search.is_async else 'at most'} {math.ceil(course.most_validation_runs()):,} {most} and"
+        f" about {math.ceil(course.most_validation_runs()):,} runs' worth of validation and"
         f" {_final_runs(course):,} final runs."
     )
 

@@ -58,7 +58,7 @@ def run(
     with closing(Display(terminal())) as display:  # first, or the file would be checked against a misreading
         preparation.prepare(plan, preparation.unchecked(plan), display)
     plan.check()
-    from clsweep.cli.overview import print_summary, print_work
+    from clsweep.cli.overview import print_changes, print_summary, print_work
     from clsweep.report.formats.terminal import print_report
     from clsweep.report.model import Report
     from clsweep.sweep.driver import Driver, Options
@@ -74,6 +74,8 @@ def run(
         choices = " or ".join(f"--profile {name}" for name in plan.experiment.profiles)
         console.print(f"This is the full-size job, and there is no GPU here. For a smaller one, add {choices}.")
     print_summary(before, console)
+    if not fresh:
+        print_changes(before, console)
     print_work(before, console, in_process=in_process)
     try:
         report = driver.run()

@@ -27,6 +27,9 @@ _SECONDS_FOR_A_PROGRAM = 60
 @dataclass(frozen=True)
 class Facts:
     host: str
+    #: Where other nodes could meet it.
+    address: str
+    free_port: int
     cpus: float
     memory: float | None
     versions: dict[str, str | None]
@@ -53,6 +56,8 @@ def gather(store: Store, marker: str | None) -> Facts:
     folders |= {"store": store.local_path()} if store.is_local else {}
     return Facts(
         host=socket.gethostname(),
+        address=socket.gethostname(),
+        free_port=_free_port(),
         cpus=here.cpus,
         memory=here.memory,
         versions=versions(),
@@ -75,6 +80,11 @@ def versions() -> dict[str, str | None]:
         with suppress(PackageNotFoundError):
             found[package] = version(package)
     return found
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return int(server.getsockname()[1])
 
 
 def _problem(attempt: Callable[[], None]) -> str | None:

@@ -1,10 +1,11 @@
 """What a node's facts mean, and how to mend what is wrong."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from clsweep.doctor.facts import Facts
+from clsweep.store.files import Record
 
 _GIGABYTE = 1e9
 #: The bytes that a folder cannot do without, those that it should have, and how to move it.
@@ -40,6 +41,15 @@ def findings(facts: Facts, own_versions: Mapping[str, str | None]) -> Iterator[F
             yield Finding("ok", text)
         else:
             yield Finding("FAIL" if free < least else "note", f"{text} Make room, or {remedy} on a larger disk.")
+
+
+def of_collective(part: Record, problems: Iterable[str | None]) -> Finding:
+    what = f"An all-reduce among {part['world']} processes, by {part['backend']},"
+    if (problem := next(filter(None, problems), None)) is None:
+        return Finding("ok", f"{what} works.")
+    advice = f"resources.workers above 1 needs it. {part['backend'].upper()}_SOCKET_IFNAME names the network to use"
+    advice += ", /dev/shm must have room, and NCCL_DEBUG=INFO tells more." if part["backend"] == "nccl" else "."
+    return Finding("FAIL", f"{what} fails: {problem}. {advice}")
 
 
 def _of_gpus(facts: Facts) -> Finding:

@@ -22,16 +22,23 @@ _SECONDS_BETWEEN_PROGRESS = 0.5
 _GPU_STEPS_BETWEEN_POLLS = 16
 
 
+class Stopped(BaseException):
+    """No `Exception`, which the engine would hold against a run."""
+
+
 @dataclass
 class Journal:
     store: Store
     workers: Workers = field(default_factory=Workers)
     announce: Callable[[Event], None] = lambda event: None
     checkpoint_seconds: float = 120.0
-    #: True once for each notice that the machine is about to go.
+    #: Asked at every step whether to checkpoint at once.
     preempted: Callable[[], bool] = lambda: False
     #: What only the driver knows, such as the git commit.
     origin: Record = field(default_factory=dict)
+    #: True from the moment that the job is to stop. The workers agree on a last checkpoint, and leave together.
+    stopping: Callable[[], bool] = lambda: False
+    _has_saved_for_good: bool = False
 
     def __post_init__(self) -> None:
         self._saved_at = self._announced_at = self._charged_at = time.monotonic()
@@ -40,9 +47,14 @@ class Journal:
         self._saved_at = self._charged_at = time.monotonic()
 
     def checkpoint_is_due(self, step: int) -> bool:
+        if self._has_saved_for_good:  # only now has every member of the cohort been written
+            raise Stopped
         if self.workers.count > 1 and self.workers.device.type == "cuda" and step % _GPU_STEPS_BETWEEN_POLLS:
             return False
-        return self.workers.any(self.preempted() or time.monotonic() - self._saved_at >= self.checkpoint_seconds)
+        is_late = time.monotonic() - self._saved_at >= self.checkpoint_seconds
+        is_due = self.workers.any(self.preempted() or self.stopping() or is_late)
+        self._has_saved_for_good = is_due and self.workers.any(self.stopping())
+        return is_due
 
     def save(self, members: Sequence[Member], position: Position) -> None:
         self.charge(members)

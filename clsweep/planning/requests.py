@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from clsweep.planning.plan import Plan
 from clsweep.runs import Run
 from clsweep.store.files import Record
+
+if TYPE_CHECKING:  # a worker needs none of the experiment file
+    from clsweep.planning.plan import Plan
 
 Labels = dict[str, str]
 
@@ -47,7 +49,7 @@ def run_name(*parts: str, seed: int) -> str:
     return " · ".join([*filter(None, parts), f"seed {seed}"])
 
 
-def table_requests(plan: Plan) -> list[Request]:
+def table_requests(plan: "Plan") -> list[Request]:
     requests = []
     for table in (table for table in plan.experiment.tables if not table.is_tuned):
         for row, cells in zip(table.rows, table.cells, strict=True):

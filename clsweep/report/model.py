@@ -10,7 +10,7 @@ from statistics import mean
 from clsweep.experiment.resolver import Layer
 from clsweep.experiment.tables import Heading, Published, Table, default_metrics
 from clsweep.metrics import limits_of, sign_of
-from clsweep.planning.plan import Plan, unique
+from clsweep.planning.plan import Plan
 from clsweep.planning.requests import Labels, table_requests
 from clsweep.report.breakdown import Matrix
 from clsweep.report.caveats.aids import help_at_test
@@ -20,76 +20,36 @@ from clsweep.report.scores import Figure, ScoredTable, Tuning, Verdict
 from clsweep.report.statistics import Difference, paired_difference, summarise
 from clsweep.runs import Run
 from clsweep.search.course import Course, trial_label
-from clsweep.search.schedules import so_far
 from clsweep.search.trials import Trial
+from clsweep.status import ExperimentStatus
 from clsweep.store.files import Record
-from clsweep.store.index import read_results
-from clsweep.store.results import Status
-from clsweep.store.sweeps import sweep_key
+from clsweep.store.migrations.results import missing_metrics
 
 #: Cells of a table, by row and column.
 Places = frozenset[tuple[int, int]]
 
 
-class Report:
+class Report(ExperimentStatus):
     def __init__(self, plan: Plan) -> None:
-        self.plan, self.experiment, self.store = plan, plan.experiment, plan.results
-        #: Of the experiment's search; and of every search, those of tuned tables too.
-        self.courses = [so_far(plan, search) for search in plan.experiment.searches]
-        self.course = self.courses[0] if plan.experiment.search else None
-        self.runs = unique([*plan.table_runs, *(run for course in self.courses for run in course.runs.values())])
-        self._outcomes, self._scales = self.store.outcomes(), Scales(plan)
-        self._paused = {run_id for course in self.courses for run_id in course.paused}
+        super().__init__(plan)
+        #: By run id.
+        self.results, self.failures = self.states.results, self.states.failures
+        self._scales = Scales(plan)
         self._trial_runs: dict[int, list[Run]] = {}
         self._overlap = cache(partial(overlap_of, plan))
-
-    def status(self, run: Run) -> Status:
-        status: Status = "pending" if run.key in self._damaged else self._outcomes.status(run.id)
-        return "paused" if status == "pending" and run.key in self._paused else status
-
-    @cached_property
-    def _damaged(self) -> set[str]:
-        """The runs whose result or failure the store lists, and cannot read."""
-        settled = {run.key for run in self.runs if self._outcomes.status(run.id) != "pending"}
-        return settled - self.results.keys() - self.failures.keys()
 
     def without(self, run_ids: Iterable[str]) -> "Report":
         """As if these finished runs were pending."""
         other, left_out = copy.copy(self), set(run_ids)
         other.results = {key: result for key, result in self.results.items() if key not in left_out}
-        for derived in ("_damaged", "tables", "verdicts"):
+        other.states = copy.copy(self.states)
+        other.states.update(dict.fromkeys(left_out, "pending"))
+        for derived in ("tables", "verdicts"):
             vars(other).pop(derived, None)
         return other
 
-    def is_done(self, run_id: str) -> bool:
-        return run_id in self._outcomes.done
-
-    def with_status(self, status: Status) -> list[Run]:
-        return [run for run in self.runs if self.status(run) == status]
-
-    @property
-    def is_complete(self) -> bool:
-        """Whether the tables' runs are done, and each search's winner is. A trial that failed is only a bad one."""
-        if self.with_status("pending") or not all(course.finalists for course in self.courses):
-            return False
-        won = (run for course in self.courses for runs in course.final_runs(course.finalists[0]) for run in runs)
-        return all(self.status(run) == "done" for run in (*self.plan.table_runs, *won))
-
-    @cached_property
-    def results(self) -> dict[str, Record]:
-        return self._read_results(update=False)
-
     def update_index(self) -> None:
-        """Let later reports on a remote store read all these results in one request."""
-        self.results = self._read_results(update=True)
-
-    def _read_results(self, update: bool) -> dict[str, Record]:
-        versions = self._outcomes.done_among(run.key for run in self.runs)
-        return read_results(self.store.store, sweep_key(self.experiment.title), versions, update)
-
-    @cached_property
-    def failures(self) -> dict[str, Record]:
-        return self.store.failures(run.key for run in self.runs if self._outcomes.status(run.id) == "failed")
+        self.states.update_index()
 
     def metrics(self, run: Run) -> dict[str, float | None]:
         if run.key not in self.results:
@@ -98,15 +58,11 @@ class Report:
 
     @cached_property
     def _later_metrics(self) -> dict[str, dict[str, float | None]]:
-        """Those that an earlier release did not store, from the histories, if the experiment asks for them."""
+        """Those that the experiment asks for and a stored result lacks, from the histories."""
         experiment = self.experiment
         asked = [*(table.metrics for table in experiment.tables), *(each.objectives for each in experiment.searches)]
-        if not any("max_forgetting" in metrics for metrics in asked):
-            return {}
-        aware = (self.results.get(run.key) for run in self.runs if run.scenario.task_aware)
-        lacking = [result for result in aware if result and "max_forgetting" not in result["metrics"]]
-        pairs = self.store.with_histories(lacking)
-        return {result["id"]: {"max_forgetting": history.metrics()["max_forgetting"]} for result, history in pairs}
+        aware = (self.results[run.key] for run in self.runs if run.scenario.task_aware and run.key in self.results)
+        return missing_metrics(self.store, aware, [name for metrics in asked for name in metrics])
 
     def matrix(self, runs: list[Run]) -> Matrix | None:
         """Of one cell's seeds. None until one of them is done."""

@@ -2,44 +2,44 @@
 
 import math
 import random
-import tempfile
 import time
 import uuid
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
+from functools import partial
 
 from rich.console import Console
 
+from clsweep.backends.slurm.notices import heeding_slurm
+from clsweep.backends.stop import Reason, Stop
+from clsweep.backends.watchdog import stuck_among
 from clsweep.errors import InputError, counted
-from clsweep.planning.backlog import Backlog
 from clsweep.planning.pace import CPU_PRICES
 from clsweep.planning.plan import Plan, subject_of
 from clsweep.planning.requests import table_requests
-from clsweep.planning.sources import InWaves, Source, Together
+from clsweep.planning.states import RunStates
 from clsweep.planning.work import estimate
 from clsweep.report.model import Report
 from clsweep.report.output import write_attachments
 from clsweep.runs import Run
-from clsweep.search.schedules import course_of, source_of
+from clsweep.search.course import Course
+from clsweep.search.source import SearchSource
 from clsweep.search.winner import winner_file
 from clsweep.slurm.grant import SLURM, own_job
+from clsweep.status import ExperimentStatus
 from clsweep.store.results import Results
-from clsweep.store.sweeps import record_paused, record_wave, save_attachments, sweep_key
+from clsweep.store.sweeps import record_paused, sweep_key
 from clsweep.sweep.claims import Claims
-from clsweep.sweep.dispatcher import Dispatcher
 from clsweep.sweep.display import Display
 from clsweep.sweep.feature_jobs import FeatureJobs
-from clsweep.sweep.ledger import Ledger
 from clsweep.sweep.machines import Machines
 from clsweep.sweep.preparation import notes_on, prepare, wanted_by
+from clsweep.sweep.queue import RequestQueue
 from clsweep.sweep.rerun import Rerun
-from clsweep.sweep.slurm_notices import heeding_slurm
-from clsweep.sweep.stop import Reason, Stop
+from clsweep.sweep.sources import Fixed, Source, Together
+from clsweep.sweep.sweep import Sweep
 from clsweep.sweep.watcher import Watcher
-from clsweep.tracking.relay import tracker_for
-from clsweep.tracking.tracker import Tracker
+from clsweep.tracking.tracker import Tracker, open_tracker
 
 _SECONDS_BETWEEN_TRIES = 2
 #: A run on stored features may have no work that the estimate counts.
@@ -70,16 +70,29 @@ class Driver:
         #: Why the sweep stopped before its end, if it did.
         self.stopped_by: Reason | None = None
         self._is_over = False
+        self._tracker: Tracker | None = None
         self.display = Display(console)
         self.say = self.display.say
 
     def run(self) -> Report:
-        with closing(Claims(self.store)) as claims:
-            if self.options.fresh:
-                return self._run_again(claims, Rerun(self.plan))
-            if Rerun.is_half_done(self.plan):
-                self.say("A --fresh of this experiment has replaced only some results. With --fresh it goes on.")
-            return self._sweep(claims)
+        try:
+            with closing(Claims(self.store)) as claims:
+                if self.options.fresh:
+                    report = self._run_again(claims, Rerun(self.plan))
+                else:
+                    if Rerun.is_half_done(self.plan):
+                        self.say(
+                            "A --fresh of this experiment has replaced only some results. With --fresh it goes on."
+                        )
+                    report = self._train(claims)
+        except BaseException as error:
+            if self._tracker:
+                self._tracker.close("failed" if isinstance(error, Exception) else "stopped")
+            raise
+        state = "stopped" if self.stopped_by else "finished" if report.is_complete else "failed"
+        if self._tracker and (problem := self._tracker.close(state, report)):
+            self.say(problem)
+        return report
 
     def _run_again(self, claims: Claims, rerun: Rerun) -> Report:
         claims.take([f"{rerun.folder} {uuid.uuid4().hex}"])
@@ -87,7 +100,7 @@ class Driver:
             self.say(f"Going on with an earlier --fresh, which has trained {counted(before, 'run')} again.")
         usual, self.plan.results = self.plan.results, rerun.results
         try:
-            report = self._sweep(claims, rerun)
+            report = self._train(claims, rerun)
         finally:
             self.plan.results = usual
         if self.stopped_by:
@@ -105,61 +118,61 @@ class Driver:
             rerun.end()
         return report
 
-    def _sweep(self, claims: Claims, rerun: Rerun | None = None) -> Report:
-        tracker, size = None, self.experiment.resources.cohort_size
-        try:
-            with closing(self.display), ExitStack() as cleanup:
-                address, stop = self.options.address, self._stop
-                if address == SLURM and (job := own_job()):
-                    cleanup.enter_context(heeding_slurm(job, stop))
-                machines = Machines(self.plan, address, self.options.in_process, self.say, cleanup, stop)
-                self._prepare()
-                tracker = self._tracker()  # only now: MLflow's import would hold up preparing, but not Ray's start
-                watcher = Watcher(self.display, tracker, self._cost)
-                if not self.plan.is_ready:
-                    self.plan.settle_precision(machines.backend.precision(machines.capacity))
-                backlog = Backlog(self._cost, None if size == "auto" else size, machines.stuck_among)
-                on_end = rerun.publish if rerun else lambda _: None
-                ledger = Ledger(self.plan.results, sweep_key(self.experiment.title), on_end)
-                if source := self._source(claims):
-                    features = FeatureJobs(self.plan, self.display.preparing)
-                    Dispatcher(
-                        source, backlog, machines, ledger, claims, watcher, stop, features, self._is_searched
-                    ).run()
-                    self._is_over = source.is_over
-                if stop.is_due() and not self._is_over:
-                    self.stopped_by = stop.reason
-                    self.say(f"Stopping after a checkpoint, as {stop.reason}.")
-                    machines.wind_down(watcher.observe)
-            report = Report(self.plan)
-            self.stopped_by = None if report.is_complete else self.stopped_by
-            if rerun:
-                rerun.publish_all()
-                for course in report.courses if source else ():  # only the command that holds a search writes it
-                    if course.finalists:
-                        rerun.publish_search(course.folder, course.paused)
-            if self.stopped_by:  # there may be no time for figures, and the next command makes them
-                tracker.close("KILLED")
-                return report
-            self._conclude(report, tracker, watcher.has_trained)
-        except BaseException:
-            if tracker:
-                tracker.close("KILLED")
-            raise
-        if problem := tracker.close("FINISHED" if report.is_complete else "FAILED"):
-            self.say(f"MLflow is behind the store ({problem}). `clsweep sync` fills it in.")
+    def _train(self, claims: Claims, rerun: Rerun | None = None) -> Report:
+        with closing(self.display), ExitStack() as cleanup:
+            address, stop = self.options.address, self._stop
+            if address == SLURM and (job := own_job()):
+                cleanup.enter_context(heeding_slurm(job, stop))
+            machines = Machines(self.plan, address, self.options.in_process, self.say, cleanup, stop)
+            self._prepare()
+            # Only now: MLflow's import would hold up preparing, but not Ray's start.
+            self._tracker = open_tracker(self.plan, self.options.mlflow, write_attachments)
+            watcher = Watcher(self.display, self._tracker, self._cost)
+            if not self.plan.is_ready:
+                self.plan.settle_precision(machines.backend.precision(machines.capacity))
+            if source := self._source(claims):
+                sweep = self._sweep_of(source, machines, claims, watcher, rerun)
+                if sweep.has_work():  # a finished sweep starts no Ray
+                    machines.backend.run(sweep)
+                self._is_over = source.is_over
+            if stop.is_due() and not self._is_over:
+                self.stopped_by = stop.reason
+                watcher.observe(stop.note)
+        report = Report(self.plan)
+        self.stopped_by = None if report.is_complete else self.stopped_by
+        if rerun:
+            rerun.publish_all()
+            for course in report.courses if source else ():  # only the command that holds a search writes it
+                if course.finalists:
+                    rerun.publish_search(course.folder, course.paused)
+        if not self.stopped_by:
+            self._conclude(report)
         return report
 
-    def _is_searched(self, run_id: str) -> bool:
-        return run_id not in self._table_runs
-
-    @cached_property
-    def _table_runs(self) -> set[str]:
-        return {run.key for run in self.plan.table_runs}
+    def _sweep_of(
+        self, source: Source, machines: Machines, claims: Claims, watcher: Watcher, rerun: Rerun | None
+    ) -> Sweep:
+        size, results = self.experiment.resources.cohort_size, self.plan.results
+        of_tables = {run.key for run in self.plan.table_runs}
+        return Sweep(
+            source,
+            RequestQueue(self._cost, None if size == "auto" else size, partial(stuck_among, results.store)),
+            machines,
+            results,
+            RunStates(results, sweep_key(self.experiment.title)),
+            claims,
+            watcher,
+            self._stop,
+            FeatureJobs(self.plan, self.display.preparing),
+            retries_errors=lambda run_id: run_id not in of_tables,
+            on_run_end=rerun.publish if rerun else lambda _: None,
+        )
 
     def _prepare(self) -> None:
         wanted = wanted_by(self.plan)
-        prepare(self.plan, wanted, self.display, lambda: self.options.fresh or not Report(self.plan).is_complete)
+        prepare(
+            self.plan, wanted, self.display, lambda: self.options.fresh or not ExperimentStatus(self.plan).is_complete
+        )
         for note in notes_on(self.store, wanted):
             self.say(note)
         told = {subject_of(note) for note in self.experiment.notes}
@@ -168,20 +181,16 @@ class Driver:
             if subject_of(note) not in told:
                 self.say(f"Note: {note}")
 
-    def _tracker(self) -> Tracker:
-        description = self.experiment.description or f"The sweep of {self.experiment.path.name}."
-        return tracker_for(self.store, self.options.mlflow, self.experiment.title, description)
-
     def _source(self, claims: Claims) -> Source | None:
         """Equal cells of tuned tables have one search between them. None if the sweep stops while it waits for one."""
-        courses = [course_of(self.plan, search) for search in self.experiment.searches]
+        courses = [Course(self.plan, search) for search in self.experiment.searches]
         by_folder = {course.folder: course for course in reversed(courses)}
         if not self._hold(claims, set(by_folder)):
             return None
         for folder, course in by_folder.items():  # it may go on, so `gc` must spare its checkpoints
             record_paused(course.store, folder, ())
-        searches = [source_of(course) for course in courses if by_folder[course.folder] is course]
-        return Together([InWaves(iter([table_requests(self.plan)])), *searches])
+        searches = [SearchSource(course) for course in courses if by_folder[course.folder] is course]
+        return Together([Fixed(table_requests(self.plan)), *searches])
 
     def _hold(self, claims: Claims, searches: set[str]) -> bool:
         """One command holds a search at a time. It takes all of its searches or none, or two could block each other."""
@@ -202,28 +211,10 @@ class Driver:
         load = work.own + work.shared * (1 / 8)  # as one of a typical cohort
         return max(_SECONDS_AT_LEAST, load.seconds(CPU_PRICES["bf16"]))
 
-    def _conclude(self, report: Report, tracker: Tracker, has_trained: bool) -> None:
+    def _conclude(self, report: Report) -> None:
         report.update_index()
         self.plan.first_release.remember()
-        records = [{**run.to_record(), "labels": report.labels[run.key]} for run in report.runs]
-        if self.experiment.own_metrics:  # they are computed here, so only this record can bring them to MLflow
-            records = [
-                record | {"own_metrics": report.own_metrics(run)}
-                for record, run in zip(records, report.runs, strict=True)
-            ]
-            record_wave(self.store, tracker.title, tracker.description, records)
-        tracker.expect(records)
         for course in (course for course in report.courses if course.finalists):
             record_paused(self.store, course.folder, course.paused)
         if report.course is not None and report.course.finalists:
             self.store.write_bytes(f"{report.course.folder}/winner.yaml", winner_file(report.course).encode())
-        if has_trained:
-            self._save_attachments(report)
-
-    def _save_attachments(self, report: Report) -> None:
-        try:
-            with tempfile.TemporaryDirectory() as folder:
-                write_attachments(report, Path(folder))
-                save_attachments(self.store, sweep_key(self.experiment.title), Path(folder))
-        except Exception as error:  # the runs are done, and their tables must still be printed
-            self.say(f"The report for MLflow could not be made: {error}")

@@ -7,21 +7,18 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
 
-from clsweep.engine.events import Event
+from clsweep.backends import Backend
+from clsweep.backends.job import Job
+from clsweep.backends.ray.session import ray_session
+from clsweep.backends.slurm.cluster import slurm_session
+from clsweep.backends.stop import Stop
 from clsweep.errors import InputError
-from clsweep.planning.backlog import Lot
 from clsweep.planning.capacity import Capacity, fit, thread_limit
 from clsweep.planning.plan import Plan
+from clsweep.planning.requests import Request
 from clsweep.planning.work import estimate
-from clsweep.runs import Run
 from clsweep.slurm.grant import SLURM
 from clsweep.store.files import Record
-from clsweep.sweep.backend import Backend
-from clsweep.sweep.job import Job
-from clsweep.sweep.ray_on_slurm import slurm_session
-from clsweep.sweep.ray_session import ray_session
-from clsweep.sweep.stop import Stop
-from clsweep.sweep.watchdog import stuck_among
 
 _SECONDS_BETWEEN_COUNTS = 5
 
@@ -42,22 +39,20 @@ class Machines:
     @cached_property
     def backend(self) -> Backend:
         if self._in_process:
-            from clsweep.sweep.in_process import InProcess
+            from clsweep.backends.local import LocalBackend
 
-            return InProcess(self._stop.is_due)
+            return LocalBackend(self._stop)
         session = slurm_session(self._stop) if self._address == SLURM else ray_session(self._address)
         scratch = self._cleanup.enter_context(session)
-        from clsweep.sweep.on_ray import OnRay  # only now: Ray reads its environment as it is imported
+        from clsweep.backends.ray.backend import RayBackend  # only now: Ray reads its environment as it is imported
 
-        return OnRay(self._plan.store, scratch, self._address is None, self._say, self._cleanup)
+        return RayBackend(self._plan.store, scratch, self._address, self._stop, self._say)
 
     @cached_property
     def capacity(self) -> Capacity:
-        nodes, is_alone = self.backend.nodes(), self.backend.one_job_at_a_time
-        if self._address in (
-            None,
-            SLURM,
-        ):  # others' workers lack this environment, in which `ray exec` sets a limit of 1
+        nodes, is_alone = self.backend.nodes(), self._in_process
+        # Others' workers lack this environment, in which `ray exec` sets a limit of 1.
+        if self._address in (None, SLURM):
             nodes = [replace(kind, threads=thread_limit()) for kind in nodes]
         capacity = fit(self._plan.experiment.resources, nodes, 1 if is_alone else self._plan.most_at_once, self._memory)
         capacity = replace(capacity, jobs=1, memory=nodes[0].memory) if is_alone else capacity
@@ -76,18 +71,11 @@ class Machines:
                 self._slots = fit(fixed, self.backend.nodes(), 1, self._memory).jobs
         return self._slots or self.capacity.jobs
 
-    def wind_down(self, observe: Callable[[Event], None]) -> None:
-        if "backend" in vars(self):
-            self.backend.wind_down(observe, self._stop.is_overdue)
-
-    def stuck_among(self, runs: list[Run]) -> set[str]:
-        return stuck_among(self._plan.results.store, runs)
-
-    def job(self, lot: Lot) -> Job:
+    def job(self, requests: list[Request]) -> Job:
         resources = self._plan.experiment.resources
         options = resources.compile, resources.deterministic, self._stop.grace_seconds
         store = self._plan.results.store
-        return Job(lot, store, self.capacity, resources.checkpoint_seconds, self._origin, *options)
+        return Job(requests, store, self.capacity, resources.checkpoint_seconds, self._origin, *options)
 
     @cached_property
     def _memory(self) -> float:

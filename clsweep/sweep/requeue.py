@@ -6,15 +6,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
+from clsweep.backends.stop import Reason
 from clsweep.errors import ClsweepError, InputError
 from clsweep.planning.plan import Plan
-from clsweep.report.model import Report
 from clsweep.slurm import controller
 from clsweep.slurm.grant import is_requeued
 from clsweep.slurm.submissions import Submission, Submissions
+from clsweep.status import ExperimentStatus
 from clsweep.store.results import checkpoint_folder
 from clsweep.sweep.driver import Options
-from clsweep.sweep.stop import Reason
 
 
 class Allocation:
@@ -28,12 +28,12 @@ class Allocation:
         hours_left = options.max_hours and max(1e-9, options.max_hours - earlier.seconds / 3600)
         #: --max-hours speaks of the whole job.
         self.options = replace(options, max_hours=hours_left)
-        self._before = _achievements(Report(plan))
+        self._before = _achievements(ExperimentStatus(plan))
         say(f"Slurm job {job}, allocation {self._submission.allocations}.")
 
-    def end(self, report: Report, reason: Reason | None) -> None:
+    def end(self, status: ExperimentStatus, reason: Reason | None) -> None:
         """Slurm ends this process once the job is queued again, so this comes last."""
-        ending = self._ending(report, reason)
+        ending = self._ending(status, reason)
         self.record(ending)
         if ending is None:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -48,25 +48,25 @@ class Allocation:
 
     def fail(self, plan: Plan, error: ClsweepError) -> None:
         """Other nodes may do better, if these got anywhere before they failed."""
-        if isinstance(error, InputError) or not _achievements(report := Report(plan)) - self._before:
+        if isinstance(error, InputError) or not _achievements(status := ExperimentStatus(plan)) - self._before:
             self.record(str(error))
         else:
             self._say(str(error))
-            self.end(report, Reason.fault)
+            self.end(status, Reason.fault)
 
     def record(self, ending: str | None) -> None:
         seconds = self._submission.seconds + time.monotonic() - self._started_at
         self._submissions.update(replace(self._submission, seconds=seconds, ending=ending))
 
-    def _ending(self, report: Report, reason: Reason | None) -> str | None:
+    def _ending(self, status: ExperimentStatus, reason: Reason | None) -> str | None:
         if reason is None:
-            return "The sweep is done." if report.is_complete else "Some runs have failed."
+            return "The sweep is done." if status.is_complete else "Some runs have failed."
         if reason is Reason.budget:
             return "Its hours are spent. Submit it again to go on."
         if self._is_called_off():
             return "Slurm has stopped it. Unless Slurm queues it again, submit it again to go on."
         # An allocation that was taken away says nothing about the next.
-        if reason is not Reason.signal and not _achievements(report) - self._before:
+        if reason is not Reason.signal and not _achievements(status) - self._before:
             advice = "Submit it with a longer --time" if reason is Reason.time_limit else "Try `clsweep doctor`"
             return f"This allocation made no progress, so another would not either. {advice}."
         return None
@@ -85,11 +85,10 @@ class Allocation:
         return False
 
 
-def _achievements(report: Report) -> set[tuple[str, str]]:
+def _achievements(status: ExperimentStatus) -> set[tuple[str, str]]:
     """Each run's outcome, or the positions of its checkpoints."""
-    store, started = report.store.store, report.store.started()
-    outcomes = {(run.key, status) for run in report.runs if (status := report.status(run)) != "pending"}
-    under_way = started.intersection(run.key for run in report.runs)
-    return outcomes | {
-        (key, name.partition(".")[0]) for key in under_way for name in store.names(checkpoint_folder(key))
-    }
+    store, started = status.store.store, status.store.started()
+    reached: set[tuple[str, str]] = {(key, state) for key, state in status.states.items() if state != "pending"}
+    for key in started.intersection(status.states):
+        reached |= {(key, name.partition(".")[0]) for name in store.names(checkpoint_folder(key))}
+    return reached

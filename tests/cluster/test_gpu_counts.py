@@ -4,10 +4,10 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from clsweep.backends.ray.session import usable_gpus
 from clsweep.experiment.resources import Resources
 from clsweep.planning.capacity import Nodes, fit
 from clsweep.slurm.controller import gpus_by_node
-from clsweep.sweep import ray_session
 
 
 @given(st.integers(1, 8), st.integers(1, 3), st.integers(5, 100))
@@ -25,12 +25,11 @@ def test_fractions_are_packed_device_by_device(devices, nodes, percent):
     [("0,1,2,3", 4), ("0,1,2,3,4", 4), ("2", 1), ("3,1,", 2), ("GPU-8f,MIG-a1", 2), ("0,-1,1", 1), ("", 0), ("-1", 0)],
 )
 def test_ray_is_told_only_of_the_granted_gpus_that_are_visible(monkeypatch, visible, gpus):
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Ray reads it once, as it is imported
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    assert ray_session._resources(None)["num_gpus"] == (None if gpus else 0)  # outside a job, Ray counts them
+    assert usable_gpus() == (None if gpus else 0)  # outside a job, Ray counts them
     monkeypatch.setenv("SLURM_CPUS_ON_NODE", "2")
     monkeypatch.setenv("SLURM_GPUS_ON_NODE", "4")
-    assert ray_session._resources(None)["num_gpus"] == gpus
+    assert usable_gpus() == gpus
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from clsweep import ClsweepError, InputError
+from clsweep.backends import stop
+from clsweep.backends.stop import Reason
 from clsweep.engine.checkpoints import Position, latest_checkpoint
 from clsweep.experiment.file import load_experiment
 from clsweep.planning.plan import Plan
@@ -15,10 +17,8 @@ from clsweep.report.model import Report
 from clsweep.slurm import controller
 from clsweep.slurm.submissions import Submissions
 from clsweep.store.files import Store
-from clsweep.sweep import stop
 from clsweep.sweep.driver import Driver, Options
 from clsweep.sweep.requeue import Allocation
-from clsweep.sweep.stop import Reason
 from clsweep.tracking import disks
 from clsweep.tracking.follower import Follower
 from clsweep.tracking.location import connect

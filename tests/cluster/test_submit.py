@@ -7,6 +7,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -15,16 +16,17 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from clsweep import InputError, load_experiment
+from clsweep.backends.slurm.cluster import head_address
 from clsweep.cli import app
 from clsweep.doctor import facts
-from clsweep.doctor.findings import findings
+from clsweep.doctor.collective import parts_for, take_part
+from clsweep.doctor.findings import findings, of_collective
 from clsweep.experiment.resources import Resources
 from clsweep.planning.capacity import Nodes, fit
 from clsweep.slurm.controller import requeue, seconds_in
 from clsweep.slurm.grant import Grant
 from clsweep.slurm.script import Batch, slurm_options
 from clsweep.store.files import Store
-from clsweep.sweep.ray_on_slurm import head_address
 from tests.kit import ONLINE
 
 WORDS = st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"]), max_size=12)
@@ -214,6 +216,24 @@ def test_doctor_finds_a_broken_compiler_store_and_cache(tmp_path, monkeypatch, p
     assert [text for text in ("Python.h", "python3-dev", "sees another", "CLSWEEP_CACHE") if text not in wrong] == []
 
 
+@pytest.mark.slow
+def test_doctor_tries_a_collective_and_gives_its_error(monkeypatch):
+    alone = {"backend": "gloo", "first": 0, "count": 2, "world": 2, "meeting": None}
+    assert of_collective(alone, [take_part(**alone)]).verdict == "ok"
+    monkeypatch.setattr("clsweep.doctor.collective.LOOPBACK_INTERFACE", "no-such-network")
+    verdict, text = of_collective(alone, [take_part(**alone)])
+    assert verdict == "FAIL" and "no-such-network" in text and "GLOO_SOCKET_IFNAME" in text
+
+
+@given(st.lists(st.integers(0, 8), min_size=1, max_size=5))
+def test_doctors_collective_has_each_rank_once_and_takes_every_gpu_if_all_nodes_have_some(gpus):
+    parts = parts_for([SimpleNamespace(working_gpus=["L4"] * count, address="a", free_port=1) for count in gpus])
+    ranks = [part["first"] + device for part in parts for device in range(part["count"])]
+    assert ranks == list(range(parts[0]["world"])) and len(ranks) > 1
+    if all(gpus) and gpus != [1]:
+        assert [(part["backend"], part["count"]) for part in parts] == [("nccl", count) for count in gpus]
+
+
 @pytest.mark.parametrize(
     ("changes", "advice"),
     [
@@ -227,6 +247,8 @@ def test_doctor_finds_a_broken_compiler_store_and_cache(tmp_path, monkeypatch, p
     ],
 )
 def test_doctor_fails_only_what_is_wrong_and_says_what_to_do(changes, advice):
-    sound = facts.Facts("n", 4, 9e9, {"torch": "2.14.1"}, None, ["L4, 535"], ["L4"], "13.0", None, None, None, None, {})
+    sound = facts.Facts(
+        "n", "n", 1, 4, 9e9, {"torch": "2.14.1"}, None, ["L4, 535"], ["L4"], "13.0", None, None, None, None, {}
+    )
     failed = [each.text for each in findings(replace(sound, **changes), sound.versions) if each.verdict == "FAIL"]
     assert [advice in text for text in failed] == ([True] if advice else [])

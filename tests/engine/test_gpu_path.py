@@ -6,12 +6,12 @@ import pytest
 import torch
 import torch._inductor.config
 
+from clsweep.backends.job import Job
 from clsweep.engine.determinism import deterministic
 from clsweep.engine.workers import Workers
-from clsweep.planning.backlog import Lot
 from clsweep.planning.capacity import Capacity
+from clsweep.planning.requests import Request
 from clsweep.store.results import Results
-from clsweep.sweep.job import Job
 from clsweep.sweep.watcher import Watcher
 from tests.device.checks import CASES
 from tests.kit import build_run, outcome, resolve
@@ -26,7 +26,7 @@ def test_with_no_c_compiler_jobs_train_uncompiled_and_the_command_says_so_once(w
     watcher = Watcher(SimpleNamespace(observe=lambda *_: None, say=said.append), SimpleNamespace(observe=id), id)
     with torch._inductor.config.patch({"cpp.cxx": (str(tmp_path / "no-such-compiler"),)}):
         for run in runs:
-            Job(Lot([run]), store, ONE_CORE, 120, {}).train(Workers(compiles=True), watcher.observe)
+            Job([Request(run)], store, ONE_CORE).perform(Workers(compiles=True), watcher.observe)
     torch.compiler.reset()
     [note] = [each for each in said if "torch.compile" in each]
     assert "No working C++ compiler" in note
@@ -52,8 +52,8 @@ def test_a_gpu_gets_strictly_deterministic_kernels_and_the_callers_switches_come
 @pytest.mark.parametrize("asked", [True, False])
 def test_a_job_trains_as_deterministically_as_it_is_asked_to_and_records_that(world, asked):
     run, store, met = world.run(CASES["linear_probe-online"]), world.store(), set()
-    job = Job(Lot([run]), store, ONE_CORE, 120, {}, deterministic=asked)
-    job.train(Workers(), lambda event: met.add(torch.are_deterministic_algorithms_enabled()))
+    job = Job([Request(run)], store, ONE_CORE, deterministic=asked)
+    job.perform(Workers(), lambda event: met.add(torch.are_deterministic_algorithms_enabled()))
     assert met == {asked}
     assert Results(store).find(run.id)["provenance"]["deterministic"] is asked
 

@@ -4,12 +4,12 @@ import pytest
 import torch
 
 import clsweep
+from clsweep.backends.local import LocalBackend
 from clsweep.errors import InputError
 from clsweep.experiment.file import load_experiment
 from clsweep.planning.plan import Plan
 from clsweep.report.model import Report
 from clsweep.settings import digest
-from clsweep.sweep.in_process import InProcess
 from tests.kit import ONLINE
 
 AUTO = ONLINE | {"train.precision": "auto", "learner.name": "linear_probe", "train.updates": 1, "train.augment": "none"}
@@ -38,7 +38,7 @@ def run_on(store, monkeypatch):
     monkeypatch.setattr("clsweep.sweep.driver.write_attachments", lambda *_: None)
 
     def run(best, path):
-        monkeypatch.setattr(InProcess, "precision", lambda *_: best)
+        monkeypatch.setattr(LocalBackend, "precision", lambda *_: best)
         results = clsweep.load_experiment(path, store=store.local_path()).run(in_process=True, quiet=True)
         return results["train.precision"].tolist()
 

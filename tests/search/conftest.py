@@ -11,11 +11,7 @@ from tests.search.kit import BASE, SEARCH
 
 @pytest.fixture(autouse=True)
 def no_mlflow(monkeypatch):
-    def tracker(store, _uri, title, description):
-        return MagicMock(store=store, title=title, description=description, close=lambda _: None)
-
-    monkeypatch.setattr("clsweep.sweep.driver.tracker_for", tracker, raising=False)
-    monkeypatch.setattr("clsweep.sweep.driver.open_tracker", lambda *_: MagicMock(close=lambda *_: None), raising=False)
+    monkeypatch.setattr("clsweep.sweep.driver.open_tracker", lambda *_: MagicMock(close=lambda *_: None))
     monkeypatch.setattr("clsweep.sweep.driver.write_attachments", lambda *_: None)
 
 

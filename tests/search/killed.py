@@ -37,12 +37,6 @@ def search(file, store, fatal_write):
         step(member, gradients, update, *others)
 
     Store._atomically, Member.step = writing, stepping
-    driver.tracker_for, driver.write_attachments = MagicMock(), MagicMock()
-    driver.tracker_for().store, driver.tracker_for().title, driver.tracker_for().description = (
-        Store(store),
-        "killed",
-        "",
-    )
     driver.open_tracker = lambda *_: MagicMock(close=lambda *_: None)
     clsweep.load_experiment(file, store=store).run(in_process=True, quiet=True)
 

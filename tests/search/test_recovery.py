@@ -9,7 +9,7 @@ import torch
 from clsweep.errors import StoreError
 from clsweep.report.model import Report
 from clsweep.report.output import render
-from clsweep.sweep.crashes import FRUITLESS_ATTEMPTS
+from clsweep.sweep.retries import FRUITLESS_ATTEMPTS
 from tests.search.kit import BASE, drive
 
 pytestmark = pytest.mark.slow

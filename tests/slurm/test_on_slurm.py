@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from clsweep.sweep.ray_session import LOOPBACK, guarded_home, scratch_folder
+from clsweep.backends.ray.session import LOOPBACK, guarded_home, scratch_folder
 from tests.servers import free_port
 from tests.slurm.cluster import OWN
 from tests.slurm.sweeps import A_SHARE, UPDATES, slurm, until

@@ -5,7 +5,6 @@ import secrets
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
@@ -38,7 +37,6 @@ class LocalCluster:
                 "RAY_USAGE_STATS_REPORT_URL": "disabled",
                 "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
                 "RAY_worker_niceness": "0",  # by default the tests beside this one would starve its workers
-                "RAY_TRAIN_PREEMPTION_POLL_INTERVAL_S": "0.5",
                 "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
             },
         )
@@ -67,24 +65,21 @@ def cluster():
 
 
 def test_a_sweep_on_s3_survives_the_loss_of_a_node(world, cluster, s3_endpoint, tmp_path):
-    gate, store = Gate(tmp_path / "gate", 1, 3), s3_store(s3_endpoint)
+    gate, store = Gate(tmp_path / "gate", 3), s3_store(s3_endpoint)
     settings = {"learner.name": GATED, "train.updates": 1, "train.buffer": 10, "scenario.name": "i_blurry"}
     # The manual's examples, from a folder that no worker reads. They come last, as they cost least.
     own = {"learner.name": saved(tmp_path / "own", "lora.py"), "scenario.name": saved(tmp_path / "own", "recurring.py")}
     tables = {"t": {"rows": {"gated": {}, "own": own | {"scenario.tasks": 3, "train.buffer": 0}}}}
-    file = world.experiment(tmp_path / "spot.yaml", ONLINE, settings, seeds=1, resources={"workers": 2}, tables=tables)
+    resources = {"workers": 2, "checkpoint_seconds": 0}
+    file = world.experiment(tmp_path / "spot.yaml", ONLINE, settings, seeds=1, resources=resources, tables=tables)
     options = [f"--storage-option={each}" for each in (f"endpoint_url={s3_endpoint}", "key=a", f"secret={SECRET}")]
 
     with mlflow_server(tmp_path) as mlflow:
         arguments = "--store", store, *options, "--mlflow", mlflow, "--set", f"learner.gate={gate.folder}"
         with cluster.run(file, *arguments) as command:
-            gate.reached(1, command)
-            cluster.tell("warn")
-            time.sleep(12)  # Ray Train polls for notices, and a worker that is held cannot say when it has one
-            gate.open(1)
             gate.reached(3, command)
             [run_id] = store.names("checkpoints")
-            assert latest_checkpoint(store, run_id).position[:2] == (0, 0)  # mid-task, so it was the notice
+            assert latest_checkpoint(store, run_id).position[:2] == (0, 0)
             cluster.tell("remove")
             gate.open(3)
             cluster.tell("add")
@@ -104,8 +99,8 @@ def test_a_sweep_on_s3_survives_the_loss_of_a_node(world, cluster, s3_endpoint, 
         )
 
 
-def test_a_slot_whose_own_node_is_taken_back_is_replaced(world, cluster, tmp_path):
-    """Tune would start its trial again under the same name, and that would ask for the first job again."""
+def test_a_job_whose_node_is_taken_back_starts_again_on_another(world, cluster, tmp_path):
+    """Tune would start a pre-empted trial again by itself, behind the back of the sweep."""
     gate, store = Gate(tmp_path / "gate", 1), world.store()
     file = world.experiment(tmp_path / "spot.yaml", ONLINE, {"learner.name": GATED, "train.updates": 1}, seeds=1)
     cluster.tell("remove")

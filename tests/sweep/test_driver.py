@@ -230,6 +230,8 @@ def test_a_source_that_cannot_be_prepared_leaves_nothing_in_mlflow(file, store, 
 
 
 def test_rays_driver_finds_the_cpus_precision_as_the_engine_does_but_without_torch():
-    asking = "from clsweep.sweep.on_ray import _best_precision as best; print(best(False), 'torch' in sys.modules)"
+    asking = (
+        "from clsweep.backends.ray.backend import _best_precision as best; print(best(False), 'torch' in sys.modules)"
+    )
     answer = subprocess.run([sys.executable, "-c", f"import sys; {asking}"], capture_output=True, text=True, check=True)
     assert answer.stdout.split() == [best_precision(torch.device("cpu")), "False"]

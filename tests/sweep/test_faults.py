@@ -40,7 +40,7 @@ def kill_a_worker_a_trial_and_the_driver(command, gate):
     gate.open(2)
     gate.reached(5, command)
     assert_only_loopback(command)
-    for trial in command.processes("ray::ImplicitFunc"):
+    for trial in command.processes("ray::JobTrial"):
         trial.kill()
     wait_for(lambda: command.output.count("A job stopped") >= 2, "the trial's death to be noticed")
     gate.open(5)

@@ -5,13 +5,13 @@ import io
 import pytest
 
 from clsweep.backbones.vit import ViT
+from clsweep.backends.job import Job
 from clsweep.engine.features import Features
 from clsweep.experiment.file import load_experiment
 from clsweep.planning.plan import Plan
 from clsweep.planning.work import total_load
 from clsweep.report.formats.terminal import plain_console
 from clsweep.sweep.driver import Driver, Options
-from clsweep.sweep.job import Job
 from tests.kit import TASK_AWARE, outcome
 
 

@@ -8,16 +8,15 @@ from hypothesis import strategies as st
 from clsweep.engine.events import Progressed
 from clsweep.errors import InputError
 from clsweep.experiment.file import Resources
-from clsweep.planning.backlog import Backlog
 from clsweep.planning.capacity import Nodes, fit
 from clsweep.planning.requests import Request
-from clsweep.planning.sources import InWaves
+from clsweep.planning.states import RunStates
 from clsweep.store.files import Store
 from clsweep.store.results import Results
-from clsweep.sweep.backend import JobEnded
 from clsweep.sweep.claims import SECONDS_TO_LAPSE, Claims
-from clsweep.sweep.dispatcher import Dispatcher
-from clsweep.sweep.ledger import Ledger
+from clsweep.sweep.queue import RequestQueue
+from clsweep.sweep.sources import Fixed
+from clsweep.sweep.sweep import Sweep
 from tests.kit import ONLINE
 
 GB = 1e9
@@ -30,18 +29,17 @@ def fake_runs(sizes):
 
 def play(sizes, slots, cohort_size=None, joining=0):
     """Runs of cost 1 on a clock. Some slots join once the first job has ended. Gives the cohorts, and the end."""
-    backlog, running, lots, now = Backlog(lambda run: 1, cohort_size), [], [], 0
-    backlog.add(Request(run) for run in fake_runs(sizes))
-    while backlog or running:
-        for began, lot in running:
-            backlog.progressed([run.key for run in lot.runs], (now - began) / len(lot.runs))
-        started = backlog.cut(slots - len(running), slots, is_all=True)
-        running, lots = running + [(now, lot) for lot in started], lots + started
-        began, lot = running.pop(min(range(len(running)), key=lambda at: running[at][0] + len(running[at][1].runs)))
-        backlog.ended(lot.orders)
-        now = began + len(lot.runs)
+    queue, running, cohorts, now = RequestQueue(lambda run: 1, cohort_size), [], [], 0
+    queue.add(list(map(Request, fake_runs(sizes))))
+    while queue or running:
+        for began, cohort in running:
+            queue.progressed([each.run.key for each in cohort], (now - began) / len(cohort))
+        started = queue.cut(slots - len(running), slots, [each for _, cohort in running for each in cohort])
+        running, cohorts = running + [(now, cohort) for cohort in started], cohorts + started
+        began, cohort = running.pop(min(range(len(running)), key=lambda at: running[at][0] + len(running[at][1])))
+        now = began + len(cohort)
         slots, joining = slots + joining, 0
-    return [lot.runs for lot in lots], now
+    return [[each.run for each in cohort] for cohort in cohorts], now
 
 
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=8), st.integers(1, 9), st.none() | st.integers(1, 9))
@@ -99,49 +97,66 @@ def test_a_request_that_can_never_be_met_is_refused(resources, nodes):
         fit(Resources(**resources), nodes, 10, GB)
 
 
-class Scripted:
-    """One slot, on which `perform(run)` says what becomes of a job with that run: a share reached, or 1 for done."""
+class InTurn:
+    """Each list of runs is asked for once the one before has ended, as a search would."""
 
-    def __init__(self, store, perform):
-        self.store, self.perform, self.started, self.listings = store, perform, [], 0
-        self.backend, self.slots, self.capacity = self, 1, None
+    unasked = 0
 
-    def job(self, lot):
-        return SimpleNamespace(lot=lot, features=None)
+    def __init__(self, lists):
+        self.sources = [Fixed(list(map(Request, runs))) for runs in lists]
 
-    def free_slots(self, capacity, wanted):
-        return 1
+    @property
+    def is_over(self):
+        return all(source.is_over for source in self.sources)
 
-    def start(self, job):
-        self.started.append(job)
+    def ask(self, free, slots):
+        return next((source.ask(free, slots) for source in self.sources if not source.is_over), [])
 
-    def wait(self, observe):
-        job = self.started[-1]
-        reached = min(map(self.perform, job.lot.runs))
-        observe(Progressed(tuple(run.id for run in job.lot.runs), reached))
-        for run in job.lot.runs if reached == 1 else ():
-            self.store.write(f"results/{run.id}.json", {**run.to_record(), "metrics": {}, "artifacts": ""})
-        return [JobEnded(job, None if reached == 1 else "the node was lost")]
+    def tell(self, settled):
+        for source in self.sources:
+            source.tell(settled)
 
 
-def dispatched(store, perform, *waves):
-    machines, silent = Scripted(store, perform), SimpleNamespace(begin=lambda *_: None, observe=id, say=id)
-    source = InWaves(iter(list(map(Request, runs)) for runs in waves))
+def sweep_of(store, claims, lists, slots=1, cohort_size=None):
+    def job(requests):
+        return SimpleNamespace(requests=requests, runs=[each.run for each in requests], until=1, features=None)
+
+    silent, results = SimpleNamespace(begin=lambda *_: None, observe=id, say=id), Results(store)
+    queue, machines = RequestQueue(lambda run: 1, cohort_size), SimpleNamespace(slots=slots, job=job)
+    return Sweep(InTurn(lists), queue, machines, results, RunStates(results), claims, silent)
+
+
+def dispatched(store, perform, *lists):
+    """On one slot. `perform(run)` is the share that a job with that run reaches, or None if it does not begin."""
+    started = []
     with closing(Claims(store)) as claims:
-        Dispatcher(source, Backlog(lambda run: 1, None), machines, Ledger(Results(store)), claims, silent).run()
-    return [job.lot.runs for job in machines.started]
+        sweep = sweep_of(store, claims, lists)
+        while sweep.has_work():
+            [job] = sweep.next_jobs()
+            started.append(job.runs)
+            shares = list(map(perform, job.runs))
+            reached = min(share or 0 for share in shares)
+            sweep.on_event(Progressed(tuple(run.id for run in job.runs), reached))
+            for run in job.runs if reached == 1 else ():
+                store.write(f"results/{run.id}.json", {**run.to_record(), "metrics": {}, "artifacts": ""})
+            sweep.on_job_end(job, None if reached == 1 else "the node was lost", has_begun=None not in shares)
+    return started
 
 
-@pytest.mark.parametrize(("cohort_size", "slots"), [(None, 6), (4, 2), (8, 1)])
-def test_no_more_slots_are_asked_for_than_the_cohorts_can_fill(world, store, cohort_size, slots):
-    machines, silent = Scripted(store, lambda _: 1), SimpleNamespace(begin=lambda *_: None, observe=id, say=id)
-    machines.slots, asked = 32, []
-    machines.free_slots = lambda _, wanted: asked.append(wanted) or 1
-    source = InWaves(iter([[Request(world.run(ONLINE, {"train.lr": rate / 10})) for rate in range(1, 7)]]))
-    backlog, ledger = Backlog(lambda run: 1, cohort_size), Ledger(Results(store))
+@pytest.mark.parametrize(("cohort_size", "jobs"), [(None, 6), (4, 2), (8, 1)])
+def test_no_more_machines_are_asked_for_than_the_cohorts_can_fill(world, store, cohort_size, jobs):
+    runs = [world.run(ONLINE, {"train.lr": rate / 10}) for rate in range(1, 7)]
     with closing(Claims(store)) as claims:
-        Dispatcher(source, backlog, machines, ledger, claims, silent).run()
-    assert max(asked) == slots
+        sweep = sweep_of(store, claims, [runs], 32, cohort_size)
+        assert len(sweep.next_jobs()) == jobs
+        assert sweep.next_jobs() == []
+        assert set(sweep.states.values()) == {"running"}
+
+
+def test_a_job_whose_workers_do_not_start_costs_its_runs_no_attempt(world, store):
+    run, shares = world.run(ONLINE), iter([None] * 5 + [1])
+    assert dispatched(store, lambda _: next(shares), [run]) == [[run]] * 6
+    assert Results(store).is_done(run.id)
 
 
 @pytest.mark.parametrize(("progress", "attempts"), [([], 3), ([0.1, 0.2, 0.3, 0.4], 7), ([0.5] * 9, 4)])
@@ -157,7 +172,7 @@ def test_a_run_that_kills_its_process_fails_alone_and_the_sweep_goes_on(world, s
     assert [Results(store).outcomes().status(run.id) for run in (*cohort, later)] == ["done", "failed", "done", "done"]
 
 
-def test_when_every_job_dies_the_machines_are_blamed_and_no_further_wave_is_asked_for(world, store):
+def test_when_every_job_dies_the_machines_are_blamed_and_nothing_further_is_asked_for(world, store):
     *cohort, later = (world.run(ONLINE, {"train.lr": rate}) for rate in (0.1, 0.2, 0.3, 0.4))
     assert [later] not in dispatched(store, lambda _: 0, cohort, [later])
 

@@ -3,8 +3,8 @@
 import pytest
 
 import clsweep
+from clsweep.backends import stop, watchdog
 from clsweep.store.results import Results
-from clsweep.sweep import stop, watchdog
 from tests.kit import ONLINE
 from tests.sweep.commands import Command
 
@@ -97,7 +97,7 @@ def test_on_ray_a_hang_is_named_and_the_command_stops(world, tmp_path):
     file = experiment(world, tmp_path, "loss", "threading.Event().wait()")
     spent = f"stop.Stop.is_due = lambda _: os.path.exists('{tmp_path}/marks'); stop._MOST_GRACE = 1"
     with (tmp_path / "mine.py").open("a") as text:  # the driver imports it too, and so learns when to stop
-        text.write(f"from clsweep.sweep import stop\n{spent}\n")
+        text.write(f"from clsweep.backends import stop\n{spent}\n")
     with Command("run", file, "--store", store, "--max-hours", 1) as command:
         assert command.wait() == 3
         assert "(Mine, seed 1) is stuck" in command.output

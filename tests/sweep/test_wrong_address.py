@@ -4,8 +4,8 @@ import socket
 
 import pytest
 
+from clsweep.backends.ray import session as ray_session
 from clsweep.errors import InputError
-from clsweep.sweep import ray_session
 
 
 @pytest.mark.timeout(120)

@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from clsweep.backends.stop import Reason, Stop
 from clsweep.slurm.controller import SlurmError, job_state
-from clsweep.sweep.stop import Reason, Stop
 
 #: Slurm's own warning, and the one that users customarily ask for with `sbatch --signal`.
 NOTICES = (signal.SIGTERM, signal.SIGUSR1)

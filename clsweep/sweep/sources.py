@@ -1,6 +1,6 @@
 """Where runs come from. A table knows all of its runs at once, and a search makes them up as it goes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 from clsweep.planning.requests import Request
@@ -21,25 +21,24 @@ class Source(Protocol):
         """These have gone as far as they were to go, or have failed. Some may be another source's."""
 
 
-class InWaves:
-    """Each wave is asked for only once the one before it has ended."""
+class Fixed:
+    """The tables' runs, which are all known at once."""
 
     unasked = 0
 
-    def __init__(self, waves: Iterator[list[Request]]) -> None:
-        self._waves, self._awaited, self.is_over = waves, set[str](), False
+    def __init__(self, requests: list[Request]) -> None:
+        self._requests, self._awaited = requests, {request.run.key for request in requests}
+
+    @property
+    def is_over(self) -> bool:
+        return not self._awaited
 
     def ask(self, free: int, slots: int) -> list[Request]:
-        while not (self._awaited or self.is_over):
-            if (wave := next(self._waves, None)) is None:
-                self.is_over = True
-            elif wave:
-                self._awaited = {request.run.key for request in wave}
-                return wave
-        return []
+        requests, self._requests = self._requests, []
+        return requests
 
     def tell(self, settled: Sequence[Request]) -> None:
-        self._awaited -= {request.run.key for request in settled if request.until == 1}
+        self._awaited.difference_update(request.run.key for request in settled if request.until == 1)
 
 
 class Together:

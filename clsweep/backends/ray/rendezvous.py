@@ -5,7 +5,6 @@ Torch's usual meeting point listens on every interface, and asks for no password
 
 import os
 import tempfile
-from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -14,16 +13,13 @@ import ray
 import torch.distributed as dist
 from ray.train.torch import TorchConfig
 
-from clsweep.sweep.ray_session import LOOPBACK_INTERFACE
+from clsweep.backends.ray.session import LOOPBACK_INTERFACE
 
 _UsualBackend: Any = TorchConfig().backend_cls
 
 
-@dataclass
 class Rendezvous(TorchConfig):
     """Through a private file and over loopback, if all workers are on one node. Otherwise Ray Train's own."""
-
-    scratch: str = field(kw_only=True)
 
     @property
     def backend_cls(self) -> type:
@@ -35,7 +31,7 @@ class _Backend(_UsualBackend):
         if len(set(workers.execute(_node))) > 1:
             super().on_start(workers, config)
             return
-        file, count = workers.execute_single(0, _private_file, config.scratch), len(workers)
+        file, count = workers.execute_single(0, _private_file), len(workers)
         ray.get([workers.execute_single_async(rank, _join, config, file, rank, count) for rank in range(count)])
 
 
@@ -43,9 +39,9 @@ def _node() -> str:
     return str(ray.get_runtime_context().get_node_id())
 
 
-def _private_file(scratch: str) -> str:
-    Path(scratch).mkdir(0o700, parents=True, exist_ok=True)
-    return str(Path(tempfile.mkdtemp(dir=scratch), "rendezvous"))
+def _private_file() -> str:
+    """In a Ray of our own, it goes with Ray's folder."""
+    return str(Path(tempfile.mkdtemp(prefix="clsweep-", dir=os.environ.get("RAY_TMPDIR")), "rendezvous"))
 
 
 def _join(config: Rendezvous, file: str, rank: int, count: int) -> None:

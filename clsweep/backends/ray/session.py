@@ -7,6 +7,7 @@ import signal
 import site
 import socket
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -18,33 +19,41 @@ from urllib.parse import urlsplit
 import psutil
 
 from clsweep.errors import ClsweepError, InputError
-from clsweep.planning.capacity import Nodes
 from clsweep.slurm.grant import Grant, visible_gpus
 from clsweep.store.scratch import scratch_folder
 from clsweep.torch_environment import torch_environment
 
+#: Despite its name, this works on Linux too: at 0, Ray stays on loopback unless it is given an address.
+BEYOND_LOOPBACK = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
 # Ray reads most of these as it is imported.
 _DRIVER = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-}
-_WORKERS = {
     "RAY_AIR_NEW_OUTPUT": "0",
+    "RAY_COLOR_PREFIX": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     # Nothing is ever restored from Tune's own snapshots.
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",
-    # Otherwise Tune starts a pre-empted trial again, and that slot would count its turns from 0.
+    # The searcher sets the limit. Tune would otherwise start one actor at a time, and an autoscaler one machine.
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",
+    # Otherwise Tune itself would start a pre-empted trial again, without telling the sweep.
     "RAY_TRAIN_COUNT_PREEMPTION_AS_FAILURE": "1",
+}
+_WORKERS = {
+    # A worker's output is printed by the driver, so it should be the learner's and not Ray's own log.
+    "RAY_LOGGER_LEVEL": "critical",
+    "RAY_TRAIN_ENABLE_CONTROLLER_STRUCTURED_LOGGING": "0",
+    "RAY_TRAIN_ENABLE_WORKER_STRUCTURED_LOGGING": "0",
     "RAY_TRAIN_METRICS_ENABLED": "0",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
-    # A cold or busy node can take over Train's own minute to import torch, and each retry would begin again.
-    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "900",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
+    # An autoscaler may wait for days for spot machines.
+    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "1000000",
 }
 _PRIVATE = {
-    # Despite its name, this works on Linux too: Ray stays on loopback unless it is given an address.
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    BEYOND_LOOPBACK: "0",
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     "RAY_enable_metrics_collection": "false",
     # Workers have their own environment, so Ray could not use ones that it started ahead of time.
@@ -63,6 +72,8 @@ LOOPBACK = {**OWN_CLUSTER, "GLOO_SOCKET_IFNAME": LOOPBACK_INTERFACE}
 #: A head that was started a moment ago may not listen yet.
 SECONDS_TO_LISTEN = 30.0
 OBJECT_STORE_BYTES = 100_000_000  # nothing large passes through Ray
+#: The environment as it was when this process imported Ray.
+_as_imported: dict[str, str | None] = {}
 
 
 @contextmanager
@@ -87,38 +98,31 @@ def guarded_home(folder: Path) -> Iterator[None]:
         yield
 
 
-def ray_folder(scratch: Path) -> str:
-    """Ray opens its folder to every user, so it gets one inside ours."""
-    return str(scratch / "ray")
-
-
 @contextmanager
 def ray_session(address: str | None, head: str | None = None) -> Iterator[Path]:
     """Gives a scratch folder on this machine. With `head`, its Ray waits on that address for nodes to do the work."""
     private = {} if address else OWN_CLUSTER if head else LOOPBACK
     with ExitStack() as stack:
         scratch = stack.enter_context(scratch_folder())
+        was_imported, setting = "ray" in sys.modules, os.environ.get(BEYOND_LOOPBACK)
         stack.enter_context(environment(_DRIVER | private))
+        _as_imported.setdefault(BEYOND_LOOPBACK, setting if was_imported else os.environ.get(BEYOND_LOOPBACK))
         import ray
 
         if ray.is_initialized():
             raise InputError("This process has already joined Ray. Call ray.shutdown() first, or run in process.")
         stack.callback(_shut_down, scratch, set(psutil.Process().children(recursive=True)))
-        # Ray announces each dead worker in a paragraph, whatever `log_to_driver` says. The dispatcher takes a line.
-        ray._private.worker._worker_logs_enabled = False
-        stack.callback(setattr, ray._private.worker, "_worker_logs_enabled", True)
-        options: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
         terminate = signal.getsignal(signal.SIGTERM)
         if address:
-            _join(address, options)
+            _join(address)
         else:
-            _start(scratch, options | _resources(head))
+            _start(scratch, head)
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, terminate)  # Ray's own handler dumps a native stack
         yield scratch
 
 
-def _join(address: str, options: dict[str, Any]) -> None:
+def _join(address: str) -> None:
     import ray
 
     if address == "local" or "://" in address:
@@ -127,19 +131,20 @@ def _join(address: str, options: dict[str, Any]) -> None:
         )
     try:
         _wait_for_the_head(address)
-        ray.init(address, runtime_env={"env_vars": _WORKERS | torch_environment()}, **options)
+        ray.init(address, runtime_env={"env_vars": _WORKERS | torch_environment()}, logging_level=logging.CRITICAL)
     except Exception as error:  # refused, unauthenticated, another version, not an address
         raise InputError(f"Cannot join the Ray cluster at {address}: {str(error).splitlines()[0]}") from None
 
 
 def _wait_for_the_head(address: str) -> None:
     """Where nothing listens, Ray itself would go on trying for many minutes."""
-    from ray._private.services import canonicalize_bootstrap_address
-
-    head, deadline = urlsplit(f"//{canonicalize_bootstrap_address(address)}"), time.monotonic() + SECONDS_TO_LISTEN
-    while True:
+    if address == "auto":  # as `ray.init` documents it
+        latest = Path(os.environ.get("RAY_TMPDIR") or tempfile.gettempdir(), "ray", "ray_current_cluster")
+        address = os.environ.get("RAY_ADDRESS") or (latest.read_text().strip() if latest.exists() else address)
+    head, deadline = urlsplit(f"//{address}"), time.monotonic() + SECONDS_TO_LISTEN
+    while head.port is not None:
         try:
-            socket.create_connection((head.hostname, head.port or 0), timeout=10).close()
+            socket.create_connection((head.hostname, head.port), timeout=10).close()
             return
         except OSError as error:
             if time.monotonic() >= deadline:
@@ -147,30 +152,32 @@ def _wait_for_the_head(address: str) -> None:
         time.sleep(1)
 
 
-def _resources(head: str | None) -> dict[str, Any]:
-    if head:
-        return {"_node_ip_address": head, "num_cpus": 0, "num_gpus": 0}
-    from ray._private.utils import get_num_cpus
-
-    grant = Grant.read()  # Ray knows of a container's limits, but not of Slurm's
-    gpus = grant.gpus if grant else 0 if visible_gpus() == 0 else None  # Ray takes the customary -1 for a device
-    return {"num_cpus": max(1, min(get_num_cpus(True), Nodes.here().cpus)), "num_gpus": gpus}
+def usable_gpus() -> int | None:
+    """None if Ray may count them. It knows nothing of Slurm's grant, and takes the customary -1 for a device."""
+    return grant.gpus if (grant := Grant.read()) else 0 if visible_gpus() == 0 else None
 
 
-def _start(scratch: Path, options: dict[str, Any]) -> None:
+def _start(scratch: Path, head: str | None) -> None:
     import ray
-    from ray._private import ray_constants
 
-    if ray_constants.ENABLE_RAY_CLUSTER:
+    if _as_imported[BEYOND_LOOPBACK] != "0":
         raise ClsweepError(
             "Ray was imported before clsweep could keep it on loopback. Import it later, set"
-            " RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 first, or run in process."
+            f" {BEYOND_LOOPBACK}=0 first, or run in process."
         )
     workers = {**_WORKERS, **torch_environment(), "HOME": str(Path.home())}  # for credentials and caches
-    options |= {"include_dashboard": False, "runtime_env": {"env_vars": workers}, "_temp_dir": ray_folder(scratch)}
+    node: dict[str, Any] = {"_node_ip_address": head, "num_cpus": 0, "num_gpus": 0} if head else {}
     try:
-        with guarded_home(scratch):
-            ray.init("local", object_store_memory=OBJECT_STORE_BYTES, **options)
+        # Ray opens its folder to every user, so it gets one inside ours.
+        with guarded_home(scratch), environment({"RAY_TMPDIR": str(scratch)}):
+            ray.init(
+                "local",
+                include_dashboard=False,
+                object_store_memory=OBJECT_STORE_BYTES,
+                runtime_env={"env_vars": workers | {BEYOND_LOOPBACK: "0"}},
+                logging_level=logging.CRITICAL,
+                **node or {"num_gpus": usable_gpus()},
+            )
     except Exception as error:  # Ray raises a bare one when a busy machine is slow to start it
         raise ClsweepError(f"Ray did not start: {str(error).splitlines()[0]} --in-process needs no Ray.") from None
 

@@ -4,6 +4,8 @@ import math
 import time
 from enum import StrEnum
 
+from clsweep.engine.events import Noted
+
 _SECONDS_FOR_CHECKPOINTS = 300
 _LEAST_GRACE, _MOST_GRACE = 10, 240
 
@@ -28,6 +30,10 @@ class Stop:
         self._overdue_at = min(self._overdue_at, now + seconds_for_checkpoints)
         if now < self._due_at:
             self.reason, self._due_at = reason, now
+
+    @property
+    def note(self) -> Noted:
+        return Noted("stop", f"Stopping after a checkpoint, as {self.reason}.")
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._due_at

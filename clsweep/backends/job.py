@@ -6,39 +6,39 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from clsweep.backends.watchdog import Watchdog
 from clsweep.engine.events import Event, Noted
 from clsweep.feature_sets import FeatureShare
-from clsweep.planning.backlog import Lot
 from clsweep.planning.capacity import Capacity
+from clsweep.planning.requests import Request
+from clsweep.runs import Run
 from clsweep.store.files import Record, Store
-from clsweep.sweep.watchdog import Watchdog
 
 if TYPE_CHECKING:
     from clsweep.engine.workers import Workers
 
-Notice = Callable[[], bool]
-
-
-def _never() -> bool:
-    return False
+#: Long enough for Ray Tune to fetch what the worker has announced.
+_SECONDS_FOR_LAST_EVENTS = 3
 
 
 def _end_the_worker() -> None:
     """Nothing else gets a thread that is not the main one out of a call."""
-    time.sleep(1)  # for what has been announced to leave
+    time.sleep(_SECONDS_FOR_LAST_EVENTS)
     os._exit(1)
 
 
 @dataclass(frozen=True)
 class Job:
-    lot: Lot
+    #: Their runs see the same batches, and go equally far.
+    requests: list[Request]
     store: Store
     capacity: Capacity
-    checkpoint_seconds: float
-    origin: Record
+    checkpoint_seconds: float = 120
+    #: What only the driver knows of a result's provenance.
+    origin: Record = field(default_factory=dict)
     compiles_on_gpus: bool = True
     deterministic: bool = True
     #: How long a call into a user's learner may go on once the job is to stop.
@@ -46,54 +46,57 @@ class Job:
     #: What to compute, in a job that trains nothing.
     features: FeatureShare | None = None
 
-    def perform(
-        self,
-        announce: Callable[[Event], None],
-        preempted: Notice = _never,
-        stopping: Notice = _never,
-        give_up: Callable[[], None] = _end_the_worker,
-    ) -> None:
-        """As one of the slot's workers. It checkpoints when `preempted`, and when `stopping` it then returns."""
+    @property
+    def runs(self) -> list[Run]:
+        return [request.run for request in self.requests]
+
+    @property
+    def until(self) -> float:
+        return self.requests[0].until if self.requests else 1.0
+
+    def connect(self) -> "Workers":
+        """Raises unless this worker can load the engine, compute on its device and reach its peers."""
         import torch
 
+        import clsweep.engine.train  # noqa: F401
         from clsweep.engine.provenance import working_gpu
         from clsweep.engine.workers import Workers
 
         device = working_gpu() if self.capacity.gpus else torch.device("cpu")
         workers = Workers.of_process_group(device) if self.capacity.workers > 1 else Workers(device)
-        with Watchdog(self.store, announce, stopping, self.grace_seconds, give_up).watching():
-            self.train(workers, announce, preempted, stopping)
+        workers.any(False)  # NCCL connects only in its first collective
+        return workers
 
-    def train(
+    def perform(
         self,
         workers: "Workers",
         announce: Callable[[Event], None],
-        preempted: Notice = _never,
-        stopping: Notice = _never,
+        stopping: Callable[[], bool] = lambda: False,
+        give_up: Callable[[], None] = _end_the_worker,
     ) -> None:
+        """As one of the `workers`. Once `stopping`, it checkpoints and returns."""
         import torch
 
         from clsweep.backbones import compiled
+        from clsweep.engine.journal import Journal, Stopped
         from clsweep.engine.train import store_features, train_runs
-        from clsweep.sweep.stoppable import StoppableJournal, Stopped
 
         torch.set_num_threads(self.capacity.cpus)
         memory, workers = self.capacity.memory, replace(workers, deterministic=self.deterministic)
         if workers.device.type == "cuda":
             memory = self.capacity.gpus * torch.cuda.get_device_properties(workers.device).total_memory
             workers = replace(workers, compiles=self.compiles_on_gpus)
-        journal = StoppableJournal(
-            self.store, workers, announce, self.checkpoint_seconds, preempted, self.origin, stopping=stopping
-        )
-        with _announced(compiled.log, announce), suppress(Stopped):
+        journal = Journal(self.store, workers, announce, self.checkpoint_seconds, origin=self.origin, stopping=stopping)
+        watchdog = Watchdog(self.store, announce, stopping, self.grace_seconds, give_up)
+        with watchdog.watching(), _announced(compiled.log, announce), suppress(Stopped):
             if self.features is not None:
                 store_features(self.features, journal, stopping)
-            train_runs(self.lot.runs, journal, memory, self.lot.until)
+            train_runs(self.runs, journal, memory, self.until)
 
 
 @contextmanager
 def _announced(log: logging.Logger, announce: Callable[[Event], None]) -> Iterator[None]:
-    """Nobody reads a worker's log, so what goes to this one is sent to the driver instead."""
+    """Every worker would log the same, and the driver says it once."""
 
     def divert(record: logging.LogRecord) -> bool:
         announce(Noted(log.name, record.getMessage()))

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from clsweep.backends.ray.session import OWN_CLUSTER, environment, ray_session
+from clsweep.backends.slurm.notices import SECONDS_AFTER_A_SIGNAL, deaf_children
+from clsweep.backends.stop import Reason, Stop
 from clsweep.errors import ClsweepError
 from clsweep.slurm.step import Step
 from clsweep.store.files import Record
-from clsweep.sweep.ray_session import OWN_CLUSTER, environment, ray_session
-from clsweep.sweep.slurm_notices import SECONDS_AFTER_A_SIGNAL, deaf_children
-from clsweep.sweep.stop import Reason, Stop
 
 #: Memory is Slurm's to enforce. Ray would kill this job's workers when other jobs fill the node.
 _ON_SHARED_NODES = {"RAY_memory_monitor_refresh_ms": "0"}
@@ -25,14 +25,14 @@ def slurm_session(stop: Stop) -> Iterator[Path]:
     with ExitStack() as stack:
         stack.enter_context(environment(_ON_SHARED_NODES))
         with environment(OWN_CLUSTER):  # the token travels in the step's environment, which only its owner can read
-            step = stack.enter_context(closing(Step("clsweep.sweep.ray_node")))
+            step = stack.enter_context(closing(Step("clsweep.backends.slurm.node")))
         messages = step.messages()
         hellos = _from_every_node(messages, stop)
         with deaf_children():
             scratch = stack.enter_context(ray_session(None, head=head_address(hellos, socket.gethostname())))
         import ray
 
-        step.tell({"head": ray.get_runtime_context().gcs_address, "scratch": str(scratch)})
+        step.tell({"head": ray.get_runtime_context().gcs_address})
         _from_every_node(messages, stop)
         threading.Thread(target=_listen, args=(messages, stop), name="slurm-nodes", daemon=True).start()
         yield scratch

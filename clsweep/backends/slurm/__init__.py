@@ -1,0 +1,1 @@
+"""A Ray cluster made of the nodes of a Slurm job."""
