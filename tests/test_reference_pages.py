@@ -110,6 +110,7 @@ def commands(page):
     return "".join(blocks(page, "sh")).splitlines()
 
 
+@pytest.mark.slow
 def test_the_examples_of_scenarios_train(enter):
     for line in commands("protocols.md"):
         enter(line)

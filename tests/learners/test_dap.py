@@ -34,6 +34,7 @@ def test_dynamic_lambda_is_1_for_the_largest_task_yet_and_0_for_the_first(world,
     assert [each.notes["lambda"] for each in outcome.evaluations] == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mask", "first_phases"), [("task", 1), ("seen", 8)])
 def test_eight_lambdas_in_a_cohort_equal_eight_runs_and_share_phase_1(world, monkeypatch, mask, first_phases):
     values = ["dynamic", 0, 0.1, 0.3, 0.5, 0.7, 0.9, 1]

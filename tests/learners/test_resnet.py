@@ -66,6 +66,7 @@ def test_the_teacher_and_frozen_old_heads_stay_bit_identical(world, name, frozen
     assert torch.equal(traced.learner.network.heads.weights[:3], left[:3]) == frozen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["bic", "podnet", "eeil_pp", "lucir_pp", "icarl"])
 def test_tasks_of_one_image_train_in_bf16(world, name):
     scarce = {"scenario.order": "one_shot", "scenario.tasks": 6, "dataset.test_per_class": 1, "train.precision": "bf16"}
