@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from clsweep.backends.ray.session import environment
 from clsweep.check import two_workers
 from clsweep.check.bench import Bench, Finding, RunFailed
 from clsweep.check.properties import Properties
@@ -20,7 +21,6 @@ from clsweep.metrics import OwnMetric, limits_of
 from clsweep.plugins.code import Code
 from clsweep.runs import Run
 from clsweep.scenarios.settings import SCENARIOS, ScenarioSettings
-from clsweep.sweep.ray_session import environment
 
 _SCENARIOS: dict[str, dict[str, Any]] = {
     "online": {"scenario.name": "si_blurry", "scenario.tasks": 3, "train.eval_every": 24, "train.updates": 2},

@@ -19,6 +19,7 @@ from tests.kit import build_run, outcome, resolve
 ONE_CORE = Capacity(workers=1, cpus=1, gpus=0, jobs=1, memory=None)
 
 
+@pytest.mark.slow
 def test_with_no_c_compiler_jobs_train_uncompiled_and_the_command_says_so_once(world, monkeypatch, tmp_path):
     monkeypatch.setattr("clsweep.backbones.vit.pack_linear_layers", lambda *_: None)  # as on a GPU
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))

@@ -8,6 +8,7 @@ from clsweep.store.results import Results
 from tests.kit import ONLINE
 from tests.sweep.commands import Command
 
+pytestmark = pytest.mark.slow
 LEARNER = """
 import os, pathlib, sys, threading, time
 from clsweep.learners.baselines.linear_probe import LinearProbe
