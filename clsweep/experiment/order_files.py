@@ -13,7 +13,7 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
-from clsweep.data.io.tables import decode, heading_of, is_index, number_in, read_table, text_of, whole_number
+from clsweep.data.io.tables import Table, decode, heading_of, is_index, number_in, read_table, text_of, whole_number
 from clsweep.errors import InputError
 from clsweep.experiment.reader import read_bytes, shown
 from clsweep.scenarios.orders import ClassNames, some_of
@@ -27,10 +27,16 @@ _ROWS = {"row", "rows", "rownumber"}
 _SAMPLES = {"sample", "samples", "sampleid", "sampleidx", "sampleindex"}
 #: With Rainbow Memory's `file_name`, and CODA-Prompt's `data`.
 _IMAGES = {"image", "path", "file", "filename", "data"}
-#: These may only count the lines, so they are used only if nothing else is there.
-_VAGUE = {"index", "idx", "id", "number", "order"}
-_OF_CLASS_ORDERS = _CLASSES | _VAGUE | {"classorder"}
-_OF_SAMPLE_ORDERS = _CLASSES | _TASKS | _ROWS | _SAMPLES | _IMAGES | _VAGUE
+#: Rows, if the only other columns are known to be none. Beside any further one they may just count the lines.
+_IDS = {"index", "idx", "id"}
+#: Neither rows nor tasks.
+_DESCRIPTIONS = _CLASSES | _IMAGES | {"domain", "target", "targets"}
+_OF_CLASS_ORDERS = _CLASSES | _IDS | {"number", "order", "classorder"}
+_OF_SAMPLE_ORDERS = _DESCRIPTIONS | _TASKS | _ROWS | _SAMPLES | _IDS | {"number", "order"}
+#: How R, NumPy and Excel write an empty cell.
+_GAPS = {"", "NA", "nan", "NaN", "#N/A"}
+#: Many lists of so few entries each may be a table's lines, such as pairs of row and task.
+_NARROW = 3
 
 
 class _OrderFile:
@@ -41,22 +47,22 @@ class _OrderFile:
         text = _printed_array(content, path) or decode(content, str(path), keys.get("encoding")).strip()
         self.lists, self.used = _lists_in(text, path, keys.get("column")), set[str]()
         if self.lists is None:
-            named = {heading_of(value) for key, value in keys.items() if key.endswith("column")}
-            named |= {heading_of(each) for each in re.findall(r'\A"(x|V1)"\n', text)}  # R's defaults
-            has_no_names = re.search(r"(\A|\n)[-+.\deE\s,;|\"]+\Z", text)  # a name may hold a number: Boeing 737
-            is_value = (lambda cell: number_in(cell) is not None) if has_no_names else (lambda _: False)
-            self.table = read_table(
-                content, str(path), headings | named, is_value=is_value, encoding=keys.get("encoding")
-            )
-            first = self.table.rows()[0]
-            if not self.table.has_header and ((len(first) > 1 and not first[0]) or ("0" in named and "0" in first)):
-                self.take_first_row_as_header()
+            self.table = self._table(content, text, headings)
 
-    def take_first_row_as_header(self) -> None:
-        """pandas heads its index with nothing, and a column that has no name with 0."""
-        cells = enumerate(self.table.columns.values())
-        columns = {head or f"Unnamed: {at}": rest for at, (head, *rest) in cells}
-        self.table = replace(self.table, columns=columns, lines=self.table.lines[1:], has_header=True)
+    def _table(self, content: bytes, text: str, headings: set[str]) -> Table:
+        named = {heading_of(value) for key, value in self.keys.items() if key.endswith("column")}
+        named |= {heading_of(each) for each in re.findall(r'\A"(x|V1)"\n', text)}  # R's defaults
+        # A number marks a row only in a file with no names, which may hold one too: Boeing 737, 707.
+        lines = re.findall(r"^(?!# |```).+", text, re.MULTILINE)
+        has_no_names = re.fullmatch(r'[-+.\deE\s,;|"]+', "".join(lines[1:] or lines))
+        is_value, encoding = _is_a_number if has_no_names else lambda _: False, self.keys.get("encoding")
+        table = read_table(content, str(self.path), headings | named, is_value=is_value, encoding=encoding)
+        # pandas heads its index with nothing, and a column that has no name with 0.
+        first = [cells[0] for cells in table.columns.values()]
+        if table.has_header or (first[0] and "0" not in named.intersection(first)):
+            return table
+        columns = {head or f"Unnamed: {at}": rest for at, (head, *rest) in enumerate(table.columns.values())}
+        return replace(table, columns=columns, lines=table.lines[1:], has_header=True)
 
     def unused(self) -> list[str]:
         return [name for name in self.table.columns if name not in self.used and not is_index(name)]
@@ -74,12 +80,20 @@ class _OrderFile:
         self.used.update(candidates)
         return self.table.columns[candidates[0]] if candidates else []
 
+    def with_indexes(self, candidates: list[str]) -> list[str]:
+        """A saved index may hold the order, unless it just counts the lines or repeats one of these columns."""
+        columns, count = self.table.columns, len(self.table.lines)
+        known = [*(columns[name] for name in candidates), *([str(at + s) for at in range(count)] for s in (0, 1))]
+        indexes = [name for name, cells in columns.items() if is_index(name) and cells not in known]
+        return candidates and [*candidates, *indexes]
+
     def question(self, key: str, cause: str, advice: str = "") -> InputError:
         keys = {"file": str(self.path), **self.keys, key: "COLUMN"}
         written = ", ".join(f"{name}: {value if value.isidentifier() else repr(value)}" for name, value in keys.items())
+        choices = self.with_indexes(self.unused()) or list(self.table.columns)
         return InputError(
             f"{self.path} {cause}. It begins:\n{self.table.preview()}\nIn place of the file's name write {{{written}}},"
-            f" where COLUMN is {advice or 'one of ' + some_of(self.unused() or list(self.table.columns))}."
+            f" where COLUMN is {advice or 'one of ' + some_of(choices)}."
         )
 
     def notes(self) -> list[str]:
@@ -95,25 +109,27 @@ def read_class_order(path: Path, keys: Mapping[str, str], notes: list[str]) -> t
     notes += file.notes()
     are_quoted = file.lists is not None and all(isinstance(each, str) for each in entries)
     are_names = are_quoted or any(heading_of(name) in _NAMES for name in file.used)
-    texts = [str(whole_number(each)) if _is_a_float(each) else each for each in map(text_of, entries) if each]
-    if not texts:
+    if not (texts := [_class_in(each) for each in map(text_of, entries) if each]):
         raise InputError(f"{path} names no class.")
     return ClassNames(texts) if are_names else tuple(texts)
 
 
 def _class_column(file: _OrderFile) -> list[str]:
-    if not file.table.has_header and "column" not in file.keys:
+    columns, is_lone = file.table.columns, len(file.unused()) == 1
+    if "column" in file.keys:
+        return file.column("column", [])
+    if not file.table.has_header:
         cells = [cell for row in file.table.rows() for cell in row if cell]
-        is_headed_0 = len(file.unused()) == 1 and cells[0] == "0" and ("0" in cells[1:] or not _has_numbers(cells[1:]))
-        is_one_list = len(set(cells)) == len(cells) and len(set(map(_has_numbers, file.table.columns.values()))) == 1
-        if len(file.table.lines) > 1 and len(file.unused()) > 1 and not is_one_list:
+        is_headed_0 = is_lone and cells[0] == "0" and ("0" in cells[1:] or not _has_numbers(cells[1:]))
+        is_one_list = len(set(cells)) == len(cells) and len(set(map(_has_numbers, columns.values()))) == 1
+        if len(file.table.lines) > 1 and not is_lone and not is_one_list:
             raise file.question("column", "has several columns, and no header")
         return cells[is_headed_0:]
-    columns, usual = file.table.columns, file.headed(_CLASSES | {"classorder"})
+    usual = file.unused() if is_lone else file.headed(_CLASSES | {"classorder"})
     # The data confirms names, where any numbers from 0 would pass for an order.
-    of_names = [name for name in usual if not _has_numbers(columns[name])]
-    entries = file.column("column", file.unused() if len(file.unused()) == 1 else of_names or usual)
-    for name in () if "column" in file.keys else file.unused():
+    of_names = [name for name in usual if not all(map(_is_a_number, filter(None, columns[name])))]
+    entries = file.column("column", of_names or (usual if file.headed(_CLASSES) else file.with_indexes(usual)))
+    for name in file.unused():
         ranks = [number for number in map(number_in, columns[name]) if number is not None]
         if ranks != sorted(ranks) and heading_of(name) not in _CLASSES | {"id"}:
             advice = f"{some_of([*file.used])} if the lines are in the right order. If not, sort them"
@@ -125,10 +141,7 @@ def read_sample_order(paths: Sequence[Path], keys: Mapping[str, str], notes: lis
     """Each file begins a task."""
     tasks, classes = list[list[int]](), list[str]()
     for file in (_OrderFile(path, keys) for path in paths):
-        if file.lists is not None:
-            own = [[_row_number(text_of(each), str(file.path)) for each in task] for task in file.lists]
-        else:
-            own = _tasks(file, _rows(file), classes)
+        own = _tasks(file, _rows(file), classes) if file.lists is None else _listed_tasks(file.path, file.lists)
         if not own or not all(own):
             raise InputError(f"{file.path} has a task with no samples.")
         tasks += own
@@ -139,25 +152,36 @@ def read_sample_order(paths: Sequence[Path], keys: Mapping[str, str], notes: lis
     return SampleOrder.of(tasks, ", ".join(map(str, paths)), classes)
 
 
+def _listed_tasks(path: Path, lists: list[list[Any]]) -> list[list[int]]:
+    if len(widths := set(map(len, lists))) == 1 and 0 < min(widths) < min(len(lists), _NARROW + 1):
+        raise InputError(
+            f"{path} holds {len(lists):,} lists like {shown(lists[0])}, which could be tasks or the lines of a table."
+            " Save it as one list, or as a table with the columns `row` and `task`."
+        )
+    return [[_row_number(text_of(each), str(path)) for each in task] for task in lists]
+
+
 def _rows(file: _OrderFile) -> list[int]:
     if "sample_list" in file.keys:
         return _rows_of_images(file)
     if not file.table.has_header and "row_column" not in file.keys:
-        if len(file.table.lines) == 1:
-            return [_row_number(cell, file.table.where(0)) for cell in file.table.rows()[0]]
-        first, *rest = next(iter(file.table.columns.values()))
-        if first == "0" and len(file.unused()) == 1 and {*rest} != set(map(str, range(1, len(rest) + 1))):
-            raise file.question(
-                "row_column", "has a lone 0 on its first line", "1 if that is a sample, or 0 if it is pandas' heading"
-            )
+        first, *rest = file.table.rows()
+        if not rest:
+            return [_row_number(cell, file.table.where(0)) for cell in first]
+        has_every_row = {row[0] for row in rest} == set(map(str, range(1, len(rest) + 1)))
+        if first == tuple(map(str, range(len(first)))) and not has_every_row:
+            advice = "1 if that is a sample, or 0 if it is pandas' heading"
+            raise file.question("row_column", f"has {', '.join(first)} on its first line", advice)
     usual = file.headed(_ROWS) or file.headed(_SAMPLES)
-    if not usual and "row_column" not in file.keys and file.headed(_IMAGES) and not file.headed(_VAGUE):
+    if not usual and "row_column" not in file.keys and file.headed(_IMAGES) and not file.headed(_IDS):
         raise InputError(
             f"{file.path} names images, and not rows. Run `clsweep data show --samples`, which lists both, and in place"
             f" of the file's name write {{file: '{file.path}', sample_list: THAT_LIST}}."
         )
-    others = [name for name in file.unused() if name not in file.headed(_TASKS | _CLASSES | _IMAGES | {"domain"})]
-    cells = file.column("row_column", usual or [name for name in others if name != file.keys.get("task_column")])
+    known = _TASKS | _DESCRIPTIONS | {heading_of(file.keys.get("task_column", "task"))}
+    others = [name for name in file.unused() if heading_of(name) not in known]
+    is_possible = len(file.unused()) == 1 or others == file.headed(_IDS)
+    cells = file.column("row_column", usual or file.with_indexes(others if is_possible else []))
     return [_row_number(cell, file.table.where(at)) for at, cell in enumerate(cells)]
 
 
@@ -183,15 +207,16 @@ def _tasks(file: _OrderFile, rows: list[int], classes: list[str]) -> list[list[i
         return [rows]
     cells = file.column("task_column", file.headed(_TASKS), is_needed=False)
     usual = [] if "sample_list" in file.keys else sorted(file.headed(_CLASSES - {"name", "names"}), key=heading_of)
-    classes += (str(whole_number(c)) if _is_a_float(c) else c for c in file.column("class_column", usual[:1], False))
-    others = set(file.unused()) - set(file.headed(_CLASSES | _IMAGES | {"domain", "index", "targets"}))
+    classes += map(_class_in, file.column("class_column", usual[:1], is_needed=False))
+    others = set(file.unused()) - set(file.headed(_DESCRIPTIONS | {"index"}))
     if not cells and "task_column" not in file.keys and any(len({*file.table.columns[name]}) > 1 for name in others):
         raise file.question("task_column", "has no column `task`", f"one of {some_of(sorted(others))}, or none")
     tasks, current = dict[object, list[int]](), None
+    gaps = _GAPS if _has_numbers(cells) else {""}  # among names, NA is one
     for at, cell in enumerate(cells):
-        task = current if not cell else cell if number_in(cell) is None else number_in(cell)
+        task = current if cell in gaps else number_in(cell) if _is_a_number(cell) else cell
         if task is None or (task != current and task in tasks):
-            cause = f"task {cell} comes back after task {current}. Sort by task" if cell else "the sample has no task"
+            cause = f"task {cell} comes back after task {current}. Sort by task" if at else "the sample has no task"
             raise InputError(f"{file.table.where(at)}: {cause}.")
         tasks.setdefault(current := task, []).append(rows[at])
     return list(tasks.values()) or [rows]
@@ -199,6 +224,7 @@ def _tasks(file: _OrderFile, rows: list[int], classes: list[str]) -> list[list[i
 
 def _lists_in(text: str, path: Path, key: str | None) -> list[list[Any]] | None:
     """A list or a list of lists, as JSON, YAML, Python and NumPy write them, alone or under a key."""
+    text = re.sub(r"np\.\w+\(([^()]*)\)", r"\1", text)  # NumPy 2 prints a list's 3 as np.int64(3)
     if re.fullmatch(r"\[[-+.\deE\s,\[\]]*\]", text):
         words = [re.findall(r"[^\s,]+", each) for each in re.findall(r"\[([^\[\]]*)\]", text)]
         if sum(map(len, words)) != len(re.findall(r"[^\s,\[\]]+", text)):
@@ -233,12 +259,17 @@ def _row_number(cell: str, where: str) -> int:
     return number
 
 
-def _is_a_float(cell: str) -> bool:
-    return not cell.isdecimal() and whole_number(cell) is not None
+def _class_in(cell: str) -> str:
+    """3.0 is 3, and 007 may be a name."""
+    return cell if cell.isdecimal() or whole_number(cell) is None else str(whole_number(cell))
+
+
+def _is_a_number(cell: str) -> bool:
+    return number_in(cell) is not None
 
 
 def _has_numbers(cells: Sequence[str]) -> bool:
-    return any(number_in(cell) is not None for cell in cells)
+    return any(map(_is_a_number, cells))
 
 
 def _parts(image: str) -> tuple[str, ...]:

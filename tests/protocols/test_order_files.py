@@ -77,7 +77,18 @@ def test_class_names_as_people_save_them(saved, content):
     assert read_class_order(saved(content)) == ("owl", "sea lion", "cat")
 
 
-@pytest.mark.parametrize("content", ["2\n0\n1\n", "2,0,1", "2 0 1", "[2 0\n 1]", "[2, 0, 1]", "label\n2.0\n0.0\n1.0"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "2\n0\n1\n",
+        "2,0,1",
+        "2 0 1",
+        "[2 0\n 1]",
+        "[2, 0, 1]",
+        "label\n2.0\n0.0\n1.0",
+        "[np.int64(2), np.int64(0), np.int64(1)]",
+    ],
+)
 def test_numbers_as_people_save_them(saved, content):
     assert read_class_order(saved(content)) == ("2", "0", "1")
     assert read_sample_order(saved(content.replace("label", "Index"))).tasks == [[2, 0, 1]]
@@ -111,6 +122,8 @@ def test_tasks_as_people_save_them(saved, content):
         ("row,stage\n5,1\n7,2\n", "task_column: COLUMN}, where COLUMN is one of 'stage', or none"),
         ("row,task\n1,200,1\n", "Line 2 .*'1' stands under no heading"),
         ("row\n5\n1.200\n", "line 3 .*'1.200' is not a row's number"),
+        ("0,1\n5,1\n7,2\n", "1 if that is a sample, or 0 if it is pandas' heading"),
+        ("task,task2\n5,7\n6,8\n", "row_column: COLUMN"),
         ("[[1], 2]", "numbers beside lists"),
         ("-1\n", "not a row's number"),
         ("row,task\n1,a\n2,b\n3,a\n", "line 4 .*: task a comes back after task b"),
@@ -161,8 +174,46 @@ def test_orders_as_libraries_save_them(tmp_path, name):
     assert read_sample_order(path, **{"row_column": "0"} if "bare" in name else {}).tasks == [[3, 1, 0, 2]]
 
 
-def test_a_class_may_be_called_what_another_files_column_is(saved):
-    assert read_class_order(saved("b\nx\nfile\nrow\na\n")) == ("b", "x", "file", "row", "a")
+@pytest.mark.parametrize(
+    "names", [("b", "x", "file", "row", "a"), ("a", "b", "0", "1"), ("Boeing 737", "Cessna 172", "707")]
+)
+def test_a_class_may_be_called_like_a_number_or_another_files_column(saved, names):
+    assert read_class_order(saved("\n".join(names))) == names
+
+
+@pytest.mark.parametrize("heading", [0, "order", "stage", "index", "target"])
+@pytest.mark.parametrize("read", [read_class_order, read_sample_order])
+def test_an_index_that_could_be_the_order_is_asked_for(saved, read, heading):
+    series, key = pd.Series([0, 1, 2, 3], name=heading), "column" if read is read_class_order else "row_column"
+    path, expected = saved(series.set_axis([3, 1, 0, 2]).to_csv()), read(saved("3 1 0 2", "plain.txt"))
+    with pytest.raises(InputError, match=r"COLUMN is one of .*'Unnamed: 0'"):
+        read(path)
+    assert read(path, **{key: "Unnamed: 0"}, **{"task_column": "none"} if key != "column" else {}) == expected
+
+
+def test_a_shuffled_frames_index_is_passed_over_where_the_column_is_certain(saved):
+    def shuffled(**columns):
+        return saved(pd.DataFrame(columns).iloc[[2, 0, 1]].to_csv())
+
+    assert read_class_order(shuffled(animal=["cat", "dog", "owl"])) == ("owl", "cat", "dog")
+    assert read_class_order(shuffled(label=[1, 2, 0])) == ("0", "1", "2")
+    assert read_class_order(shuffled(picked=[0, 1, 2])) == ("2", "0", "1")
+    assert read_sample_order(shuffled(row=[5, 6, 7])).tasks == [[7, 5, 6]]
+
+
+@pytest.mark.parametrize("width", [1, 2, 3])
+def test_the_lines_of_a_table_are_not_taken_for_tasks(saved, tmp_path, width):
+    lines = np.array([[50, 0, 3], [3, 0, 0], [49, 1, 3], [2, 1, 0]])[:, :width]
+    np.save(array := tmp_path / "order.npy", lines)
+    for path in (array, saved(str(lines)), saved(pd.DataFrame(lines).to_json(orient="values"), "order.json")):
+        with pytest.raises(InputError, match="could be tasks or the lines of a table"):
+            read_sample_order(path)
+
+
+@pytest.mark.parametrize("gap", ["", "NA", "nan", "#N/A"])
+def test_a_gap_among_numbered_tasks_is_no_task_of_its_own(saved, gap):
+    assert read_sample_order(saved(f"row,task\n5,1\n6,{gap}\n7,2\n")).tasks == [[5, 6], [7]]
+    assert read_sample_order(saved("row,task\n5,EU\n6,NA\n")).tasks == [[5], [6]]
 
 
 def test_a_lone_column_keeps_its_thousands_separators(saved):
