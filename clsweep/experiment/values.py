@@ -202,7 +202,7 @@ def _meant(owner: type[Settings], key: str, value: Any) -> Any:
     if not text:
         raise ValueError("a blank path would be the file's own folder")
     # null restores a default, so switching off an optional key that has one takes another word.
-    known = {str(word).lower(): word for word in words(owner, key)} | ({"none": None} if type(None) in kinds else {})
+    known = ({"none": None} if type(None) in kinds else {}) | {str(word).lower(): word for word in words(owner, key)}
     if text.lower() in known:
         return known[text.lower()]
     return float(text) if str not in kinds and _NUMBER.fullmatch(text) else text
