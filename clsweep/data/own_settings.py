@@ -68,7 +68,7 @@ class OwnParquet(OwnTable):
 
     image_column: str | None = setting(None, "the column of images, if there are several")
     label_column: str | None = setting(None, "the column of labels, if it has an unusual name")
-    split_column: str | None = setting(None, "the column of splits, or none", neutral=None)
+    split_column: Literal["none"] | str | None = setting(None, "the column of splits, or none", neutral=None)
 
     def read_source(self, workspace: Workspace) -> RawDataset:
         from clsweep.data.formats.parquet import read_parquet
@@ -82,9 +82,15 @@ class OwnList(OwnTable):
     test_list: str | None = setting(None, "a second list, of the test images", path=True)
     root: str | None = setting(None, "the folder or archive of the images, if not the list's folder", path=True)
     path_column: str | int | None = setting(None, "the column of paths, by its name or counted from 1")
-    label_column: str | int | None = setting(None, "the column of labels, by name or from 1; none takes the folders")
-    split_column: str | int | None = setting(None, "the column of splits, by its name or counted from 1, or none")
-    domain_column: str | int | None = setting(None, "the column of domains, by its name or counted from 1, or none")
+    label_column: Literal["none"] | str | int | None = setting(
+        None, "the column of labels, by name or from 1; none takes the folders"
+    )
+    split_column: Literal["none"] | str | int | None = setting(
+        None, "the column of splits, by its name or counted from 1, or none"
+    )
+    domain_column: Literal["none"] | str | int | None = setting(
+        None, "the column of domains, by its name or counted from 1, or none"
+    )
     negative_labels: bool = setting(False, "a negative label is a class, and no mark of a missing one")
     encoding: str | None = setting(None, "of the lists, such as cp1251, if not Unicode or cp1252", neutral=None)
 

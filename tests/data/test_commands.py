@@ -1,6 +1,7 @@
 """`data show`, `data prepare` and `run` on sources that draw notes, in this process."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -12,10 +13,15 @@ from typer.testing import CliRunner
 import clsweep
 from clsweep.cli import app
 from clsweep.data.images import Images
-from clsweep.data.settings import OwnFolder
+from clsweep.data.manifest import Manifest
+from clsweep.data.prepare import prepare_dataset
+from clsweep.data.settings import OwnFolder, OwnList
 from clsweep.errors import InputError
+from clsweep.experiment.file import load_experiment
 from clsweep.report.figures.contact_sheet import mosaic
+from clsweep.settings import digest
 from clsweep.store.files import Store
+from clsweep.store.sources import READERS_REVISION
 from tests.data.test_earlier_stores import point_as_before
 from tests.data.trees import grey, pets, prepare, renamed, write
 
@@ -105,3 +111,50 @@ def test_the_file_is_not_checked_against_a_misreading(here, tmp_path):
     )
     clsweep.load_experiment(here, store=str(store))
     assert "3 classes" in command("data", "show", here, "--store", store)
+
+
+def listed(header, *values):
+    rows = [f"{path},{values[row % len(values)]}" for row, path in enumerate(sorted(pets()))]
+    return pets() | {"list.csv": "\n".join([header, *rows]).encode()}
+
+
+@pytest.mark.parametrize(
+    ("tree", "keys"),
+    [
+        (listed("path,fold", 0, 1), {"name": "list", "source": "list.csv"}),
+        (listed(",7", "a", "b"), {"name": "list", "source": "list.csv"}),
+        (
+            listed("path,label", "a", "b", "a", "b", "NA", "b"),
+            {"name": "list", "source": "list.csv", "split_column": "none", "test_share": 0.5},
+        ),
+        (renamed(pets(), "test/", "test 1/") | renamed(pets(), "test/", "test: 2/"), {"name": "folder", "source": "."}),
+    ],
+)
+def test_each_line_that_a_refusal_offers_settles_it(tmp_path, tree, keys):
+    file = write(tmp_path / "data", tree) / "e.yaml"
+
+    def shown(line):
+        file.write_text(
+            f"dataset: {json.dumps(keys | {'side': 4})}\nscenario: {{name: cil, tasks: 1}}\nlearner: simplecil\n{line}"
+        )
+        try:
+            return prepare_dataset(Store(tmp_path / "store"), load_experiment(file).templates[0].dataset).fingerprint
+        except InputError as error:
+            return str(error)
+
+    lines = re.findall(r"^  (dataset\..*)", shown(""), re.MULTILINE)
+    outcomes = set(map(shown, lines))
+    assert len(outcomes) > 1 and not any("Add the line" in each for each in outcomes)
+
+
+@pytest.mark.parametrize("revision", range(2, READERS_REVISION))
+def test_no_earlier_stamp_vouches_for_a_list_whose_splits_were_pooled(tmp_path, monkeypatch, revision):
+    monkeypatch.chdir(write(tmp_path, listed("path,label", "cat", "dog", "cat", "cat", "dog", "dog")))
+    store, keys = Store(tmp_path / "store"), {"name": "list", "source": str(tmp_path / "list.csv"), "side": 4}
+    pooled = prepare(store, **keys, split_column="none").manifest.fingerprint
+    right = prepare(store, **keys).manifest.fingerprint
+    path = f"sources/datasets-{digest(OwnList(**keys).origin())}.json"
+    store.write(path, store.read(path) | {"fingerprint": pooled, "revision": revision})
+    assert pooled != right and Manifest.find(store, OwnList(**keys)) is None
+    said = command("data", "prepare", "list", "--source", "list.csv", "--set", "dataset.side=4", "--store", store)
+    assert f"Runs on the old form, {pooled}" in " ".join(said.split())

@@ -262,6 +262,11 @@ def test_lists_as_rainbow_memory_and_coda_prompt_publish_them(store, tmp_path):
         assert prepare(store, "list", folder / f"train.{kind}", test_list=str(folder / f"test.{kind}")).rows == expected
 
 
+def test_a_split_may_be_spelt_in_several_ways(read):
+    text = TABLE.replace(",train\n", ",Train.\n", 1).replace(",train\n", ",ｔｒａｉｎ\n", 1)
+    assert read(text).rows == PETS
+
+
 def test_a_legacy_encoding_is_named_or_can_be(store, tmp_path):
     folder = write(tmp_path / "source", pets() | {"list.csv": TABLE.replace(",cat,", ",кот,").encode("cp1251")})
     assert "set dataset.encoding" in prepare(store, "list", folder / "list.csv").notes

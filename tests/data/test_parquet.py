@@ -86,3 +86,21 @@ def test_a_wrong_file_is_explained(prepared, cause):
 def test_two_configurations_are_not_mixed(prepared):
     with pytest.raises(InputError, match=r"(?s)'full/train', 'small/train' could be .* dataset\.train_split"):
         prepared({"full/train.parquet": TRAIN, "small/train.parquet": TRAIN})
+
+
+def test_pooled_splits_keep_the_order_of_their_files(prepared):
+    tree = {"extra.parquet": parquet([9], NAMES, label=[1]), "train.parquet": TRAIN, "test.parquet": TEST}
+    assert prepared(tree, train_split="train+extra").rows["train"] == [("dog", 9), *PETS["train"]]
+
+
+def test_the_metadata_may_name_the_splits(prepared):
+    labels, splits = ["cat", "cat", "dog", "dog", "cat", "dog"], [0, 0, 0, 0, 1, 1]
+    assert prepared({"all.parquet": parquet(range(1, 7), ["train", "test"], label=labels, subset=splits)}).rows == PETS
+
+
+def test_hive_folders_as_pyarrow_writes_them(store, tmp_path):
+    labels = ["sea lion", "a/b=c"] * 2 + [None]
+    table = pa.table({"image": list(map(png, range(5))), "Class Name": labels})
+    pq.write_to_dataset(table, tmp_path / "hive", partition_cols=["Class Name"])
+    result = prepare(store, "parquet", tmp_path / "hive")
+    assert result.manifest.class_names == ["a/b=c", "sea lion"] and "1 unlabelled row" in result.notes

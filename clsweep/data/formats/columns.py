@@ -1,6 +1,7 @@
 """Which columns of a list or a Parquet file are the labels and the splits, and which labels are classes."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Container, Iterable, Sequence
 from typing import NamedTuple
 
@@ -115,10 +116,11 @@ class Columns:
 
 def _as_splits(column: str, cells: list[str]) -> list[str]:
     """A flag, such as fastai's `is_valid` or CUB's `is_training_image`, gives train and test."""
-    values, spellings = [cell.strip().lower() for cell in cells], {cell.strip().lower(): cell.strip() for cell in cells}
+    values = [unicodedata.normalize("NFKC", cell).strip(" .").lower() for cell in cells]
+    spellings = dict(zip(values, cells, strict=True)) | {"": "(no split)"}
     if re.match("is[-_ A-Z]|(train|test)$", column) and (role := role_of(column)) and set(values) <= _FLAGS.keys():
         return ["train" if _FLAGS[value] == (role == "train") else "test" for value in values]
-    return [spellings[value] or "(no split)" for value in values]
+    return [spellings[value].strip(" .") for value in values]
 
 
 def note_unused(columns: Iterable[str], notes: Notes) -> None:

@@ -3,12 +3,13 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import compress, filterfalse, groupby
+from itertools import compress, filterfalse, groupby, repeat
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -58,9 +59,10 @@ class _Rows:
             lines += range(count)
         self.table = Table(files[0].place, columns, lines, "row", order=list(columns))
 
-    def class_names(self, column: str) -> list[str]:
-        """What its numbers mean, where Hugging Face's metadata says."""
-        return next((names for (_, name), names in self.names.items() if name == column), [])
+    def class_names(self, column: str, first: Container[str] = ()) -> list[str]:
+        """What its numbers mean, where Hugging Face's metadata says. The files in `first` are asked first."""
+        found = [(file not in first, names) for (file, name), names in self.names.items() if name == column]
+        return min(found, key=lambda each: each[0])[1] if found else []
 
     def labels(self, column: str, names: list[str]) -> list[str]:
         """`names` serve the files that have none of their own."""
@@ -70,9 +72,7 @@ class _Rows:
         for at, (file, label) in enumerate(zip(self.files, labels, strict=True)):
             if label.isdecimal() and _is_number(kind) and (own := self.names.get((file, column), names)):
                 if int(label) >= len(own):
-                    raise InputError(
-                        f"Row {self.table.lines[at]} of {file} has the label {label}, which names no class."
-                    )
+                    raise InputError(f"Row {self.table.lines[at]} of {file} has the label {label}, of no class.")
                 labels[at] = own[int(label)]
         return labels
 
@@ -80,13 +80,11 @@ class _Rows:
         schema, count = parquet.schema_arrow, parquet.metadata.num_rows
         features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
         self.names |= {(file.place, k): list(map(text_of, v["names"])) for k, v in features.items() if "names" in v}
-        keys = pa.schema({folder.partition("=")[0]: pa.string() for folder in file.parts[:-1] if _is_hive(folder)})
-        partitions = ds.get_partition_keys(ds.HivePartitioning(keys).parse(file.place))
-        columns = {name: [text_of(partitions.get(name))] * count for name in keys.names}
-        for name, value in partitions.items():
-            if value is not None and not re.fullmatch(r"0|-?[1-9]\d*", value):
-                self.types[name] = pa.string()
-            self.types.setdefault(name, pa.int64())
+        keys = [unquote(folder.partition("=")[0]) for folder in file.parts[:-1] if _is_hive(folder)]
+        found = ds.get_partition_keys(ds.HivePartitioning(pa.schema(dict.fromkeys(keys, "string"))).parse(file.place))
+        columns = {name: [text_of(found.get(name))] * count for name in keys}
+        self.types |= {name: pa.string() for name in keys if not re.fullmatch(r"0|-?[1-9]\d*", found.get(name) or "0")}
+        self.types |= {name: pa.int64() for name in keys if name not in self.types}
         for name, kind in zip(schema.names, schema.types, strict=True):
             self.types.setdefault(name, kind := kind.value_type if pa.types.is_dictionary(kind) else kind)
             if _is_scalar(kind) and not _holds_images(name, kind):
@@ -103,62 +101,59 @@ def read_parquet(files: Sequence[File], settings: FromFiles, notes: Notes) -> Ra
     note_strays((file for file in files if not file.is_parquet), "a Parquet file", notes)
     keys = OwnParquet.from_values({key: each for key, each in settings.values().items() if key in OwnParquet.fields()})
     split_of = _splits_of_files(list(by_place.values()), keys, notes)
-    # The training set comes first, so that the order of the classes is its own.
-    first = sorted(
-        by_place, key=lambda at: (not matches(keys.train_split, split_of[at]), _role(split_of[at]) != "train")
-    )
-    rows = _Rows([by_place[place] for place in first])
+    rows = _Rows(list(by_place.values()))
     columns, splits = Columns(rows.table), [split_of[file] for file in rows.files]
-
-    images = [name for name, kind in rows.types.items() if _holds_images(name, kind)]
-    image = columns.named("image", keys.image_column) or columns.called("image", ["image", "img"], among=images)
-    if image is None and len(images) > 1:
-        raise columns.ask("image", images)
-    if (image := image or "".join(images)) not in images:
-        raise InputError(f"It has no images in {some_of([image] if image else rows.types)}.")
+    image = _image_column(rows, columns, keys)
     has_image = columns.take(image)
-    label, labels = _labels(rows, columns, splits, keys)
+    if not (label := columns.label(keys.label_column, {name for _, name in rows.names})):
+        raise columns.ask("label", columns.unused) if columns.unused else InputError("It has no column of labels.")
+    key = "*train*" if keys.train_split == "auto" else keys.train_split
+    names = rows.class_names(label, first={file for file, split in split_of.items() if matches(key, split)})
+    labels = _labels(rows, columns, label, names, splits, keys)
     labels = [each if is_there else "" for each, is_there in zip(labels, has_image, strict=True)]
-    is_tested = any(
-        _role(split) == "test" and each not in ("", "-1") for split, each in set(zip(splits, labels, strict=True))
-    )
-    if keys.split_column or not is_tested:
+    tested = {split for split, each in zip(splits, labels, strict=True) if each not in ("", "-1")}
+    if keys.split_column or "test" not in map(_role, tested):
+        rows.table.columns.update({name: rows.labels(name, []) for name in columns.unused if rows.class_names(name)})
         shown = columns.splits(keys.split_column, notes)
         paths = [list(map(parts_of, cells)) for cells in rows.table.columns.values() if all(map(names_an_image, cells))]
         if len(paths) == 1 and not (shown or keys.split_column or any(map(_role, set(splits)))):
             shown = splits_in_paths(paths[0], labels, keys, notes)
         splits = shown or splits
     note_unused(columns.unused, notes)
-    samples = [
-        Sample(file, "row", *rest) for file, *rest in zip(rows.files, rows.table.lines, labels, splits, strict=True)
-    ]
-    are_numbers = _is_number(rows.types[label])
-    train, test, order = labelled_samples(samples, keys, notes, are_numbers=are_numbers, names=rows.class_names(label))
+    samples = list(map(Sample, rows.files, repeat("row"), rows.table.lines, labels, splits))
+    train, test, order = labelled_samples(samples, keys, notes, are_numbers=_is_number(rows.types[label]), names=names)
     if not test:
         check_no_packed_test_set(files, keys)
-    train_rows, test_rows = (
-        Rows([s.label for s in each], partial(_cells, each, by_place, image)) for each in (train, test)
-    )
-    return RawDataset(train_rows, test_rows if test else None, order)
+    both = [Rows([sample.label for sample in each], partial(_cells, each, by_place, image)) for each in (train, test)]
+    return RawDataset(both[0], both[1] if test else None, order)
 
 
-def _labels(rows: _Rows, columns: Columns, splits: list[str], settings: OwnParquet) -> tuple[str, list[str]]:
-    """The column of labels, and its cells. With the key `a+b`, a file that lacks `a` gives `b`."""
-    if not (label := columns.label(settings.label_column, {name for _, name in rows.names})):
-        raise columns.ask("label", columns.unused) if columns.unused else InputError("It has no column of labels.")
-    names, known = rows.class_names(label), set(columns.take(label))
-    labels = rows.labels(label, names)
-    for other in [name for name in columns.unused if name in (settings.label_column or "").split("+")]:
+def _image_column(rows: _Rows, columns: Columns, settings: OwnParquet) -> str:
+    images = [name for name, kind in rows.types.items() if _holds_images(name, kind)]
+    image = columns.named("image", settings.image_column) or columns.called("image", ["image", "img"], among=images)
+    if image is None and len(images) > 1:
+        raise columns.ask("image", images)
+    if (image := image or "".join(images)) not in images:
+        raise InputError(f"It has no images in {some_of([image] if image else rows.types)}.")
+    return image
+
+
+def _labels(
+    rows: _Rows, columns: Columns, label: str, names: list[str], splits: list[str], keys: OwnParquet
+) -> list[str]:
+    """With the key `a+b`, a file that lacks the column `a` gives `b`."""
+    known, labels = set(columns.take(label)), rows.labels(label, names)
+    for other in [name for name in columns.unused if name in (keys.label_column or "").split("+")]:
         columns.take(other)
         labels = [own or each for own, each in zip(labels, rows.labels(other, names), strict=True)]
     labelled = set(compress(splits, labels))
     bare = [at for at, split in enumerate(splits) if split not in labelled]
-    for other in columns.unused if settings.test_split == "auto" else ():
+    for other in columns.unused if keys.test_split == "auto" else ():
         values = {rows.table.columns[other][at] for at in bare} - {""}
         if len(values) > 1 and values <= known and heading_of(other) not in _IDS:
             cause = f"{rows.files[bare[0]]} has no labels in {label!r}, but {other!r} could hold them."
             raise ask(cause, key_line("label_column", f"{label}+{other}"), key_line("test_split", "none", "or a split"))
-    return label, labels
+    return labels
 
 
 def _splits_of_files(files: Sequence[File], settings: FromFiles, notes: Notes) -> dict[str, str]:

@@ -47,9 +47,8 @@ class Locator:
         dropped, added = self._best_move(listed[:: len(listed) // _PATHS_TRIED + 1], role)
         found = [self._at((*added, *parts[dropped:])) for parts in listed]
         if example := next(((path, image.place) for path, image in zip(paths, found, strict=True) if image), None):
-            self._notes.append(
-                "The listed {!r} is taken to be {!r}. If that is wrong, set dataset.root.".format(*example)
-            )
+            path, place = example
+            self._notes.append(f"The listed {path!r} is taken to be {place!r}. If that is wrong, set dataset.root.")
         return found
 
     def inputs(self) -> list[str]:

@@ -113,7 +113,10 @@ def choose_splits(
     train = _named("train_split", settings.train_split, rest, is_labelled) or best_split("train", rest, is_labelled)
     train = train or ([REST] if REST in rest else rest if len(rest) == 1 else [])
     if not train:
-        raise ask(f"None of {some_of(rest)} is called train.", *(key_line("train_split", name) for name in rest))
+        raise ask(
+            f"None of {some_of(rest)} has labels and is called train.",
+            *(key_line("train_split", name) for name in rest),
+        )
     rest = [name for name in rest if name not in train]
     if settings.test_split == "auto":
         test = best_split("test", rest, is_labelled)

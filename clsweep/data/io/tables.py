@@ -156,7 +156,7 @@ class _Delimited:
     def _separator(self, start: str) -> str:
         """The one that sets most headings apart, or else most values. Spaces need such evidence, or R's quotes."""
         is_one_heading = heading_of(start.lstrip().partition("\n")[0]) in self.headings
-        scores = {}
+        scores: dict[str, tuple[int, int, int]] = {}
         for separator in filter(start.__contains__, "\t;,| "):
             with suppress(InputError):
                 lines = [cells for _, cells in self._lines(start + '"' * (start.count('"') % 2), separator, [])]
@@ -170,11 +170,8 @@ class _Delimited:
                         continue
                 if known > 1 or 2 * len(divided) > len(lines) - bool(values):
                     scores[separator] = known, values, len(divided) if separator != " " else 0
-        best = [each for each in scores if scores[each] == max(scores.values())]
-        if len(best) > 1:
-            raise InputError(
-                f"The cells of {self.place} could be separated by any of {str(sorted(best))[1:-1]}. Give it a header."
-            )
+        if len(best := sorted(each for each in scores if scores[each] == max(scores.values()))) > 1:
+            raise InputError(f"{self.place} could be separated by any of {str(best)[1:-1]}. Give it a header.")
         return best[0] if best else _NO_SEPARATOR
 
     def _lines(self, text: str, separator: str, gaps: list[str]) -> list[Line]:
