@@ -116,6 +116,7 @@ def is_ordinary(images):
     return is_all and len(splits) == 2 and len(splits & set(TRAIN)) == len(splits & set(HELD_OUT)) == 1
 
 
+@pytest.mark.slow
 @settings(max_examples=120)
 @given(folder_layouts(), st.booleans())
 def test_no_file_of_a_folder_is_dropped_or_relabelled_without_a_word(layout, is_zipped):

@@ -104,3 +104,9 @@ def test_hive_folders_as_pyarrow_writes_them(store, tmp_path):
     pq.write_to_dataset(table, tmp_path / "hive", partition_cols=["Class Name"])
     result = prepare(store, "parquet", tmp_path / "hive")
     assert result.manifest.class_names == ["a/b=c", "sea lion"] and "1 unlabelled row" in result.notes
+
+
+@pytest.mark.parametrize("gap", [None, ""])
+def test_the_training_set_says_whether_labels_are_numbers(prepared, gap):
+    tree = {"test.parquet": parquet([9], label=[gap]), "train.parquet": parquet(range(4), label=[10, 9] * 2)}
+    assert prepared(tree).manifest.class_names == ["9", "10"]

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -47,8 +47,11 @@ class _Cell:
 class _Rows:
     """All files as one table of text, with their Hive folders as columns."""
 
-    def __init__(self, files: Sequence[File]) -> None:
-        self.types, self.names = dict[str, pa.DataType](), dict[tuple[str, str], list[str]]()
+    def __init__(self, files: Sequence[File], main: str) -> None:
+        """Where files differ in a column's type or its classes' names, the file `main` decides."""
+        self._main, self.types = main, dict[str, pa.DataType]()
+        #: What a column's numbers mean, where Hugging Face's metadata says: in all, and in each file.
+        self.names, self._own_names = dict[str, list[str]](), dict[str, dict[str, list[str]]]()
         self.files, lines, columns = list[str](), list[int](), dict[str, list[str]]()
         for file in files:
             with _opened(file) as parquet:
@@ -59,18 +62,13 @@ class _Rows:
             lines += range(count)
         self.table = Table(files[0].place, columns, lines, "row", order=list(columns))
 
-    def class_names(self, column: str, first: Container[str] = ()) -> list[str]:
-        """What its numbers mean, where Hugging Face's metadata says. The files in `first` are asked first."""
-        found = [(file not in first, names) for (file, name), names in self.names.items() if name == column]
-        return min(found, key=lambda each: each[0])[1] if found else []
-
     def labels(self, column: str, names: list[str]) -> list[str]:
         """`names` serve the files that have none of their own."""
         if not _is_scalar(kind := self.types[column]) or _holds_images(column, kind):
             raise InputError(f"The column {column!r} holds {kind}, so set dataset.label_column to another.")
         labels = list(self.table.columns[column])
         for at, (file, label) in enumerate(zip(self.files, labels, strict=True)):
-            if label.isdecimal() and _is_number(kind) and (own := self.names.get((file, column), names)):
+            if label.isdecimal() and _is_number(kind) and (own := self._own_names[file].get(column, names)):
                 if int(label) >= len(own):
                     raise InputError(f"Row {self.table.lines[at]} of {file} has the label {label}, of no class.")
                 labels[at] = own[int(label)]
@@ -79,14 +77,19 @@ class _Rows:
     def _columns_of(self, file: File, parquet: pq.ParquetFile) -> dict[str, list[str]]:
         schema, count = parquet.schema_arrow, parquet.metadata.num_rows
         features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-        self.names |= {(file.place, k): list(map(text_of, v["names"])) for k, v in features.items() if "names" in v}
+        own = {name: list(map(text_of, feature["names"])) for name, feature in features.items() if "names" in feature}
+        self._own_names[file.place], self.names = (
+            own,
+            self.names | own if file.place == self._main else own | self.names,
+        )
         keys = [unquote(folder.partition("=")[0]) for folder in file.parts[:-1] if _is_hive(folder)]
         found = ds.get_partition_keys(ds.HivePartitioning(pa.schema(dict.fromkeys(keys, "string"))).parse(file.place))
         columns = {name: [text_of(found.get(name))] * count for name in keys}
         self.types |= {name: pa.string() for name in keys if not re.fullmatch(r"0|-?[1-9]\d*", found.get(name) or "0")}
         self.types |= {name: pa.int64() for name in keys if name not in self.types}
         for name, kind in zip(schema.names, schema.types, strict=True):
-            self.types.setdefault(name, kind := kind.value_type if pa.types.is_dictionary(kind) else kind)
+            kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+            self.types[name] = kind if file.place == self._main else self.types.get(name, kind)
             if _is_scalar(kind) and not _holds_images(name, kind):
                 columns[name] = list(map(_text, parquet.read([name], use_threads=False)[0].to_pylist()))
             else:
@@ -101,19 +104,19 @@ def read_parquet(files: Sequence[File], settings: FromFiles, notes: Notes) -> Ra
     note_strays((file for file in files if not file.is_parquet), "a Parquet file", notes)
     keys = OwnParquet.from_values({key: each for key, each in settings.values().items() if key in OwnParquet.fields()})
     split_of = _splits_of_files(list(by_place.values()), keys, notes)
-    rows = _Rows(list(by_place.values()))
+    main = max(by_place, key=lambda at: (matches(keys.train_split, split_of[at]), _role(split_of[at]) == "train"))
+    rows = _Rows(list(by_place.values()), main)
     columns, splits = Columns(rows.table), [split_of[file] for file in rows.files]
     image = _image_column(rows, columns, keys)
     has_image = columns.take(image)
-    if not (label := columns.label(keys.label_column, {name for _, name in rows.names})):
+    if not (label := columns.label(keys.label_column, rows.names)):
         raise columns.ask("label", columns.unused) if columns.unused else InputError("It has no column of labels.")
-    key = "*train*" if keys.train_split == "auto" else keys.train_split
-    names = rows.class_names(label, first={file for file, split in split_of.items() if matches(key, split)})
+    names = rows.names.get(label, [])
     labels = _labels(rows, columns, label, names, splits, keys)
     labels = [each if is_there else "" for each, is_there in zip(labels, has_image, strict=True)]
     tested = {split for split, each in zip(splits, labels, strict=True) if each not in ("", "-1")}
     if keys.split_column or "test" not in map(_role, tested):
-        rows.table.columns.update({name: rows.labels(name, []) for name in columns.unused if rows.class_names(name)})
+        rows.table.columns.update({name: rows.labels(name, []) for name in columns.unused if name in rows.names})
         shown = columns.splits(keys.split_column, notes)
         paths = [list(map(parts_of, cells)) for cells in rows.table.columns.values() if all(map(names_an_image, cells))]
         if len(paths) == 1 and not (shown or keys.split_column or any(map(_role, set(splits)))):
