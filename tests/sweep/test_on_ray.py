@@ -39,6 +39,11 @@ def own_learner(folder, body, more=""):
     return {"learner.name": "mine.py:Mine"}
 
 
+def kill_the_trial(command):
+    [trial] = command.processes("ray::JobTrial")
+    trial.kill()
+
+
 def report_of(file, store):
     return Report(Plan(load_experiment(file), store))
 
@@ -68,11 +73,9 @@ def test_a_search_on_two_workers_outlives_trials_that_are_killed_as_they_start_a
 
     with Command("run", file, "--store", store) as command:
         wait_for(lambda: command.processes("ray::RayTrainWorker") or command.process.poll(), "Ray Train's workers")
-        for trial in command.processes("ray::JobTrial"):
-            trial.kill()
+        kill_the_trial(command)
         gate.reached(2, command)
-        for trial in command.processes("ray::JobTrial"):
-            trial.kill()
+        kill_the_trial(command)
         wait_for(lambda: "A job stopped" in command.output or command.process.poll(), "the trial's death to be noticed")
         gate.open(2)
         assert command.wait() == 0

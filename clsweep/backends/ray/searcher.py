@@ -6,7 +6,6 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,7 +18,7 @@ from ray.util.placement_group import PlacementGroup
 
 from clsweep.backends import JobSource
 from clsweep.backends.job import Job
-from clsweep.backends.ray.trainable import Began, Crashed, Handover, JobTrial, Reserved
+from clsweep.backends.ray.trainable import Began, Crashed, Handover, JobTrial, Reserved, on_this_node
 from clsweep.backends.stop import Stop
 from clsweep.engine.events import Noted
 from clsweep.errors import ClsweepError
@@ -227,7 +226,7 @@ class _StopSignal:
 
 def run_on_tune(searcher: SweepSearcher, scratch: str) -> None:
     tuner = tune.Tuner(
-        tune.with_resources(JobTrial, _resources_of(on_this_node())),
+        JobTrial,
         tune_config=tune.TuneConfig(
             search_alg=searcher,
             scheduler=_NewestFirst(),
@@ -246,20 +245,6 @@ def run_on_tune(searcher: SweepSearcher, scratch: str) -> None:
     )
     with suppress(_Abandoned):
         tuner.fit()
-
-
-def _resources_of(drivers_node: dict[str, str]) -> Callable[[dict[str, Any]], Any]:
-    def resources(config: dict[str, Any]) -> Any:
-        if config["workers"] == 1:
-            return tune.PlacementGroupFactory([config["resources_per_worker"]])
-        # Ray Train reserves its workers' resources itself. Its controller stays off machines that can be taken away.
-        return tune.PlacementGroupFactory([{"memory": 1}], bundle_label_selector=[drivers_node])
-
-    return resources
-
-
-def on_this_node() -> dict[str, str]:
-    return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
 
 
 def _bundle(capacity: Capacity) -> dict[str, float]:

@@ -67,6 +67,13 @@ class Crashed:
 class JobTrial(tune.Trainable):
     """The job runs in a thread and each step reports its events so far, so training never waits for the driver."""
 
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> Any:
+        if config["workers"] == 1:
+            return tune.PlacementGroupFactory([config["resources_per_worker"]])
+        # Ray Train reserves its workers' resources itself. Its controller stays with the driver, off spot machines.
+        return tune.PlacementGroupFactory([{"memory": 1}], bundle_label_selector=[on_this_node()])
+
     def setup(self, config: dict[str, Any]) -> None:
         # Ray Train's workers are other processes, and its own `report` would make them wait for one another.
         self._events: Any = ray.util.queue.Queue(0, {"num_cpus": 0}) if config["workers"] > 1 else queue.SimpleQueue()
@@ -159,6 +166,10 @@ def _crashes_announced(announce: Callable[[Any], None], is_a_lost_peer: bool = F
         # Importing the class would import torch.
         announce(Crashed(cause.splitlines()[0], is_a_lost_peer or type(error).__name__ == "WorkerLost"))
         raise
+
+
+def on_this_node() -> dict[str, str]:
+    return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
 
 
 def unshared_store(store: str, node: str) -> str:
