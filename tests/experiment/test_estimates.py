@@ -38,8 +38,8 @@ def test_what_no_name_tells_is_not_guessed(load, store, text):
 
 def test_a_search_has_a_bound_that_grows_with_its_trials(load, store):
     texts = [said(Plan(load(f"search: {{space: {{train.lr: [1, 2]}}, trials: {n}}}"), store)) for n in (32, 3200)]
-    assert all("at most about" in text for text in texts)
-    assert ["EFLOP" in text and float(text.split()[7]) > 50 for text in texts] == [False, True]
+    few, many = (float(text.partition("at most about ")[2].partition(" EFLOP")[0]) for text in texts)
+    assert 20 * few < many < 100 * few  # the final runs are the same in both
 
 
 @pytest.mark.slow
