@@ -1,8 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-OLDEST := torch==2.11.0 torchvision==0.26.0 timm==1.0.28
-OLDEST_VENV ?= build/oldest
+CONSTRAINTS := constraints.txt
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 QUICK := smoke or not (slow or servers)
 
@@ -30,12 +29,16 @@ test-slurm: $(VENV)/installed
 test-autoscaler: $(VENV)/installed
 	$(BIN)/pytest tests/autoscaler
 
-# Torch pins its own CUDA libraries, Triton and setuptools, so those leave the constraints with it.
-test-oldest:
-	$(PYTHON) -m venv $(OLDEST_VENV)
-	grep -Ev '^(torch|timm|triton|nvidia|cuda|setuptools)' constraints.txt > $(OLDEST_VENV)/constraints.txt
-	$(OLDEST_VENV)/bin/pip install --quiet --no-compile --constraint $(OLDEST_VENV)/constraints.txt $(OLDEST) --editable '.[dev]'
-	$(OLDEST_VENV)/bin/pytest -m 'not servers' tests/device tests/engine tests/learners tests/test_backbones.py
+# The AWS cluster file is for the Ray of constraints.txt, which its nodes install.
+test-oldest: build/oldest.txt
+	rm -rf build/oldest-store
+	CLSWEEP_STORE=build/oldest-store $(MAKE) VENV=build/oldest CONSTRAINTS=$< demo
+	PYTEST_ADDOPTS=--ignore=tests/cluster/test_aws.py $(MAKE) VENV=build/oldest CONSTRAINTS=$< test-all
+
+# Each dependency at its lower bound.
+build/oldest.txt: pyproject.toml
+	mkdir -p build
+	sed -nE '/^dependencies/,/^]/s/^ *"([^[>]+)[^>]*>=([^,"]+).*/\1==\2/p' $< > $@
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
@@ -43,8 +46,8 @@ lint: $(VENV)/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(VENV)/installed: pyproject.toml constraints.txt
+$(VENV)/installed: pyproject.toml $(CONSTRAINTS)
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "clsweep needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --constraint $(CONSTRAINTS) --editable '.[dev]'
 	touch $@
