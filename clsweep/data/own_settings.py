@@ -1,10 +1,10 @@
 """A user's own images. Each reader is imported when it is needed, so that a command starts quickly."""
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from clsweep.data.base_settings import FromFiles
 from clsweep.data.io.locations import files_of
@@ -61,6 +61,11 @@ class OwnTable(OwnImages):
     missing_labels: tuple[str | int, ...] | None = setting(
         None, "the labels that mean that a row has none, if not the usual nan, N/A, -1 and so on", neutral=None
     )
+
+    @classmethod
+    def from_values(cls, values: Mapping[str, Any]) -> Self:
+        # A stored run has lists in place of tuples.
+        return super().from_values({key: tuple(v) if isinstance(v, list) else v for key, v in values.items()})
 
 
 class OwnParquet(OwnTable):

@@ -132,6 +132,7 @@ def test_the_real_cifar100_keeps_its_rows_in_order(store, reference):
     source = reference / "data/cifar100"
     prepared = prepare(store, "cifar100", source)
     assert prepared.manifest.counts == {"train": [500] * 100, "test": [100] * 100}
+    assert prepared.manifest.fingerprint == "6169dcfb946ad795"
     files = sorted(source.glob("train-*.parquet"))
     labels = [label for file in files for label in pq.read_table(file, columns=["fine_label"])[0].to_pylist()]
     assert prepared.table("train")["label"].to_pylist() == labels

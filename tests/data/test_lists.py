@@ -271,3 +271,8 @@ def test_a_legacy_encoding_is_named_or_can_be(store, tmp_path):
     folder = write(tmp_path / "source", pets() | {"list.csv": TABLE.replace(",cat,", ",кот,").encode("cp1251")})
     assert "set dataset.encoding" in prepare(store, "list", folder / "list.csv").notes
     assert prepare(store, "list", folder / "list.csv", encoding="cp1251").manifest.class_names == ["dog", "кот"]
+
+
+def test_the_keys_come_back_from_a_stored_run():
+    keys = OwnList(name="list", source="/list.csv", missing_labels=("NA", -2))
+    assert {OwnList.from_stored(json.loads(json.dumps(keys.values())))} == {keys}
