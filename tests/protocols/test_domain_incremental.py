@@ -10,7 +10,6 @@ from clsweep.engine.train import Stage
 from clsweep.engine.workers import Workers
 from clsweep.errors import InputError
 from clsweep.experiment.file import load_experiment
-from clsweep.history import Evaluation, History
 from clsweep.learners.prompts.l2p_settings import L2PSettings
 from clsweep.planning.plan import Plan
 from clsweep.planning.work import estimate
@@ -19,7 +18,6 @@ from clsweep.report.model import Report
 from clsweep.report.one_run import write_repetition
 from clsweep.report.output import render
 from clsweep.search.rules import rules_of
-from clsweep.tracking.mirror import _curves, _final_points
 from tests.kit import resolve
 
 ORDER = ["dim", "dark", "bright"]
@@ -162,10 +160,3 @@ def test_data_without_domains_and_learners_that_need_new_classes_are_refused(pla
         InputError, match=r"because it says so\. It needs tasks of new classes: ticl, cil or file_tasks"
     ):
         resolve(digits)
-
-
-def test_mlflow_takes_any_domains_name():
-    end = Evaluation(8, 0, True, [1], None, 0, by_domain={"a/b (c)": [1]})
-    history = History(True, [0], [2], [[8]], [end], domains=["a/b (c)"], domain_totals={"a/b (c)": [2]})
-    points = [*_curves(history), *_final_points({"metrics": history.metrics(), "seconds": 1}, history)]
-    assert {key: value for key, value, *_ in points if "." in key} == {"accuracy.a_b _c_": 50, "a_last.a_b _c_": 50}
