@@ -30,7 +30,7 @@ SECONDS_BEFORE_SAYING_SO = 45
 #: Tune keeps one idle actor for the next trial. After so long it is let go, so that an autoscaler can end its machine.
 _SECONDS_IDLE = 120
 #: If so many jobs in a row end before their workers have started, and none is running, none ever will.
-_FAILED_STARTS = 4
+_FAILED_STARTS = 3
 
 
 class _Abandoned(Exception):

@@ -11,7 +11,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -42,9 +42,7 @@ _DRIVER = {
     "RAY_TRAIN_COUNT_PREEMPTION_AS_FAILURE": "1",
 }
 _WORKERS = {
-    # A worker's output is printed by the driver, so it should be the learner's and not Ray's own log.
-    "RAY_LOGGER_LEVEL": "critical",
-    "RAY_TRAIN_ENABLE_CONTROLLER_STRUCTURED_LOGGING": "0",
+    # It would have every library in a worker log at INFO.
     "RAY_TRAIN_ENABLE_WORKER_STRUCTURED_LOGGING": "0",
     "RAY_TRAIN_METRICS_ENABLED": "0",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
@@ -122,6 +120,23 @@ def ray_session(address: str | None, head: str | None = None) -> Iterator[Path]:
         yield scratch
 
 
+def _runtime_env(variables: dict[str, str]) -> dict[str, Any]:
+    return {"env_vars": _WORKERS | torch_environment() | variables, "worker_process_setup_hook": f"{__name__}.mute"}
+
+
+def mute() -> None:
+    """The driver prints what any of Ray's processes prints. Only a job is to be heard, and not Ray's own helpers."""
+    sys.stdout = sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
+
+
+@contextmanager
+def unmuted() -> Iterator[None]:
+    out, err = (open(number, "w", 1, errors="backslashreplace", closefd=False) for number in (1, 2))  # noqa: SIM115
+    with redirect_stdout(out), redirect_stderr(err):
+        yield
+    out.flush()
+
+
 def _join(address: str) -> None:
     import ray
 
@@ -131,7 +146,7 @@ def _join(address: str) -> None:
         )
     try:
         _wait_for_the_head(address)
-        ray.init(address, runtime_env={"env_vars": _WORKERS | torch_environment()}, logging_level=logging.CRITICAL)
+        ray.init(address, runtime_env=_runtime_env({}), logging_level=logging.CRITICAL)
     except Exception as error:  # refused, unauthenticated, another version, not an address
         raise InputError(f"Cannot join the Ray cluster at {address}: {str(error).splitlines()[0]}") from None
 
@@ -165,7 +180,7 @@ def _start(scratch: Path, head: str | None) -> None:
             "Ray was imported before clsweep could keep it on loopback. Import it later, set"
             f" {BEYOND_LOOPBACK}=0 first, or run in process."
         )
-    workers = {**_WORKERS, **torch_environment(), "HOME": str(Path.home())}  # for credentials and caches
+    workers = _runtime_env({BEYOND_LOOPBACK: "0", "HOME": str(Path.home())})  # for credentials and caches
     node: dict[str, Any] = {"_node_ip_address": head, "num_cpus": 0, "num_gpus": 0} if head else {}
     try:
         # Ray opens its folder to every user, so it gets one inside ours.
@@ -174,7 +189,7 @@ def _start(scratch: Path, head: str | None) -> None:
                 "local",
                 include_dashboard=False,
                 object_store_memory=OBJECT_STORE_BYTES,
-                runtime_env={"env_vars": workers | {BEYOND_LOOPBACK: "0"}},
+                runtime_env=workers,
                 logging_level=logging.CRITICAL,
                 **node or {"num_gpus": usable_gpus()},
             )

@@ -5,10 +5,8 @@ several, it runs a `TorchTrainer`. Neither is given a checkpoint: those belong t
 runs can be regrouped freely.
 """
 
-import io
 import pickle
 import queue
-import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -20,6 +18,7 @@ import ray.util.queue
 from ray import tune
 
 from clsweep.backends.job import Job
+from clsweep.backends.ray.session import unmuted
 from clsweep.errors import ClsweepError
 from clsweep.plugins import blame
 
@@ -94,10 +93,6 @@ class JobTrial(tune.Trainable):
             self._running = None
         return {"events": events, "done": self._running is None and not self._stages}
 
-    def cleanup(self) -> None:
-        """Ray's SIGTERM meets Python as it exits, and the user would be shown that traceback."""
-        sys.stderr = io.StringIO()
-
 
 def _stages(config: dict[str, Any], name: str, announce: Callable[[Any], None]) -> list[Callable[[], None]]:
     """A result lies between two, so the driver knows that a job has begun even if it kills its process at once."""
@@ -143,7 +138,7 @@ class _Worker:
         self._handover, self._announce = handover, announce
 
     def begin(self) -> None:
-        with _crashes_announced(self._announce):
+        with _crashes_announced(self._announce), unmuted():
             handover: Handover = ray.get(self._handover)
             self._job: Job = pickle.loads(handover.job)
             self._stop = handover.stop.future()  # looking at it costs a step nothing
@@ -153,7 +148,7 @@ class _Worker:
         self._announce(Began())
 
     def perform(self) -> None:
-        with _crashes_announced(self._announce):
+        with _crashes_announced(self._announce), unmuted():
             self._job.perform(self._workers, self._announce, self._stop.done)
 
 
