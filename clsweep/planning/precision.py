@@ -51,7 +51,7 @@ class AutoPrecision:
     @cached_property
     def _records(self) -> dict[str, dict]:
         paths = (f"experiments/{name}" for name in self._store.names("experiments") if name.endswith(".json"))
-        return {record["experiment"]: record for record in map(self._store.read, paths) if record}
+        return {record["experiment"]: record for record in self._store.read_sound(paths).values()}
 
     @cached_property
     def _choices(self) -> list[Precision]:

@@ -27,9 +27,9 @@ class Submissions:
         self._store, self._folder = store, f"submissions/{sweep_key(title)}"
 
     def all(self) -> list[Submission]:
-        """The oldest first."""
-        records = self._store.read_many(f"{self._folder}/{name}" for name in self._store.names(self._folder))
-        return sorted((Submission(**record) for record in records), key=lambda each: each.queued_at)
+        """The oldest first, less the damaged."""
+        records = self._store.read_sound(f"{self._folder}/{name}" for name in self._store.names(self._folder))
+        return sorted((Submission(**record) for record in records.values()), key=lambda each: each.queued_at)
 
     def open(self, submission: Submission) -> Submission:
         """Gives the record that stands: the job may start before `submit` has written it."""

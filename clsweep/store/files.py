@@ -316,7 +316,8 @@ class Store:
             cause = f"has format {newer}, from a newer clsweep"
             raise StoreError(f"{self.where(path)} {cause}. Upgrade to read it.") from None
         if record is None:
-            raise DamagedFile.at(self, path)
+            fault = "does not match its checksum" if records.is_named_by_checksum(path) else "is damaged"
+            raise DamagedFile.at(self, path, fault)
         return record
 
 

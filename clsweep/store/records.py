@@ -1,6 +1,6 @@
 """A record's bytes: JSON with a format number and a checksum, so that a changed value is not taken for the truth.
 
-The checksum is optional, and the shape is checked with or without it.
+The checksum is optional, and the shape is checked with or without it. Whatever `decode` gives needs no further check.
 """
 
 import json
@@ -9,13 +9,22 @@ import zlib
 from collections.abc import Mapping
 from typing import Any
 
+from clsweep.settings import digest
+
 FORMAT = 1
 Record = dict[str, Any]
 
 _CHECKSUM = "crc32"
+_MANIFEST = r"(datasets|backbones)/\w+/manifest\.json"
 _SHARDS = [{"file": str, "rows": int, "sha256": str}]
+_RUN = {
+    **dict.fromkeys(("id", "seed", "split", "validation", "data_fingerprint", "weights_fingerprint"), object),
+    "settings": dict.fromkeys(("dataset.name", "scenario.name", "learner.name"), object),
+}
 #: By path, the fields that no reader can do without. A list stands for any number of its item.
 _SHAPES: dict[str, Record] = {
+    r"results/.*": {**_RUN, "artifacts": object, "metrics": dict},
+    r"failures/.*": {**_RUN, "reason": str, "permanent": bool},
     r"sources/(datasets|backbones)-.*": {"fingerprint": str},
     r"datasets/\w+/manifest\.json": {
         **{"name": str, "fingerprint": str, "side": int, "class_names": list},
@@ -35,6 +44,7 @@ _SHAPES: dict[str, Record] = {
     },
     r"experiments/.*": {"experiment": str, "precision": str},
     r"drivers/.*": {"host": str, "pid": int, "born": int | float, "renewed": int | float, "claims": [str]},
+    r"submissions/.*": {"job": str},
     r"reruns/\w+\.json": {"token": str},
 }
 
@@ -60,19 +70,17 @@ def decode(path: str, content: bytes) -> Record | None:
     except (ValueError, KeyError, TypeError, OverflowError):
         return None
     del record["format"]
-    return record if is_as_written and _is_in_shape(path, record) else None
+    shape = next((shape for pattern, shape in _SHAPES.items() if re.fullmatch(pattern, path)), {})
+    return record if is_as_written and _fits(record, shape) and _belongs_at(path, record) else None
+
+
+def is_named_by_checksum(path: str) -> bool:
+    return path.startswith(("histories/", "sweeps/"))
 
 
 def _matches(checksum: str, content: bytes, record: Record) -> bool:
     """The bytes answer quickly. The values still answer after an editor has laid the file out anew."""
     return checksum == _crc32(content.removesuffix(_ending(checksum)) + b"}") or checksum == _crc32(_dumps(record))
-
-
-def _is_in_shape(path: str, record: Record) -> bool:
-    shape = next((shape for pattern, shape in _SHAPES.items() if re.fullmatch(pattern, path)), None)
-    if shape is None:
-        return True
-    return _fits(record, shape) and (not path.endswith("/manifest.json") or _is_consistent(path, record))
 
 
 def _fits(value: Any, shape: Any) -> bool:
@@ -81,6 +89,18 @@ def _fits(value: Any, shape: Any) -> bool:
     if isinstance(shape, list):
         return isinstance(value, list) and all(_fits(each, shape[0]) for each in value)
     return isinstance(value, shape)
+
+
+def _belongs_at(path: str, record: Record) -> bool:
+    """So that one sound record cannot stand in for another."""
+    folder = path.partition("/")[0]
+    if folder in ("results", "failures"):
+        return path == f"{folder}/{record['id']}.json"
+    if folder == "histories":
+        return path.endswith(f"-{digest(record)[:8]}.json")
+    if folder == "sweeps":
+        return path.endswith(f"/{digest(record)}.json")
+    return not re.fullmatch(_MANIFEST, path) or _is_consistent(path, record)
 
 
 def _is_consistent(path: str, manifest: Record) -> bool:

@@ -20,12 +20,6 @@ from clsweep.store.migrations.results import is_well_formed_model
 
 Status = Literal["done", "failed", "paused", "pending"]
 
-_OF_EVERY_RUN = {"id", "settings", "seed", "split", "validation", "data_fingerprint", "weights_fingerprint"}
-_FIELDS = {
-    "results": _OF_EVERY_RUN | {"artifacts", "metrics"},
-    "failures": _OF_EVERY_RUN | {"reason", "permanent"},
-}
-
 
 @dataclass(frozen=True)
 class Outcomes:
@@ -67,9 +61,7 @@ class Results:
             raise InputError(f"{len(matches)} runs' ids begin with {run_id}, such as {matches[0]} and {matches[1]}.")
         if not matches:
             raise InputError(f"{self.store} has no finished run '{run_id}'. `clsweep plan FILE` lists the ids.")
-        if (result := self.result(matches[0])) is None:
-            raise DamagedFile.at(self.store, f"results/{matches[0]}.json")
-        return result
+        return self.store.read_many([f"results/{matches[0]}.json"])[0]
 
     def result(self, run_id: str) -> Record | None:
         return self.results([run_id]).get(run_id)
@@ -84,32 +76,23 @@ class Results:
         return self._by_id("failures", run_ids)
 
     def histories(self, results: Iterable[Record]) -> list[History]:
-        paths = list(map(history_path, results))
-        return [
-            History.from_record(self._checked(*each)) for each in zip(paths, self.store.read_many(paths), strict=True)
-        ]
-
-    def history_bytes(self, result: Record) -> bytes:
-        content = self.store.read_bytes(path := history_path(result))
-        self._checked(path, self.store.decode(path, content))
-        return content or b""
+        return list(map(History.from_record, self.store.read_many(map(history_path, results))))
 
     def with_histories(self, results: Iterable[Record]) -> list[tuple[Record, History]]:
         """Less the runs whose history is missing or damaged."""
         by_path = {history_path(result): result for result in results}
         records = self.store.read_sound(by_path)
-        pairs = []
-        for path, result in by_path.items():
-            if path in records and _history_matches(path, records[path]):
-                pairs.append((result, History.from_record(records[path])))
-            else:
-                self.store.pass_over(path, "is damaged" if self.store.exists(path) else "is missing")
-        return pairs
+        for path in by_path:
+            if path not in records and not self.store.exists(path):
+                self.store.pass_over(path, "is missing")
+        return [(by_path[path], History.from_record(record)) for path, record in records.items()]
 
     def model(self, result: Record) -> bytes:
-        content = self.store.read_bytes(path := model_path(result))
-        if content is None or not _model_matches(result, content):
-            raise DamagedFile.at(self.store, path, "is missing" if content is None else "does not match its checksum")
+        if (content := self.store.read_bytes(path := model_path(result))) is None:
+            raise DamagedFile.at(self.store, path, "is missing")
+        checksum = result.get("model_sha256")
+        if not (checksum == hashlib.sha256(content).hexdigest() if checksum else is_well_formed_model(content)):
+            raise DamagedFile.at(self.store, path, "does not match its checksum")
         return content
 
     def finish(self, result: Record, history: History, model: bytes) -> None:
@@ -119,10 +102,7 @@ class Results:
         result = result | {"artifacts": name, "model_sha256": hashlib.sha256(model).hexdigest()}
         self.store.write(history_path(result), record)
         self.store.write_bytes(model_path(result), model)
-        standing = self.store.create(path := f"results/{run_id}.json", result)
-        if not is_whole(path, standing):
-            self.store.write(path, result)
-        elif standing["artifacts"] != name:
+        if self.store.create(f"results/{run_id}.json", result)["artifacts"] != name:
             self._remove_artifacts(name)
         self.store.remove(f"failures/{run_id}.json")
         self.store.remove(checkpoint_folder(run_id))
@@ -184,22 +164,12 @@ class Results:
         for run_id in self.started().intersection(run_ids):
             self.store.remove(checkpoint_folder(run_id))
 
-    def _checked(self, path: str, history: Record) -> Record:
-        if not _history_matches(path, history):
-            raise DamagedFile.at(self.store, path, "does not match its checksum")
-        return history
-
     def _ids(self, folder: str) -> frozenset[str]:
         return frozenset(name.removesuffix(".json") for name in self.store.names(folder))
 
     def _by_id(self, folder: str, run_ids: Iterable[str]) -> dict[str, Record]:
-        ids, found = {f"{folder}/{run_id}.json": run_id for run_id in run_ids}, {}
-        for path, record in self.store.read_sound(ids).items():
-            if is_whole(path, record):
-                found[ids[path]] = record
-            else:
-                self.store.pass_over(path)
-        return found
+        records = self.store.read_sound(f"{folder}/{run_id}.json" for run_id in run_ids)
+        return {record["id"]: record for record in records.values()}
 
     def _remove_artifacts(self, name: str) -> None:
         self.store.remove(f"histories/{name}.json")
@@ -216,20 +186,3 @@ def history_path(result: Record) -> str:
 
 def model_path(result: Record) -> str:
     return f"models/{result['artifacts']}.safetensors"
-
-
-def is_whole(path: str, record: Record) -> bool:
-    """Whether a result or a failure has all its fields, and is of the run that it is named after."""
-    folder = path.partition("/")[0]
-    if not (record.keys() >= _FIELDS[folder] and path == f"{folder}/{record['id']}.json"):
-        return False
-    return all(f"{section}.name" in record["settings"] for section in ("dataset", "scenario", "learner"))
-
-
-def _history_matches(path: str, record: Record) -> bool:
-    return path.endswith(f"-{digest(record)[:8]}.json")
-
-
-def _model_matches(result: Record, content: bytes) -> bool:
-    checksum = result.get("model_sha256")
-    return checksum == hashlib.sha256(content).hexdigest() if checksum else is_well_formed_model(content)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 
 from clsweep.store.cache import checked_file
-from clsweep.store.files import DamagedFile, Record
+from clsweep.store.files import DamagedFile, Record, Store
 from clsweep.store.layout import FOLDERS, is_bulky, run_of
 from clsweep.store.migrations.identities import copy_identities
 from clsweep.store.results import Results, history_path, model_path
@@ -126,9 +126,10 @@ class StoreCopy:
 
     def _copy_run(self, run_id: str) -> None:
         source, target, path = self._source.store, self._target.store, f"results/{run_id}.json"
-        if run_id in self._target.done and _is_whole(Results(target), run_id):
-            return
-        if (found := _whole_run(Results(source), run_id)) is None:
+        with suppress(DamagedFile):
+            if run_id in self._target.done and _whole_run(target, run_id):
+                return
+        if (found := _whole_run(source, run_id)) is None:
             return
         result, history, model = found
         self._write(history_path(result), history)
@@ -154,21 +155,15 @@ def _is_a_decision(path: str) -> bool:
     return path.endswith(".json") and not path.endswith(f"/{PAUSED}")
 
 
-def _whole_run(results: Results, run_id: str) -> tuple[Record, bytes, bytes] | None:
+def _whole_run(store: Store, run_id: str) -> tuple[Record, bytes, bytes] | None:
     """Its result, history and model, checked. None if it has gone."""
-    store, path = results.store, f"results/{run_id}.json"
-    while (result := results.result(run_id)) is not None:
+    path = f"results/{run_id}.json"
+    while (content := store.read_bytes(path)) is not None:
+        result = store.decode(path, content)
         try:
-            return result, results.history_bytes(result), results.model(result)
+            store.decode(history_path(result), history := store.read_bytes(history_path(result)))
+            return result, history or b"", Results(store).model(result)
         except DamagedFile:
-            if results.result(run_id) == result:  # else `--fresh` has just replaced it
+            if store.read_bytes(path) == content:  # else `--fresh` has just replaced it
                 raise
-    if store.exists(path):
-        raise DamagedFile.at(store, path)
     return None
-
-
-def _is_whole(results: Results, run_id: str) -> bool:
-    with suppress(DamagedFile):
-        return _whole_run(results, run_id) is not None
-    return False

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from clsweep.store.files import Record, Store
 from clsweep.store.layout import FOLDERS, NAMES, run_of, top_folder
 from clsweep.store.results import Results
-from clsweep.store.sweeps import is_its_wave, read_waves, sweep_keys
+from clsweep.store.sweeps import read_waves, sweep_keys
 
 
 class Usage(NamedTuple):
@@ -42,7 +42,7 @@ class Inventory:
 
     @cached_property
     def waves(self) -> dict[str, Record]:
-        return {path: wave for path, wave in self.records("sweeps").items() if is_its_wave(path, wave)}
+        return self.records("sweeps")
 
     @property
     def runs(self) -> list[Record]:

@@ -15,8 +15,8 @@ from clsweep.store.cache import checked_file
 from clsweep.store.feature_files import unpacked
 from clsweep.store.files import DamagedFile, Record, Store
 from clsweep.store.layout import FOLDERS, run_of, top_folder
-from clsweep.store.results import Results, history_path, is_whole, model_path
-from clsweep.store.sweeps import is_its_wave, is_sound_archive
+from clsweep.store.results import Results, history_path, model_path
+from clsweep.store.sweeps import is_sound_archive
 from clsweep.upkeep.inventory import Inventory
 
 _READS_AT_ONCE = 4
@@ -67,7 +67,11 @@ def _faults(store: Store, path: str) -> Iterator[Fault]:
     folder = top_folder(path)
     try:
         if path.endswith(".json"):
-            yield from _record_faults(store, path, store.read_many([path])[0])
+            [record] = store.read_many([path])
+            if folder == "results":
+                yield from _run_faults(store, path, record)
+            elif path.endswith("/manifest.json"):
+                yield from _prepared_faults(store, prepared_files(path, record))
         elif folder in ("features", "checkpoints", "reports") and not _is_sound(path, store.read_bytes(path)):
             yield _damaged(path, "does not match its checksum")
     except (DamagedFile, KeyError, TypeError, AttributeError):
@@ -91,18 +95,6 @@ def _is_sound(path: str, content: bytes | None) -> bool:
     if path.startswith("reports/"):
         return is_sound_archive(content)
     return hashlib.sha256(content).hexdigest()[:16] in path
-
-
-def _record_faults(store: Store, path: str, record: Record) -> Iterator[Fault]:
-    folder = top_folder(path)
-    if folder in ("results", "failures") and not is_whole(path, record):
-        yield _damaged(path)
-    elif folder == "results":
-        yield from _run_faults(store, path, record)
-    elif folder == "sweeps" and not is_its_wave(path, record):
-        yield _damaged(path, "does not match its checksum")
-    elif path.endswith("/manifest.json"):
-        yield from _prepared_faults(store, prepared_files(path, record))
 
 
 def _run_faults(store: Store, path: str, result: Record) -> Iterator[Fault]:

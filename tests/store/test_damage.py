@@ -7,8 +7,10 @@ import pytest
 
 import clsweep
 from clsweep.errors import ClsweepError
+from clsweep.store.files import Store
 from clsweep.store.layout import run_of
 from clsweep.store.results import Results
+from clsweep.store.sweeps import sweep_key
 from clsweep.upkeep.inventory import Inventory
 from tests.store.lab import command, faults, files, follow, train
 
@@ -120,3 +122,21 @@ def test_gc_frees_a_finished_searchs_checkpoints_at_once_and_no_others(lab, copi
     command("store", "gc", "--checkpoints", "--delete", "--store", copied)
     assert set(map(run_of, Inventory(copied).within("checkpoints"))) == under_way
     assert command("report", lab.search, "--store", copied) == report
+
+
+@pytest.mark.parametrize("content", [b"{", b'{"format": 1}'])
+def test_a_damaged_record_of_a_slurm_job_does_not_stop_status(lab, copied, content):
+    before = command("status", lab.table, "--store", copied)
+    copied.write_bytes(f"submissions/{sweep_key('table')}/7.json", content)
+    assert command("status", lab.table, "--store", copied) == before
+
+
+@pytest.mark.parametrize("pattern", ["results/*", "histories/*", "sweeps/*/*"])
+def test_a_sound_record_under_anothers_name_is_neither_read_nor_copied(copied, tmp_path, pattern):
+    first, second, *_ = sorted(copied.local_path().glob(pattern))
+    first.write_bytes(second.read_bytes())
+    path, target = first.relative_to(copied.local_path()).as_posix(), Store(tmp_path / "target")
+    assert (copied.read(path), [fault.path for fault in faults(copied)]) == (None, [path])
+    with pytest.raises(ClsweepError, match="The rest was copied"):
+        command("store", "copy", copied, target)
+    assert not target.exists(path)
