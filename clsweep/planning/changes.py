@@ -8,9 +8,9 @@ from typing import Any
 from clsweep.experiment.effects import has_effect
 from clsweep.planning.plan import Plan
 from clsweep.planning.requests import Labels, Request
-from clsweep.revisions import MISREAD, Superseded
 from clsweep.runs import Run
 from clsweep.store.files import Record
+from clsweep.store.migrations.superseded import Superseded
 from clsweep.store.results import Results
 from clsweep.store.sweeps import read_waves, sweep_key
 from clsweep.stored_runs import stored_settings
@@ -22,30 +22,26 @@ class Earlier:
     """The finished runs that the experiment has asked for before."""
 
     def __init__(self, plan: Plan, is_done: Callable[[str], bool]) -> None:
-        self._plan, self._is_done, self._superseded = plan, is_done, Superseded(plan.store)
+        self._plan, self._is_done = plan, is_done
+        self._superseded = Superseded(plan.store, plan.prepared.misread)
 
     def changes(self, pending: Iterable[Request]) -> Counter[str]:
         """The number of runs, by what has changed for them. A run whose place is new is left out."""
         found = Counter[str]()
         for request in pending:
             run = request.run
-            records = self._by_place.get(_place(request.labels), ()) if self._by_place else ()
+            records = self._by_place.get(_place(request.labels), ())
             # Of several, the nearest is taken for the last: a store keeps no order of its sweeps.
             if known := [(list(_differences(run, each)), each) for each in records]:
                 differences, record = min(known, key=lambda each: len(each[0]))
-                if cause := self._corrected_data(record):
+                if cause := self._superseded.by_data(record):
                     found[cause] += 1
                 elif differences:
                     found[", ".join(differences)] += 1
                 elif run.id is not None:
-                    found[
-                        _other_code(run, Results(self._plan.store).result(record["id"]) if run.plugins else None)
-                    ] += 1
+                    result = Results(self._plan.store).result(record["id"]) if run.plugins else None
+                    found[_other_code(run, result)] += 1
         return found
-
-    def _corrected_data(self, record: Record) -> str | None:
-        misread = any(self._plan.prepared.is_superseded(record[f"{kind}_fingerprint"]) for kind in ("data", "weights"))
-        return self._superseded.by_data(record) or (MISREAD if misread else None)
 
     @cached_property
     def _by_place(self) -> dict[tuple[str | None, str], list[Record]]:
@@ -73,6 +69,9 @@ def _differences(run: Run, record: Record) -> Iterator[str]:
     for section, origin, before, after, what in sources:
         if before not in (None, after) and not any(f"{section}.{key}" in changed for key in origin):
             yield f"{what} have changed"
+    for file in run.attachments:
+        if file.key not in changed and record.get("attachments", {}).get(file.key, file.sha256) != file.sha256:
+            yield f"the file in {file.key} has changed"
 
 
 def _other_code(run: Run, result: Record | None) -> str:

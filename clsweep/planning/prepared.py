@@ -7,7 +7,6 @@ decides. Only `remember` writes to the store, so what a reading found is kept in
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache, partial
 
 from clsweep.backbones.settings import BackboneSettings, Weights
@@ -18,26 +17,15 @@ from clsweep.experiment.file import Experiment
 from clsweep.planning.absent import former_source
 from clsweep.settings import digest
 from clsweep.store.cache import cache_folder
-from clsweep.store.files import Store, redact
+from clsweep.store.files import Record, Store, redact
+from clsweep.store.migrations.sources import match_outdated, with_doubt
 from clsweep.store.origins import Absent, Source, State
-from clsweep.store.sources import Pointer, read_manifest, superseded_fingerprints
+from clsweep.store.sources import Match, Pointer, read_manifest
 from clsweep.store.urls import has_other_sizes, is_costly_to_check
 
 Wanted = DatasetSettings | BackboneSettings
 
 _UNLIKE = "unlike "
-_BY_AN_EARLIER_CLSWEEP = "An earlier clsweep prepared it, and may have misread it or missed a change."
-
-
-@dataclass(frozen=True)
-class Match:
-    pointer: Pointer
-    #: Whether the source's files, as they are now, are known to give it.
-    is_checked: bool = False
-    #: Whether only `run` can check it, by reading it again.
-    awaits_a_check: bool = False
-    #: Why it may be shown but not trained on.
-    objection: str | None = None
 
 
 class Prepared:
@@ -54,7 +42,8 @@ class Prepared:
 
     def refresh(self) -> None:
         self._matches: dict[str, Match | None] = dict(self._downloaded)
-        self._replaced: set[str] = set()
+        #: The fingerprints that a fix to the readers has replaced, as far as the sources were read.
+        self.misread: set[str] = set()
         self._pointers = cache(partial(Pointer.read_all, self._store))
         self._records = cache(partial(read_manifest, self._store))
         self.manifest, self.weights = cache(self._manifest), cache(self._weights)
@@ -63,6 +52,8 @@ class Prepared:
         if (key := digest(settings.origin())) not in self._matches:
             with self._experiment.resolver.located():
                 self._matches[key] = match = self._match(settings, settings.as_source())
+            if match and match.note:
+                self._note(settings, match.note)
             if match and match.is_checked and match.pointer.is_versionless:
                 self._downloaded[key] = match
         return self._matches[key]
@@ -79,9 +70,10 @@ class Prepared:
             with suppress(StoreError):  # a read-only store is as good without
                 match.pointer.write(self._store, settings.as_source())
 
-    def is_superseded(self, fingerprint: str | None) -> bool:
-        """Whether a fix to the readers has replaced it, which the store learns only when the source is prepared."""
-        return fingerprint in self._replaced or fingerprint in superseded_fingerprints(self._store)
+    def record(self, settings: Wanted) -> Record | None:
+        """The manifest, if the store has it."""
+        kind = "backbones" if isinstance(settings, BackboneSettings) else "datasets"
+        return self._records(kind, match.pointer.fingerprint) if (match := self.match(settings)) else None
 
     def known_manifest(self, settings: DatasetSettings) -> Manifest | None:
         """With no new look at the source, which the experiment may only mention."""
@@ -92,12 +84,10 @@ class Prepared:
         return Manifest.from_record(record) if record else None
 
     def _manifest(self, settings: DatasetSettings) -> Manifest | None:
-        record = (match := self.match(settings)) and self._records("datasets", match.pointer.fingerprint)
-        return Manifest.from_record(record) if record else None
+        return Manifest.from_record(record) if (record := self.record(settings)) else None
 
     def _weights(self, settings: BackboneSettings) -> Weights | None:
-        record = (match := self.match(settings)) and self._records("backbones", match.pointer.fingerprint)
-        return Weights.from_record(record) if record else None
+        return Weights.from_record(record) if (record := self.record(settings)) else None
 
     def _match(self, settings: Wanted, source: Source) -> Match | None:
         own = Pointer.read(self._store, source.kind, source.origin)
@@ -105,36 +95,34 @@ class Prepared:
             return None
         state = source.look()
         if state.absence:
-            return self._in_its_absence(settings, source, state, own)
-        if own and own.holds_for(source, state):
-            return Match(own, is_checked=True)
-        if moved := self._moved(source, state):
-            return Match(moved, is_checked=True)
+            return self._in_its_absence(source, state, own)
+        if same := own if own and own.holds_for(source, state) else self._moved(source, state):
+            return Match(same, is_checked=True)
         if source.is_remote and (own is None or _has_other_sizes(own, state)):
             return None
-        if source.is_remote and own and own.is_outdated:
-            is_official = not any(part.form == "hub" or "://" in part.location for part in source.parts.values())
-            return Match(own) if is_official else self._unchecked(settings, own, _BY_AN_EARLIER_CLSWEEP)
-        if own and any(map(is_costly_to_check, state.stamps.values())):
-            return self._unchecked(settings, own, "Its server does not tell whether it has changed.")
         try:
-            return self._as_read(settings, source, state, own)
+            if own and own.is_outdated:
+                return match_outdated(own, source, partial(self._as_read, settings, source, state, own, None))
+            if own and any(map(is_costly_to_check, state.stamps.values())):
+                return Match.until_run(own, "Its server does not tell whether it has changed.")
+            return self._as_read(settings, source, state, own, self._store.names(source.kind))
         except Absent as error:
             absence = f"Its files cannot be read ({str(error).splitlines()[0].rstrip('.')})"
-            return self._in_its_absence(settings, source, state._replace(absence=absence), own)
+            return self._in_its_absence(source, state._replace(absence=absence), own)
         except InputError:  # preparing it gives the message
-            return self._unchecked(settings, own, _BY_AN_EARLIER_CLSWEEP) if own and own.is_outdated else None
+            return None
 
     def _moved(self, source: Source, state: State) -> Pointer | None:
         """Files keep their stamps when their folder is renamed. A pointer's inputs lead to the old place, though."""
         alike = (each for each in self._pointers(source.kind) if each.recipe == source.recipe and not each.inputs)
         return next((each for each in alike if each.holds_for(source, state)), None)
 
-    def _as_read(self, settings: Wanted, source: Source, state: State, own: Pointer | None) -> Match | None:
-        # What earlier readers prepared is read through in any case, to learn whether a fix has changed it.
-        memory, stored = Store(cache_folder()), None if own and own.is_outdated else self._store.names(source.kind)
+    def _as_read(
+        self, settings: Wanted, source: Source, state: State, own: Pointer | None, stored: list[str] | None
+    ) -> Match | None:
+        """Reading ends once the source is seen to have none of the `stored` fingerprints. With None it goes on."""
         # A source that was seen to be none of the stored ones, without being read through, has this for a fingerprint.
-        unlike, pointer = _UNLIKE + digest(stored), None
+        memory, unlike, pointer = Store(cache_folder()), _UNLIKE + digest(stored), None
         with suppress(StoreError):
             pointer = Pointer.read(memory, source.kind, source.origin)
         is_known = pointer and (pointer.fingerprint == unlike or not pointer.fingerprint.startswith(_UNLIKE))
@@ -146,13 +134,13 @@ class Prepared:
         if pointer.fingerprint.startswith(_UNLIKE):
             return None
         pointer = pointer.succeeding(own, source)
-        self._replaced.update(pointer.superseded)
-        if not self._records(source.kind, pointer.fingerprint):
-            if pointer.correction and own and own.is_outdated:
-                for note in (pointer.correction, *pointer.notes):
-                    self._say(f"Note on {title_of(settings)}: {note}")
-            return None
-        return Match(pointer, is_checked=True)
+        self.misread.update(pointer.superseded)
+        if self._records(source.kind, pointer.fingerprint):
+            return Match(pointer, is_checked=True)
+        if pointer.correction:
+            for note in (pointer.correction, *pointer.notes):
+                self._note(settings, note)
+        return None
 
     def _read(self, settings: Wanted, stored: list[str] | None, unlike: str, announce: Callable[[], None]) -> Pointer:
         if isinstance(settings, BackboneSettings):
@@ -166,23 +154,17 @@ class Prepared:
         candidates = None if stored is None else list(map(Manifest.from_record, records))
         return identify_dataset(settings, candidates, unlike, announce)
 
-    def _unchecked(self, settings: Wanted, own: Pointer, cause: str) -> Match:
-        self._say(f"Note on {title_of(settings)}: {cause} What is stored is used until `clsweep run` reads it again.")
-        return Match(own, awaits_a_check=True)
-
-    def _in_its_absence(self, settings: Wanted, source: Source, state: State, own: Pointer | None) -> Match | None:
-        note = f"Note on {title_of(settings)}: {state.absence}, so the store's copy"
+    def _in_its_absence(self, source: Source, state: State, own: Pointer | None) -> Match | None:
+        note = f"{state.absence}, so the store's copy"
         if own is not None:
-            if not own.agrees_with(state):
-                return None
-            doubt = f" {_BY_AN_EARLIER_CLSWEEP}" if own.is_outdated else ""
-            self._say(f"{note} is used, unchecked.{doubt}")
-            return Match(own)
+            return Match(own, note=with_doubt(f"{note} is used, unchecked.", own)) if own.agrees_with(state) else None
         found = former_source(self._store, self._experiment, source, state, self._pointers(source.kind))
         if found is None:
             return None
-        self._say(f"{note} of {found.place} is used, unchecked.")
-        return Match(found.pointer, objection=found.objection)
+        return Match(found.pointer, objection=found.objection, note=f"{note} of {found.place} is used, unchecked.")
+
+    def _note(self, settings: Wanted, note: str) -> None:
+        self._say(f"Note on {title_of(settings)}: {note}")
 
     def _say(self, message: str) -> None:
         if message not in self._said:

@@ -6,12 +6,12 @@ holds what is true of that source alone: its stamps, the notes on it, and the re
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 from clsweep.settings import digest
 from clsweep.store import urls
 from clsweep.store.files import Record, Store
-from clsweep.store.migrations.pointers import has_the_same_files, upgraded_pointer
+from clsweep.store.migrations.pointers import corrected, upgraded_pointer
 from clsweep.store.origins import Kind, Reading, Source, State
 
 #: Raise it when a reader comes to read some source differently. Each source at hand is then read once more.
@@ -84,30 +84,36 @@ class Pointer:
         """Whether nothing that is at hand speaks against it."""
         return all(self.stamps.get(name, stamp) == stamp for name, stamp in state.stamps.items())
 
-    def succeeding(self, before: "Pointer | None", source: Source) -> Self:
+    def succeeding(self, before: "Pointer | None", source: Source) -> "Pointer":
         """As the source's own pointer, with what must outlast the one that it replaces."""
-        supersedes, correction = self.supersedes, None
-        if before is not None and before.fingerprint == self.fingerprint:
-            correction = before.correction
-        elif before is not None and (before.is_outdated or before.fingerprint == supersedes):
-            is_same = before.fingerprint == supersedes or has_the_same_files(before, self, source)
-            supersedes = before.fingerprint if is_same else supersedes
-            cause = "misread it" if is_same else "misread it, or its files have changed since"
-            correction = _correction(self.fingerprint, before.fingerprint, cause)
         written = [each for each in before.written if each != source.written] if before else []
-        return replace(
-            self,
-            correction=correction,
-            recipe=source.recipe,
-            paths=dict(source.paths),
-            written=[*written, source.written],
-            superseded=sorted({*(before.superseded if before else ()), *filter(None, [supersedes])}),
-        )
+        placed = replace(self, recipe=source.recipe, paths=dict(source.paths), written=[*written, source.written])
+        return corrected(placed, before, source)
 
     def write(self, store: Store, source: Source) -> None:
         before = Pointer.read(store, source.kind, source.origin)
         if (pointer := self.succeeding(before, source)) != before:
             store.write(_path(source.kind, source.origin), vars(pointer))
+
+
+class Match(NamedTuple):
+    """What the store holds of a source."""
+
+    pointer: Pointer
+    #: Whether the source's files, as they are now, are known to give it.
+    is_checked: bool = False
+    #: Whether only `run` can check it, by reading it again; and what to add to the error if that fails.
+    awaits_a_check: bool = False
+    on_refusal: str | None = None
+    #: Why it may be shown but not trained on.
+    objection: str | None = None
+    #: For the user, where it is unchecked.
+    note: str | None = None
+
+    @classmethod
+    def until_run(cls, pointer: Pointer, doubt: str, on_refusal: str | None = None) -> Self:
+        note = f"{doubt} What is stored is used until `clsweep run` reads it again."
+        return cls(pointer, awaits_a_check=True, on_refusal=on_refusal, note=note)
 
 
 def folder_of(kind: Kind, fingerprint: str) -> str:
@@ -138,13 +144,6 @@ def superseded_fingerprints(store: Store) -> set[str]:
     pointers = [*Pointer.read_all(store, "datasets"), *Pointer.read_all(store, "backbones")]
     in_use = {each.fingerprint for each in pointers if not each.is_outdated}
     return {fingerprint for each in pointers for fingerprint in each.superseded} - in_use
-
-
-def _correction(new: str, old: str, cause: str) -> str:
-    return (
-        f"It is read anew, as {new}, because an earlier clsweep {cause}. Runs on the old form, {old}, have other ids."
-        " They still open by id and in MLflow, but do not quote their results."
-    )
 
 
 def _path(kind: Kind, origin: object) -> str:

@@ -1,16 +1,16 @@
 """An experiment's data sets and backbones enter the store, and the notes on them reach the user."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from clsweep.backbones.settings import BackboneSettings
-from clsweep.data.copies import record_copies
-from clsweep.data.recut import awaits_a_new_cut
 from clsweep.data.settings import DatasetSettings
 from clsweep.errors import InputError
 from clsweep.planning.plan import Plan
 from clsweep.planning.prepared import Wanted, title_of
 from clsweep.settings import digest
 from clsweep.store.files import Store
+from clsweep.store.migrations.sources import catch_up_on_copies
 from clsweep.store.sources import Pointer
 from clsweep.sweep.display import Display
 
@@ -35,26 +35,25 @@ def prepare(
     """Prepare what is missing or unchecked. A copy of a store may have a manifest without its files."""
     for settings in wanted:
         plan.prepared.remember(settings)
-        match = plan.prepared.match(settings)
+        match, title = plan.prepared.match(settings), title_of(settings)
         if match and match.objection and needs_files():
             raise InputError(match.objection)
         if isinstance(settings, DatasetSettings):
-            _catch_up_on_copies(plan, settings, display)
+            catch_up_on_copies(plan, settings, title, partial(_prepare, plan, settings, display), display.say)
         if match and match.awaits_a_check:
-            display.say(f"Reading {title_of(settings)} once more, to check it against the store.")
-        elif _is_stored(plan, settings) and (_has_files(plan, settings) or not needs_files()):
+            display.say(f"Reading {title} once more, to check it against the store.")
+        elif plan.prepared.record(settings) and (_has_files(plan, settings) or not needs_files()):
             continue
         else:
-            display.say(f"Preparing {title_of(settings)}.")
+            display.say(f"Preparing {title}.")
         try:
             _prepare(plan, settings, display)
         except InputError as error:
-            if not (match and match.awaits_a_check and match.pointer.is_outdated):
-                raise
-            kept = "An earlier clsweep accepted this source, and may have misread it. Its runs stay in the store."
-            raise InputError(f"{error}\n{kept}") from None
-        if not _is_stored(plan, settings):
-            raise InputError(f"The files of {title_of(settings)} are changing. Try again once they are at rest.")
+            if match and match.on_refusal:
+                raise InputError(f"{error}\n{match.on_refusal}") from None
+            raise
+        if not plan.prepared.record(settings):
+            raise InputError(f"The files of {title} are changing. Try again once they are at rest.")
 
 
 def prepare_all(plan: Plan, display: Display) -> None:
@@ -76,22 +75,6 @@ def notes_on(store: Store, wanted: Iterable[Wanted]) -> list[str]:
             own = [] if is_official else pointer.notes  # nothing can be done about an official download
             notes += (f"Note on {title_of(settings)}: {note}" for note in [pointer.correction, *own] if note)
     return notes
-
-
-def _catch_up_on_copies(plan: Plan, settings: DatasetSettings, display: Display) -> None:
-    """An earlier clsweep did not count them. An official download is fetched again only if its cut parted some."""
-    if (manifest := plan.manifest(settings)) and record_copies(plan.store, manifest):
-        plan.refresh()
-    if settings.download and not settings.source and awaits_a_new_cut(plan.store, manifest, settings):
-        display.say(f"Reading {title_of(settings)} once more, to keep the copies of an image on one side of its cut.")
-        try:
-            _prepare(plan, settings, display)
-        except InputError as error:
-            display.say(f"{error}\nWhat is stored is used meanwhile.")
-
-
-def _is_stored(plan: Plan, settings: Wanted) -> bool:
-    return (plan.manifest(settings) if isinstance(settings, DatasetSettings) else plan.weights(settings)) is not None
 
 
 def _has_files(plan: Plan, settings: Wanted) -> bool:

@@ -10,9 +10,9 @@ from datetime import datetime
 from typing import Any, NamedTuple, Self
 
 from clsweep.errors import InputError, counted, suggest
-from clsweep.revisions import Superseded
 from clsweep.store.files import Record, Store
 from clsweep.store.migrations.results import missing_dates
+from clsweep.store.migrations.superseded import Superseded
 from clsweep.store.results import Results
 from clsweep.stored_runs import stored_settings
 from clsweep.upkeep.inventory import names_by_experiment
@@ -70,9 +70,10 @@ class Catalogue:
         return [*ABOUT, *["superseded"] * self.with_superseded, *self.metrics, *self.settings]
 
     def column(self, typed: str) -> str:
-        """A section stands for its name."""
-        if found := [key for key in (typed.strip().lower(), f"{typed.strip().lower()}.name") if key in self.columns]:
-            return found[0]
+        """A section stands for its name. Capitals count only between keys that differ in nothing else."""
+        key = typed.strip()
+        if found := [each for each in self.columns if each.lower() in (key.lower(), f"{key.lower()}.name")]:
+            return key if key in found else found[0]
         raise InputError(f"No run in the store has {typed}. {suggest(typed, self.columns)}")
 
     def where(self, conditions: Iterable[str]) -> Selection:
@@ -103,12 +104,14 @@ class Catalogue:
 
 
 def _holds(key: str, value: Any, sign: str, wanted: str) -> bool:
-    if key == "date" and value and _DATE.fullmatch(wanted):
-        return _ORDERS.get(sign, operator.ne if sign == "!=" else operator.eq)(value[: len(wanted)], wanted)
+    """Of a date, as much is compared as is given."""
+    if sign in _ORDERS and key == "date":
+        return value is not None and _ORDERS[sign](value[: len(wanted)], wanted)
     if sign in _ORDERS:
         return isinstance(value, int | float) and _ORDERS[sign](value, float(wanted))
     values = [value, *value.split(_JOIN)] if key == "experiment" else [value]
     options = [wanted, *(each.strip() for each in wanted.split(","))]
+    options = [f"{each}*" if key == "date" and _DATE.fullmatch(each) else each for each in options]
     return any(_matches(each, option) for each in values for option in options) != (sign == "!=")
 
 

@@ -10,7 +10,7 @@ from clsweep.engine.predictor import Predictor
 from clsweep.experiment.effects import has_effect
 from clsweep.learners.registry import BUILTIN, LearnerCode
 from clsweep.plugins.habits import changes_itself
-from clsweep.revisions import Superseded
+from clsweep.store.migrations.superseded import Superseded
 from clsweep.store.results import Results
 from tests.golden.record import cases
 from tests.kit import ONLINE, TASK_AWARE

@@ -15,6 +15,7 @@ from clsweep.code_version import code_version, source_hash
 from clsweep.errors import InputError
 from clsweep.learners.prototypes.simplecil_settings import SimpleCILSettings
 from clsweep.store.results import Results
+from clsweep.upkeep.catalogue import Catalogue
 from tests.store.lab import command
 
 
@@ -72,3 +73,17 @@ def test_any_edit_to_the_source_gives_another_code_version(tmp_path):
     assert source_hash(copy) == source_hash(package)
     (copy / "engine/cohort.py").write_text("")
     assert source_hash(copy) != source_hash(package)
+
+
+@pytest.mark.parametrize(
+    ("condition", "found"),
+    [
+        *(("learner.T=1", "a"), ("LEARNER.T>1", "bc"), ("learner.K=1", "b"), ("learner.k=1", "c")),
+        *(("date=2001-01,2003", "ab"), ("date!=2001-01,2003", "c"), ("date<2002", "a")),
+    ],
+)
+def test_a_condition_finds_keys_in_capitals_and_takes_several_dates(condition, found):
+    keys = ["id", "date", "learner.T", "learner.K", "learner.k", "superseded"]
+    values = [("a", "2001-01-05T12", 1, 0, 0, None), ("b", "2003-04-05T12", 2, 1, 0, None), ("c", None, 2, 0, 1, None)]
+    catalogue = Catalogue([dict(zip(keys, each, strict=True)) for each in values], [], keys[2:5], False)
+    assert "".join(row["id"] for row in catalogue.where([condition]).rows) == found

@@ -7,6 +7,7 @@ import os
 import uuid
 
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -16,7 +17,7 @@ from clsweep.learners.baselines.linear_probe_settings import LinearProbeSettings
 from clsweep.store.files import Store
 from clsweep.upkeep.copy import StoreCopy
 from clsweep.upkeep.inventory import Inventory
-from tests.store.lab import command, faults, files, train
+from tests.store.lab import PROBE, command, faults, files, train
 
 
 @pytest.mark.parametrize(
@@ -206,3 +207,12 @@ def test_plan_says_when_a_release_or_the_files_changed(lab, copied, monkeypatch)
     assert "6 runs will be trained again: the data set's files have changed" in command(
         "plan", lab[1], "--store", copied
     )
+
+
+def test_plan_says_when_a_file_that_a_learner_starts_from_changed(world, tmp_path):
+    prompts, store = tmp_path / "g.pt", world.store()
+    torch.save(torch.zeros(1, 20, 32), prompts)
+    misa = {"learner.name": "misa", "learner.g_prompts": str(prompts), "train.batch_size": 32}
+    train(file := world.experiment(tmp_path / "e.yaml", PROBE, misa, seeds=[1]), store)
+    torch.save(torch.ones(1, 20, 32), prompts)
+    assert "trained again: the file in learner.g_prompts has changed." in command("plan", file, "--store", store)

@@ -1,12 +1,16 @@
 """The records in `sources/` that earlier revisions of the readers wrote."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
+from clsweep.settings import digest
+from clsweep.store import stamps
 from clsweep.store.files import Record
 from clsweep.store.origins import Source
-from clsweep.store.stamps import first_stamp
+from clsweep.store.walk import walk
 
 if TYPE_CHECKING:
     from clsweep.store.sources import Pointer
@@ -18,11 +22,21 @@ def upgraded_pointer(record: Record) -> Record:
     return {"revision": 1, "superseded": [old] if old else []} | record
 
 
-def has_the_same_files(old: "Pointer", new: "Pointer", source: Source) -> bool:
-    """Before the third revision there was one `stamp`. Only the first revision's can be taken again."""
-    if old.revision >= 3:
-        return (old.stamps, old.inputs_stamp) == (new.stamps, new.inputs_stamp)
-    return old.revision == 1 and old.stamp is not None and old.stamp in map(first_stamp, source.paths.values())
+def corrected(new: "Pointer", old: "Pointer | None", source: Source) -> "Pointer":
+    """With a note if a fix has changed the fingerprint, and with every fingerprint that fixes have replaced."""
+    misread, note = new.supersedes, None
+    if old and old.fingerprint == new.fingerprint:
+        note = old.correction
+    elif old and (old.is_outdated or old.fingerprint == misread):
+        if old.fingerprint != misread and _has_the_same_files(old, new, source):
+            misread = old.fingerprint
+        cause = "misread it" if old.fingerprint == misread else "misread it, or its files have changed since"
+        note = (
+            f"It is read anew, as {new.fingerprint}, because an earlier clsweep {cause}. Runs on the old form,"
+            f" {old.fingerprint}, have other ids. They still open by id and in MLflow, but do not quote their results."
+        )
+    superseded = {*(old.superseded if old else ()), *filter(None, [misread])}
+    return replace(new, correction=note, superseded=sorted(superseded))
 
 
 def paths_in_runs(source: Source, section: str, runs: Iterable[Record], here: Path) -> Iterator[dict[str, str]]:
@@ -32,6 +46,35 @@ def paths_in_runs(source: Source, section: str, runs: Iterable[Record], here: Pa
         paths = dict(zip(source.paths, values, strict=True))
         if all(_was_written_so(paths[key], written, here) for key, written in source.written.items()):
             yield paths
+
+
+def _has_the_same_files(old: "Pointer", new: "Pointer", source: Source) -> bool:
+    """The first two revisions had one `stamp`, which is taken again in their way."""
+    if old.revision > 2:
+        return (old.stamps, old.inputs_stamp) == (new.stamps, new.inputs_stamp)
+    with suppress(OSError):
+        taken = map(stamps.first_stamp, source.paths.values()) if old.revision == 1 else _second_stamps(source)
+        return old.stamp is not None and old.stamp in taken
+    return False
+
+
+def _second_stamps(source: Source) -> Iterator[str]:
+    """Of names, sizes and times. A list was stamped together with all the images below its root."""
+
+    def state(path: str) -> tuple[str, int, int]:
+        return path, (stat := Path(path).stat()).st_size, stat.st_mtime_ns
+
+    def stamp(top: Path, is_read: stamps.Filter) -> str:
+        if not top.is_dir():
+            return digest([state(str(top))])
+        return digest([state(each.path) if each.kind == "file" else each.path for each in walk(top) if is_read(each)])
+
+    paths = {key: Path(path) for key, path in source.paths.items()}
+    if source.origin.get("name") == "list" and "source" in paths:
+        places = paths["source"], paths.get("test_list"), paths.get("root", paths["source"].parent)
+        yield digest([stamp(place, stamps.is_image) for place in places if place])
+    elif "source" in paths:
+        yield stamp(paths["source"], stamps.is_data)
 
 
 def _was_written_so(path: object, written: str, here: Path) -> bool:

@@ -1,5 +1,6 @@
 """Which stored runs a later fix has superseded. No user's code is run to find out."""
 
+from collections.abc import Set
 from functools import cache, cached_property, partial
 
 from clsweep.data import recut
@@ -12,12 +13,11 @@ from clsweep.store.migrations.identities import stored_code_changes_itself
 from clsweep.store.migrations.results import is_undated
 from clsweep.store.sources import superseded_fingerprints
 
-MISREAD = "an earlier clsweep misread its data or weights"
-
 
 class Superseded:
-    def __init__(self, store: Store) -> None:
-        self._store, self._cuts = store, recut.Superseded(store)
+    def __init__(self, store: Store, misread: Set[str] = frozenset()) -> None:
+        """`misread` has fingerprints that a fix has replaced, of which the store learns only when it is prepared."""
+        self._store, self._cuts, self._also_misread = store, recut.Superseded(store), misread
         self._changes_itself = cache(partial(stored_code_changes_itself, store))
 
     def because(self, record: Record) -> str | None:
@@ -36,8 +36,8 @@ class Superseded:
     def by_data(self, record: Record) -> str | None:
         if cause := self._cuts.because(record):
             return cause
-        if {record["data_fingerprint"], record["weights_fingerprint"]} & self._misread:
-            return MISREAD
+        if {record["data_fingerprint"], record["weights_fingerprint"]} & (self._misread | self._also_misread):
+            return "an earlier clsweep misread its data or weights"
         return None
 
     @cached_property
