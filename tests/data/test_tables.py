@@ -51,9 +51,16 @@ SAVED = {
 
 @pytest.mark.parametrize("name", SAVED)
 def test_every_form_gives_the_same_columns_in_every_usual_encoding(name):
-    for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"):
+    for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"):
         table = read(f"{SAVED[name]}\n".encode(encoding), name)
         assert {name: cells for name, cells in table.columns.items() if not is_index(name)} == COLUMNS
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_needs_its_byte_order_mark(encoding):
+    assert read("\ufeffpath\né.png".encode(encoding), "a.csv").columns == {"path": ["é.png"]}
+    with pytest.raises(InputError, match="byte-order mark"):
+        read("path\né.png".encode(encoding), "a.csv")
 
 
 WORDS = st.text("abé9 ,;|'\"#_-×", min_size=1, max_size=6).map(lambda text: " ".join(f"x{text}z".split()))

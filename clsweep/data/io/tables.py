@@ -2,7 +2,6 @@
 
 import io
 import json
-import math
 import re
 import unicodedata
 from collections.abc import Callable, Container, Sequence
@@ -15,8 +14,6 @@ from clsweep.errors import InputError
 #: A line's number, and its cells.
 Line = tuple[int, list[str]]
 
-#: Excel's plain CSV is cp1252 in the Americas and western Europe. The last two have no byte-order mark.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le", "utf_16_be"]
 _CHARACTERS_TRIED = 20_000
 _MOST_TITLES = 10
 _NO_SEPARATOR = "\x1f"
@@ -38,7 +35,7 @@ class Table:
     titles: list[str] = field(default_factory=list)
     #: Whether the format tells a gap from a text, so that `NA` is a name.
     marks_gaps: bool = True
-    encoding: str = "utf_8"
+    encoding: str = "utf-8"
     #: Every heading, with those of the empty columns that `columns` lacks.
     order: Sequence[str] = ()
 
@@ -105,19 +102,18 @@ def read_table(
 
 
 def _decoded(content: bytes, place: str, encoding: str | None) -> tuple[str, str]:
-    from charset_normalizer import from_bytes
+    from bs4 import UnicodeDammit
 
-    matches = from_bytes(content, cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=math.inf)
-    # Nearly any bytes pass for UTF-16 without its mark, but give no line break.
-    texts = [each for each in matches if each.encoding not in _ENCODINGS[-2:] or re.search("[\r\n]", str(each))]
-    texts = [each for each in texts if "\0" not in str(each)]
-    # The first that fits: the library's own ranking goes by looks, and would take some UTF-8 for cp1252.
-    if (match := min(texts, key=lambda each: [*_ENCODINGS, each.encoding].index(each.encoding), default=None)) is None:
+    # A byte-order mark decides, if there is one. Excel's plain CSV is cp1252 in the Americas and western Europe.
+    expected = [encoding.lower()] if encoding else ["utf-8", "cp1252"]
+    read = UnicodeDammit(content or b"\n", user_encodings=expected)
+    text, used = read.unicode_markup or "", read.original_encoding or "utf-8"
+    if "\0" in text or not (used in expected or used.startswith("utf-")):
         raise InputError(
-            f"{place} is not text in {encoding or 'UTF-8, UTF-16 or cp1252'}. If it is a workbook, or has another"
-            " encoding, save it as CSV UTF-8."
+            f"{place} is not text in {encoding or 'UTF-8, cp1252, or UTF-16 with its byte-order mark'}. If it is a"
+            " workbook, or has another encoding, save it as CSV UTF-8."
         )
-    return re.sub(r"\r+\n|\r", "\n", str(match)), match.encoding
+    return re.sub(r"\r+\n|\r", "\n", text), used
 
 
 @dataclass(frozen=True)
