@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import re
 import unicodedata
 from collections.abc import Callable, Container, Sequence
@@ -50,6 +51,10 @@ class Table:
         columns = [[repr(each[-60:])[1:-1] for each in (name, *cells[:3])] for name, cells in self.columns.items()]
         padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns[:12]]
         return "\n".join(f"  {' | '.join(row)}".rstrip() for row in zip(*padded, strict=True))
+
+
+# It would say on the standard error that an empty file cannot be decoded.
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
 
 
 def heading_of(cell: str) -> str:
@@ -106,7 +111,7 @@ def _decoded(content: bytes, place: str, encoding: str | None) -> tuple[str, str
 
     # A byte-order mark decides, if there is one. Excel's plain CSV is cp1252 in the Americas and western Europe.
     expected = [encoding.lower()] if encoding else ["utf-8", "cp1252"]
-    read = UnicodeDammit(content or b"\n", user_encodings=expected)
+    read = UnicodeDammit(content, user_encodings=expected)
     text, used = read.unicode_markup or "", read.original_encoding or "utf-8"
     if "\0" in text or not (used in expected or used.startswith("utf-")):
         raise InputError(
