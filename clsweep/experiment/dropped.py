@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from clsweep.experiment.reader import Place
+from clsweep.experiment.values import as_text
 from clsweep.plugins.code import is_file
 from clsweep.scenarios.samples import SampleOrder
 from clsweep.store.files import redact
 
 #: These say where the named thing lies, so nobody expects them to hold for another.
 LOCATIONS = {"dataset.source", "backbone.weights", "backbone.checkpoint_key"}
-_MOST_LISTED = 6
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,4 @@ class Dropped:
 
 
 def _shown(value: Any) -> str:
-    if isinstance(value, tuple | list):
-        return f"[{', '.join(map(str, value[:_MOST_LISTED]))}{', …' * (len(value) > _MOST_LISTED)}]"
-    if isinstance(value, SampleOrder):
-        return value.path or str(value)
-    if isinstance(value, float):
-        return f"{value:.12g}"
-    return str(value).lower() if isinstance(value, bool | None) else redact(str(value))
+    return redact(value.path if isinstance(value, SampleOrder) else as_text(value))

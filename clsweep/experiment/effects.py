@@ -18,6 +18,13 @@ def has_effect(run: Run, dotted: str) -> bool:
     return dotted not in run.unread
 
 
+def with_value(run: Run, dotted: str, value: Any) -> Run:
+    """Unchecked, to see what another value would change."""
+    section, _, key = dotted.partition(".")
+    settings = getattr(run, section)
+    return replace(run, **{section: settings.from_values(settings.values() | {key: value})})
+
+
 class Effects:
     def __init__(self) -> None:
         #: For each written key, a run on which it has no effect; None once it has had one on any.

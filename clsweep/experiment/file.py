@@ -57,9 +57,8 @@ class Experiment:
 
     @property
     def searches(self) -> list[Search]:
-        return (
-            [self.search] if self.search else [each for rows in self.tunings.values() for row in rows for each in row]
-        )
+        of_cells = [each for rows in self.tunings.values() for row in rows for each in row]
+        return [self.search] if self.search else of_cells
 
     @cached_property
     def templates(self) -> list[Run]:
@@ -86,8 +85,10 @@ def load_experiment(
 ) -> Experiment:
     """Read and check an experiment file. `overrides` are `KEY=VALUE`, as for `--set`."""
     path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises for an unknown user)
+    if not os.path.lexists(path) and path.stem in bundled_experiments():
+        raise InputError(f"{path}: No such file. `clsweep init {path.stem} {path}` copies the bundled one there.")
     overrides = tuple(overrides)
-    file_layer, rest = _split(_read(path))
+    file_layer, rest = _split(read_file(path))
     outline = Outline(rest)
     written = copy.deepcopy(outline.root)
     named = written.block("profiles")
@@ -106,7 +107,7 @@ def load_experiment(
     root, notes = outline.root, list[str]()
     resolver = Resolver(file_layer, [tuple(layer for layer, _ in level) for level in levels], written.place)
     name, description, seeds = read_text(root, "name") or path.stem, read_text(root, "description"), _read_seeds(root)
-    resources = read_settings(Resources, "resources", root.block("resources"))
+    resources = read_settings(Resources, "resources", root.block("resources").only(Resources.fields()))
     blocks = {each: root["tables"].block(each) for each, value in root.block("tables").items() if value is not None}
     tables, search = [], None
     if root.get("search") is None:
@@ -121,14 +122,13 @@ def load_experiment(
         if table.is_tuned
     }
     resolver.check_keys_are_known()
-    notes += [*resolver.effects.notes(search.keys if search else ()), *_seed_notes(root, seeds)]
-    notes += dict.fromkeys(resolver.file_notes)
+    searched = search.keys if search else ()
+    notes += [*resolver.effects.notes(searched), *_seed_notes(root, seeds), *dict.fromkeys(resolver.file_notes)]
     experiment = Experiment(
         *(name, description, path, profile, list(profiles), seeds, resources),
         *(tables, search, notes, resolver, tunings, overrides),
     )
     notes += dict.fromkeys(caution for run in experiment.templates for caution in run.cautions)
-    searched = search.keys if search else ()
     notes += dict.fromkeys(
         each.note for each in resolver.every_dropped if not (each.is_swept or each.dotted in searched)
     )
@@ -153,16 +153,9 @@ def read_dataset(name: str, source: str | None, overrides: Iterable[str]) -> Dat
     return dataset
 
 
-def _read(path: Path) -> Block:
-    if not os.path.lexists(path) and path.stem in bundled_experiments():
-        raise InputError(f"{path}: No such file. `clsweep init {path.stem} {path}` copies the bundled one there.")
-    return read_file(path)
-
-
 def _split(block: Block, is_override: bool = False) -> tuple[Layer, Block]:
     """The keys that describe a run, and the rest."""
-    of_a_run, rest = Block(block.place), Block(block.place)
-    of_a_run.is_merged = rest.is_merged = block.is_merged
+    of_a_run, rest = Block(block.place, is_merged=block.is_merged), Block(block.place, is_merged=block.is_merged)
     for key, value, place in block.entries():
         first, dot, tail = key.partition(".")
         if is_run_key(key):

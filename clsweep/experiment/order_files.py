@@ -103,12 +103,17 @@ class _OrderFile:
         return [f"{self.path}: these {part} are not used: {some_of(names)}." for part, names in parts.items() if names]
 
 
+def listed_classes(entries: Sequence[Any]) -> tuple[int | str, ...]:
+    """Quoted entries are names."""
+    listed = tuple(int(each) if isinstance(each, float) and each.is_integer() else each for each in entries)
+    return ClassNames(listed) if all(isinstance(each, str) for each in listed) else listed
+
+
 def read_class_order(path: Path, keys: Mapping[str, str], notes: list[str]) -> tuple[int | str, ...]:
     file = _OrderFile(path, keys, _OF_CLASS_ORDERS)
-    entries = list(chain(*file.lists)) if file.lists is not None else _class_column(file)
+    entries = _class_column(file) if file.lists is None else listed_classes([*chain(*file.lists)])
     notes += file.notes()
-    are_quoted = file.lists is not None and all(isinstance(each, str) for each in entries)
-    are_names = are_quoted or any(heading_of(name) in _NAMES for name in file.used)
+    are_names = isinstance(entries, ClassNames) or any(heading_of(name) in _NAMES for name in file.used)
     if not (texts := [_class_in(each) for each in map(text_of, entries) if each]):
         raise InputError(f"{path} names no class.")
     return ClassNames(texts) if are_names else tuple(texts)
@@ -149,7 +154,9 @@ def read_sample_order(paths: Sequence[Path], keys: Mapping[str, str], notes: lis
         notes += file.notes()
     if not tasks:
         raise InputError("it names no file.")
-    return SampleOrder.of(tasks, ", ".join(map(str, paths)), classes)
+    order, files = SampleOrder.of(tasks, ", ".join(map(str, paths)), classes), list(map(str, paths))
+    order.source = {"file": files, **keys} if keys or len(files) > 1 else order.path
+    return order
 
 
 def _listed_tasks(path: Path, lists: list[list[Any]]) -> list[list[int]]:

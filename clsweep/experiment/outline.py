@@ -38,8 +38,10 @@ class Outline:
     def _put(self, block: Block, path: _Path, key: str, value: Any, place: Place, is_override: bool) -> None:
         block.is_merged |= is_override
         key, own_path = _spelling(block, key) or key, (*path, key.lower())
-        if is_override and isinstance(value, Block) and key.lower() in DEFAULT_NAMES:
-            _spell_out_name(block, key)
+        is_bare_name = key.lower() in DEFAULT_NAMES and not isinstance(block.get(key), Block | None)
+        if is_override and is_bare_name and isinstance(value, Block):
+            # `learner: l2p` is short for `learner: {name: l2p}`, so an override of another key must keep the name.
+            block[key] = Block(block.places[key], [("name", block[key], block.places[key])])
         if isinstance(value, Block) and isinstance(block.get(key), Block):
             for inner, item, at in value.entries():
                 self._put(block[key], own_path, inner, item, at, is_override)
@@ -53,13 +55,6 @@ class Outline:
             self._removed.add(own_path)
         else:
             block.put(key, value, place)
-
-
-def _spell_out_name(block: Block, section: str) -> None:
-    """`learner: l2p` is short for `learner: {name: l2p}`, so an override of another of its keys must keep the name."""
-    if not isinstance(name := block.get(section), Block | None):
-        block[section] = Block(block.places[section])
-        block[section].put("name", name, block.places[section])
 
 
 def _has_fixed_keys(path: _Path) -> bool:

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from clsweep.experiment.effects import with_value
 from clsweep.experiment.values import alternatives, bounds, words
 from clsweep.learners.settings import LearnerSettings
 from clsweep.runs import Run
@@ -26,9 +27,9 @@ def own_space(run: Run) -> dict[str, Any]:
     """Written as a search's `space` is."""
     space = {}
     for dotted in own_keys(run.learner):
-        options = _options(run.learner, key := dotted.partition(".")[2])
-        values = [value for each in options for value in _ends(each)]
-        if len(values) > 1 and all(_aids(run, {key: value}) == _aids(run, {}) for value in values):
+        options = _options(run.learner, dotted.partition(".")[2])
+        values = [v for each in options for v in ((each["low"], each["high"]) if isinstance(each, dict) else [each])]
+        if len(values) > 1 and all(_aids(with_value(run, dotted, value)) == _aids(run) for value in values):
             space[dotted] = ["none" if each is None else each for each in options]
     return space
 
@@ -60,11 +61,6 @@ def _range(kind: type, limits: dict[str, float], start: Any) -> dict[str, Any] |
     return {"low": least, "high": most, "log": is_log} if least < most else None
 
 
-def _ends(option: Any) -> list[Any]:
-    return [option["low"], option["high"]] if isinstance(option, dict) else [option]
-
-
-def _aids(run: Run, changes: dict[str, Any]) -> tuple[str | None, int]:
+def _aids(run: Run) -> tuple[str | None, int]:
     """Tuning must not hand a row an oracle or a memory that the others lack."""
-    learner = run.learner.from_values(run.learner.values() | changes)
-    return learner.test_time_help(run.scenario.task_aware), learner.own_memory(run.train)
+    return run.learner.test_time_help(run.scenario.task_aware), run.learner.own_memory(run.train)

@@ -46,12 +46,14 @@ class Place:
 class Block(dict[str, Any]):
     """A mapping with a place for itself and for each key."""
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: Place, entries: Iterable[tuple[str, Any, Place]] = (), is_merged: bool = False) -> None:
         super().__init__()
         self.place = place
         self.places: dict[str, Place] = {}
         #: Whether it was put together from several mappings. A key may then be spelt twice, and the later wins.
-        self.is_merged = False
+        self.is_merged = is_merged
+        for entry in entries:
+            self.add(*entry)
 
     def put(self, key: str, value: Any, place: Place) -> None:
         self[key], self.places[key] = value, place
@@ -72,11 +74,7 @@ class Block(dict[str, Any]):
         return Block(place) if value is None else value
 
     def lowered(self) -> "Block":
-        lowered = Block(self.place)
-        lowered.is_merged = self.is_merged
-        for key, value, place in self.entries():
-            lowered.add(key.lower(), value, place)
-        return lowered
+        return Block(self.place, ((key.lower(), value, place) for key, value, place in self.entries()), self.is_merged)
 
     def only(self, valid: Iterable[str]) -> "Block":
         """The same with lower-case keys, all of which must be valid."""
@@ -110,8 +108,8 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def read_file(path: Path) -> Block:
-    lines = decode(read_bytes(path, MAX_BYTES), str(path)).split("\n")
-    document = _Reader(str(path), path.resolve().parent, numbered=True).read("\n".join(map(_plainly_spaced, lines)))
+    text = "\n".join(map(_plainly_spaced, decode(read_bytes(path, MAX_BYTES), str(path)).split("\n")))
+    document = _Reader(Place(str(path), path.resolve().parent), numbered=True).read(text)
     if not isinstance(document, Block):
         raise InputError(f"{path}: an experiment file holds `key: value` pairs, such as `learner: {{name: mvp}}`.")
     return document
@@ -120,14 +118,13 @@ def read_file(path: Path) -> Block:
 def read_assignment(text: str) -> Block:
     """`KEY=VALUE` from the command line."""
     key, _, value = (part.strip() for part in text.partition("="))
-    block = Block(Place(f"--set {key}", Path.cwd()))
+    place = Place(f"--set {key}", Path.cwd())
     if not key or not value:
-        raise block.place.error("write KEY=VALUE, as in learner.gamma=1.5. The value null removes a key.")
+        raise place.error("write KEY=VALUE, as in learner.gamma=1.5. The value null removes a key.")
     # The shell has taken the quotes off, so a path's `#` or `: ` must not be read as YAML.
     is_yaml = re.fullmatch(r"""[-+.]{0,2}\w[\w.+-]*|[\[{"'].*""", value, re.DOTALL)
     quoted = value if is_yaml else "'" + value.replace("'", "''") + "'"
-    block.put(key, _Reader(block.place.label, Path.cwd(), numbered=False).read(quoted), block.place)
-    return block
+    return Block(place, [(key, _Reader(place, numbered=False).read(quoted), place)])
 
 
 def _plainly_spaced(line: str) -> str:
@@ -139,8 +136,8 @@ def _plainly_spaced(line: str) -> str:
 
 
 class _Reader:
-    def __init__(self, name: str, folder: Path, numbered: bool) -> None:
-        self.name, self.folder, self.numbered = name, folder, numbered
+    def __init__(self, source: Place, numbered: bool) -> None:
+        self.source, self.numbered = source, numbered
         self.yaml = YAML(typ="safe", pure=True)
         self.yaml.max_depth = MAX_DEPTH
         self.values = 0
@@ -158,7 +155,7 @@ class _Reader:
             line = text.count("\n", 0, error.position)
             return self._place(line).error("this is not plain text: it holds a control character.")
         if not hasattr(error, "problem_mark"):
-            return InputError(f"{self.name}: this cannot be read as YAML: {error}")
+            return self.source.error(f"this cannot be read as YAML: {error}")
         line, problem = (error.problem_mark or error.context_mark).line, str(error.problem)
         if cause := next((cause for piece, cause in _CAUSES.items() if piece in problem), None):
             return self._place(line).error(cause)
@@ -168,7 +165,7 @@ class _Reader:
         return self._place(line).error(f"{context}, {problem}.".removeprefix(", "))
 
     def _place(self, line: int) -> Place:
-        return Place(f"{self.name}:{line + 1}" if self.numbered else self.name, self.folder)
+        return Place(f"{self.source.label}:{line + 1}", self.source.folder) if self.numbered else self.source
 
     def _value(self, node: Any, depth: int) -> Any:
         self.values += 1
@@ -206,14 +203,9 @@ class _Reader:
 
 def _inheriting(own: Block, parents: list[Any]) -> Block:
     """`<<`: a mapping's own keys win, then the first parent's. Inherited ones lead, as a table's baseline should."""
-    block = Block(own.place)
-    block.is_merged = True
-    for source in (*reversed(parents), own):
-        if not isinstance(source, Block):
-            raise own.place.error("only a mapping can be merged with <<.")
-        for key, value, place in source.entries():
-            block.put(key, value, place)
-    return block
+    if not all(isinstance(parent, Block) for parent in parents):
+        raise own.place.error("only a mapping can be merged with <<.")
+    return Block(own.place, (entry for each in (*reversed(parents), own) for entry in each.entries()), is_merged=True)
 
 
 def _text(node: ScalarNode) -> str:

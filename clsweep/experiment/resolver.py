@@ -66,8 +66,7 @@ def is_run_key(written: str) -> bool:
 
 def dotted_keys(block: Block) -> Block:
     """`learner: {gamma: 1}` becomes `learner.gamma: 1`, and `learner: mvp` becomes `learner.name: mvp`."""
-    flat = Block(block.place)
-    flat.is_merged = block.is_merged
+    flat = Block(block.place, is_merged=block.is_merged)
     for written, value, place in block.entries():
         name = written.lower()
         if name not in SECTIONS or value is None:
@@ -102,7 +101,13 @@ class Section:
     def build(self, section: str, defaults: dict[str, Any] | None = None) -> Any:
         """Cells that share a section share its settings too, which are then compared by identity."""
         if (known := repr(defaults)) not in self._built:
-            self._built[known] = self._settings(section, (defaults or {}) | self.values)
+            values = (defaults or {}) | self.values
+            for key, declared in self.owner.fields().items():
+                if declared.default is dataclasses.MISSING is declared.default_factory and key not in values:
+                    raise SettingError(f"{section}.{key}", "it has no default, so give it a value.")
+            settings = self.owner.from_values(values)
+            settings.check()
+            self._built[known] = settings
         return self._built[known]
 
     def dropped(self, run: Run) -> Iterator[Dropped]:
@@ -110,14 +115,6 @@ class Section:
             actual = getattr(run, each.section).values()[each.key]
             if actual != value and has_effect(run, each.dotted):
                 yield Dropped.of(each.dotted, value, each.place, self.values["name"], actual, each.is_swept)
-
-    def _settings(self, section: str, values: dict[str, Any]) -> Settings:
-        for key, declared in self.owner.fields().items():
-            if declared.default is dataclasses.MISSING is declared.default_factory and key not in values:
-                raise SettingError(f"{section}.{key}", "it has no default, so give it a value.")
-        settings = self.owner.from_values(values)
-        settings.check()
-        return settings
 
 
 class Resolver:
@@ -135,8 +132,7 @@ class Resolver:
         self._attachment = functools.cache(Attachment.read)
         self._plugin = functools.cache(lambda section, name: Code.find(section, name, builtin_owners(section)))
         self._name = functools.cache(lambda each: canonical_name(each.section, each.value, each.place))
-        self._checked: Callable[..., Any]
-        self._checked = functools.cache(
+        self._checked: Callable[..., Any] = functools.cache(
             lambda owner, each: checked(owner, each.dotted, each.value, each.place, self.file_notes)
         )
         self._apply = functools.lru_cache(1024)(self._applied)  # most cells of a table share most sections
@@ -172,10 +168,11 @@ class Resolver:
         """The override that undoes whatever value this cell gives the key, if one does."""
         section = dotted.partition(".")[0]
         own = [each for level in self.overrides for layer in _within(section, level) for each in layer]
+        named = [each for each in (*self.file, *cell) if each.section == section and each.is_naming]
         for each in reversed(own):
             if each.dotted == dotted or each.key is None:
                 return each
-            if each.is_naming and self._name(each) != self._name_before_overrides(section, cell):
+            if each.is_naming and self._name(each) != (self._name(named[-1]) if named else DEFAULT_NAMES[section]):
                 return each
         return None
 
@@ -198,10 +195,6 @@ class Resolver:
         labels = " or ".join(place.label for place in found[:_PLACES_SHOWN])
         return Contradiction(f"{labels}{' or later' if found[_PLACES_SHOWN:] else ''}: {error}")
 
-    def _name_before_overrides(self, section: str, cell: Layer) -> str:
-        naming = [each for each in (*self.file, *cell) if each.section == section and each.is_naming]
-        return self._name(naming[-1]) if naming else DEFAULT_NAMES[section]
-
     def _applied(self, section: str, cell: Level, overridden: bool) -> Section:
         name, named_at = DEFAULT_NAMES.get(section), self.place
         # With each, whether it was written together with the section's name, and so must be one of its keys.
@@ -215,8 +208,9 @@ class Resolver:
                     renamed = self._name(each) if section in DEFAULT_NAMES else None
                     if renamed != name or each.key is None:
                         loose = {} if each.key is None else loose
-                        self._check_dropped(section, name, named_at, assigned, loose)
-                        lost |= {one.dotted: one for one in assigned if one not in loose}
+                        dropped = {one: is_strict for one, is_strict in assigned.items() if one not in loose}
+                        self._check_dropped(section, name, named_at, dropped)
+                        lost |= {one.dotted: one for one in dropped}
                         lost = {} if each.key is None else lost  # null asks for just that
                         assigned = dict(loose)
                     name, named_at = renamed, each.place
@@ -238,11 +232,9 @@ class Resolver:
             return self._checked(owner, each)
         return each.value
 
-    def _check_dropped(
-        self, section: str, name: str | None, named_at: Place, assigned: dict[Assignment, bool], kept: Iterable[Any]
-    ) -> None:
+    def _check_dropped(self, section: str, name: str | None, named_at: Place, dropped: dict[Assignment, bool]) -> None:
         """A mistake is one even where another name takes its place."""
-        if dropped := {each: is_strict for each, is_strict in assigned.items() if each not in kept}:
+        if dropped:
             with suppress(Contradiction):  # a learner that is replaced need not be on this machine
                 self._read(section, name, named_at, dropped)
 

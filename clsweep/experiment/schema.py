@@ -4,10 +4,12 @@ import dataclasses
 import json
 from typing import Any
 
-from clsweep.experiment.catalogue import sections, summary
-from clsweep.experiment.file import DEFAULT_SEEDS, Resources
-from clsweep.experiment.names import DEFAULT_NAMES
+from clsweep.experiment.catalogue import summary
+from clsweep.experiment.file import DEFAULT_SEEDS
+from clsweep.experiment.names import DEFAULT_NAMES, builtin_owners
+from clsweep.experiment.resources import Resources
 from clsweep.experiment.space import RangeSettings, SearchSettings
+from clsweep.experiment.tables import TableSwitches
 from clsweep.experiment.tune_section import TUNE_KEYS
 from clsweep.experiment.values import alternatives, bounds, takes_a_list, words
 from clsweep.history import METRICS
@@ -31,10 +33,7 @@ def schema_text() -> str:
 
 
 def experiment_schema() -> Schema:
-    named = {section: owners for section, owners in sections().items() if section in SECTIONS}
-    keys = {
-        f"{section}.{key}": each for section in SECTIONS for key, each in _any_names(section, named[section]).items()
-    }
+    keys = {f"{section}.{key}": each for section in SECTIONS for key, each in _any_names(section).items()}
     of_a_run = {key: _ref(key) for key in (*SECTIONS, *keys)}
     swept = {key: _one_or_list(_ref(key)) for key in keys}
     searched = {
@@ -44,7 +43,7 @@ def experiment_schema() -> Schema:
     outline, metrics = _outline(), [{"const": name, "description": text} for name, text in METRICS.items()]
     definitions = {
         **keys,
-        **{section: _section(section, owners, list(keys)) for section, owners in named.items()},
+        **{section: _section(section, list(keys)) for section in SECTIONS},
         **outline,
         "overrides": _mapping(of_a_run, patternProperties=_OWN_LEARNERS_KEYS),
         "variants": _mapping(
@@ -56,7 +55,7 @@ def experiment_schema() -> Schema:
     }
     top = of_a_run | {key: _ref(key) for key in outline}
     patterns: Schema = _OWN_LEARNERS_KEYS | {r"^(resources|search|tables)\.": {}}
-    profiles = _by_name(_mapping(top, patternProperties=patterns), "named overrides, chosen with --profile")
+    profiles = _by_name(_mapping(top, patternProperties=patterns), description="named overrides, chosen with --profile")
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "A clsweep experiment",
@@ -73,17 +72,17 @@ def _outline() -> dict[str, Schema]:
         "objective": _described("metrics", "by default, the table's first metric"),
         **{key: each for key, each in _keys(SearchSettings, with_defaults=False).items() if key in TUNE_KEYS},
     }
+    figures = "by row: a figure such as 68.1±4.9 for each metric of each column"
     table = {
         "tune": _mapping(tune, description="give each cell a search of its own, at an equal budget"),
         "title": text | {"description": "shown above the table"},
         "set": _described("overrides", "overrides for every cell"),
-        "rows": _by_name(_ref("overrides"), "named overrides; the first is the baseline"),
+        "rows": _by_name(_ref("overrides"), description="named overrides; the first is the baseline"),
         "grid": _described("variants", "a row for each combination of these keys' values"),
         "columns": _described("variants", "keys with lists of values, or named overrides"),
         "metrics": _described("metrics", "what each cell shows"),
-        "extremes": {"type": ["boolean", "null"], "description": "show the best and the worst seed too"},
-        "matrices": {"type": ["boolean", "null"], "description": "show each cell's accuracy task by task"},
-        "published": _by_name(_one_or_list(text), "by row: a figure such as 68.1±4.9 for each metric of each column"),
+        **_keys(TableSwitches, with_defaults=False),
+        "published": _by_name(_one_or_list(text), description=figures),
     }
     search = {
         "space": _described("space", "keys with their choices or ranges"),
@@ -96,28 +95,27 @@ def _outline() -> dict[str, Schema]:
         "description": text,
         "seeds": seeds | {"description": "each setting is run once with each", "default": list(DEFAULT_SEEDS)},
         "resources": _mapping(_keys(Resources), description=Resources.__doc__),
-        "tables": _by_name(_mapping(table), "tables of runs, by name"),
+        "tables": _by_name(_mapping(table), description="tables of runs, by name"),
         "search": _mapping(search | _keys(SearchSettings), description="a search, in place of tables"),
     }
 
 
-def _section(section: str, owners: dict[str, type[Settings]], dotted: list[str]) -> Schema:
+def _section(section: str, dotted: list[str]) -> Schema:
     every = {key.partition(".")[2]: _ref(key) for key in dotted if key.startswith(f"{section}.")}
     mapping = _mapping(every, additionalProperties=section == "learner")
-    if section not in owners:  # once it is named, only that name's keys apply
-        cases = [
+    if section not in (owners := builtin_owners(section)):  # once it is named, only that name's keys apply
+        mapping["allOf"] = [
             {"if": {"properties": {"name": {"const": name}}, "required": ["name"]}, "then": _mapping(_keys(owner))}
             for name, owner in owners.items()
         ]
-        mapping["allOf"] = cases
         own = {"type": "object", "properties": {"name": _OWN_FILE}, "required": ["name"]}
         mapping = {"anyOf": [mapping, own]}
     return {"anyOf": [mapping, _ref(f"{section}.name")]} if section in DEFAULT_NAMES else mapping
 
 
-def _any_names(section: str, owners: dict[str, type[Settings]]) -> dict[str, Schema]:
+def _any_names(section: str) -> dict[str, Schema]:
     """Each key of a section, with the values that it takes under any name."""
-    if section in owners:  # the defaults of `train` depend on the other sections
+    if section in (owners := builtin_owners(section)):  # the defaults of `train` depend on the other sections
         return _keys(owners[section], with_defaults=section != "train")
     forms: dict[str, list[Schema]] = {}
     for owner in owners.values():
@@ -125,11 +123,9 @@ def _any_names(section: str, owners: dict[str, type[Settings]]) -> dict[str, Sch
             if form not in forms.setdefault(key, []):
                 forms[key].append(form)
     names = [{"const": name, "description": summary(owner)} for name, owner in owners.items()]
-    own = (
-        [{"type": "string", "description": "FILE.py:CLASS, or an entry point"}] if section == "learner" else [_OWN_FILE]
-    )
+    own = {"type": "string", "description": "FILE.py:CLASS, or an entry point"} if section == "learner" else _OWN_FILE
     merged = {key: all_[0] if len(all_) == 1 else {"anyOf": all_} for key, all_ in forms.items()}
-    return merged | {"name": {"anyOf": [*names, *own, _NULL], "default": DEFAULT_NAMES[section]}}
+    return merged | {"name": {"anyOf": [*names, own, _NULL], "default": DEFAULT_NAMES[section]}}
 
 
 def _keys(owner: type[Settings], with_defaults: bool = True) -> dict[str, Schema]:
@@ -153,9 +149,8 @@ def _mapping(properties: dict[str, Schema], **more: Any) -> Schema:
     return {"type": ["object", "null"], "properties": properties, "additionalProperties": False} | more
 
 
-def _by_name(value: Schema, description: str | None = None) -> Schema:
-    schema = {"type": ["object", "null"], "additionalProperties": value}
-    return schema if description is None else schema | {"description": description}
+def _by_name(value: Schema, **more: Any) -> Schema:
+    return {"type": ["object", "null"], "additionalProperties": value} | more
 
 
 def _one_or_list(value: Schema) -> Schema:

@@ -1,6 +1,5 @@
 """The `search` section is read and checked, so that no mistake waits for the trial that meets it."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
@@ -18,21 +17,19 @@ from clsweep.experiment.space import (
     RangeSettings,
     Search,
     SearchSettings,
+    Space,
     nested_keys,
-    takes_only_integers,
     walk,
 )
-from clsweep.experiment.tables import Variant, check_size, default_metrics, read_metrics, read_variants
+from clsweep.experiment.tables import Variant, check_size, default_metrics, flattened, read_metrics, read_variants
 from clsweep.experiment.values import alternatives, as_list, read_settings
 from clsweep.scenarios.samples import SampleOrder
 from clsweep.settings import Settings
 
-Space = tuple[Dimension, ...]
-
 
 def read_search(block: Block, resolver: Resolver, seeds: int, notes: list[str]) -> Search:
     block = block.only(SEARCH_KEYS)
-    settings = read_scalars(block)
+    settings = read_settings(SearchSettings, "search", block)
     space = unpinned(read_space(block.block("space")), resolver, (), notes)
     if not space:
         cause = "a search needs a `space` with at least one key that can vary."
@@ -44,14 +41,11 @@ def read_search(block: Block, resolver: Resolver, seeds: int, notes: list[str]) 
     for dimension in walk(space):
         if dimension.key in fixed:
             raise dimension.place.error(f"{dimension.key} is in both `space` and `across`.")
-    for dotted in sorted(fixed):
-        if pins := [pin for variant in across if (pin := resolver.pins(dotted, variant.layer))]:
-            cause = f"{pins[0].place.label} gives {dotted} one value, which `across` would vary."
-            notes.append(f"{cause} Leave that override out to score on each value.")
+    notes += flattened(across, (), resolver, "`across`")
     defaults = {(run := resolver.resolve(variant.layer)).configuration: (variant, run) for variant in across}
     across, runs = [variant for variant, _ in defaults.values()], [run for _, run in defaults.values()]
-    given, place = block.get("objective"), block.places.get("objective", block.place)
-    objectives = default_metrics(runs[0])[:1] if given is None else read_metrics(given, place)
+    objectives = read_metrics(block, "objective", default_metrics(runs[0])[:1])
+    place = block.places.get("objective", block.place)
     space = checked_space(space, resolver, [(each.layer,) for each in across])
     asks_for_async = block.get("schedule") is not None and settings.schedule == "async"
     search = Search(settings, space, across, objectives, place, resolver, asks_for_async=asks_for_async)
@@ -62,16 +56,6 @@ def read_search(block: Block, resolver: Resolver, seeds: int, notes: list[str]) 
         cause = "search.halving has no effect with one seed and no pause. Lower first_rung."
         notes.append(f"{block.places['halving'].label}: {cause}")
     return search
-
-
-def read_scalars(block: Block, section: str = "search", **defaults: Any) -> SearchSettings:
-    scalars = Block(block.place)
-    for key, value in defaults.items():
-        scalars.put(key, value, block.place)
-    for key, value, place in block.entries():
-        if key in SearchSettings.fields() and value is not None:
-            scalars.put(key, value, place)
-    return read_settings(SearchSettings, section, scalars)
 
 
 def read_space(block: Block) -> Space:
@@ -105,8 +89,9 @@ def _check_nesting(space: list[Dimension]) -> None:
 
 
 def _read_range(block: Block) -> RangeSettings:
+    block = block.only(RangeSettings.fields())
     limits = read_settings(RangeSettings, "range", block)
-    if None in (block.lowered().get("low"), block.lowered().get("high")) or limits.low >= limits.high:
+    if None in (block.get("low"), block.get("high")) or limits.low >= limits.high:
         raise block.place.error("a range needs `low` and `high`, with low below high.")
     if limits.log and (limits.low <= 0 or limits.step is not None):
         raise block.place.error("a log range needs low above 0, and takes no step.")
@@ -115,57 +100,36 @@ def _read_range(block: Block) -> RangeSettings:
     return replace(limits, at_most=assignment(limits.at_most, None, block.place).dotted) if limits.at_most else limits
 
 
-def unpinned(space: Space, resolver: Resolver, names: Layer, notes: list[str]) -> Space:
-    """Less the keys that an override gives one value. What is searched only with that value stays."""
-    kept: list[Dimension] = []
-    lifted: list[Dimension] = []
+def unpinned(space: Space, resolver: Resolver, names: Layer, notes: list[str], own: Layer = ()) -> Space:
+    """Less the keys that have one value, at any depth. What is searched only with that value stays.
+
+    An override gives a key one value, and so does `own`, which is what a tuned cell sets itself.
+    """
+    kept, lifted, fixed = list[Dimension](), dict[str, Dimension](), {each.dotted: each for each in own}
     for dimension in space:
-        pin = resolver.pins(dimension.key, names)
-        if pin is None:
-            options = (replace(o, nested=unpinned(o.nested, resolver, names, notes)) for o in dimension.options)
+        key, pin = dimension.key, resolver.pins(dimension.key, names)
+        if pin is None and key not in fixed:
+            options = (replace(o, nested=unpinned(o.nested, resolver, names, notes, own)) for o in dimension.options)
             kept.append(replace(dimension, options=tuple(options)))
             continue
-        cause = f"{pin.place.label} gives {dimension.key} one value, so it is not searched."
-        notes.append(f"{cause} Leave that override out to search it.")
-        if pin.dotted != dimension.key:
+        if pin and key not in fixed:
+            cause = f"{pin.place.label} gives {key} one value, so it is not searched."
+            notes.append(f"{cause} Leave that override out to search it.")
+        if (given := pin if pin and pin.dotted == key else fixed.get(key)) is None:  # its section has begun afresh
             continue
-        nested = _nested_under(dimension, pin)
-        if not dimension.is_name:
-            lifted += (inner := unpinned(nested, resolver, names, notes))
-            kept += inner
+        chosen = _spelling(given, given.value, given.place)
+        nested = next((o.nested for o in dimension.options if _spelling(given, o.value, dimension.place) == chosen), ())
+        if key in fixed or not dimension.is_name:
+            kept += (inner := unpinned(nested, resolver, names, notes, own))
+            lifted |= {each.key: each for each in inner}
             continue
         # Trials must still give the name, or the override would start their section afresh.
-        names = (*names, pin)
-        if nested or any(other.key.startswith(f"{pin.section}.") and not other.is_name for other in space):
-            only = Option(_spelling(pin, pin.value, pin.place), unpinned(nested, resolver, names, notes))
-            kept.append(replace(dimension, options=(only,)))
-    return _inner_first(kept, lifted)
-
-
-def without(space: Space, fixed: Callable[[str], Assignment | None]) -> Space:
-    """Less the keys that have one value, at any depth. What is searched only with that value stays."""
-    kept: list[Dimension] = []
-    lifted: list[Dimension] = []
-    for dimension in space:
-        if (given := fixed(dimension.key)) is None:
-            options = (replace(option, nested=without(option.nested, fixed)) for option in dimension.options)
-            kept.append(replace(dimension, options=tuple(options)))
-        else:
-            lifted += (inner := without(_nested_under(dimension, given), fixed))
-            kept += inner
-    return _inner_first(kept, lifted)
-
-
-def _nested_under(dimension: Dimension, given: Assignment) -> Space:
-    chosen = _spelling(given, given.value, given.place)
-    return next((o.nested for o in dimension.options if _spelling(given, o.value, dimension.place) == chosen), ())
-
-
-def _inner_first(space: list[Dimension], lifted: list[Dimension]) -> Space:
-    """A key that was nested still takes the place of the same key further out."""
-    inner = {each.key: each for each in lifted}
-    kept = (each for each in space if inner.get(each.key, each) is each)
-    return tuple(sorted(kept, key=lambda each: not each.is_name))
+        names = (*names, given)
+        beside = (each for each in space if not each.is_name and each.key not in fixed)
+        if nested or any(each.key.startswith(f"{given.section}.") for each in beside):
+            kept.append(replace(dimension, options=(Option(chosen, unpinned(nested, resolver, names, notes, own)),)))
+    # A key that was nested still takes the place of the same key further out.
+    return tuple(sorted((each for each in kept if lifted.get(each.key, each) is each), key=lambda d: not d.is_name))
 
 
 def _spelling(key: Assignment, value: Any, place: Place) -> str:
@@ -182,7 +146,7 @@ def checked_space(space: Space, resolver: Resolver, cells: list[tuple[Layer, ...
     for dimension in space:
         options, named = {}, []
         for option in dimension.options:
-            value = _checked_value(dimension, option.value, resolver, cells)
+            value = _checked_value(dimension, option, resolver, cells)
             naming = assignment(dimension.key, value, dimension.place)
             own = [(*cell, (naming,)) for cell in cells] if dimension.is_name else cells
             for inner in option.nested if dimension.is_name else ():  # written under a name, so one of its keys
@@ -195,12 +159,13 @@ def checked_space(space: Space, resolver: Resolver, cells: list[tuple[Layer, ...
     return tuple(result)
 
 
-def _checked_value(dimension: Dimension, written: Any, resolver: Resolver, cells: list[tuple[Layer, ...]]) -> Any:
+def _checked_value(dimension: Dimension, option: Option, resolver: Resolver, cells: list[tuple[Layer, ...]]) -> Any:
     section, _, key = dimension.key.partition(".")
-    is_range, spelt = isinstance(written, RangeSettings), written
+    written = spelt = option.value
+    is_range = isinstance(written, RangeSettings)
     if is_range and dimension.is_prepared:
         raise dimension.place.error(f"{dimension.key} takes a list of choices, not a range.")
-    for value in (written.low, written.high) if is_range else (written,):
+    for value in option.ends:
         layer = (assignment(dimension.key, value, dimension.place, is_swept=True),)
         for cell in cells:
             own = resolver.section(section, *cell, layer, overridden=False)
@@ -219,7 +184,7 @@ def _check_range(dimension: Dimension, limits: RangeSettings, owner: type[Settin
     kinds = alternatives(owner, dimension.key.partition(".")[2])
     if int not in kinds and float not in kinds:
         raise dimension.place.error(f"{dimension.key} is not a number, so it takes a list of choices, not a range.")
-    if takes_only_integers(owner, dimension.key.partition(".")[2]) and (limits.step or 1) % 1:
+    if float not in kinds and (limits.step or 1) % 1:
         raise dimension.place.error(f"{dimension.key} is a whole number, so its step must be one too.")
 
 

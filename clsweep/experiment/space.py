@@ -57,7 +57,11 @@ class Option:
     """A fixed value or a range, and the keys that are searched only with it."""
 
     value: Any
-    nested: tuple["Dimension", ...] = ()
+    nested: "Space" = ()
+
+    @property
+    def ends(self) -> tuple[Any, ...]:
+        return (self.value.low, self.value.high) if isinstance(self.value, RangeSettings) else (self.value,)
 
 
 @dataclass(frozen=True)
@@ -81,10 +85,13 @@ class Dimension:
         return self.is_name or is_origin or self.key in ("backbone.weights", "backbone.checkpoint_key")
 
 
+Space = tuple[Dimension, ...]
+
+
 @dataclass(frozen=True)
 class Search:
     settings: SearchSettings
-    space: tuple[Dimension, ...]
+    space: Space
     across: list[Variant]
     objectives: list[str]
     objective_place: Place
@@ -136,38 +143,33 @@ class Search:
         own = (pair for pair in params.items() if not pair[0].endswith(".name") or pair in offered)
         return tuple(assignment(key, value, places[key], is_swept=True) for key, value in own)
 
-    def section(self, key: str, params: dict[str, Any]) -> type[Settings] | None:
-        """The settings that hold `key` once the names among `params` are chosen, if they have such a key."""
+    def types_of(self, key: str, params: dict[str, Any]) -> list[Any]:
+        """Of its values, once the names among `params` are chosen. There are none if those have no such key."""
         section, _, name = key.partition(".")
         names = self.layer({chosen: value for chosen, value in params.items() if chosen == f"{section}.name"})
-        owners = (
-            self.resolver.section(section, *self.cell, variant.layer, self.tuned_on, names).owner
-            for variant in self.across
-        )
-        return next((owner for owner in owners if name in owner.fields()), None)
+        for variant in self.across:
+            owner = self.resolver.section(section, *self.cell, variant.layer, self.tuned_on, names).owner
+            if name in owner.fields():
+                return alternatives(owner, name)
+        return []
 
     def is_integer(self, key: str, params: dict[str, Any]) -> bool:
-        owner = self.section(key, params)
-        return owner is not None and takes_only_integers(owner, key.partition(".")[2])
+        kinds = self.types_of(key, params)
+        return int in kinds and float not in kinds
 
 
-def takes_only_integers(owner: type[Settings], key: str) -> bool:
-    kinds = alternatives(owner, key)
-    return int in kinds and float not in kinds
-
-
-def walk(space: tuple[Dimension, ...]) -> Iterator[Dimension]:
+def walk(space: Space) -> Iterator[Dimension]:
     for dimension in space:
         yield dimension
         for option in dimension.options:
             yield from walk(option.nested)
 
 
-def nested_keys(space: tuple[Dimension, ...]) -> set[str]:
+def nested_keys(space: Space) -> set[str]:
     return {inner.key for dimension in space for option in dimension.options for inner in walk(option.nested)}
 
 
-def _prepared_choices(space: tuple[Dimension, ...]) -> list[dict[str, Any]]:
+def _prepared_choices(space: Space) -> list[dict[str, Any]]:
     axes = []
     for dimension in space:
         choices = [

@@ -19,24 +19,23 @@ from clsweep.experiment.resolver import (
     is_run_key,
     read_layer,
 )
-from clsweep.experiment.values import absolute, as_list, checked, read_text
+from clsweep.experiment.values import absolute, as_list, as_text, checked, read_settings, read_text
 from clsweep.history import METRICS
 from clsweep.metrics import OwnMetric
-from clsweep.plugins.code import Code, installed, is_file
+from clsweep.plugins.code import Code, is_file
 from clsweep.runs import SECTIONS, Run
 from clsweep.scenarios.samples import SampleOrder
-from clsweep.settings import Settings, digest, setting
+from clsweep.settings import Settings, setting
 from clsweep.store.files import redact
 
 MAX_RUNS = 100_000
-_LISTED = 6
 TABLE_KEYS = ("title", "set", "rows", "grid", "columns", "metrics", "extremes", "matrices", "published", "tune")
 _PUBLISHED = re.compile(r"(-?\d+(?:\.\d+)?)\s*%?(?:\s*(?:±|\+-|\+/-)\s*(\d+(?:\.\d+)?)\s*%?)?")
 # A copy of the data at another place, and rounding, leave a run the paper's.
 _INCIDENTAL = {"dataset.source": None, "train.precision": None}
 
 
-class _Switches(Settings):
+class TableSwitches(Settings):
     extremes: bool = setting(False, "show the best and the worst seed too")
     matrices: bool = setting(False, "show each cell's accuracy task by task")
 
@@ -102,7 +101,7 @@ class Variant:
                 if isinstance(written, Block) and not any(isinstance(part, list) for part in written.values()):
                     written = " ".join(map(str, written.values()))
                 is_its_file = isinstance(written, str) and _gives(each, type(getattr(run, each.section)), value)
-                value = written if is_its_file else _short(value)
+                value = written if is_its_file else as_text(value)
             swept[each.dotted] = redact(value) if isinstance(value, str) else value
             if each.key in values or each.section not in named:
                 told.append(label_of(each.dotted, swept[each.dotted]))
@@ -110,21 +109,10 @@ class Variant:
 
 
 def label_of(dotted: str, value: Any) -> str:
-    key = dotted.partition(".")[2]
-    text = f"{value:.12g}" if isinstance(value, float) else _short(value)
-    return (
-        (text.rpartition(":")[2] if is_file(text) else text)
-        if key == "name"
-        else f"{key}={text.lower() if isinstance(value, bool | None) else text}"
-    )
-
-
-def _short(value: Any) -> str:
-    """A long list keeps its beginning, and a hash that tells it from others."""
-    if not isinstance(value, tuple):
-        return str(value)
-    rest = f" and {len(value) - _LISTED} more ({digest(value)[:4]})" if len(value) > _LISTED else ""
-    return f"[{' '.join(map(str, value[:_LISTED]))}{rest}]"
+    key, text = dotted.partition(".")[2], as_text(value)
+    if key != "name":
+        return f"{key}={text}"
+    return text.rpartition(":")[2] if is_file(text) else text
 
 
 def _gives(written: Assignment, owner: type[Settings], value: Any) -> bool:
@@ -166,12 +154,14 @@ def _named_variants(block: Block) -> list[Variant]:
     return [Variant(label, read_layer(block.block(label))) for label in block]
 
 
-def read_metrics(value: Any, place: Place) -> list[str]:
-    written = (name for each in as_list(value) for name in ([each] if is_file(str(each)) else str(each).split(",")))
-    names = [_metric(name.strip(), place) for name in written]
+def read_metrics(block: Block, key: str, default: list[str]) -> list[str]:
+    if block.get(key) is None:
+        return default
+    written = map(str, as_list(block[key]))
+    names = [name.strip() for each in written for name in ([each] if is_file(each) else each.split(","))]
     if not names:
-        raise place.error("name at least one metric.")
-    return list(dict.fromkeys(names))
+        raise block.places[key].error("name at least one metric.")
+    return list(dict.fromkeys(_metric(name, block.places[key]) for name in names))
 
 
 def _metric(name: str, place: Place) -> str:
@@ -180,9 +170,6 @@ def _metric(name: str, place: Place) -> str:
     if is_file(name):
         path, _, class_name = name.rpartition(":")
         name = f"{absolute(path, place)}:{class_name}"
-    elif name not in installed("metric").names:
-        hint = "Write FILE.py:CLASS." if name.endswith(".py") else suggest(name, [*METRICS, *installed("metric").names])
-        raise place.error(f"unknown metric '{name.lower()}'. {hint}")
     try:
         own = OwnMetric.of(Code.find("metric", name, METRICS))
     except SettingError as error:
@@ -229,10 +216,6 @@ class _Layout:
             for row in self.rows
         ]
 
-    def metrics(self, run: Run) -> list[str]:
-        given = self.block.get("metrics")
-        return default_metrics(run) if given is None else read_metrics(given, self.block.places["metrics"])
-
 
 def read_tables(
     blocks: dict[str, Block], as_written: Block, resolver: Resolver, seeds: int, notes: list[str]
@@ -252,7 +235,8 @@ def _table(layout: _Layout, as_written: Block, resolver: Resolver, notes: list[s
     block, runs = layout.block, layout.runs(resolver, overridden=True)
     columns = _distinct([tuple(run.configuration for run in column) for column in zip(*runs, strict=True)])
     rows = _distinct([row.label or tuple(run.configuration for run in runs[r]) for r, row in enumerate(layout.rows)])
-    notes += _flattening(layout, resolver) or _collapsing(layout, len(rows), len(columns))
+    pinned = flattened([*layout.rows, *layout.columns], layout.shared, resolver, f"table '{layout.name}'")
+    notes += pinned or _collapsing(layout, len(rows), len(columns))
     published = {}
     if block.block("published") and not as_written.lowered().get("published"):  # they come with the profile
         published = _published(layout, runs)
@@ -266,28 +250,24 @@ def _table(layout: _Layout, as_written: Block, resolver: Resolver, notes: list[s
         run, layers = runs[row][column], (layout.shared, layout.rows[row].layer, layout.columns[column].layer)
         return Cell(run, published.get((label, _comparable(run)), {}) if published else {}, layers)
 
-    def is_on(key: str) -> bool:
-        return block.get(key) is not None and checked(_Switches, key, block[key], block.places[key])
-
     return Table(
         layout.name,
         read_text(block, "title") or layout.name,
         headings,
         [layout.columns[c].heading(runs[0][c]) for c in columns],
         [[cell(heading.label, r, c) for c in columns] for r, heading in zip(rows, headings, strict=True)],
-        layout.metrics(runs[0][0]),
-        is_on("extremes"),
-        block.get("tune") is not None,
-        is_on("matrices"),
+        read_metrics(block, "metrics", default_metrics(runs[0][0])),
+        is_tuned=block.get("tune") is not None,
+        **read_settings(TableSwitches, f"tables.{layout.name}", block).values(),
     )
 
 
-def _flattening(layout: _Layout, resolver: Resolver) -> list[str]:
-    lines = (*layout.rows, *layout.columns)
-    swept = {(each.dotted, tuple(n for n in line.layer if n.is_naming)): None for line in lines for each in line.layer}
-    pinned = {dotted: pin for dotted, names in swept if (pin := resolver.pins(dotted, (*layout.shared, *names)))}
+def flattened(variants: list[Variant], shared: Layer, resolver: Resolver, varier: str) -> list[str]:
+    """Notes on the keys that these would vary, and that an override gives one value."""
+    swept = {(each.dotted, tuple(n for n in v.layer if n.is_naming)): None for v in variants for each in v.layer}
+    pinned = {dotted: pin for dotted, names in swept if (pin := resolver.pins(dotted, (*shared, *names)))}
     return [
-        f"{pin.place.label} gives {dotted} one value, which table '{layout.name}' would vary."
+        f"{pin.place.label} gives {dotted} one value, which {varier} would vary."
         " Leave that override out to compare the values."
         for dotted, pin in pinned.items()
     ]
@@ -307,7 +287,7 @@ def _published(layout: _Layout, runs: list[list[Run]]) -> dict[tuple[str, str], 
     """By row label and by the settings that the figures were published for."""
     by_label = {row.heading(own[0]).label: own for row, own in zip(layout.rows, runs, strict=True)}
     spellings = {label.lower(): label for label in by_label} | {label: label for label in by_label}
-    metrics, found = layout.metrics(runs[0][0]), {}
+    metrics, found = read_metrics(layout.block, "metrics", default_metrics(runs[0][0])), {}
     for written, values, place in layout.block.block("published").entries():
         label = spellings.get(written) or spellings.get(written.lower())
         if label is None:

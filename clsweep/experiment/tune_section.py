@@ -3,13 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
-from clsweep.experiment.effects import has_effect
+from clsweep.experiment.effects import has_effect, with_value
 from clsweep.experiment.own_space import own_keys, own_space
 from clsweep.experiment.reader import Block, Place
-from clsweep.experiment.resolver import Assignment, Resolver, dotted_keys, read_layer
-from clsweep.experiment.search_section import Space, checked_space, read_scalars, read_space, unpinned, without
-from clsweep.experiment.space import RangeSettings, Search, SearchSettings, walk
+from clsweep.experiment.resolver import Resolver, dotted_keys, read_layer
+from clsweep.experiment.search_section import checked_space, read_space, unpinned
+from clsweep.experiment.space import Search, SearchSettings, Space, walk
 from clsweep.experiment.tables import Cell, Table, Variant, check_size, read_metrics
+from clsweep.experiment.values import read_settings
 from clsweep.runs import Run
 
 #: A tuned table shows one winner.
@@ -21,10 +22,9 @@ DEFAULT_TRIALS = 32
 def read_tuning(table: Table, block: Block, resolver: Resolver, seeds: int, notes: list[str]) -> list[list[Search]]:
     """By row, then column."""
     block = block.only(TUNE_KEYS)
-    settings = read_scalars(block, "tune", trials=DEFAULT_TRIALS, **_FIXED)
+    settings = read_settings(SearchSettings, "tune", block, trials=DEFAULT_TRIALS, **_FIXED)
     check_size((settings.trials * seeds + 2 * settings.final_seeds) * len(table.rows) * len(table.columns), block.place)
-    given, place = block.get("objective"), block.places.get("objective", block.place)
-    objectives = table.metrics[:1] if given is None else read_metrics(given, place)
+    objectives, place = read_metrics(block, "objective", table.metrics[:1]), block.places.get("objective", block.place)
     tuned_on, wanted = read_layer(block.block("on")), dotted_keys(block.block("space"))
     for each in tuned_on:
         if pin := resolver.pins(each.dotted, tuned_on):
@@ -63,15 +63,10 @@ def _search(blank: Search, cell: Cell, wanted: Block, labels: dict[str, str], no
     for key, value, at in wanted.entries():
         written.put(key, value, at)
     # What tells a row or a column from the others stays as it is.
-    own = {each.dotted: each for layer in (*cell.layers[1:], search.tuned_on) for each in layer}
+    own = tuple(each for layer in (*cell.layers[1:], search.tuned_on) for each in layer)
     names = tuple(each for layer in cell.layers for each in layer if each.is_naming)
-
-    def fixed(key: str) -> Assignment | None:
-        pin = resolver.pins(key, names)
-        return pin if key in own and pin and pin.dotted == key else own.get(key)
-
-    free = without(tuple(each for each in read_space(written) if each.key in run.settings()), fixed)
-    space = checked_space(unpinned(free, resolver, names, notes), resolver, [(*cell.layers, search.tuned_on)])
+    space = tuple(each for each in read_space(written) if each.key in run.settings())
+    space = checked_space(unpinned(space, resolver, names, notes, own), resolver, [(*cell.layers, search.tuned_on)])
     return replace(search, space=tuple(each for each in space if _can_have_effect(run, each.key, space)))
 
 
@@ -80,7 +75,7 @@ def _can_have_effect(run: Run, dotted: str, space: Space) -> bool:
     if dotted not in run.settings():
         return False
     others = (
-        _with(run, each.key, option.value.high if isinstance(option.value, RangeSettings) else option.value)
+        with_value(run, each.key, option.ends[-1])
         for each in space
         for option in each.options
         if each.key in run.settings() and not each.is_name
@@ -88,16 +83,7 @@ def _can_have_effect(run: Run, dotted: str, space: Space) -> bool:
     return has_effect(run, dotted) or any(has_effect(other, dotted) for other in others)
 
 
-def _with(run: Run, dotted: str, value: Any) -> Run:
-    section, _, key = dotted.partition(".")
-    settings = getattr(run, section)
-    return replace(run, **{section: settings.from_values(settings.values() | {key: value})})
-
-
 def _as_written(value: Any, place: Place) -> Any:
     if isinstance(value, dict):
-        block = Block(place)
-        for key, item in value.items():
-            block.put(key, _as_written(item, place), place)
-        return block
+        return Block(place, ((key, _as_written(item, place), place) for key, item in value.items()))
     return [_as_written(each, place) for each in value] if isinstance(value, list | tuple) else value

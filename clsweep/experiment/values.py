@@ -11,22 +11,21 @@ from typing import Annotated, Any, Literal, TypeVar, cast
 
 from pydantic import Field, TypeAdapter
 
-from clsweep.errors import InputError, SettingError, suggest
-from clsweep.experiment.order_files import read_class_order, read_sample_order
+from clsweep.errors import InputError, suggest
+from clsweep.experiment.order_files import listed_classes, read_class_order, read_sample_order
 from clsweep.experiment.reader import NO_COMMA, Block, Place, shown
 from clsweep.scenarios.orders import ClassNames, ClassNumbers
-from clsweep.settings import Settings
+from clsweep.settings import Settings, digest
 from clsweep.store.origins import WrittenPath
 
 S = TypeVar("S", bound=Settings)
 SWEEP_HINT = "To sweep a key, put it in a table's `grid` or a search's `space`."
 _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
-#: For a key that is declared with `file=`: the keys that can give the order, and those that say how a file is read.
-ORDER_KEYS = {
-    "classes": (("file", "names", "numbers"), ("column", "encoding")),
-    "samples": (("file",), ("row_column", "task_column", "class_column", "sample_list", "encoding")),
-}
+#: The keys that say how the file of an order is read.
+_OF_CLASS_FILES = ("column", "encoding")
+_OF_SAMPLE_FILES = ("row_column", "task_column", "class_column", "sample_list", "encoding")
+_MOST_LISTED = 6
 _LARGEST_INTEGER = 2**31 - 1
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
@@ -80,8 +79,8 @@ def _adapter(owner: Any, key: str) -> TypeAdapter[Any]:
 def checked(owner: type[Settings], dotted: str, value: Any, place: Place, notes: list[str] | None = None) -> Any:
     """`notes` gets what the user should know of a file that the value names."""
     key = dotted.rpartition(".")[2]
-    if (kind := owner.fields()[key].metadata.get("file")) and _is_an_order(owner, key, value):
-        return _order(owner, dotted, kind, value, place, [] if notes is None else notes)
+    if "file" in owner.fields()[key].metadata and _is_an_order(owner, key, value):
+        return _order(owner, dotted, value, place, [] if notes is None else notes)
     try:
         result = _adapter(cast(Hashable, owner), key).validate_python(_meant(owner, key, value))
     except ValueError:  # pydantic's ValidationError is one
@@ -109,16 +108,10 @@ def absolute(path: str, place: Place, needs_beside: str | None = None) -> str:
     return WrittenPath.of(str(resolved), path.removeprefix("file://"))
 
 
-def read_settings(owner: type[S], section: str, block: Block) -> S:
-    """A section that no row or column can override."""
-    block = block.only(owner.fields())
-    given = {key: checked(owner, f"{section}.{key}", v, place) for key, v, place in block.entries() if v is not None}
-    settings = owner.from_values(given)
-    try:
-        settings.check()
-    except SettingError as error:
-        raise block.places.get(error.key.rpartition(".")[2], block.place).error(error) from None
-    return settings
+def read_settings(owner: type[S], section: str, block: Block, **defaults: Any) -> S:
+    """Keys that no row or column can override. The block may hold others too."""
+    own = ((key, value, place) for key, value, place in block.entries() if key in owner.fields() and value is not None)
+    return owner.from_values(defaults | {key: checked(owner, f"{section}.{key}", value, at) for key, value, at in own})
 
 
 def read_text(block: Block, key: str) -> str:
@@ -127,6 +120,16 @@ def read_text(block: Block, key: str) -> str:
     if isinstance(value, Block | list):
         raise block.places[key].error(f"{key} must be text, not {shown(value)}. Put it in quotes.")
     return "" if value is None else str(value).strip()
+
+
+def as_text(value: Any) -> str:
+    """A setting's value in a label or a note. A long list keeps its beginning, and a hash that tells it from others."""
+    if isinstance(value, tuple):
+        rest = f" and {len(value) - _MOST_LISTED} more ({digest(value)[:4]})" if len(value) > _MOST_LISTED else ""
+        return f"[{' '.join(map(str, value[:_MOST_LISTED]))}{rest}]"
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    return str(value).lower() if isinstance(value, bool | None) else str(value)
 
 
 def as_list(value: Any) -> list[Any]:
@@ -142,33 +145,30 @@ def _is_an_order(owner: type[Settings], key: str, value: Any) -> bool:
     return bool(text) and (str in alternatives(owner, key) or not is_other)
 
 
-def _order(owner: type[Settings], dotted: str, kind: str, value: Any, place: Place, notes: list[str]) -> Any:
+def _order(owner: type[Settings], dotted: str, value: Any, place: Place, notes: list[str]) -> Any:
     """From a list, a file, or a mapping that holds one with the keys that say how it is read."""
-    ways, options = ORDER_KEYS[kind]
+    key = dotted.rpartition(".")[2]
+    of_classes = owner.fields()[key].metadata["file"] == "classes"
+    ways, options = (("file", "names", "numbers"), _OF_CLASS_FILES) if of_classes else (("file",), _OF_SAMPLE_FILES)
     written = dict(value.only((*ways, *options))) if isinstance(value, Block) else {"file": value}
     if len(given := [way for way in ways if way in written]) != 1:
         raise place.error(f"{dotted} needs one key that gives the order: {' or '.join(ways)}.")
     source = written.pop(given[0])
-    if isinstance(source, Block | None) or not all(isinstance(each, str | int | float) for each in as_list(source)):
-        raise place.error(f"{dotted} must be {expectation(owner, dotted.rpartition('.')[2])}, not {shown(source)}.")
-    keys = {key: str(each) for key, each in written.items() if each is not None}
+    if not all(isinstance(each, str | int | float) for each in as_list(source)):
+        raise place.error(f"{dotted} must be {expectation(owner, key)}, not {shown(source)}.")
+    if isinstance(value, list) and not of_classes:
+        raise place.error(f"{dotted} must be a file. For a file of each task, write {{file: [...]}}. {SWEEP_HINT}")
+    keys = {name: str(each) for name, each in written.items() if each is not None}
     if "sample_list" in keys:
         keys["sample_list"] = str(_existing_file(owner, dotted, keys["sample_list"], place))
-    if kind == "classes" and isinstance(source, list):
-        listed = tuple(int(each) if isinstance(each, float) and each.is_integer() else each for each in source)
-        order: Any = ClassNames(listed) if all(isinstance(each, str) for each in listed) else listed
-    elif isinstance(value, list):
-        raise place.error(f"{dotted} must be a file. For a file of each task, write {{file: [...]}}. {SWEEP_HINT}")
-    else:
-        paths = [_existing_file(owner, dotted, str(each).strip(), place) for each in as_list(source)]
-        try:
-            order = (
-                read_class_order(paths[0], keys, notes) if kind == "classes" else read_sample_order(paths, keys, notes)
-            )
-        except InputError as error:
-            raise place.error(f"{dotted}: {error}") from None
-        if kind == "samples" and isinstance(value, Block):
-            order.source = {"file": list(map(str, paths)), **keys}
+    is_listed = of_classes and isinstance(source, list)
+    paths = [] if is_listed else [_existing_file(owner, dotted, str(each).strip(), place) for each in as_list(source)]
+    try:
+        if not of_classes:
+            return read_sample_order(paths, keys, notes)
+        order = listed_classes(source) if is_listed else read_class_order(paths[0], keys, notes)
+    except InputError as error:
+        raise place.error(f"{dotted}: {error}") from None
     if given == ["numbers"]:
         return ClassNumbers(int(each) if str(each).isdecimal() else each for each in order)
     return ClassNames(map(str, order)) if given == ["names"] else order

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import islice, product
 from typing import Any
 
 from clsweep.data.manifest import Manifest
 from clsweep.data.settings import DatasetSettings
 from clsweep.errors import SettingError
+from clsweep.experiment.effects import with_value
 from clsweep.experiment.resolver import Contradiction
-from clsweep.experiment.space import RangeSettings, Search, walk
+from clsweep.experiment.space import Search, walk
 from clsweep.experiment.tables import Table
 from clsweep.history import METRICS
 from clsweep.planning.streams import Streams
@@ -89,9 +89,10 @@ class Measures:
         """Refuse a search in which no trial could be scored. Gives a note if only some could not."""
         of_defaults, found = self.objective_obstacle(search, {}), []
         self._check_parts_of(search)
-        for params in _extremes(search):
+        ends = _ends(search, _DECIDING)
+        for values in islice(product(*ends.values()), _MOST_COMBINATIONS):
             with suppress(Contradiction):  # no trial will have this combination
-                found.append(self.objective_obstacle(search, params))
+                found.append(self.objective_obstacle(search, dict(zip(ends, values, strict=True))))
         if all(found) and (cause := found[0] if found else of_defaults):
             raise search.objective_place.error(f"the objective {cause}")
         if of_defaults:
@@ -115,7 +116,7 @@ class Measures:
             with search.resolver.located():
                 self.check_parts(run, search.settings.validation, parts)
                 for validation in (search.settings.validation, 0.0) if tried else ():
-                    self.check_parts(replace(run, train=replace(run.train, eval_parts=tried)), validation)
+                    self.check_parts(with_value(run, _PARTS, tried), validation)
 
 
 def _samples_needed(metric: str, run: Run) -> int:
@@ -125,16 +126,10 @@ def _samples_needed(metric: str, run: Run) -> int:
     return first_step + _STEPS[metric] * run.train.batch_size
 
 
-def _extremes(search: Search) -> Iterator[dict[str, Any]]:
-    """Combinations of the choices, and of the ranges' ends, of the searched keys that decide what is measured."""
-    values = _ends(search, _DECIDING)
-    return (dict(zip(values, each, strict=True)) for each in islice(product(*values.values()), _MOST_COMBINATIONS))
-
-
 def _ends(search: Search, keys: tuple[str, ...]) -> dict[str, list[Any]]:
+    """The choices, and the ranges' ends, of the searched keys that begin so."""
     values: dict[str, list[Any]] = {}
     for dimension in walk(search.space):
-        for value in (option.value for option in dimension.options if dimension.key.startswith(keys)):
-            ends = (value.low, value.high) if isinstance(value, RangeSettings) else (value,)
-            values.setdefault(dimension.key, []).extend(ends)
+        if dimension.key.startswith(keys):
+            values.setdefault(dimension.key, []).extend(end for option in dimension.options for end in option.ends)
     return values

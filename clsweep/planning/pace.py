@@ -75,12 +75,13 @@ def of_finished(plan: Plan, done: list[Run]) -> Pace | None:
     seconds, load = sum(results[run.key]["seconds"] for run in alike), total_load(plan, alike)
     if not seconds or load is None or not load.flops:
         return None
-    is_gpu = _known_gpu(results[alike[0].key]["provenance"]["hardware"]) is not None
+    provenance = results[alike[0].key]["provenance"]
+    is_gpu = _known_gpu(provenance["hardware"]) is not None
     prices = Load(1, 1, 1, 1) if is_gpu else CPU_PRICES.get(alike[0].train.precision, CPU_PRICES["bf16"])
     basis = f"at the pace of {len(alike):,} of the finished runs"
     share = plan.experiment.resources.gpus_per_worker
-    gpus = is_gpu * results[alike[0].key]["provenance"]["workers"] * (1 if share in ("auto", 0) else float(share))
-    return Pace(prices * (seconds / load.seconds(prices)), machines[alike[0].key], basis, gpus)
+    gpus = is_gpu * provenance["workers"] * (1 if share in ("auto", 0) else float(share))
+    return Pace(prices * (seconds / load.seconds(prices)), _machine(provenance), basis, gpus)
 
 
 def at_hand(plan: Plan, in_process: bool = False) -> Pace | None:
@@ -90,24 +91,17 @@ def at_hand(plan: Plan, in_process: bool = False) -> Pace | None:
         if name := subprocess.run(query, capture_output=True, text=True, check=True, timeout=5).stdout.strip():
             return of_gpu(name) if _known_gpu(name) else None
     here, runs = Nodes.here(), 1 if in_process else plan.most_at_once
-    asked = plan.experiment.resources.cpus_per_worker
     resources = replace(plan.experiment.resources, workers=1, gpus_per_worker=0)
-    capacity = fit(
-        resources if asked == "auto" else replace(resources, cpus_per_worker=min(asked, int(here.cpus))),
-        [here],
-        runs,
-        0,
-    )
+    if resources.cpus_per_worker != "auto":
+        resources = replace(resources, cpus_per_worker=min(resources.cpus_per_worker, int(here.cpus)))
+    capacity = fit(resources, [here], runs, 0)
     jobs, slower = min(capacity.jobs, runs), _FITTED_SPEED / product_speed()
     # Only bf16 units make bf16 the faster one.
     is_bf16 = plan.bind(plan.templates()[0], 0).train.precision in ("auto", "bf16") and cpu_has_bf16()
     prices = CPU_PRICES["bf16" if is_bf16 else "fp32"]
-    basis = (
-        f"with {counted(jobs, 'job')} at a time on {counted(capacity.cpus, 'thread')}, judging by a quick test of them"
-    )
-    return Pace(
-        prices.scaled(slower / capacity.cpus**_THREAD_SCALING, slower**0.5) * (1 / jobs), "this machine's CPUs", basis
-    )
+    prices = prices.scaled(slower / capacity.cpus**_THREAD_SCALING, slower**0.5) * (1 / jobs)
+    basis = f"with {counted(jobs, 'job')} at a time on {counted(capacity.cpus, 'thread')}"
+    return Pace(prices, "this machine's CPUs", f"{basis}, judging by a quick test of them")
 
 
 def product_speed() -> float:

@@ -67,7 +67,8 @@ def _estimate(plan: Plan, run: Run) -> Work | None:
 def feature_work(plan: Plan, wanted: FeatureSet) -> tuple[int, Load]:
     """The set's images, and what they take. Its run must have an estimate."""
     data, tally = plan.streams.data(wanted.run.dataset), _Tally(wanted.run, _shape(plan, wanted.run))
-    tally.add_features(images := sum(data.test_counts if wanted.split == "test" else data.train_counts))
+    images = sum(data.test_counts if wanted.split == "test" else data.train_counts)
+    tally.add(Passes(unprompted=1), images, images / _TEST_BATCH, is_stored=False)
     return images, tally.shared
 
 
@@ -107,24 +108,21 @@ class _Tally:
         steps, images = phase.steps(task.images, train), phase.trained_images(task.images, train)
         repeats = train.updates if phase.stream else 1
         if phase.passes != Passes():
-            self._add(phase.passes, images, steps * repeats, is_stored=train.is_plain)
+            self.add(phase.passes, images, steps * repeats, is_stored=train.is_plain)
             weights = self._network().weights * phase.passes.sweeps * phase.passes.trains_weights
             self.own += Load(updates=steps * repeats, weights=steps * repeats * weights)
             self.shared += Load(autoaugmented=images * train.augment.startswith("autoaugment"))
             if train.augment == "autoaugment_each":  # it works on the resized images
                 self.shared += Load(pixels=images * self.side**2 / 2)
-        self._add(phase.once, task.images, steps if phase.stream else task.images / _TEST_BATCH)
+        self.add(phase.once, task.images, steps if phase.stream else task.images / _TEST_BATCH)
 
     def add_tests(self, images: float, evaluations: int) -> None:
         passes = self.run.learner.test_passes(self.run.scenario.task_aware)
         earlier = 2 * (self.run.tasks - 1) / 3  # the mean over tests, since later evaluations hold more
         passes = replace(passes, own=passes.own + earlier * passes.own_per_earlier_task)
-        self._add(passes, images, images / _TEST_BATCH + evaluations / 2)
+        self.add(passes, images, images / _TEST_BATCH + evaluations / 2)
 
-    def add_features(self, images: int) -> None:
-        self._add(Passes(unprompted=1), images, images / _TEST_BATCH, is_stored=False)
-
-    def _add(self, passes: Passes, images: float, batches: float, is_stored: bool = True) -> None:
+    def add(self, passes: Passes, images: float, batches: float, is_stored: bool = True) -> None:
         """Stored features are counted by themselves, as all runs share them."""
         network, plain = self._network(passes.tokens), self._network()
         is_vit = self.shape is not None and self.shape.network is None

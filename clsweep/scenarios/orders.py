@@ -69,7 +69,7 @@ def positions(key: str, listed: Sequence[int | str], names: Sequence[str], noun:
     exact = {name: number for number, name in enumerate(names)}
     alike = Counter(map(plain_name, names))
     loose = {plain_name(name): number for name, number in exact.items() if alike[plain_name(name)] == 1}
-    found = []
+    found: list[int] = []
     for entry in map(str, listed):
         if (number := exact.get(entry, loose.get(plain_name(entry)))) is None:
             may_be_a_heading = key == _KEY and not found and len(listed) > len(names)

@@ -6,7 +6,7 @@ from itertools import count, islice
 from statistics import fmean
 from typing import Any, Self
 
-from clsweep.experiment.space import Dimension, RangeSettings, Search, nested_keys
+from clsweep.experiment.space import RangeSettings, Search, Space, nested_keys
 from clsweep.metrics import OwnMetric, sign_of
 from clsweep.planning.plan import Plan
 from clsweep.planning.requests import Labels, Request, merged, run_name
@@ -130,11 +130,17 @@ class Course:
         )
 
     def final_requests(self, finalists: list[Trial]) -> list[Request]:
-        return self._test_requests(self.compared(finalists))
+        """With those of the defaults."""
+        return merged(
+            self._request(trial, scenario, run)
+            for trial in ([Trial(0, {}), *(each for each in finalists if each.number)] if finalists else [])
+            for scenario, runs in enumerate(self.final_runs(trial))
+            for run in runs
+        )
 
     def defaults_requests(self) -> list[Request]:
         """The final runs of the defaults, which are known before anything is tried."""
-        return self._test_requests([Trial(0, {})])
+        return self.final_requests([Trial(0, {})])
 
     def _old_search(self, store: Store) -> rounds.OldSearch | None:
         if self.search.asks_for_async or self.search.labels:
@@ -158,19 +164,10 @@ class Course:
         self.runs = {request.run.key: request.run for request in requests}
         self.labels = {request.run.key: request.labels for request in requests}
 
-    def _test_requests(self, trials: list[Trial]) -> list[Request]:
-        return merged(
-            self._request(trial, scenario, run)
-            for trial in trials
-            for scenario, runs in enumerate(self.final_runs(trial))
-            for run in runs
-        )
-
     def _request(self, trial: Trial, scenario: int, run: Run, until: float = 1.0) -> Request:
         stage = "Searching" if run.validation else "Final comparison on the test set"
         link = {"search_trial": f"{self.folder.removeprefix('searches/')}/{trial.number}"}
-        params = trial.params if trial.number or run.validation else {}
-        return Request(run, until, labels=self._labels(trial, scenario, run) | link, stage=stage, params=params)
+        return Request(run, until, labels=self._labels(trial, scenario, run) | link, stage=stage, params=trial.params)
 
     def _labels(self, trial: Trial, scenario: int, run: Run) -> Labels:
         if cell := self.search.labels:
@@ -201,7 +198,7 @@ def _identity(plan: Plan, search: Search) -> list[Any]:
     return identity
 
 
-def _nests_a_later_key(space: tuple[Dimension, ...]) -> bool:
+def _nests_a_later_key(space: Space) -> bool:
     return any(
         not nested_keys((each,)).isdisjoint(later.key for later in space[place + 1 :])
         or any(_nests_a_later_key(option.nested) for option in each.options)
@@ -209,7 +206,7 @@ def _nests_a_later_key(space: tuple[Dimension, ...]) -> bool:
     )
 
 
-def _described(space: tuple[Dimension, ...]) -> list[Any]:
+def _described(space: Space) -> list[Any]:
     def value(option: Any) -> Any:
         return option.effective() if isinstance(option, RangeSettings) else option
 

@@ -24,7 +24,7 @@ def best_first(gains_TSO: np.ndarray, data_sets: Sequence[int], worst: bool) -> 
         standard_TO = join([(each - each.mean(axis=0)) / (each.std(axis=0) + 1e-12) for each in by_data_set], axis=0)
     keys = [-joined_TO[:, 0], -standard_TO[:, 0], -joined_TO[:, -1]]
     if joined_TO.shape[1] > 2:  # by Pareto front, and within one from its ends inwards
-        keys = [_fronts(joined_TO[:, :-1]), -_ranks(joined_TO[:, :-1]).max(axis=1), *keys]
+        keys = [fronts(joined_TO[:, :-1]), -_ranks(joined_TO[:, :-1]).max(axis=1), *keys]
     return np.lexsort(keys[::-1])
 
 
@@ -34,11 +34,11 @@ def _ranks(values_TO: np.ndarray) -> np.ndarray:
     return np.stack([(own.searchsorted(each) + own.searchsorted(each, "right") - 1) / 2 for own, each in columns], 1)
 
 
-def _fronts(gains_TO: np.ndarray) -> np.ndarray:
+def fronts(gains_TO: np.ndarray) -> np.ndarray:
     """0 for those that no other beats in every objective at once, 1 for those that only they beat, and so on."""
     distinct, inverse = np.unique(gains_TO, axis=0, return_inverse=True)
-    fronts = np.zeros(len(distinct), dtype=int)
+    front = np.zeros(len(distinct), dtype=int)
     for place in reversed(range(len(distinct) - 1)):  # only a later one can beat it
         beaten_by = (distinct[place + 1 :] >= distinct[place]).all(axis=1)
-        fronts[place] = fronts[place + 1 :][beaten_by].max(initial=-1) + 1
-    return fronts[inverse.ravel()]
+        front[place] = front[place + 1 :][beaten_by].max(initial=-1) + 1
+    return front[inverse.ravel()]

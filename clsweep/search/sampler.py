@@ -24,7 +24,7 @@ from optuna.search_space import intersection_search_space
 from optuna.trial import FrozenTrial, TrialState
 
 from clsweep.experiment.resolver import Contradiction
-from clsweep.experiment.space import Dimension, Option, RangeSettings, Search, nested_keys
+from clsweep.experiment.space import Option, RangeSettings, Search, Space, nested_keys
 from clsweep.search.trials import Trial
 from clsweep.settings import digest
 
@@ -142,14 +142,12 @@ def sampled_study(trials: Iterable[tuple[Trial, float | None]]) -> optuna.Study:
     return study
 
 
-def _draw(
-    search: Search, space: tuple[Dimension, ...], draw: Draw, outer: dict[str, Any], under: str = ""
-) -> dict[str, _Drawn]:
+def _draw(search: Search, space: Space, draw: Draw, outer: dict[str, Any], under: str = "") -> dict[str, _Drawn]:
     """A key under a chosen option takes the place of the same key further out."""
     drawn, inner = dict[str, _Drawn](), nested_keys(space)
     for dimension in sorted(space, key=lambda each: each.key in inner and not each.is_name):
         key, name, params = dimension.key, under + dimension.key, outer | _values(drawn)
-        if key in drawn or search.section(key, params) is None:  # the chosen learner may have no such key
+        if key in drawn or not search.types_of(key, params):  # the chosen learner may have no such key
             continue
         by_label = _by_label(dimension.options)
         label = draw(name, CategoricalDistribution(list(by_label)), key) if len(by_label) > 1 else next(iter(by_label))

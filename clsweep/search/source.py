@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from clsweep.experiment.resolver import Contradiction
 from clsweep.metrics import OwnMetric, value_of
 from clsweep.planning.requests import Request
-from clsweep.runs import Run
 from clsweep.search.course import RESULT_LOST, Course
 from clsweep.search.scheduler import Decision
 from clsweep.search.trials import Trial
@@ -68,9 +67,9 @@ class SearchSource:
         for number, awaited in list(self._awaited.items()):
             if not awaited.isdisjoint(arrived):
                 awaited -= arrived
-                ready += [number] if not awaited and number is not None else []
                 if not awaited:
                     del self._awaited[number]
+                    ready += [] if number is None else [number]
         self._log.append([decision for number in ready for decision in self._score(self._trials[number])])
 
     @property
@@ -132,7 +131,8 @@ class SearchSource:
         with ThreadPoolExecutor(1 if self._results.store.is_local else _READS_AT_ONCE) as pool:
             found = list(pool.map(lambda run: self._results.progress(run.key, share), runs))
         if None in found:
-            return self._scheduler.fail(trial.number, self._why_unfinished(runs[found.index(None)]))
+            failure = self._results.failure(runs[found.index(None)].key) or {}
+            return self._scheduler.fail(trial.number, str(failure.get("reason") or RESULT_LOST))
         reached: list[Progress] = list(filter(None, found))
         metrics = [*self._search.objectives, "a_last"]
         scores = [[value_of(metric, progress.history) for metric in metrics] for progress in reached]
@@ -148,6 +148,3 @@ class SearchSource:
         unforeseen = f"{objective} has no value: a task was too short to measure it. Use fewer tasks or more images."
         own = f"{objective} has no value: its `measure` gave None, NaN or infinity."
         return self._obstacle(trial.params) or (own if isinstance(objective, OwnMetric) else unforeseen)
-
-    def _why_unfinished(self, run: Run) -> str:
-        return str((self._results.failure(run.key) or {}).get("reason") or RESULT_LOST)

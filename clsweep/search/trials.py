@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
+
 from clsweep.metrics import sign_of
+from clsweep.search.ranking import fronts
 
 State = Literal["running", "paused", "complete", "pruned", "failed"]
 
@@ -36,9 +39,5 @@ def signs(objectives: list[str]) -> list[int]:
 
 def pareto_front(trials: list[Trial], directions: Sequence[int]) -> list[Trial]:
     complete = [trial for trial in trials if trial.state == "complete"]
-    gains = [[sign * value for sign, value in zip(directions, t.scores[-1], strict=True)] for t in complete]
-
-    def is_beaten(own: list[float]) -> bool:
-        return any(other != own and all(a >= b for a, b in zip(other, own, strict=True)) for other in gains)
-
-    return [trial for trial, own in zip(complete, gains, strict=True) if not is_beaten(own)]
+    gains_TO = np.array([trial.scores[-1] for trial in complete]).reshape(-1, len(directions)) * directions
+    return [trial for trial, front in zip(complete, fronts(gains_TO), strict=True) if front == 0]
