@@ -26,10 +26,15 @@ tables:
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
 def test_encodings_and_line_ends(load, refusal, encoding, newline):
     assert meaning(load(CLEAN.replace("\n", newline).encode(encoding))) == meaning(load(CLEAN))
     assert refusal(CLEAN.replace("lr:", "lrr:").replace("\n", newline).encode(encoding)).startswith("e.yaml:5: ")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_without_its_mark_is_refused(refusal, encoding):
+    assert refusal(CLEAN.encode(encoding)).startswith("e.yaml is not text")
 
 
 @pytest.mark.parametrize(
