@@ -1,5 +1,7 @@
 """`clsweep sync`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from clsweep.cli.arguments import STORE, Mlflow, StorageOptions, StoreUrl, open_store_with_sweeps
@@ -15,15 +17,26 @@ def sync(store: StoreUrl = STORE, storage_options: StorageOptions = None, mlflow
 
 
 def fill_mlflow(store: "Store", uri: str | None) -> None:
-    from clsweep.store.sweeps import sweep_keys
-    from clsweep.tracking.mirror import sync_sweep
-    from clsweep.tracking.tracker import explain
+    from clsweep.store.redaction import redact
+    from clsweep.tracking.location import tracking_uri
+    from clsweep.tracking.sync import StoreSync
+    from clsweep.tracking.ui import describe
 
-    for key in sweep_keys(store):
-        try:
-            title, runs = sync_sweep(store, uri, key)
-        except ClsweepError:
-            raise
-        except Exception as error:  # MLflow's client, HTTP or SQL
-            raise ClsweepError(f"MLflow did not take the runs: {explain(error, uri)}") from None
-        print(f"{title}: MLflow is up to date with the {runs:,} runs planned.")
+    uri = tracking_uri(uri)
+    address = f"{redact(uri).rstrip('/')}/" if uri and uri.startswith("http") else None
+    with mlflow_errors("MLflow did not take the runs", uri):
+        for _, synced in StoreSync(store, uri).update():
+            print(describe(synced, address))
+    print("MLflow is up to date with the store.")
+
+
+@contextmanager
+def mlflow_errors(heading: str, uri: str | None) -> Iterator[None]:
+    from clsweep.tracking.location import explain
+
+    try:
+        yield
+    except ClsweepError:
+        raise
+    except Exception as error:  # MLflow's client, HTTP or SQL
+        raise ClsweepError(f"{heading}: {explain(error, uri)}") from None

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from clsweep.cli.arguments import STORE, StorageOptions, StoreUrl, open_store_with_sweeps
-from clsweep.cli.sync import fill_mlflow
 
 
 def ui(
@@ -17,11 +16,8 @@ def ui(
     """Serve the MLflow UI for a store, to you alone."""
     opened = open_store_with_sweeps(store, storage_options)
     from clsweep.tracking.server import Server
-    from clsweep.tracking.ui import serve, tunnel
+    from clsweep.tracking.ui import serve
 
     with closing(Server(port)) as server:
-        fill_mlflow(opened, None)
-        print(f"The MLflow UI is starting at {server.url}")
-        print("Whoever has that address can change your runs in MLflow. Ctrl-C stops it.")
-        print(f"To open it on another machine, run this there: {tunnel(port)}")
+        print("Starting MLflow.")
         serve(opened, server, print)

@@ -1,4 +1,8 @@
-"""Which runs belong to which sweep, and under what labels: what a rebuilt MLflow needs beyond the results."""
+"""Which runs belong to which sweep, and under what labels.
+
+sweeps/KEY/DIGEST.json   runs that were asked for together. KEY stands for the experiment's title
+reports/NAME.zip         the report that is attached to a sweep in MLflow
+"""
 
 import io
 import zipfile
@@ -16,12 +20,13 @@ def sweep_key(title: str) -> str:
     return digest(title)
 
 
-def record_wave(store: Store, title: str, description: str, runs: list[Record]) -> None:
-    """Each of `runs` is a run's record with its `labels`."""
-    record = {"title": title, "description": description, "runs": runs}
-    path = f"sweeps/{sweep_key(title)}/{digest(record)}.json"
+def record_wave(store: Store, title: str, description: str, runs: list[Record], sweep_id: str | None = None) -> str:
+    """Each of `runs` is a run's record with its `labels`. Gives the file's name."""
+    record = {"title": title, "description": description, "runs": runs, **({"sweep": sweep_id} if sweep_id else {})}
+    path = f"sweeps/{sweep_key(title)}/{(name := f'{digest(record)}.json')}"
     if not is_its_wave(path, store.read(path)):
         store.write(path, record)
+    return name
 
 
 def record_paused(store: Store, search_folder: str, run_ids: Iterable[str]) -> None:
@@ -38,28 +43,32 @@ def sweep_keys(store: Store) -> list[str]:
 
 def read_waves(store: Store, key: str) -> list[Record]:
     """Less the damaged ones, which running the experiment writes again."""
-    waves = store.read_sound(f"sweeps/{key}/{name}" for name in store.names(f"sweeps/{key}"))
+    return list(waves_by_name(store, key, store.names(f"sweeps/{key}")).values())
+
+
+def waves_by_name(store: Store, key: str, names: Iterable[str]) -> dict[str, Record]:
+    waves = store.read_sound(f"sweeps/{key}/{name}" for name in names)
     for path in [path for path, wave in waves.items() if not is_its_wave(path, wave)]:
         store.pass_over(path)
         del waves[path]
-    return list(waves.values())
+    return {path.rpartition("/")[2]: wave for path, wave in waves.items()}
 
 
 def is_its_wave(path: str, record: Record | None) -> bool:
     return path.endswith(f"/{digest(record)}.json")
 
 
-def save_attachments(store: Store, key: str, folder: Path) -> None:
+def save_attachments(store: Store, name: str, folder: Path) -> None:
     """One archive, so that a reader never meets half of one report and half of another."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for path in sorted(folder.rglob("*")):
             archive.write(path, path.relative_to(folder))
-    store.write_bytes(f"reports/{key}.zip", content.getvalue())
+    store.write_bytes(f"reports/{name}.zip", content.getvalue())
 
 
-def unpack_attachments(store: Store, key: str, folder: Path) -> None:
-    if (content := store.read_bytes(path := f"reports/{key}.zip")) is None:
+def unpack_attachments(store: Store, name: str, folder: Path) -> None:
+    if (content := store.read_bytes(path := f"reports/{name}.zip")) is None:
         return
     if is_sound_archive(content):
         zipfile.ZipFile(io.BytesIO(content)).extractall(folder)

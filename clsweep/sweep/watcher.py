@@ -1,4 +1,4 @@
-"""Everyone who follows a sweep without steering it: the display, MLflow, and the store's list of the sweep's runs."""
+"""Everyone who follows a sweep without steering it: the display, and the tracker that feeds MLflow."""
 
 from collections.abc import Callable
 from itertools import groupby
@@ -6,7 +6,6 @@ from itertools import groupby
 from clsweep.engine.events import Event, FeaturesStored, Noted
 from clsweep.planning.requests import Request
 from clsweep.runs import Run
-from clsweep.store.sweeps import record_wave
 from clsweep.sweep.display import Display
 from clsweep.tracking.tracker import Tracker
 
@@ -14,18 +13,13 @@ from clsweep.tracking.tracker import Tracker
 class Watcher:
     def __init__(self, display: Display, tracker: Tracker, cost: Callable[[Run], float]) -> None:
         self._display, self._tracker, self._cost = display, tracker, cost
-        self.has_trained = False
         self._names: dict[str, str] = {}
         self._topics: set[str] = set()
 
     def begin(self, asked: list[Request], pending: list[Request], unasked: int) -> None:
-        tracker = self._tracker
-        if records := [each.to_record() for each in asked if each.run.key not in self._names]:
-            record_wave(tracker.store, tracker.title, tracker.description, records)
-            tracker.expect(records)
-            self._names |= {record["id"]: record["labels"]["name"] for record in records}
+        self._tracker.expect(asked)
+        self._names |= {each.run.key: each.labels["name"] for each in asked if each.run.key not in self._names}
         for (stage, until), alike in groupby(pending, lambda request: (request.stage, request.until)):
-            self.has_trained = True
             self._display.begin(stage, {each.run.key: self._cost(each.run) for each in alike}, until, unasked)
 
     def observe(self, event: Event) -> None:

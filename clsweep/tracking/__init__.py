@@ -1,4 +1,11 @@
-"""MLflow, as a view of the store."""
+"""MLflow, as a view of the store.
+
+tracker   records a command in the store as it runs
+sweeps    reads a sweep back
+view      turns it into the runs that MLflow should show
+writer    makes MLflow show one
+sync      does so for those that differ. `run`, `sync` and `ui` all go this one way
+"""
 
 import os
 

@@ -22,7 +22,7 @@ import psutil
 from clsweep.errors import ClsweepError, InputError
 from clsweep.store.scratch import scratch_folder
 from clsweep.tracking.gate import gate
-from clsweep.tracking.location import database_in
+from clsweep.tracking.location import database_in, database_uri
 
 HOST = "127.0.0.1"
 _SECONDS_BETWEEN_KNOCKS = 0.2
@@ -36,7 +36,7 @@ class Server:
             self._listener = socket.create_server((HOST, port))
         except OSError as error:
             raise InputError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from None
-        self.token = secrets.token_hex(24)
+        self.port, self.token = port, secrets.token_hex(24)
         self.url = f"http://{HOST}:{port}/?token={self.token}"
 
     def close(self) -> None:
@@ -44,13 +44,15 @@ class Server:
 
     @contextmanager
     def serving(self, folder: Path) -> Iterator[None]:
-        with scratch_folder() as scratch:
-            upstream = scratch / "mlflow"
+        with scratch_folder() as scratch, (scratch / "log").open("wb") as log:
+            upstream, self._log = scratch / "mlflow", scratch / "log"
             command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1"]
-            command += ["--backend-store-uri", database_in(folder), "--artifacts-destination", f"{folder}/artifacts"]
+            command += ["--backend-store-uri", database_uri(database_in(folder))]
+            command += ["--artifacts-destination", f"{folder}/artifacts"]
             command += ["--uvicorn-opts", shlex.join(["--uds", str(upstream), "--log-level", "warning"])]
             # Job execution would start a dozen processes that the UI has no use for.
-            self._process = subprocess.Popen(command, env={**os.environ, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"})
+            environment = {**os.environ, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+            self._process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
             try:
                 while not _accepts(upstream):
                     self.wait(_SECONDS_BETWEEN_KNOCKS)
@@ -61,7 +63,8 @@ class Server:
 
     def wait(self, seconds: float | None) -> None:
         with suppress(subprocess.TimeoutExpired):
-            raise ClsweepError(f"The MLflow server has ended, with status {self._process.wait(seconds)}.")
+            status, output = self._process.wait(seconds), self._log.read_text(errors="replace").splitlines()[-10:]
+            raise ClsweepError("\n".join([f"The MLflow server has ended, with status {status}.", *output]))
 
 
 def _accepts(path: Path) -> bool:

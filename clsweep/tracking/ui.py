@@ -2,33 +2,57 @@
 
 import getpass
 import socket
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from clsweep.errors import counted
 from clsweep.store.files import Store
-from clsweep.tracking.disks import local_folder
-from clsweep.tracking.follower import Follower
+from clsweep.tracking.location import explain, local_folder
 from clsweep.tracking.server import HOST, Server
-from clsweep.tracking.tracker import explain
+from clsweep.tracking.sync import StoreSync, Synced
 
-_SECONDS_BETWEEN_LOOKS = 10
+_SECONDS_BETWEEN_LOOKS, _SECONDS_BETWEEN_REMOTE_LOOKS = 3, 10
+#: Each sweep gets so many runs written before its links are printed, and more only for so long.
+_RUNS_AT_ONCE, _SECONDS_AT_ONCE = 100, 10
 
 
-def tunnel(port: int) -> str:
-    user = ""
-    with suppress(KeyError, OSError):  # a container's user may have no name
-        user = f"{getpass.getuser()}@"
-    return f"ssh -N -L {port}:{HOST}:{port} {user}{socket.gethostname()}"
+def describe(synced: Synced, address: str | None) -> str:
+    """A sweep's state, and its links below `address`."""
+    runs = ", ".join(f"{number:,} {state}" for state, number in synced.runs.most_common()) or "none yet"
+    trials = f" {counted(synced.trials, 'trial')}." if synced.trials else ""
+    behind = f" {counted(synced.left, 'run')} will follow." if synced.left else ""
+    links = (f"\n  {name:8}{address}{link}" for name, link in synced.links.items()) if address else ()
+    return f"{synced.name}: {synced.state}. Runs: {runs}.{trials}{behind}{''.join(links)}"
 
 
 def serve(store: Store, server: Server, say: Callable[[str], None]) -> None:
     """Until this command is interrupted."""
-    follower, said = Follower(store), None
+    sync, announced, said = StoreSync(store, None), set[tuple[str, ...]](), None
     with server.serving(local_folder(store)):
+        say("MLflow is ready. Whoever has one of its links can change your runs there. Ctrl-C stops it.")
+        say(f"To open it on another machine, run this there: {_tunnel(server.port)}")
         while True:
+            is_behind = False
             try:
-                follower.catch_up()
+                for sweep_id, synced in sync.update(_for_a_while()):
+                    is_behind |= synced.left > 0
+                    if (pages := (sweep_id, *synced.links)) not in announced:
+                        announced.add(pages)
+                        say(f"\n{describe(synced, server.url)}")
             except Exception as error:  # the store or MLflow, and the next look may get through
                 if said != (problem := explain(error, None)):
-                    say(f"MLflow is behind the store ({(said := problem)}).")
-            server.wait(_SECONDS_BETWEEN_LOOKS)
+                    say(f"MLflow, at {server.url}, is behind the store ({(said := problem)}).")
+            server.wait(0 if is_behind else _SECONDS_BETWEEN_LOOKS if store.is_local else _SECONDS_BETWEEN_REMOTE_LOOKS)
+
+
+def _for_a_while() -> Callable[[int], bool]:
+    deadline = time.monotonic() + _SECONDS_AT_ONCE
+    return lambda written: written < _RUNS_AT_ONCE or time.monotonic() < deadline
+
+
+def _tunnel(port: int) -> str:
+    user = ""
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        user = f"{getpass.getuser()}@"
+    return f"ssh -N -L {port}:{HOST}:{port} {user}{socket.gethostname()}"

@@ -55,13 +55,11 @@ def ui(world, tmp_path_factory):
     load_experiment(file, store=str(store)).run(in_process=True, quiet=True)
     with Command("ui", "--store", store, "--port", port := free_port()) as command:
 
-        def answers():
+        def printed():
             assert command.process.poll() is None, command.output
-            with suppress(requests.RequestException):
-                return requests.get(f"http://127.0.0.1:{port}/health", timeout=5) is not None
+            return re.search(r"(http\S+)#", command.output)
 
-        wait_for(answers, "the UI")
-        yield command, f"http://127.0.0.1:{port}", re.search(r"starting at (\S+)", command.output)[1]
+        yield command, f"http://127.0.0.1:{port}", wait_for(printed, "a link")[1]
         command.process.terminate()
         assert command.wait() == 130
         assert command.processes() == []

@@ -10,6 +10,7 @@ from clsweep import ClsweepError, InputError
 from clsweep.backends import stop
 from clsweep.backends.stop import Reason
 from clsweep.engine.checkpoints import Position, latest_checkpoint
+from clsweep.engine.journal import Journal
 from clsweep.experiment.file import load_experiment
 from clsweep.planning.plan import Plan
 from clsweep.report.formats.terminal import plain_console
@@ -19,9 +20,8 @@ from clsweep.slurm.submissions import Submissions
 from clsweep.store.files import Store
 from clsweep.sweep.driver import Driver, Options
 from clsweep.sweep.requeue import Allocation
-from clsweep.tracking import disks
-from clsweep.tracking.follower import Follower
-from clsweep.tracking.location import connect
+from clsweep.tracking.location import connect, local_folder
+from clsweep.tracking.sync import StoreSync
 from tests.kit import ONLINE, outcome
 
 
@@ -34,8 +34,10 @@ def plan(world, tmp_path, monkeypatch):
 
 @pytest.fixture
 def run(plan, monkeypatch):
-    """On a clock by which an hour passes whenever it is read: about once a step."""
-    monkeypatch.setattr(stop, "time", SimpleNamespace(monotonic=count(0, 3600).__next__))
+    """On a clock by which a step takes an hour."""
+    steps, is_due = [], Journal.checkpoint_is_due
+    monkeypatch.setattr(Journal, "checkpoint_is_due", lambda *arguments: steps.append(1) or is_due(*arguments))
+    monkeypatch.setattr(stop, "time", SimpleNamespace(monotonic=lambda: 3600 * len(steps)))
 
     def for_hours(hours):
         driver = Driver(plan, Options(in_process=True, max_hours=hours), plain_console(file=(said := io.StringIO())))
@@ -46,6 +48,7 @@ def run(plan, monkeypatch):
     return for_hours
 
 
+@pytest.mark.slow
 def test_a_budget_stops_a_sweep_at_a_checkpoint_from_which_it_ends_as_if_unbroken(world, plan, run, monkeypatch):
     assert run(3.5) is Reason.budget
     [position] = {latest_checkpoint(plan.store, each.key).position for each in plan.table_runs}
@@ -56,7 +59,7 @@ def test_a_budget_stops_a_sweep_at_a_checkpoint_from_which_it_ends_as_if_unbroke
 
     with monkeypatch.context() as on_the_login_node:
         on_the_login_node.delenv("SLURM_JOB_ID")
-        (follower := Follower(plan.store)).catch_up()
+        list((ui := StoreSync(plan.store, None)).update())
         client = connect(plan.store, None)
 
     def in_mlflow():
@@ -65,10 +68,11 @@ def test_a_budget_stops_a_sweep_at_a_checkpoint_from_which_it_ends_as_if_unbroke
             (each.info.status, len(client.get_metric_history(each.info.run_id, "anytime_accuracy"))) for each in runs
         ]
 
-    assert [(status, 0 < points < 4) for status, points in in_mlflow()] == [("RUNNING", True)] * 2
+    assert [(status, 0 < points < 4) for status, points in in_mlflow()] == [("KILLED", True)] * 2
     assert run(None) is None
     assert [outcome(plan.store, each.id) for each in plan.table_runs] == world.train(*plan.table_runs)
-    follower.catch_up()
+    monkeypatch.delenv("SLURM_JOB_ID")
+    list(ui.update())
     assert in_mlflow() == [("FINISHED", 4)] * 2
 
 
@@ -144,4 +148,4 @@ def test_sqlite_lies_on_a_disk_of_this_machine(tmp_path, monkeypatch, mounts, ex
     monkeypatch.setenv("CLSWEEP_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "tmp"))
     (tmp_path / "tmp").mkdir()
-    assert disks.local_folder(Store(tmp_path / "store")).is_relative_to(tmp_path / expected)
+    assert local_folder(Store(tmp_path / "store")).is_relative_to(tmp_path / expected)

@@ -90,12 +90,11 @@ def outcomes(file, store):
 def assert_mlflow_holds_each_run_once(client, title, expected):
     runs = client.search_runs([client.get_experiment_by_name(title).experiment_id])
     assert Counter(run.data.tags["clsweep.id"] for run in runs) == Counter(["sweep", *expected])
-    [parent] = [run for run in runs if "mlflow.parentRunId" not in run.data.tags]
     for run in runs:
         assert run.info.status == "FINISHED"
-        if run is not parent:
+        if run.data.tags["kind"] != "sweep":
             stored = expected[run.data.tags["clsweep.id"]]
             curve = client.get_metric_history(run.info.run_id, "anytime_accuracy")
             assert sorted(point.step for point in curve) == [e.samples for e in stored.evaluations if not e.task_end]
             assert [p.value for p in client.get_metric_history(run.info.run_id, "a_last")] == [stored.metrics["a_last"]]
-            assert run.data.tags["mlflow.parentRunId"] == parent.info.run_id
+            assert "mlflow.parentRunId" not in run.data.tags  # MLflow would fold it away

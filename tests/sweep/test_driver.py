@@ -13,6 +13,7 @@ import pytest
 import torch
 
 from clsweep.cli.arguments import open_plan
+from clsweep.cli.sync import fill_mlflow
 from clsweep.engine.events import Ended, Progressed
 from clsweep.engine.provenance import best_precision
 from clsweep.errors import InputError
@@ -21,11 +22,9 @@ from clsweep.learners.prompts.mvp import MVP
 from clsweep.planning.plan import Plan
 from clsweep.report.formats.terminal import plain_console
 from clsweep.store.files import Store
-from clsweep.store.sweeps import sweep_keys
 from clsweep.sweep.display import Display
 from clsweep.sweep.driver import Driver, Options
 from clsweep.tracking.location import connect
-from clsweep.tracking.mirror import sync_sweep
 from tests.kit import ONLINE
 from tests.servers import free_port, wait_for
 from tests.sweep.commands import GATED, Command, Gate, assert_mlflow_holds_each_run_once, outcomes
@@ -79,6 +78,7 @@ def test_a_stored_search_that_cannot_be_scored_still_opens_but_does_not_train(wo
         drive(path, store)
 
 
+@pytest.mark.slow
 def test_from_an_empty_store_to_mlflow_and_then_from_the_store_alone(world, tmp_path):
     sources = {"dataset.source": tmp_path / "images", "backbone.name": tmp_path / "vit"}
     for copy in sources.values():
@@ -100,6 +100,7 @@ def test_from_an_empty_store_to_mlflow_and_then_from_the_store_alone(world, tmp_
     assert {"torch", "hardware", "data_fingerprint", "weights_fingerprint"} <= set(logged.data.tags)
 
 
+@pytest.mark.slow
 def test_equal_runs_are_trained_once_unless_fresh(world, file):
     drive(file, store := world.store())
     first, names = outcomes(file, store), store.names("models")
@@ -112,12 +113,13 @@ def test_equal_runs_are_trained_once_unless_fresh(world, file):
     assert len(connect(store, None).search_runs(["1"])) == 1 + 6
 
 
+@pytest.mark.slow
 def test_a_dead_mlflow_costs_no_training_and_sync_fills_it_in_once(world, file):
     report, said = drive(file, store := world.store(), mlflow=f"http://127.0.0.1:{free_port()}")
     assert report.is_complete
     assert "`clsweep sync` fills it in" in said
     for _ in range(2):
-        sync_sweep(store, None, *sweep_keys(store))
+        fill_mlflow(store, None)
     assert_mlflow_holds_each_run_once(client := connect(store, None), "small", outcomes(file, store))
     [parent] = client.search_runs(["1"], "tags.`clsweep.id` = 'sweep'")
     assert [artifact.path for artifact in client.list_artifacts(parent.info.run_id)] == ["a.txt"]
@@ -140,6 +142,7 @@ def test_an_mlflow_that_never_answers_delays_no_training(world, file, monkeypatc
     assert "slow to answer" in said
 
 
+@pytest.mark.slow
 def test_a_failed_run_exits_1_and_shows_as_failed(world, tmp_path):
     tables = {"rates": {"grid": {"train.lr": [0.005, 1e37]}}}
     arguments = world.experiment(tmp_path / "wild.yaml", QUICK, tables=tables, seeds=1), "--store", world.store()
@@ -151,6 +154,7 @@ def test_a_failed_run_exits_1_and_shows_as_failed(world, tmp_path):
         assert [run["status"] for run in json.loads(command.output)["runs"]] == ["done", "failed"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
 def test_without_a_gpu_or_a_profile_the_first_line_names_the_profiles(world, tmp_path):
     file = world.experiment(tmp_path / "large.yaml", QUICK, seeds=1, profiles={"demo": {}, "cpu": {}})
@@ -160,6 +164,7 @@ def test_without_a_gpu_or_a_profile_the_first_line_names_the_profiles(world, tmp
     assert "--profile demo or --profile cpu" in first
 
 
+@pytest.mark.slow
 def test_ctrl_c_exits_130_and_two_commands_then_share_the_sweep_with_no_run_trained_twice(world, tmp_path):
     gate, store = Gate(tmp_path / "gate", 2, 6), world.store()
     outline = {
@@ -185,10 +190,11 @@ def test_ctrl_c_exits_130_and_two_commands_then_share_the_sweep_with_no_run_trai
     assert len(made) == 2 * max(made) + 1  # Ctrl-C cost the update that it struck
     assert list(results.values()) == world.train(*Plan(load_experiment(file), store).table_runs)
     assert len(store.names("models")) == len(store.names("histories")) == 2
-    sync_sweep(store, None, *sweep_keys(store))
+    fill_mlflow(store, None)
     assert_mlflow_holds_each_run_once(connect(store, None), "small", results)
 
 
+@pytest.mark.slow
 def test_an_s3_outage_is_a_clear_error(file):
     options = f"endpoint_url=http://127.0.0.1:{free_port()}", "secret=hunter2", "key=a"
     arguments = [f"--storage-option={option}" for option in options]
@@ -214,6 +220,7 @@ def test_a_log_gets_plain_lines_with_an_eta_that_ignores_resumed_work(monkeypatc
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["plan", "status", "report"])
 def test_a_log_that_can_hold_only_ascii_is_no_error(world, file, command):
     with Command(command, file, "--store", world.store(), PYTHONIOENCODING="ascii") as process:
