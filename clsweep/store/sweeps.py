@@ -24,7 +24,7 @@ def record_wave(store: Store, title: str, description: str, runs: list[Record], 
     """Each of `runs` is a run's record with its `labels`. Gives the file's name."""
     record = {"title": title, "description": description, "runs": runs, **({"sweep": sweep_id} if sweep_id else {})}
     path = f"sweeps/{sweep_key(title)}/{(name := f'{digest(record)}.json')}"
-    if not is_its_wave(path, store.read(path)):
+    if store.read(path) is None:
         store.write(path, record)
     return name
 
@@ -48,14 +48,7 @@ def read_waves(store: Store, key: str) -> list[Record]:
 
 def waves_by_name(store: Store, key: str, names: Iterable[str]) -> dict[str, Record]:
     waves = store.read_sound(f"sweeps/{key}/{name}" for name in names)
-    for path in [path for path, wave in waves.items() if not is_its_wave(path, wave)]:
-        store.pass_over(path)
-        del waves[path]
     return {path.rpartition("/")[2]: wave for path, wave in waves.items()}
-
-
-def is_its_wave(path: str, record: Record | None) -> bool:
-    return path.endswith(f"/{digest(record)}.json")
 
 
 def save_attachments(store: Store, name: str, folder: Path) -> None:

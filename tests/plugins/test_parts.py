@@ -6,6 +6,7 @@ from itertools import count
 import pytest
 
 import clsweep
+from clsweep.cli.sync import fill_mlflow
 from clsweep.errors import InputError
 from clsweep.experiment.file import load_experiment
 from clsweep.planning.plan import Plan
@@ -13,9 +14,7 @@ from clsweep.report.figures.gallery import charts
 from clsweep.report.model import Report
 from clsweep.report.output import render
 from clsweep.store.results import Results
-from clsweep.store.sweeps import sweep_keys
 from clsweep.tracking.location import connect
-from clsweep.tracking.mirror import sync_sweep
 from tests.examples import example, saved
 from tests.kit import ONLINE
 
@@ -60,7 +59,7 @@ def test_all_four_kinds_and_logged_scalars_reach_the_store_mlflow_and_the_report
         assert logged.data.metrics["weakest_class"] == result["weakest_class"]
         assert {point.step for point in client.get_metric_history(logged.info.run_id, "fit")} == set(trained.samples)
         client.delete_run(logged.info.run_id)
-        sync_sweep(store, None, *sweep_keys(store))
+        fill_mlflow(store, None)
 
 
 def test_logged_vectors_resume_exactly_and_scoring_logs_nothing(world, tmp_path):
