@@ -96,6 +96,7 @@ def test_a_member_that_diverges_fails_alone_with_its_reason(world, runs, alone):
     assert Results(store).started() == set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["__init__", "begin_task", "loss", "after_update", "logits", "notes"])
 def test_a_member_that_raises_fails_alone(world, runs, alone, monkeypatch, method):
     original, store = getattr(MVP, method), world.store()

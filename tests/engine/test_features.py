@@ -59,6 +59,7 @@ def test_each_image_is_encoded_once_and_then_the_backbone_is_never_loaded(world,
     world.train(*later, store=store)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
