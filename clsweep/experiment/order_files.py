@@ -160,10 +160,14 @@ def read_sample_order(paths: Sequence[Path], keys: Mapping[str, str], notes: lis
 
 
 def _listed_tasks(path: Path, lists: list[list[Any]]) -> list[list[int]]:
-    if len(widths := set(map(len, lists))) == 1 and 0 < min(widths) < min(len(lists), _NARROW + 1):
+    widths = set(map(len, lists))
+    are_lines = len(widths) == 1 and 0 < min(widths) < min(len(lists), _NARROW + 1)
+    # A column of tasks or classes repeats most of its entries, which a task's rows seldom do.
+    repeats = any(2 * len(set(map(text_of, each))) <= len(each) for each in lists if each)
+    if are_lines or (len(widths) == 1 and 1 < len(lists) <= _NARROW and repeats):
         raise InputError(
-            f"{path} holds {len(lists):,} lists like {shown(lists[0])}, which could be tasks or the lines of a table."
-            " Save it as one list, or as a table with the columns `row` and `task`."
+            f"{path} holds {len(lists):,} lists like {shown(lists[0])}, which could be tasks or the"
+            f" {'lines' if are_lines else 'columns'} of a table. Save it as one list, or as a table with the columns `row` and `task`."
         )
     return [[_row_number(text_of(each), str(path)) for each in task] for task in lists]
 

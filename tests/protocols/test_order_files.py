@@ -210,6 +210,13 @@ def test_the_lines_of_a_table_are_not_taken_for_tasks(saved, tmp_path, width):
             read_sample_order(path)
 
 
+@pytest.mark.parametrize("columns", [[0, 1], [1, 0], [0, 1, 2]])
+def test_the_columns_of_a_table_are_not_taken_for_tasks(tmp_path, columns):
+    np.save(path := tmp_path / "order.npy", np.array([[50, 3, 49, 2], [0, 0, 1, 1], [3, 0, 3, 0]])[columns])
+    with pytest.raises(InputError, match="could be tasks or the columns of a table"):
+        read_sample_order(path)
+
+
 @pytest.mark.parametrize("gap", ["", "NA", "nan", "#N/A"])
 def test_a_gap_among_numbered_tasks_is_no_task_of_its_own(saved, gap):
     assert read_sample_order(saved(f"row,task\n5,1\n6,{gap}\n7,2\n")).tasks == [[5, 6], [7]]
