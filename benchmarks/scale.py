@@ -100,7 +100,6 @@ def fill(file: Path, store: Store, put: Put, model: Store) -> None:
         record = {**result, **run.to_record(), "metrics": metrics, "artifacts": name}
         put(place := f"results/{run.id}.json", encode(place, record))
         put(f"histories/{name}.json", history)
-        put(f"models/{name}.safetensors", b"")  # a run with no model is trained again, but none of these reads it
 
 
 def time_commands(file: Path, store: Store, commands: list[str], requests: Requests) -> dict[str, Any]:

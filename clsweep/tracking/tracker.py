@@ -43,6 +43,8 @@ _SECONDS_BETWEEN_WRITES, _SECONDS_BETWEEN_REMOTE_WRITES, _SECONDS_BETWEEN_ATTEMP
 _RUNS_AT_THE_END, _SECONDS_AT_THE_END = 100, 5
 #: While MLflow is far behind, what is training gets its turn after so many.
 _RUNS_AT_A_TIME = 500
+#: A command that finds a larger sweep done draws no figures, unless they replace some that are out of date.
+_RUNS_QUICK_TO_DRAW = 200
 #: The longest that the end of a command waits for a server, and that an interrupted one waits at all.
 _SECONDS_FOR_A_SERVER, _SECONDS_WHEN_STOPPED = 60, 5
 
@@ -124,6 +126,7 @@ class Tracker:
                 if has_own or run.key not in self._asked
             ]
         )
+        has_trained = bool(self.command.runs)
         seen = {run_id for each in (*self._earlier, self.command) for run_id in each.runs}
         paused = paused_runs(self._store, self._asked - seen - report.results.keys())
         with self._lock:
@@ -134,6 +137,9 @@ class Tracker:
         )
         if not self._store.exists(f"reports/{name}.zip"):
             if state == "stopped":  # there may be no time for figures, and the next command makes them
+                return
+            is_outdated = any(each.attachments for each in self._earlier)
+            if not (has_trained or is_outdated or len(report.runs) <= _RUNS_QUICK_TO_DRAW):
                 return
             with tempfile.TemporaryDirectory() as folder:
                 self._attach(report, Path(folder))

@@ -74,6 +74,14 @@ def test_a_run_that_was_cut_short_shows_so_until_it_trains_again(file, store, is
     assert statuses(store) == ("FINISHED", ["FINISHED"] * 2)
 
 
+def test_a_large_sweep_that_is_found_done_shows_its_table_and_draws_nothing(file, store, monkeypatch):
+    drive(file, store)
+    monkeypatch.setattr(tracker, "_RUNS_QUICK_TO_DRAW", 1)
+    drive(file, store, "name=another")
+    assert "| MVP" in runs_in(connect(store, None), "another")["sweep"].data.tags[NOTE]
+    assert len(store.names("reports")) == 1
+
+
 def test_a_finished_sweep_run_again_writes_only_its_own_run_and_adds_no_time(file, store, monkeypatch):
     drive(file, store)
     before, written, write = shown(store), set(), RunWriter.write
