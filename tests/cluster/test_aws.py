@@ -14,6 +14,8 @@ from cfnlint.decode import cfn_yaml
 from clsweep.experiment.resources import Resources
 from clsweep.planning.capacity import fit, launchable_nodes
 
+pytestmark = pytest.mark.slow
+
 CHECKOUT = Path(__file__).parents[2]
 TEMPLATE = CHECKOUT / "cluster/cloudformation.yaml"
 all_node_types = pytest.mark.parametrize("node_type", ["head", "gpu", "four_gpus"])

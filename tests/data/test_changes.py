@@ -170,6 +170,7 @@ def remote(request, site, tmp_path, monkeypatch):
     return SimpleNamespace(url=url, put=lambda tree: filesystem.pipe({f"{url}/{k}": v for k, v in tree.items()}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["all.tar", "loose/", "list.csv"])
 def test_a_url_is_followed_as_its_content_changes(project, remote, source):
     def put(tree):

@@ -112,6 +112,7 @@ def test_tables_and_searches_are_finished_in_a_copy(home, finished, capsys, lack
     assert contents(home / "store") == before
 
 
+@pytest.mark.slow
 def test_every_command_agrees_on_a_laptop_with_a_copy_of_the_results(home, finished, tmp_path):
     command("store", "copy", home / "store", laptop := tmp_path / "laptop")
     remove(home, "store", *BULK)

@@ -33,6 +33,7 @@ def tethered(tmp_path):
     return saved(tmp_path / "tethered.py")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scenario", [ONLINE, TASK_AWARE], ids=["online", "task_aware"])
 def test_it_learns_and_is_the_same_alone_and_in_a_cohort(world, tethered, scenario):
     easy = {**scenario, "scenario.tasks": 1, "train.augment": "none", "train.updates": 8, "train.epochs": 8}
@@ -51,6 +52,7 @@ def test_editing_the_file_changes_the_id_and_moving_it_does_not(world, tmp_path,
     assert world.run(ONLINE, saved(tmp_path / "tethered.py", EXAMPLE.replace("* drift", "* drift**2"))).id != original
 
 
+@pytest.mark.slow
 def test_a_pickled_run_trains_in_a_process_that_lacks_the_file(world, tmp_path, tethered):
     run, store = world.run(ONLINE, tethered, {"learner.length": 3, "train.updates": 1}), world.store()
     (tmp_path / "tethered.py").unlink()

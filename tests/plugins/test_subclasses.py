@@ -88,6 +88,7 @@ def test_a_subclass_that_predicts_with_its_parents_training_state_loads_with_it(
     assert torch.equal(Predictor(store, run.id, "cpu")._learner.teacher.weight, trained.tensors["teacher.weight"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("builtin", ["hide_prompt", "slca", "bic", "ranpac"])
 def test_a_bare_subclass_trains_as_its_parent_does(world, tmp_path, builtin):
     keys = cases(builtin)["task_aware"] | {"dataset.train_per_class": 8, "train.epochs": 1}

@@ -58,6 +58,7 @@ def pools(world, tmp_path_factory):
     return Report(plan)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("path_of", "lost"), [(history_path, slice(3)), (model_path, slice(2, 3))])
 def test_a_damaged_history_or_model_costs_the_figures_only_its_run(mvp, tmp_path, monkeypatch, path_of, lost):
     def quickly(chart, *suffixes):

@@ -121,6 +121,7 @@ def test_a_searchs_tables_count_their_own_seeds(world, tmp_path):
     assert sizes(report)[0].endswith("and 2 seeds.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", bundled_experiments().values(), ids=bundled_experiments())
 def test_every_bundled_profile_knows_its_full_scale(path, tmp_path):
     for profile in load_experiment(path).profiles:

@@ -33,6 +33,7 @@ def cut_short(store, pattern):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pattern", KINDS)
 def test_the_store_goes_on_and_the_remedies_mend_it(lab, copied, pattern):
     before, path = Results(copied).results(Inventory(copied).done), cut_short(copied, pattern)

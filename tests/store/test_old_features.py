@@ -43,6 +43,7 @@ def train_as_before(world, tmp_path, monkeypatch):
     return train
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", [black_pixels, wrong_label, wrong_weights])
 def test_poisoned_features_are_found_and_never_read_again(world, train_as_before, damage):
     poisoned = train_as_before(store := world.store(), {}, damage)

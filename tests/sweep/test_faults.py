@@ -44,6 +44,7 @@ def kill_a_worker_a_trial_and_the_driver(command, gate):
         trial.kill()
     wait_for(lambda: command.output.count("A job stopped") >= 2, "the trial's death to be noticed")
     gate.open(5)
+    assert "(raylet)" not in command.output
     worker = gate.reached(7, command)
     command.process.kill()
     assert not psutil.wait_procs([worker], timeout=60)[1], "training went on without its driver"

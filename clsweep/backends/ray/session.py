@@ -25,6 +25,8 @@ from clsweep.torch_environment import torch_environment
 
 #: Despite its name, this works on Linux too: at 0, Ray stays on loopback unless it is given an address.
 BEYOND_LOOPBACK = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
+#: Ray announces each lost worker or node in a paragraph, where the sweep takes a line.
+_LOSSES = "A worker died or was killed|Raylet is terminated|The node with node id"
 # Ray reads most of these as it is imported.
 _DRIVER = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -32,6 +34,9 @@ _DRIVER = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_AIR_NEW_OUTPUT": "0",
     "RAY_COLOR_PREFIX": "0",
+    "RAY_DEDUP_LOGS_SKIP_REGEX": _LOSSES,
+    # Ray would take two workers' lines for one, if they differ only in their numbers.
+    "RAY_DEDUP_LOGS_ALLOW_REGEX": f"^(?!{_LOSSES})",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     # Nothing is ever restored from Tune's own snapshots.
