@@ -167,7 +167,8 @@ def _listed_tasks(path: Path, lists: list[list[Any]]) -> list[list[int]]:
     if are_lines or (len(widths) == 1 and 1 < len(lists) <= _NARROW and repeats):
         raise InputError(
             f"{path} holds {len(lists):,} lists like {shown(lists[0])}, which could be tasks or the"
-            f" {'lines' if are_lines else 'columns'} of a table. Save it as one list, or as a table with the columns `row` and `task`."
+            f" {'lines' if are_lines else 'columns'} of a table."
+            " Save it as one list, or as a table with the columns `row` and `task`."
         )
     return [[_row_number(text_of(each), str(path)) for each in task] for task in lists]
 

@@ -27,6 +27,7 @@ from clsweep.search.source import SearchSource
 from clsweep.search.winner import winner_file
 from clsweep.slurm.grant import SLURM, own_job
 from clsweep.status import ExperimentStatus
+from clsweep.store import commands
 from clsweep.store.results import Results
 from clsweep.store.sweeps import record_paused, sweep_key
 from clsweep.sweep.claims import Claims
@@ -89,7 +90,7 @@ class Driver:
             if self._tracker:
                 self._tracker.close("failed" if isinstance(error, Exception) else "stopped")
             raise
-        state = "stopped" if self.stopped_by else "finished" if report.is_complete else "failed"
+        state: commands.State = "stopped" if self.stopped_by else "finished" if report.is_complete else "failed"
         if self._tracker and (problem := self._tracker.close(state, report)):
             self.say(problem)
         return report
