@@ -112,6 +112,7 @@ def test_on_a_server_with_an_s3_store_and_two_users(world, tmp_path, s3_endpoint
         fill_mlflow(copy, uri)
         assert {run.info.run_id for run in runs_in(client, "config").values()} == anns
         assert shown(copy, uri, ["config (ann, a)"])["config (ann, a)"] == shown(copy)["config"]
+        fill_mlflow(ours, uri)  # a description names the store that wrote it last
         live = shown(ours, uri, ["config", "search"])
     fill_mlflow(ours, None)
     assert shown(ours) == live
