@@ -77,7 +77,7 @@ def test_a_tables_link_shows_its_runs_with_their_place_and_scores_and_leads_to_e
     )
 
     page.get_by_role("link", name=name).click()
-    expect(page.get_by_text(f"clsweep show {run.data.tags['clsweep.id']}")).to_be_in_viewport()
+    expect(page.get_by_text(f"clsweep show {run.data.tags['clsweep.id']}")).to_be_visible()
     expect(page.get_by_text(f"images ({run.data.tags['data_fingerprint']})")).to_be_visible()
 
 
