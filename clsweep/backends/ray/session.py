@@ -26,7 +26,7 @@ from clsweep.torch_environment import torch_environment
 #: Despite its name, this works on Linux too: at 0, Ray stays on loopback unless it is given an address.
 BEYOND_LOOPBACK = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
 #: Ray announces each lost worker or node in a paragraph, where the sweep takes a line.
-_LOSSES = "A worker died or was killed|Raylet is terminated|The node with node id"
+_LOSSES = r"A worker died or was killed|Raylet is terminated|The node with node id|\[.*\] \((gcs_server|raylet)\)"
 # Ray reads most of these as it is imported.
 _DRIVER = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -35,6 +35,7 @@ _DRIVER = {
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # as in newer releases, which older ones warn of
     "RAY_AIR_NEW_OUTPUT": "0",
     "RAY_COLOR_PREFIX": "0",
+    "RAY_SCHEDULER_EVENTS": "0",  # `ray monitor` shows them, and without repeats
     "RAY_DEDUP_LOGS_SKIP_REGEX": _LOSSES,
     # Ray would take two workers' lines for one, if they differ only in their numbers.
     "RAY_DEDUP_LOGS_ALLOW_REGEX": f"^(?!{_LOSSES})",
