@@ -58,17 +58,7 @@ class Command:
     @property
     def has_died(self) -> bool:
         """Whether it was killed before it could say how it ended."""
-        if self.state != "running":
-            return False
-        if now() - self.updated > 1000 * SECONDS_TO_LAPSE:
-            return True
-        if self.process.get("host") != _host():
-            return False
-        try:
-            process = psutil.Process(self.process["pid"])
-            return abs(process.create_time() - self.process["born"]) > 2 or process.status() == psutil.STATUS_ZOMBIE
-        except psutil.Error as error:
-            return not isinstance(error, psutil.AccessDenied)  # another user's
+        return self.state == "running" and not is_alive(self.process, self.updated / 1000)
 
 
 def command_path(key: str, command_id: str) -> str:
@@ -124,6 +114,19 @@ def now() -> int:
 
 def this_process() -> Record:
     return {"host": _host(), "pid": os.getpid(), "born": psutil.Process().create_time()}
+
+
+def is_alive(process: Record, heartbeat: float) -> bool:
+    """`process` is what `this_process` gave, and `heartbeat` its last sign of life, in seconds since 1970."""
+    if now() / 1000 - heartbeat > SECONDS_TO_LAPSE:
+        return False
+    if process.get("host") != _host():
+        return True
+    try:
+        found = psutil.Process(process["pid"])
+        return abs(found.create_time() - process["born"]) < 2 and found.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error as error:
+        return isinstance(error, psutil.AccessDenied)  # another user's
 
 
 def _host() -> str:

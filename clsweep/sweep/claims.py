@@ -6,27 +6,23 @@ A command writes its claim first, and only then reads the others'. Of two that w
 other and steps back.
 """
 
-import os
-import socket
 import threading
 import time
 import uuid
 from collections.abc import Iterable
 from contextlib import suppress
 
-import psutil
-
 from clsweep.errors import StoreError
-from clsweep.store.files import Record, Store
+from clsweep.store.commands import is_alive, this_process
+from clsweep.store.files import Store
 
-#: The machines' clocks must agree to well within the difference.
-SECONDS_BETWEEN_RENEWALS, SECONDS_TO_LAPSE = 15, 120
+SECONDS_BETWEEN_RENEWALS = 15
 
 
 class Claims:
     def __init__(self, store: Store) -> None:
         self._store, self._name, self._held = store, f"{uuid.uuid4().hex}.json", set[str]()
-        self._process = {"host": _host(), "pid": os.getpid(), "born": psutil.Process().create_time()}
+        self._process = this_process()
         self._lock, self._closed = threading.Lock(), threading.Event()
         self._renewer = threading.Thread(target=self._renew, name="clsweep-claims", daemon=True)
 
@@ -52,7 +48,7 @@ class Claims:
     def of_others(self) -> set[str]:
         held: set[str] = set()
         for name in set(self._store.names("drivers")) - {self._name}:
-            if (record := self._store.read(f"drivers/{name}")) is not None and _is_alive(record):
+            if (record := self._store.read(f"drivers/{name}")) is not None and is_alive(record, record["renewed"]):
                 held.update(record["claims"])
             elif record is not None:
                 self._store.remove(f"drivers/{name}")
@@ -75,22 +71,3 @@ class Claims:
         while not self._closed.wait(SECONDS_BETWEEN_RENEWALS):
             with suppress(StoreError):  # the next one may get through
                 self._write()
-
-
-def _host() -> str:
-    """Containers may share a name, but not their processes."""
-    with suppress(OSError):
-        return f"{socket.gethostname()} {os.stat('/proc/self/ns/pid').st_ino}"  # noqa: PTH116
-    return socket.gethostname()
-
-
-def _is_alive(record: Record) -> bool:
-    if time.time() - record["renewed"] > SECONDS_TO_LAPSE:
-        return False
-    if record["host"] != _host():
-        return True
-    try:
-        process = psutil.Process(record["pid"])
-        return abs(process.create_time() - record["born"]) < 2 and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error as error:
-        return isinstance(error, psutil.AccessDenied)  # another user's

@@ -11,9 +11,10 @@ from clsweep.experiment.file import Resources
 from clsweep.planning.capacity import Nodes, fit
 from clsweep.planning.requests import Request
 from clsweep.planning.states import RunStates
+from clsweep.store.commands import SECONDS_TO_LAPSE
 from clsweep.store.files import Store
 from clsweep.store.results import Results
-from clsweep.sweep.claims import SECONDS_TO_LAPSE, Claims
+from clsweep.sweep.claims import Claims
 from clsweep.sweep.queue import RequestQueue
 from clsweep.sweep.sources import Fixed
 from clsweep.sweep.sweep import Sweep
