@@ -12,11 +12,11 @@ import torch
 from benchmarks.common import parser, show
 from clsweep.backbones.prepare import prepare_backbone
 from clsweep.data.prepare import prepare_dataset
-from clsweep.engine.journal import Journal
+from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.train import train_runs
 from clsweep.experiment.file import load_experiment
 from clsweep.planning.plan import Plan, unique
-from clsweep.runs import Run
+from clsweep.runs.run import Run
 from clsweep.store.files import DEFAULT_URL, Store
 from clsweep.store.results import Results
 
@@ -71,7 +71,7 @@ def main() -> None:
     for choice in itertools.product(*axes):
         plan = prepared_plan(arguments.file, arguments.profile, [*arguments.set, *choice], store)
         runs |= {" ".join([name, *choice]): own for name, own in cells(plan, arguments.rows, arguments.seeds).items()}
-    train_runs(unique(run for own in runs.values() for run in own), Journal(store))
+    train_runs(unique(run for own in runs.values() for run in own), RunWriter(store))
     show({name: scores(store, runs[name]) for name in sorted(runs)}, arguments.json)
 
 

@@ -13,7 +13,7 @@ from benchmarks.choose import prepared_plan
 from benchmarks.common import parser, show
 from clsweep.backbones.edits import Tokens
 from clsweep.engine.evaluation import FeatureSpread
-from clsweep.engine.train import Stage
+from clsweep.engine.train import CohortContext
 from clsweep.engine.workers import Workers
 from clsweep.learners.parts import pairwise_cosine, uniform_parameter
 from clsweep.randomness import seeded
@@ -47,15 +47,15 @@ def main() -> None:
     for name, size in BACKBONES.items():
         overrides = [f"backbone.name={name}", f"backbone.image_size={size}", *arguments.set]
         plan = prepared_plan(file, "cpu", overrides, store)
-        feed = Stage.load(store, plan.bind(plan.templates()[0], seed=101, validation=0.2), Workers()).feed
-        vit, rows = feed.vit, feed.labels_N.argsort(stable=True)
+        loader = CohortContext.load(store, plan.bind(plan.templates()[0], seed=101, validation=0.2), Workers()).loader
+        vit, rows = loader.vit, loader.labels_N.argsort(stable=True)
         assert vit is not None
         with seeded(101, "prompts"):
             prompts_LD = uniform_parameter(PROMPT_TOKENS, vit.width) + vit.class_position_D
         for read_out, edits in (("class token", []), ("prompts", [Tokens(0, prompts_LD, read=True)])):
-            batches = (feed.plain(feed.images, rows_B, oracle=False) for rows_B in rows.split(50))
+            batches = (loader.plain(loader.images, rows_B, oracle=False) for rows_B in rows.split(50))
             features_ND = torch.cat([vit.encode(batch.tokens_BND, edits) for batch in batches])
-            figures[f"{name} at {size}, {read_out}"] = described(features_ND, feed.labels_N[rows])
+            figures[f"{name} at {size}, {read_out}"] = described(features_ND, loader.labels_N[rows])
     show(figures, arguments.json)
 
 

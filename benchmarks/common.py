@@ -17,14 +17,14 @@ from clsweep.data.augment import Transforms
 from clsweep.data.images import Images
 from clsweep.data.settings import Cifar100
 from clsweep.engine.evaluation import Evaluator
-from clsweep.engine.feed import Feed
+from clsweep.engine.loader import BatchLoader
 from clsweep.engine.provenance import hardware_name
 from clsweep.engine.stream import Stream
-from clsweep.engine.train import Stage
+from clsweep.engine.train import CohortContext
 from clsweep.engine.workers import Workers
 from clsweep.learners.base import Setup
 from clsweep.learners.registry import LearnerCode
-from clsweep.runs import Run
+from clsweep.runs.run import Run
 from clsweep.scenarios.settings import ScenarioSettings
 from clsweep.scenarios.tasks import make_tasks
 from clsweep.train_settings import TrainSettings
@@ -67,7 +67,7 @@ def make_run(learner: str, scenario: ScenarioSettings, size: int, train: dict[st
     return Run(dataset, BackboneSettings(image_size=size), scenario, own, TrainSettings(**defaults | train), code)
 
 
-def random_stage(run: Run, architecture: str, classes: int, per_class: int, scored: int) -> Stage:
+def random_stage(run: Run, architecture: str, classes: int, per_class: int, scored: int) -> CohortContext:
     size, labels = run.backbone.image_size, torch.arange(classes).repeat(per_class)
     pixels = np.random.default_rng(0).integers(256, size=(len(labels), 32, 32, 3), dtype=np.uint8)
     images = Images.of(pixels, labels).to(DEVICE)
@@ -77,6 +77,6 @@ def random_stage(run: Run, architecture: str, classes: int, per_class: int, scor
         vit.compile_blocks()
     transforms = Transforms(run.dataset, run.train.augment, size, torch.tensor(run.dataset.statistics), DEVICE)
     stream = Stream(make_tasks(run.scenario, labels, classes, run.seed), labels, classes)
-    feed = Feed(images, stream, transforms, vit, Workers(DEVICE), run.seed)
+    loader = BatchLoader(images, stream, transforms, vit, Workers(DEVICE), run.seed)
     setup = Setup(vit, classes, run.scenario.tasks, run.scenario.task_aware, size, run.train)
-    return Stage(setup, feed, Evaluator(feed, images, torch.arange(scored)), torch.arange(len(labels)))
+    return CohortContext(setup, loader, Evaluator(loader, images, torch.arange(scored)), torch.arange(len(labels)))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from clsweep.engine.journal import Journal
+from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.train import train_runs
 from clsweep.experiment.file import load_experiment
 from clsweep.planning.plan import Plan
@@ -38,7 +38,7 @@ def main() -> None:
         for values in grid
     ]
     torch.set_num_threads(1)
-    train_runs([run for own in runs for run in own], Journal(plan.store))
+    train_runs([run for own in runs for run in own], RunWriter(plan.store))
     lines = []
     for values, own in zip(grid, runs, strict=True):
         histories = results.histories(results.results(run.key for run in own).values())

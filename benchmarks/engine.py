@@ -20,9 +20,9 @@ from benchmarks.common import DEVICE, Clock, make_run, parser, random_stage, sec
 from benchmarks.plain import PlainDAP, PlainMVP
 from clsweep.backbones.kernels import pack_linear_layers
 from clsweep.backbones.vit import DTYPES
-from clsweep.engine.determinism import deterministic
 from clsweep.engine.evaluation import seen_logits
 from clsweep.engine.provenance import best_precision
+from clsweep.engine.workers import deterministic
 from clsweep.learners.base import Phase, Task
 from clsweep.scenarios.settings import SiBlurry, TaskImbalanced
 
@@ -62,19 +62,19 @@ class Bench:
     def __init__(self, learner: str, precision: str, batch: int) -> None:
         scenario = SiBlurry(name="si_blurry", tasks=1) if learner != "dap" else TaskImbalanced(name="ticl", tasks=1)
         self.run = make_run(learner, scenario, SIZE, {"precision": precision})
-        self.stage = random_stage(self.run, ARCHITECTURE, CLASSES, per_class=4, scored=0)
-        self.feed, self.rows, self.keys = self.stage.feed, torch.arange(batch), count()
+        self.context = random_stage(self.run, ARCHITECTURE, CLASSES, per_class=4, scored=0)
+        self.loader, self.rows, self.keys = self.context.loader, torch.arange(batch), count()
 
     def update(self) -> Any:
-        return self.feed.update(self.rows, "general", len(self.feed.stream.rows), (next(self.keys),))
+        return self.loader.update(self.rows, "general", len(self.loader.stream.rows), (next(self.keys),))
 
     def test_batch(self) -> Any:
-        return self.feed.plain(self.feed.images, self.rows, oracle=False)
+        return self.loader.plain(self.loader.images, self.rows, oracle=False)
 
     def engine(self) -> Actions:
-        member, name = self.stage.member(self.run), self.run.learner.name
+        member, name = self.context.member(self.run), self.run.learner.name
         member.begin_phase(Phase("general"), resuming=False)
-        task = Task(0, self.rows, self.feed.stream.classes, self.feed.stream.classes[:0], self.feed)
+        task = Task(0, self.rows, self.loader.stream.classes, self.loader.stream.classes[:0], self.loader)
         member.call(member.learner.begin_task, (0,), task)
         update, tested, seen = self.update(), self.test_batch(), torch.ones(CLASSES, dtype=torch.bool, device=DEVICE)
         actions: Actions = {
@@ -85,7 +85,7 @@ class Bench:
         }
         if name != "dap":
             actions["test_query"] = lambda: getattr(self.test_batch(), SHARED[name])
-        return {kind: deterministic(self.feed.workers)(action) for kind, action in actions.items()}
+        return {kind: deterministic(self.loader.workers)(action) for kind, action in actions.items()}
 
     def plain(self) -> Actions:
         vit = timm.create_model(ARCHITECTURE, num_classes=0)
@@ -135,7 +135,7 @@ def memory(bench: Bench) -> dict[str, float]:
         action()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return {
-        "member_megabytes": bench.stage.member(bench.run).size_in_bytes / 1e6,
+        "member_megabytes": bench.context.member(bench.run).size_in_bytes / 1e6,
         "peak_gigabytes": (torch.cuda.max_memory_allocated() if DEVICE.type == "cuda" else peak) / 1e9,
     }
 

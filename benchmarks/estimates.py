@@ -1,6 +1,6 @@
 """`plan`'s estimate against the measured time, for every learner in each of its protocols, on one CPU thread.
 
-`--fit` finds the prices of `clsweep.planning.pace` from measurements that `--save` kept. Judge them on another size.
+`--fit` finds the prices of `clsweep.estimate.throughput` from what `--save` kept. Judge them on another size.
 """
 
 import argparse
@@ -16,14 +16,13 @@ import numpy as np
 import torch
 from scipy.optimize import least_squares
 
-from clsweep.engine.journal import Journal
+from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.train import train_runs
+from clsweep.estimate.cost import OperationCounts, total_operations
+from clsweep.estimate.throughput import CPU_PRICES, of_this_machine, product_speed
 from clsweep.experiment.file import load_experiment
 from clsweep.learners.registry import LearnerCode, builtin_names
-from clsweep.planning.load import Load
-from clsweep.planning.pace import CPU_PRICES, at_hand, product_speed
 from clsweep.planning.plan import Plan
-from clsweep.planning.work import total_load
 from clsweep.report.formats.terminal import plain_console
 from clsweep.store.files import Store
 from clsweep.store.results import Results
@@ -78,19 +77,19 @@ def measure(plan: Plan) -> float:
     """The run's own seconds, less what other programs took of them."""
     plan.store.remove("features")  # the estimate counts them
     wall, processor = time.perf_counter(), time.process_time()
-    train_runs(plan.table_runs, Journal(plan.store))
+    train_runs(plan.table_runs, RunWriter(plan.store))
     share = (time.process_time() - processor) / (time.perf_counter() - wall)
     return float(Results(plan.store).find(plan.table_runs[0].key)["seconds"] * min(1, share))
 
 
-def fit(loads: list[Load], seconds: list[float], start: Load) -> Load:
+def fit(loads: list[OperationCounts], seconds: list[float], start: OperationCounts) -> OperationCounts:
     """In ratios, with a slight pull towards the present prices, which settles those that the runs hardly show."""
     amounts, first = np.array([load.amounts for load in loads]), np.log(start.amounts)
 
     def errors(logs: np.ndarray) -> np.ndarray:
         return np.concatenate([np.log(amounts @ np.exp(logs) / seconds), 0.05 * (logs - first)])
 
-    return Load(*(float(f"{price:.2g}") for price in np.exp(least_squares(errors, first).x)))
+    return OperationCounts(*(float(f"{price:.2g}") for price in np.exp(least_squares(errors, first).x)))
 
 
 def main() -> None:
@@ -107,8 +106,8 @@ def main() -> None:
         for size in arguments.sizes:
             for name, plan in plans(Path(folder), size, arguments.precision, arguments.set):
                 load, pace, key = (
-                    total_load(plan, plan.table_runs),
-                    at_hand(plan),
+                    total_operations(plan, plan.table_runs),
+                    of_this_machine(plan),
                     f"{name} {size} {arguments.precision}",
                 )
                 assert load is not None

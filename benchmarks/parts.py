@@ -18,9 +18,9 @@ import torch
 from benchmarks.choose import prepared_plan
 from benchmarks.common import parser, show
 from clsweep.engine.evaluation import Evaluator
-from clsweep.engine.journal import Journal
+from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.train import train_runs
-from clsweep.runs import Run
+from clsweep.runs.run import Run
 from clsweep.store.files import Store
 from clsweep.store.results import Results
 
@@ -45,7 +45,7 @@ def in_parts(runs: list[Run], parts: int) -> list[Run]:
 
 
 def areas(runs: list[Run], store: Store) -> list[float]:
-    train_runs(runs, Journal(store))
+    train_runs(runs, RunWriter(store))
     values = [result["metrics"]["a_auc"] for result in Results(store).results(run.key for run in runs).values()]
     Results(store).forget(run.key for run in runs)
     return values

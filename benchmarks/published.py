@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.choose import prepared_plan
 from benchmarks.common import DEVICE, parser, show
-from clsweep.engine.journal import Journal
+from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.train import train_runs
 from clsweep.engine.workers import Workers
 from clsweep.store.files import DEFAULT_URL, Store
@@ -28,7 +28,7 @@ def main() -> None:
     store, share = Store(arguments.store), arguments.classes / 100
     plan = prepared_plan(FILE, None, arguments.set, store)
     run = plan.bind(plan.experiment.tables[0].cells[0][0].run, seed=1)
-    train_runs([run], Journal(store, Workers(DEVICE)), until=share)
+    train_runs([run], RunWriter(store, Workers(DEVICE)), until=share)
     progress = Results(store).progress(run.key, share)
     assert progress is not None, Results(store).failure(run.key)
     history, figures = progress.history, {}

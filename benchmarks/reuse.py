@@ -16,7 +16,7 @@ from benchmarks.choose import prepared_plan
 from benchmarks.commands import measure
 from benchmarks.common import DEVICE, parser, seconds, show
 from benchmarks.published import FILE
-from clsweep.engine.train import Model
+from clsweep.engine.train import ModelContext
 from clsweep.store.files import DEFAULT_URL, Store
 
 IMAGES, TRIALS = 60_000, 100
@@ -37,7 +37,7 @@ CASES: dict[str, dict[str, Any]] = {
 def seconds_of_features(overrides: list[str], store: Store) -> float:
     plan = prepared_plan(FILE, None, overrides, store)
     run = plan.bind(plan.experiment.tables[0].cells[0][0].run, seed=1)
-    _, features = Model.load(store, run, DEVICE).open(store, run, "test", DEVICE)
+    _, features = ModelContext.load(store, run, DEVICE).open(store, run, "test", DEVICE)
     assert features is not None
     rows = torch.cat(features.shards[:2])
     features._compute(rows[:8], "features")  # loads the backbone

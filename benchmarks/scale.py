@@ -28,7 +28,7 @@ from clsweep.planning.requests import table_requests
 from clsweep.report.model import Report
 from clsweep.store.files import Store
 from clsweep.store.records import encode
-from clsweep.store.sweeps import record_wave
+from clsweep.store.sweeps import record_run_list
 
 SETTINGS = """
 name: scale
@@ -112,7 +112,7 @@ def time_commands(file: Path, store: Store, commands: list[str], requests: Reque
         figures["report before the index"] = timed("report", file)
     # What the `run` that trained them would have left.
     Report(plan).update_index()
-    record_wave(
+    record_run_list(
         store, plan.experiment.title, "The sweep of scale.yaml.", [each.to_record() for each in table_requests(plan)]
     )
     arguments: dict[str, tuple[str | Path, ...]] = {"sync": ("sync",), "resume": ("run", file)}

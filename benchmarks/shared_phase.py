@@ -7,8 +7,8 @@ import torch
 
 from benchmarks.common import DEVICE, make_run, parser, random_stage, seconds, show
 from clsweep.engine.checkpoints import Position
-from clsweep.engine.journal import Journal
 from clsweep.engine.provenance import best_precision
+from clsweep.engine.run_writer import RunWriter
 from clsweep.scenarios.settings import TaskImbalanced
 from clsweep.store.files import Store
 
@@ -24,12 +24,12 @@ def main() -> None:
     torch.set_num_threads(1)
     scenario, train = TaskImbalanced(name="ticl", tasks=2, rho=0.3), {"epochs": 1, "precision": best_precision(DEVICE)}
     runs = [make_run("dap", scenario, arguments.image_size, train, **{"lambda": value}) for value in LAMBDAS]
-    stage = random_stage(runs[0], arguments.architecture, classes=4, per_class=arguments.per_class, scored=0)
+    context = random_stage(runs[0], arguments.architecture, classes=4, per_class=arguments.per_class, scored=0)
 
     def timed(cohorts: list[list[int]]) -> tuple[float, list[dict[str, torch.Tensor]]]:
-        journal = Journal(Store(f"memory://{uuid.uuid4().hex}"), stage.feed.workers)
-        members = [[stage.member(runs[index]) for index in cohort] for cohort in cohorts]
-        total = sum(seconds(partial(stage.cohort(cohort, journal).train, Position())) for cohort in members)
+        writer = RunWriter(Store(f"memory://{uuid.uuid4().hex}"), context.loader.workers)
+        members = [[context.member(runs[index]) for index in cohort] for cohort in cohorts]
+        total = sum(seconds(partial(context.cohort(cohort, writer).train, Position())) for cohort in members)
         return total, [member.model() for cohort in members for member in cohort]
 
     timed([[0]])  # warms up

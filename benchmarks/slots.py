@@ -101,9 +101,9 @@ class Sleepers:
             self.begun += 1
             self.full_at = self.full_at or (time.time() if self.begun - len(self.spans) >= self.slots else None)
         elif isinstance(event, Noted):
-            self.say(event.message)
+            self.log(event.message)
 
-    def say(self, message: str) -> None:
+    def log(self, message: str) -> None:
         print(message)
 
     def busy(self) -> float:

@@ -16,13 +16,13 @@ import torch
 
 from benchmarks.common import DEVICE, parser, show
 from clsweep.backends.ray.session import environment, ray_session
-from clsweep.engine.journal import Journal
+from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.train import train_runs
 from clsweep.engine.workers import Workers
 from clsweep.experiment.file import load_experiment
 from clsweep.planning.plan import Plan
 from clsweep.report.model import Report
-from clsweep.runs import Run
+from clsweep.runs.run import Run
 from clsweep.store.files import Store
 from clsweep.store.results import Results
 
@@ -35,7 +35,7 @@ ON_GPU = DEVICE.type == "cuda"
 def plain_tune(runs: list[Run], store: Store) -> None:
     def train(config: dict[str, Any]) -> dict[str, int]:
         torch.set_num_threads(1)
-        train_runs([runs[config["run"]]], Journal(store, Workers(DEVICE)))
+        train_runs([runs[config["run"]]], RunWriter(store, Workers(DEVICE)))
         return config
 
     with environment(AS_OURS), ray_session(None) as scratch:

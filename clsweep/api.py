@@ -11,20 +11,20 @@ import pandas as pd
 
 from clsweep.errors import InputError
 from clsweep.experiment import file
+from clsweep.maintenance.catalogue import Catalogue
 from clsweep.planning.plan import Plan
 from clsweep.report.formats.terminal import plain_console
 from clsweep.report.model import Report
-from clsweep.search.course import Course
+from clsweep.search.state import SearchState
 from clsweep.store.files import DEFAULT_URL, Store
 from clsweep.sweep.display import Display
 from clsweep.sweep.driver import Driver, Options
 from clsweep.sweep.preparation import prepare_all, unchecked
-from clsweep.upkeep.catalogue import Catalogue
 
 if TYPE_CHECKING:
     import optuna
 
-    from clsweep.engine.predictor import Predictor
+    from clsweep.engine.predictor import TrainedModel
 
 Location = str | os.PathLike[str]
 
@@ -32,7 +32,7 @@ Location = str | os.PathLike[str]
 class Experiment:
     """An experiment file against a store. Made by `load_experiment`."""
 
-    def __init__(self, experiment: file.Experiment, store: Store) -> None:
+    def __init__(self, experiment: file.ExperimentSpec, store: Store) -> None:
         self._planned = plan = Plan(experiment, store)
         if not unchecked(plan):  # else `run` checks, once it has read those sources again
             plan.check(will_train=False)
@@ -85,7 +85,7 @@ class Experiment:
         if len(chosen) != 1:
             calls = (", ".join(f"{k}={v!r}" for k, v in each.labels.items() if v) for each in chosen or searches)
             raise InputError(f"Choose one of the file's searches: {'; '.join(f'study({call})' for call in calls)}.")
-        return as_study(Course.load(plan, chosen[0]))
+        return as_study(SearchState.load(plan, chosen[0]))
 
     def _plan(self) -> Plan:
         """The store may have changed since the last call."""
@@ -117,14 +117,14 @@ def load_model(
     device: str = "cpu",
     learner: str | None = None,
     trust_code: bool = False,
-) -> "Predictor":
+) -> "TrainedModel":
     """A finished run's model. `learner` is `FILE:CLASS`, for a learner of your own whose code the store lacks.
 
     Code that the store keeps runs only if you have loaded the same from your own files before, or with `trust_code`.
     """
-    from clsweep.engine.predictor import Predictor
+    from clsweep.engine.predictor import TrainedModel
 
-    return Predictor(Store(store, storage_options), run_id, device, learner, trust_code)
+    return TrainedModel(Store(store, storage_options), run_id, device, learner, trust_code)
 
 
 def load_runs(

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 from clsweep.errors import InputError
 from clsweep.history import LIMITS, LOWER_IS_BETTER, History
-from clsweep.plugins import blame
+from clsweep.plugins import failures
 from clsweep.plugins.code import Code
 
 
@@ -43,7 +43,7 @@ class OwnMetric(str):
             value = self.metric.measure(History.from_record(history.to_record()))
             return None if value is None or not math.isfinite(value) else float(value)
         except Exception as error:  # the user's own code
-            raise InputError(f"The metric {self} failed: {blame.in_full(error)}") from None
+            raise InputError(f"The metric {self} failed: {failures.describe_in_full(error)}") from None
 
 
 def sign_of(metric: str) -> int:

@@ -79,3 +79,16 @@ def pytest_collection_modifyitems(items):
     slow = {item.path for item in items if item.get_closest_marker("servers")}
     slow |= {item.path for item in items if item.path.stem == "test_bare_machine"}
     items.sort(key=lambda item: item.path not in slow)
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Save text or bytes as `e.yaml`, and load it with these `--set` values."""
+    from clsweep.experiment.file import load_experiment  # a bare GPU machine cannot
+
+    def load(content, *overrides, profile=None):
+        path = tmp_path / "e.yaml"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load_experiment(path, profile, overrides)
+
+    return load

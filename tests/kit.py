@@ -12,15 +12,15 @@ import safetensors.torch
 
 from clsweep.backbones.prepare import prepare_backbone
 from clsweep.backbones.settings import BackboneSettings
-from clsweep.check.world import SIDE, write_backbone, write_images
+from clsweep.check.synthetic import SIDE, write_backbone, write_images
 from clsweep.data.prepare import prepare_dataset
 from clsweep.data.settings import DATASETS
-from clsweep.engine.journal import Journal
-from clsweep.engine.train import Stage, train_runs
+from clsweep.engine.run_writer import RunWriter
+from clsweep.engine.train import CohortContext, train_runs
 from clsweep.engine.workers import Workers
 from clsweep.learners.registry import LearnerCode
 from clsweep.plugins.attachments import Attachment
-from clsweep.runs import SECTIONS, Run, train_defaults
+from clsweep.runs.run import SECTIONS, Run, train_defaults
 from clsweep.scenarios.settings import SCENARIOS
 from clsweep.store.files import Store
 from clsweep.store.results import Results
@@ -51,10 +51,10 @@ def tuning(learner):
 
 def resolve(settings):
     """The run that an experiment file with these dotted keys gives. Only this needs pydantic and ruamel."""
-    from clsweep.experiment.reader import Place
+    from clsweep.experiment.reader import FilePosition
     from clsweep.experiment.resolver import Resolver, assignment
 
-    place = Place("test", Path.cwd())
+    place = FilePosition("test", Path.cwd())
     return Resolver(tuple(assignment(key, value, place) for key, value in settings.items()), [], place).resolve()
 
 
@@ -107,13 +107,13 @@ class World:
         target, cache = self.folder / f"store{self.copies}", shutil.ignore_patterns("features")
         return Store(shutil.copytree(self.prepared.local_path(), target, ignore=cache))
 
-    def stage(self, run):
-        """For driving a learner by hand: `stage.member(run).learner`, `stage.feed.update(...)`."""
-        return Stage.load(self.prepared, run, Workers())
+    def context(self, run):
+        """For driving a learner by hand: `context.member(run).learner`, `context.loader.update(...)`."""
+        return CohortContext.load(self.prepared, run, Workers())
 
-    def train(self, *runs, store=None, **journal):
+    def train(self, *runs, store=None, **writer):
         store = store or self.store()
-        train_runs(runs, Journal(store, **journal))
+        train_runs(runs, RunWriter(store, **writer))
         return [outcome(store, run.id) for run in runs]
 
     def experiment(self, path, *layers, **outline):

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from benchmarks import published, reuse
-from clsweep.check.world import SIDE
+from clsweep.check.synthetic import SIDE
 
 pytestmark = pytest.mark.slow
 

@@ -14,7 +14,7 @@ import torch
 from typer.testing import CliRunner
 
 import clsweep
-from clsweep.check.world import CLASSES, SIDE
+from clsweep.check.synthetic import CLASSES, SIDE
 from clsweep.cli import app
 from clsweep.report.figures.gallery import charts
 from tests.examples import blocks, example

@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 from typer.testing import CliRunner
 
-from clsweep.check.world import SIDE
+from clsweep.check.synthetic import SIDE
 from clsweep.cli import app
 from clsweep.experiment.catalogue import sections
 from clsweep.experiment.file import load_experiment

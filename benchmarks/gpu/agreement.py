@@ -12,11 +12,10 @@ from benchmarks.common import DEVICE, seconds
 from benchmarks.gpu.bench import WORKERS, Bench
 from benchmarks.gpu.runner import Figures
 from clsweep.backbones import compiled
-from clsweep.engine.determinism import deterministic
 from clsweep.engine.provenance import best_precision
-from clsweep.engine.train import Model
-from clsweep.engine.workers import Workers
-from clsweep.runs import Run
+from clsweep.engine.train import ModelContext
+from clsweep.engine.workers import Workers, deterministic
+from clsweep.runs.run import Run
 from clsweep.store.files import Store
 from clsweep.store.results import Results
 from tests.device.checks import CASES, against_the_cpu, resumed, trained
@@ -39,7 +38,7 @@ def learner(bench: Bench, case: str) -> Figures:
 
 def compiling(bench: Bench) -> Figures:
     """It passes if the blocks compile, and give the uncompiled features. A CPU traces them, and generates no code."""
-    vit = Model.load(bench.random_store, run := bench.random_run({"learner.name": "mvp"}), DEVICE).setup.vit
+    vit = ModelContext.load(bench.random_store, run := bench.random_run({"learner.name": "mvp"}), DEVICE).setup.vit
     assert vit is not None
     side, handler = run.backbone.image_size, logging.StreamHandler(warning := io.StringIO())
     tokens_BND = vit.embed(torch.randn(8, 3, side, side, generator=torch.Generator().manual_seed(0)).to(DEVICE))

@@ -22,13 +22,13 @@ from benchmarks.gpu.ledger import Ledger
 from benchmarks.gpu.runner import Figures
 from clsweep.backbones.prepare import prepare_backbone
 from clsweep.backbones.settings import BackboneSettings, Weights
-from clsweep.check.world import TINY_VIT
+from clsweep.check.synthetic import TINY_VIT
 from clsweep.data.manifest import Manifest, Shard
 from clsweep.data.notes import Notes
 from clsweep.data.settings import Cifar100
 from clsweep.engine.provenance import best_precision, hardware_name
 from clsweep.engine.workers import Workers
-from clsweep.runs import Run
+from clsweep.runs.run import Run
 from clsweep.settings import digest
 from clsweep.store.cache import sha256
 from clsweep.store.files import Store

@@ -13,13 +13,12 @@ from benchmarks.gpu.bench import WORKERS, Bench
 from benchmarks.gpu.runner import Figures
 from benchmarks.plain import PlainDAP, PlainMVP
 from clsweep.engine.cohort import Cohort
-from clsweep.engine.determinism import deterministic
 from clsweep.engine.evaluation import Evaluator
-from clsweep.engine.feed import Update
-from clsweep.engine.journal import Journal
-from clsweep.engine.train import Stage
-from clsweep.engine.workers import Workers
-from clsweep.runs import Run
+from clsweep.engine.loader import Update
+from clsweep.engine.run_writer import RunWriter
+from clsweep.engine.train import CohortContext
+from clsweep.engine.workers import Workers, deterministic
+from clsweep.runs.run import Run
 from tests.kit import outcome
 
 _WARM_UPS, _TIMED_TESTS_A_CLASS, _OPERATIONS_SHOWN = 3, 20, 25
@@ -31,25 +30,25 @@ _SWEPT = {"mvp": "learner.alpha", "dap": "learner.lambda"}
 class Rig:
     bench: Bench
     runs: list[Run]
-    stage: Stage
+    context: CohortContext
 
     @classmethod
     def of(cls, bench: Bench, name: str, members: int, workers: Workers, precision: str | None = None) -> "Rig":
         shared = {"learner.name": name, "dataset.test_per_class": _TIMED_TESTS_A_CLASS}
         shared |= {"train.precision": precision} if precision else {}
         runs = [bench.random_run(shared | {_SWEPT[name]: (place + 0.5) / members}) for place in range(members)]
-        return cls(bench, runs, Stage.load(bench.random_store, runs[0], workers))
+        return cls(bench, runs, CohortContext.load(bench.random_store, runs[0], workers))
 
     def update(self, phase: str, draw: int) -> Update:
         """A full batch of the first task."""
-        stream, size = self.stage.feed.stream, self.runs[0].train.batch_size
+        stream, size = self.context.loader.stream, self.runs[0].train.batch_size
         rows = stream.tasks[0][torch.arange(draw * size, (draw + 1) * size) % len(stream.tasks[0])]
-        return self.stage.feed.update(rows, phase, len(stream.rows), (draw,))
+        return self.context.loader.update(rows, phase, len(stream.rows), (draw,))
 
     def cohort(self) -> tuple[Cohort, list[Callable[[], None]]]:
         """With a function for each phase that makes one update in it."""
-        journal = Journal(self.bench.random_store, self.stage.feed.workers)
-        cohort = self.stage.cohort([self.stage.member(run) for run in self.runs], journal)
+        writer = RunWriter(self.bench.random_store, self.context.loader.workers)
+        cohort = self.context.cohort([self.context.member(run) for run in self.runs], writer)
         task, draws = cohort._task(0), count()
         for member in cohort.members:
             member.call(member.learner.begin_task, (0,), task)
@@ -61,7 +60,7 @@ class Rig:
                     member.begin_phase(phases[member][index], resuming=False)
             cohort._update(self.update(cohort.members[0].phase.name, next(draws)), task, 0)
             for member in phases.keys() - cohort.members:
-                outcome(journal.store, member.run.key)  # raises with the reason why it failed
+                outcome(writer.store, member.run.key)  # raises with the reason why it failed
 
         return cohort, [partial(update, index) for index in range(len(phases[cohort.members[0]]))]
 
@@ -74,12 +73,12 @@ class Rig:
 
     def project(self, update: float, first_test: float, later_test: float) -> Figures:
         """From the seconds of an update in every phase, and of a pass over the timed test images."""
-        run, stream, size = self.runs[0], self.stage.feed.stream, self.bench.size
+        run, stream, size = self.runs[0], self.context.loader.stream, self.bench.size
         train, is_online = run.train, not run.scenario.task_aware
         updates = len(stream.rows) * (train.updates if is_online else train.epochs) / train.batch_size
         anytime = range(train.eval_every, len(stream.rows) + 1, train.eval_every) if is_online else ()
         tested = size.test_per_class * sum(len(stream.seen(samples)) for samples in (*anytime, *stream.starts[1:]))
-        first, timed = size.test_per_class * size.classes, len(self.stage.evaluator.rows)
+        first, timed = size.test_per_class * size.classes, len(self.context.evaluator.rows)
         total = updates * update + (first * first_test + (tested - first) * later_test) / timed
         return {
             "projected_seconds_a_run": total / len(self.runs),
@@ -94,7 +93,7 @@ class Rig:
 def plain(bench: Bench, name: str) -> Figures:
     """In fp32, with torch's default kernels."""
     rig = Rig.of(bench, name, 1, Workers(DEVICE), "fp32")
-    setup = rig.stage.setup
+    setup = rig.context.setup
     assert setup.vit is not None
     model = (PlainMVP if name == "mvp" else PlainDAP)(setup.vit.model, setup.classes).to(DEVICE)
     optimizer, draws = torch.optim.Adam([each for each in model.parameters() if each.requires_grad]), count()
@@ -107,7 +106,7 @@ def plain(bench: Bench, name: str) -> Figures:
 
     @torch.no_grad()
     def test() -> None:
-        for batch, *_ in rig.stage.evaluator.batches(setup.classes, oracle=False):
+        for batch, *_ in rig.context.evaluator.batches(setup.classes, oracle=False):
             model.logits(batch.images_B3SS)
 
     phases, tested = 2 if name == "dap" else 1, min(seconds(test, time.perf_counter) for _ in range(2))
@@ -122,7 +121,7 @@ def engine(bench: Bench, name: str, members: int, **changes: bool) -> Figures:
         evaluate = partial(cohort._evaluate, cohort._task(0), len(cohort.stream.rows), task_end=False)
         update = sum(map(rig.mean_seconds, updates))
         evaluate()  # warms up, after which a new evaluator has yet to compute its queries
-        cohort.evaluator = Evaluator(cohort.feed, cohort.evaluator.images, cohort.evaluator.rows)
+        cohort.evaluator = Evaluator(cohort.loader, cohort.evaluator.images, cohort.evaluator.rows)
         figures = rig.project(update, seconds(evaluate, time.perf_counter), seconds(evaluate, time.perf_counter))
         updates[-1]()  # raises if a member failed in an evaluation
     baseline = bench.ledger.entries.get(f"speed/{name}/plain", {}).get("figures")

@@ -7,9 +7,9 @@ from benchmarks.gpu.runner import Figures, Skipped, Unfinished
 from clsweep.backbones.settings import BackboneSettings, Weights
 from clsweep.data.manifest import Manifest
 from clsweep.engine.events import Event, Progressed
-from clsweep.engine.journal import Journal
+from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.train import train_runs
-from clsweep.runs import Run
+from clsweep.runs.run import Run
 from clsweep.store.files import Store
 from clsweep.store.results import Results
 from tests.device.checks import Stopped
@@ -64,7 +64,7 @@ def _train(store: Store, run: Run, stop_at: float) -> Figures:
     if (failure := results.failure(run.key)) and not failure["permanent"]:
         results.clear_failures([run.key])
     try:
-        train_runs([run], Journal(store, WORKERS, note, preempted=save_then_stop))
+        train_runs([run], RunWriter(store, WORKERS, note, preempted=save_then_stop))
     except Stopped:
         raise Unfinished(f"{reached:.0%} trained") from None
     return {"id": run.key, "metrics": outcome(store, run.key).metrics, "seconds": results.find(run.key)["seconds"]}

@@ -25,7 +25,7 @@ from clsweep.errors import InputError, SettingError, first_line, suggest
 from clsweep.store.cache import sha256
 from clsweep.store.files import Store
 from clsweep.store.origins import Reading
-from clsweep.store.sources import Pointer
+from clsweep.store.sources import SourceRecord
 
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x1f\x7f]")
 
@@ -76,12 +76,12 @@ def prepare_backbone(store: Store, settings: BackboneSettings) -> Weights:
     return weights
 
 
-def identify_backbone(settings: BackboneSettings) -> Pointer:
+def identify_backbone(settings: BackboneSettings) -> SourceRecord:
     """With nothing written to the store."""
     return _load(settings)[2]
 
 
-def _load(settings: BackboneSettings) -> tuple[_Description, _Contents, Pointer]:
+def _load(settings: BackboneSettings) -> tuple[_Description, _Contents, SourceRecord]:
     if "://" in settings.name:
         raise SettingError("backbone.name", "it takes a model's name or a local path. Download the files first.")
     try:
@@ -99,7 +99,7 @@ def _load(settings: BackboneSettings) -> tuple[_Description, _Contents, Pointer]
     except Exception as error:  # hubs, archives and models each fail in their own way
         raise _load_error(settings, error) from None
     former = None if description == named else _fingerprint(named, contents.tensors)
-    pointer = Pointer.of(_fingerprint(description, contents.tensors), reading, contents.notes, supersedes=former)
+    pointer = SourceRecord.of(_fingerprint(description, contents.tensors), reading, contents.notes, supersedes=former)
     return description, contents, pointer
 
 

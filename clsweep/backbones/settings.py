@@ -8,7 +8,7 @@ from clsweep.errors import SettingError, StoreError
 from clsweep.settings import Settings, setting
 from clsweep.store import sources, stamps
 from clsweep.store.files import Record, Store
-from clsweep.store.origins import Part, Source, is_local
+from clsweep.store.origins import Source, SourcePart, is_local
 
 DEFAULT_BACKBONE = "google/vit-base-patch16-224-in21k"
 _CONFIGURATION = ("config.json", "preprocessor_config.json")
@@ -51,15 +51,15 @@ class BackboneSettings(Settings):
         if is_local(self.source):
             is_an_index = self.source.endswith(".json")  # of shards; or config.json
             place = Path(self.source).parent if is_an_index else model_folder(Path(self.source))
-            parts["weights"] = Part(str(place), stamps.is_weights)
+            parts["weights"] = SourcePart(str(place), stamps.is_weights)
             texts = {path.name: path for path in place.glob("*.index.json")}
             texts |= {f"weights/{name}": _folder_of(self.source) / name for name in _CONFIGURATION if self.weights}
         elif self.repository and self.name != DEFAULT_BACKBONE:  # which, like timm's tags, was published once
-            parts["weights"] = Part(self.name, form="hub")
+            parts["weights"] = SourcePart(self.name, form="hub")
         if is_local(self.name):
-            parts["config.json"] = Part(str(_folder_of(self.name) / "config.json"), form="text")
+            parts["config.json"] = SourcePart(str(_folder_of(self.name) / "config.json"), form="text")
             texts |= {name: _folder_of(self.name) / name for name in _CONFIGURATION}
-        parts |= {name: Part(str(path), form="text") for name, path in texts.items() if path.is_file()}
+        parts |= {name: SourcePart(str(path), form="text") for name, path in texts.items() if path.is_file()}
         return Source("backbones", self.origin(), parts, paths, is_remote=not is_local(self.source))
 
 
@@ -121,7 +121,7 @@ class Weights:
             raise StoreError(f"{store} holds no backbone with the fingerprint {fingerprint}.")
         return cls.from_record(record)
 
-    def publish(self, store: Store, settings: BackboneSettings, pointer: sources.Pointer) -> None:
+    def publish(self, store: Store, settings: BackboneSettings, pointer: sources.SourceRecord) -> None:
         manifest = {key: value for key, value in asdict(self).items() if value is not None}
         sources.publish_manifest(store, settings.as_source(), manifest, pointer)
 

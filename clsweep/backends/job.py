@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 
 from clsweep.backends.watchdog import Watchdog
 from clsweep.engine.events import Event, Noted
-from clsweep.feature_sets import FeatureShare
 from clsweep.planning.capacity import Capacity
 from clsweep.planning.requests import Request
-from clsweep.runs import Run
+from clsweep.runs.feature_sets import FeatureShare
+from clsweep.runs.run import Run
 from clsweep.store.files import Record, Store
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class Job:
         import torch
 
         from clsweep.backbones import compiled
-        from clsweep.engine.journal import Journal, Stopped
+        from clsweep.engine.run_writer import RunWriter, Stopped
         from clsweep.engine.train import store_features, train_runs
 
         torch.set_num_threads(self.capacity.cpus)
@@ -86,12 +86,14 @@ class Job:
         if workers.device.type == "cuda":
             memory = self.capacity.gpus * torch.cuda.get_device_properties(workers.device).total_memory
             workers = replace(workers, compiles=self.compiles_on_gpus)
-        journal = Journal(self.store, workers, announce, self.checkpoint_seconds, origin=self.origin, stopping=stopping)
+        writer = RunWriter(
+            self.store, workers, announce, self.checkpoint_seconds, origin=self.origin, stopping=stopping
+        )
         watchdog = Watchdog(self.store, announce, stopping, self.grace_seconds, give_up)
         with watchdog.watching(), _announced(compiled.log, announce), suppress(Stopped):
             if self.features is not None:
-                store_features(self.features, journal, stopping)
-            train_runs(self.runs, journal, memory, self.until)
+                store_features(self.features, writer, stopping)
+            train_runs(self.runs, writer, memory, self.until)
 
 
 @contextmanager

@@ -17,9 +17,9 @@ from clsweep.engine.cohort import NOT_A_MEMBERS_FAULT
 from clsweep.engine.provenance import best_precision, working_gpu
 from clsweep.errors import StoreError
 from clsweep.planning.capacity import Capacity, Nodes
-from clsweep.plugins import blame
-from clsweep.plugins.exits import exits_as_errors
-from clsweep.slurm.grant import granted_gpus
+from clsweep.plugins import failures
+from clsweep.plugins.failures import exits_as_errors
+from clsweep.slurm.environment import granted_gpus
 from clsweep.train_settings import Precision
 
 _SECONDS_IDLE = 0.5
@@ -51,7 +51,7 @@ class LocalBackend:
         except _Stuck:
             return "a run was stuck"
         except (*NOT_A_MEMBERS_FAULT, OSError) as error:  # as on Ray, the sweep tries again
-            return str(error) if isinstance(error, StoreError) else blame.in_a_line(error)
+            return str(error) if isinstance(error, StoreError) else failures.describe_briefly(error)
         finally:
             torch.set_num_threads(threads)
         return None

@@ -14,8 +14,8 @@ from types import FrameType
 from clsweep.engine import calls
 from clsweep.engine.events import Event, Noted
 from clsweep.errors import StoreError
-from clsweep.plugins import blame
-from clsweep.runs import Run
+from clsweep.plugins import failures
+from clsweep.runs.run import Run
 from clsweep.store.files import Store
 from clsweep.store.results import Results, checkpoint_folder
 
@@ -72,7 +72,7 @@ class Watchdog:
             ends = must_end or (call.is_of_one_batch and not self.store.exists(_marker(run.key)))
             if ends:
                 self.store.write(_marker(run.key), {"purpose": call.purpose})
-        [place] = blame.lines_among(reversed(_stack(call)))[-1:] or [call.purpose]
+        [place] = failures.lines_among(reversed(_stack(call)))[-1:] or [call.purpose]
         name = f"Run {run.key} ({run.learner.name.rpartition(':')[2]}, seed {run.seed})"
         sequel = (
             "The others go on from their checkpoints, and it trains alone after them." if ends else "Still waiting."

@@ -8,10 +8,10 @@ from itertools import count
 
 import torch
 
-from clsweep.check.bench import Bench, Finding, Outcome, RunFailed, outcome_of
-from clsweep.check.probes import Traces, trace
-from clsweep.check.world import CLASSES
-from clsweep.runs import Run
+from clsweep.check.harness import CheckResult, Harness, Outcome, RunFailed, outcome_of
+from clsweep.check.synthetic import CLASSES
+from clsweep.check.tracing import Traces, trace
+from clsweep.runs.run import Run
 from clsweep.store.files import Store
 from clsweep.store.results import Results
 
@@ -28,26 +28,27 @@ class _Killed(BaseException):
 
 
 class Properties:
-    def __init__(self, bench: Bench, run: Run) -> None:
-        self.bench, self.run = bench, run
+    def __init__(self, harness: Harness, run: Run) -> None:
+        self.harness, self.run = harness, run
 
     @cached_property
     def alone(self) -> Outcome:
-        return self.bench.train(self.run)
+        return self.harness.train(self.run)
 
-    def trains(self) -> Finding:
-        return Finding(
+    def trains(self) -> CheckResult:
+        return CheckResult(
             True, f"It trains: {len(self.alone.history.evaluations)} evaluations in {self.run.scenario.tasks} tasks."
         )
 
-    def learns(self, easy: Run) -> Finding:
+    def learns(self, easy: Run) -> CheckResult:
         """`easy` has one task and no augmentation, since colour is the class."""
         best = 0.0
         for factor in _RATE_FACTORS:
             rate = factor * easy.train.lr
             try:
                 accuracy = (
-                    self.bench.train(replace(easy, train=replace(easy.train, lr=rate))).history.metrics()["a_last"] or 0
+                    self.harness.train(replace(easy, train=replace(easy.train, lr=rate))).history.metrics()["a_last"]
+                    or 0
                 )
             except RunFailed as error:
                 if not str(error).startswith("diverged"):
@@ -55,41 +56,41 @@ class Properties:
                 continue
             if accuracy >= LEARNED:
                 text = f"It learns: {accuracy:.0f}% on six colours at train.lr {rate:g}. Chance is {1 / CLASSES:.0%}."
-                return Finding(True, text + self._untrained())
+                return CheckResult(True, text + self._untrained())
             best = max(best, accuracy)
         text = f"It does not learn six colours: at best {best:.0f}% at three learning rates. It needs {LEARNED}%."
-        return Finding(False, text + (self._untrained() or " Look at `loss` and `logits`."))
+        return CheckResult(False, text + (self._untrained() or " Look at `loss` and `logits`."))
 
-    def resumes(self) -> Finding:
-        store, kills = self.bench.store(), 0
+    def resumes(self) -> CheckResult:
+        store, kills = self.harness.store(), 0
         while True:
             try:
-                resumed = self.bench.train(self.run, store=store, preempted=_killer(kills < _MOST_KILLS))
+                resumed = self.harness.train(self.run, store=store, preempted=_killer(kills < _MOST_KILLS))
                 break
             except _Killed:
                 kills += 1
         if (difference := _difference(resumed, self.alone)) is None:
-            return Finding(True, f"It resumes identically: killed {kills} times.")
+            return CheckResult(True, f"It resumes identically: killed {kills} times.")
         causes = [f"`{hook}` changes {name}, which no checkpoint holds." for name, hook in self._traces.unsaved.items()]
         advice = "Keep all state in parameters, or in buffers: self.name = nn.Buffer(tensor)."
-        return Finding(False, "\n".join([f"It does not resume identically: {difference}.", *causes, advice]))
+        return CheckResult(False, "\n".join([f"It does not resume identically: {difference}.", *causes, advice]))
 
-    def keeps_to_itself(self) -> Finding:
+    def is_isolated(self) -> CheckResult:
         torch.manual_seed(random.getrandbits(32))  # nothing that came before may matter
         companions = [replace(self.run, train=replace(self.run.train, lr=self.run.train.lr / 2))]
-        if (difference := _difference(self.bench.train(self.run, *companions), self.alone)) is None:
-            return Finding(True, "It is the same alone and in a cohort.")
-        if again := _difference(self.bench.train(self.run), self.alone):
+        if (difference := _difference(self.harness.train(self.run, *companions), self.alone)) is None:
+            return CheckResult(True, "It is the same alone and in a cohort.")
+        if again := _difference(self.harness.train(self.run), self.alone):
             cause = (
                 "It draws from a generator of its own that has no seed, reads a clock, or keeps state outside itself."
             )
-            return Finding(False, f"It does not even repeat alone: {again}.\n{cause}{self._unsaved_state()}")
+            return CheckResult(False, f"It does not even repeat alone: {again}.\n{cause}{self._unsaved_state()}")
         cause = "It shares state with other runs, such as through an installed package's globals."
-        return Finding(False, f"It differs in a cohort: {difference}.\n{cause}{self._unsaved_state()}")
+        return CheckResult(False, f"It differs in a cohort: {difference}.\n{cause}{self._unsaved_state()}")
 
-    def splits(self, store: Store, has_ended: Callable[[], object]) -> Finding:
+    def splits(self, store: Store, has_ended: Callable[[], object]) -> CheckResult:
         if reason := self.run.learner.one_worker_because:
-            return Finding(True, f"It needs one worker, as its settings say: {reason}.")
+            return CheckResult(True, f"It needs one worker, as its settings say: {reason}.")
         has_ended()
         has_outcome = Results(store).outcomes().status(self.run.key) != "pending"
         try:
@@ -112,17 +113,17 @@ class Properties:
             ),
         ]
         if difference is None and not traces.written_by_sample:
-            return Finding(True, "It is the same on one worker and on two, up to rounding.")
+            return CheckResult(True, "It is the same on one worker and on two, up to rounding.")
         if not causes and (drawing := {"edits", "encode"} & traces.drawing):
             causes = [f"`{min(drawing)}` draws random numbers, and those fall differently on a part of the batch."]
         advice = "If that cannot be helped, say why in the settings' `one_worker_because`."
-        return Finding(
+        return CheckResult(
             False, "\n".join([f"It differs on two workers{f': {difference}' if difference else ''}.", *causes, advice])
         )
 
     @cached_property
     def _traces(self) -> Traces:
-        return trace(self.bench, self.run)
+        return trace(self.harness, self.run)
 
     def _untrained(self) -> str:
         names = sorted(self._traces.without_gradient)

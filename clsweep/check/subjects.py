@@ -9,14 +9,19 @@ from clsweep.errors import InputError, SettingError, suggest
 from clsweep.learners.base import Learner
 from clsweep.learners.registry import BUILTIN
 from clsweep.metrics import Metric
-from clsweep.plugins.code import Code, Kind, installed, is_file, run_file
+from clsweep.plugins.code import Code, PluginKind, installed, is_file, run_file
 from clsweep.scenarios.settings import ScenarioSettings
 
-_BASES: dict[Kind, type] = {"learner": Learner, "scenario": ScenarioSettings, "dataset": OwnDataset, "metric": Metric}
+_BASES: dict[PluginKind, type] = {
+    "learner": Learner,
+    "scenario": ScenarioSettings,
+    "dataset": OwnDataset,
+    "metric": Metric,
+}
 
 
 class Subject(NamedTuple):
-    kind: Kind
+    kind: PluginKind
     #: As an experiment file would give it.
     name: str
 

@@ -12,10 +12,10 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 
-from clsweep.engine.journal import Journal
+from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.train import train_runs
 from clsweep.engine.workers import Workers
-from clsweep.runs import Run
+from clsweep.runs.run import Run
 from clsweep.store.files import Store
 
 #: For the other worker, at a collective call. One that never comes took another path through the learner's code.
@@ -51,7 +51,7 @@ def _work(job: Path, rank: int) -> None:
     rendezvous, timeout = job.with_name("rendezvous").as_uri(), timedelta(seconds=_SECONDS_TO_WAIT)
     dist.init_process_group("gloo", rendezvous, timeout, world_size=2, rank=rank)
     runs, store = pickle.loads(job.read_bytes())
-    train_runs(runs, Journal(store, Workers.of_process_group(torch.device("cpu"))))
+    train_runs(runs, RunWriter(store, Workers.of_process_group(torch.device("cpu"))))
 
 
 if __name__ == "__main__":

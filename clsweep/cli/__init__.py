@@ -8,46 +8,28 @@ from typing import Annotated
 
 import typer
 
-from clsweep.cli import (
-    check,
-    data,
-    doctor,
-    init,
-    plan,
-    predict,
-    prepare,
-    report,
-    run,
-    runs,
-    schema,
-    show,
-    status,
-    store,
-    submit,
-    sync,
-    ui,
-)
-from clsweep.cli.list import list_
-from clsweep.cli.slurm_flags import PASSES_OPTIONS_ON
+from clsweep.cli import authoring, data, doctor, plan, report, run, runs, status, store, submit, tracking
+from clsweep.cli.arguments import PASSES_OPTIONS_ON
+from clsweep.cli.authoring import list_
 from clsweep.code_version import code_version
 from clsweep.errors import ClsweepError, InputError
-from clsweep.plugins.exits import exits_as_errors, leave_threads_behind
+from clsweep.plugins.failures import exits_as_errors, leave_threads_behind
 from clsweep.store.redaction import redact_urls
 from clsweep.torch_environment import torch_environment
 
 INTERRUPTED = 130
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for _command in (run.run, plan.plan, status.status, report.report, show.show, ui.ui, sync.sync, predict.predict):
+for _command in (run.run, plan.plan, status.status, report.report, runs.show, tracking.ui, tracking.sync, runs.predict):
     app.command()(_command)
 app.command()(runs.runs)
-app.command()(prepare.prepare)
+app.command()(plan.prepare)
 app.command(context_settings=PASSES_OPTIONS_ON)(submit.submit)
 app.command(context_settings=PASSES_OPTIONS_ON)(doctor.doctor)
-app.command()(check.check)
+app.command()(authoring.check)
 app.command("list")(list_)
-app.command()(init.init)
-app.command()(schema.schema)
+app.command()(authoring.init)
+app.command()(authoring.schema)
 _data = typer.Typer(no_args_is_help=True, help="Data sets.")
 _data.command()(data.prepare)
 _data.command()(data.show)
@@ -95,11 +77,11 @@ def _run() -> None:
             print("Interrupted. The same command goes on from here.", file=sys.stderr)
             sys.exit(INTERRUPTED)
         if not isinstance(error, ClsweepError):
-            from clsweep.plugins import blame
+            from clsweep.plugins import failures
 
-            if not blame.own_lines(error):
+            if not failures.user_code_lines(error):
                 raise
-            print(f"Error in your code: {redact_urls(blame.in_full(error))}", file=sys.stderr)
+            print(f"Error in your code: {redact_urls(failures.describe_in_full(error))}", file=sys.stderr)
             sys.exit(InputError.exit_code)
         print(f"Error: {redact_urls(str(error))}", file=sys.stderr)
         sys.exit(error.exit_code)

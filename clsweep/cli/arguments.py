@@ -12,13 +12,23 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from clsweep.errors import InputError, suggest
-from clsweep.slurm.withheld import FROM_ENVIRONMENT
+from clsweep.slurm.script import FROM_ENVIRONMENT
 
 if TYPE_CHECKING:
     from rich.console import Console
 
     from clsweep.planning.plan import Plan
     from clsweep.store.files import Store
+
+
+#: Whatever a command does not know is Slurm's.
+PASSES_OPTIONS_ON = {"ignore_unknown_options": True, "allow_extra_args": True}
+
+NodeCount = Annotated[int | None, typer.Option("--nodes", min=1, metavar="N", help="Slurm nodes.")]
+GpusPerNode = Annotated[
+    str | None, typer.Option("--gpus-per-node", metavar="[TYPE:]N", help="With 4 CPUs each, unless you give CPUs.")
+]
+TimeLimit = Annotated[str | None, typer.Option("--time", metavar="H:MM:SS", help="Of each allocation.")]
 
 
 class Format(StrEnum):
@@ -43,7 +53,7 @@ def _resolve(given: Any) -> Any:
     return os.environ[name]
 
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="An experiment file.")]
+ExperimentFile = Annotated[Path, typer.Argument(metavar="FILE", help="An experiment file.")]
 Profile = Annotated[str | None, typer.Option("--profile", metavar="NAME", help="One of the file's profiles.")]
 Overrides = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", callback=_resolve, help="Override a key. Repeatable.")

@@ -38,9 +38,9 @@ def prepare(
     with closing(Display(terminal())) as display:
         manifest = prepare_dataset(opened, settings, display.preparing)
     for note in notes_on(opened, [settings]):
-        display.say(note)
+        display.log(note)
     counts = " and ".join(f"{sum(counts):,} {split}" for split, counts in manifest.counts.items())
-    display.say(f"{manifest.name}: {len(manifest.class_names)} classes, {counts} images, {manifest.fingerprint}.")
+    display.log(f"{manifest.name}: {len(manifest.class_names)} classes, {counts} images, {manifest.fingerprint}.")
 
 
 def show(
@@ -63,9 +63,8 @@ def show(
     console, datasets, name = terminal(), preparation.datasets_of(planned), planned.experiment.path.stem
     with closing(Display(console)) as display:
         preparation.prepare(planned, datasets, display)
-    from clsweep.cli.datasets import show_dataset
+    from clsweep.cli.datasets import show_dataset, write_sample_list
     from clsweep.report.output import write_planned_stream
-    from clsweep.report.sample_list import write_sample_list
 
     keep_out_of_sources(out, planned)
     for number, dataset in enumerate(datasets, 1):

@@ -5,8 +5,16 @@ from typing import Annotated
 
 import typer
 
-from clsweep.cli.arguments import STORE, StorageOptions, StoreUrl, open_store, terminal
-from clsweep.cli.slurm_flags import GpusPerNode, NodeCount, TimeLimit
+from clsweep.cli.arguments import (
+    STORE,
+    GpusPerNode,
+    NodeCount,
+    StorageOptions,
+    StoreUrl,
+    TimeLimit,
+    open_store,
+    terminal,
+)
 from clsweep.errors import InputError
 
 _MINUTES_ASKED_FOR = 10
@@ -25,7 +33,7 @@ def doctor(
     from clsweep.doctor import facts
     from clsweep.doctor import nodes as asking
     from clsweep.doctor.findings import Finding, findings
-    from clsweep.slurm.grant import SLURM, own_job
+    from clsweep.slurm.environment import SLURM, own_job
     from clsweep.slurm.script import slurm_options
 
     opened, console, faults = open_store(store, storage_options), terminal(), 0

@@ -6,22 +6,21 @@ from functools import cache, partial
 
 from rich.console import Console
 
-from clsweep.data.recut import Superseded
 from clsweep.errors import counted
-from clsweep.planning import pace
-from clsweep.planning.changes import Earlier
-from clsweep.planning.load import Load
+from clsweep.estimate import throughput
+from clsweep.estimate.cost import OperationCounts, estimate, features_left, total_operations
+from clsweep.planning.changes import EarlierRuns
 from clsweep.planning.plan import Plan
 from clsweep.planning.requests import Request
-from clsweep.planning.states import State
-from clsweep.planning.work import estimate, features_left, total_load
-from clsweep.report.caveats.remarks import overlap_of, sentence
+from clsweep.planning.states import RunState
+from clsweep.report.footnotes import overlap_of, sentence
 from clsweep.report.formats.terminal import print_failures, print_grid
 from clsweep.report.model import Report
-from clsweep.report.text import Grid, Text
-from clsweep.runs import Run, cohorts_of
-from clsweep.search.course import Course
-from clsweep.store.sweeps import read_waves, sweep_key
+from clsweep.report.text import TextCell, TextTable
+from clsweep.runs.run import Run, cohorts_of
+from clsweep.search.state import SearchState
+from clsweep.store.migrations.superseded import SupersededCuts
+from clsweep.store.sweeps import read_run_lists, sweep_key
 
 _LINES_SHOWN, _CHANGES_SHOWN = 40, 10
 _PREFIXES = ("", "k", "M", "G", "T", "P", "E", "Z")
@@ -32,13 +31,15 @@ def print_summary(report: Report, console: Console) -> None:
     console.print(f"{experiment.title} → {report.plan.store}", style="bold")
     for note in experiment.notes:
         console.print(f"Note: {note}")
-    if report.course is not None:
-        console.print(_search_summary(report.course))
-    elif report.courses:
-        ended = sum(bool(course.finalists) for course in report.courses)
-        console.print(f"Tuning takes a search for each of {counted(len(report.courses), 'cell')}: {ended:,} ended.")
+    if report.search_state is not None:
+        console.print(_search_summary(report.search_state))
+    elif report.search_states:
+        ended = sum(bool(state.finalists) for state in report.search_states)
+        console.print(
+            f"Tuning takes a search for each of {counted(len(report.search_states), 'cell')}: {ended:,} ended."
+        )
     if report.runs:
-        statuses: tuple[State, ...] = ("done", "failed", "paused", "pending")
+        statuses: tuple[RunState, ...] = ("done", "failed", "paused", "pending")
         counts = ", ".join(
             f"{len(report.with_status(each)):,} {each}"
             for each in statuses
@@ -50,7 +51,11 @@ def print_summary(report: Report, console: Console) -> None:
 
 
 def print_work(
-    report: Report, console: Console, gpu: pace.Pace | None = None, price: float | None = None, in_process: bool = False
+    report: Report,
+    console: Console,
+    gpu: throughput.Throughput | None = None,
+    price: float | None = None,
+    in_process: bool = False,
 ) -> None:
     load, plan = _load_left(report), report.plan
     if load is None:
@@ -59,10 +64,12 @@ def print_work(
         return
     is_prepared = all(plan.bind(template, 0).data_fingerprint for template in plan.templates())
     # Equal runs that are already in the store are found only once the first run has chosen a precision.
-    bound = "at most about" if report.courses or (is_prepared and not plan.is_ready) else "about"
+    bound = "at most about" if report.search_states or (is_prepared and not plan.is_ready) else "about"
     usual = "" if is_prepared else ", if the data has its usual size"
     console.print(f"The work left is {bound} {_si(load.flops)}{usual}.")
-    speed = gpu or pace.of_finished(plan, report.with_status("done")) or pace.at_hand(plan, in_process)
+    speed = (
+        gpu or throughput.of_finished(plan, report.with_status("done")) or throughput.of_this_machine(plan, in_process)
+    )
     if speed is None:
         console.print("This machine's GPU is not a known one. `plan --gpu NAME` gives the hours on one that is.")
     else:
@@ -73,7 +80,9 @@ def print_work(
             console.print("--price is for a GPU-hour. Add --gpu NAME to say which GPU.")
 
 
-def print_plan(report: Report, console: Console, gpu: pace.Pace | None = None, price: float | None = None) -> None:
+def print_plan(
+    report: Report, console: Console, gpu: throughput.Throughput | None = None, price: float | None = None
+) -> None:
     print_summary(report, console)
     for dataset in dict.fromkeys(run.dataset for run in report.plan.templates()):
         if overlap := overlap_of(report.plan, dataset):
@@ -83,13 +92,18 @@ def print_plan(report: Report, console: Console, gpu: pace.Pace | None = None, p
     cohorts = cohorts_of(report.runs)
     numbered = [(number, run) for number, cohort in enumerate(cohorts, 1) for run in cohort]
     rows = [
-        [Text(report.name(run)), Text(str(number)), Text(run.id or "not yet known"), Text(report.status(run))]
+        [
+            TextCell(report.name(run)),
+            TextCell(str(number)),
+            TextCell(run.id or "not yet known"),
+            TextCell(report.status(run)),
+        ]
         for number, run in numbered[:_LINES_SHOWN]
     ]
     if rows:
         more = len(numbered) - len(rows)
         caption = f"And {more:,} more: `report --format json` lists every run." if more else ""
-        print_grid(Grid("Runs", ["", "cohort", "id", "status"], rows, caption), console)
+        print_grid(TextTable("Runs", ["", "cohort", "id", "status"], rows, caption), console)
 
 
 def print_status(report: Report, console: Console) -> None:
@@ -106,15 +120,15 @@ def print_status(report: Report, console: Console) -> None:
 
 
 def print_changes(report: Report, console: Console) -> None:
-    earlier = Earlier(report.plan, report.states.listing.done.__contains__)
+    earlier = EarlierRuns(report.plan, report.states.listing.done.__contains__)
     changed = earlier.changes(Request(run, labels=report.labels[run.key]) for run in report.with_status("pending"))
     lines = [f"{counted(count, 'run')} will be trained again: {change}." for change, count in changed.most_common()]
     new_cuts = cache(partial(_new_cuts, report.plan))
-    for course in (course for course in report.courses if not course.trials):
-        defaults, cell = course.defaults_requests(), course.search.labels
+    for state in (state for state in report.search_states if not state.trials):
+        defaults, cell = state.defaults_requests(), state.search.labels
         pending = [each for each in defaults if report.status(each.run) != "done"]
         what = f"The tuning of {cell['row']}" if cell else "The search"
-        changes = earlier.changes(pending) or (new_cuts() if _groups_copies(course) else ())
+        changes = earlier.changes(pending) or (new_cuts() if _groups_copies(state) else ())
         lines += (f"{what} starts again: {change}." for change in changes)
     for line in lines[:_CHANGES_SHOWN]:
         console.print(line)
@@ -122,14 +136,16 @@ def print_changes(report: Report, console: Console) -> None:
         console.print(f"There are {counted(len(lines) - _CHANGES_SHOWN, 'more such change')}.")
 
 
-def _groups_copies(course: Course) -> bool:
-    return any(course.plan.bind(run, 0, course.settings.validation).groups_copies for run in course.search.variants())
+def _groups_copies(state: SearchState) -> bool:
+    return any(state.plan.bind(run, 0, state.settings.validation).groups_copies for run in state.search.variants())
 
 
 def _new_cuts(plan: Plan) -> list[str]:
     """Why the experiment's earlier validation runs no longer count, although its runs on the test set do."""
-    superseded, waves = Superseded(plan.store), read_waves(plan.store, sweep_key(plan.experiment.title))
-    reasons = (superseded.because(record) for wave in waves for record in wave["runs"] if record["validation"])
+    superseded, run_lists = SupersededCuts(plan.store), read_run_lists(plan.store, sweep_key(plan.experiment.title))
+    reasons = (
+        superseded.because(record) for run_list in run_lists for record in run_list["runs"] if record["validation"]
+    )
     return list(filter(None, dict.fromkeys(reasons)))
 
 
@@ -137,38 +153,34 @@ def _position(report: Report, run: Run) -> str:
     return f"in task {report.store.task_reached(run.key) + 1} of {run.tasks}"
 
 
-def _search_summary(course: Course) -> str:
-    settings, search = course.settings, course.search
-    states = ", ".join(f"{count} {state}" for state, count in Counter(t.state for t in course.trials).items())
+def _search_summary(search_state: SearchState) -> str:
+    settings, search = search_state.settings, search_state.search
+    states = ", ".join(f"{count} {state}" for state, count in Counter(t.state for t in search_state.trials).items())
     return (
         f"A {search.sampler} search of {', '.join(search.keys)} for {' and '.join(search.objectives)}, across"
-        f" {counted(len(search.across), 'scenario')} and {counted(len(course.plan.experiment.seeds), 'seed')}.\n"
-        f"{len(course.trials)} of {settings.trials} trials{f' ({states})' if states else ''}. In all it takes"
-        f" about {math.ceil(course.most_validation_runs()):,} runs' worth of validation and"
-        f" {_final_runs(course):,} final runs."
+        f" {counted(len(search.across), 'scenario')} and {counted(len(search_state.plan.experiment.seeds), 'seed')}.\n"
+        f"{len(search_state.trials)} of {settings.trials} trials{f' ({states})' if states else ''}. In all it takes"
+        f" about {math.ceil(search_state.most_validation_runs()):,} runs' worth of validation and"
+        f" {_final_runs(search_state):,} final runs."
     )
 
 
-def _final_runs(course: Course) -> int:
-    return (
-        (course.settings.finalists * bool(course.search.space) + 1)
-        * len(course.search.across)
-        * len(course.final_seeds)
-    )
+def _final_runs(state: SearchState) -> int:
+    return (state.settings.finalists * bool(state.search.space) + 1) * len(state.search.across) * len(state.final_seeds)
 
 
-def _load_left(report: Report) -> Load | None:
-    plan, searching = report.plan, [course for course in report.courses if not course.finalists]
-    unsettled = {run_id for course in searching for run_id in course.runs}
-    total = total_load(plan, [run for run in report.with_status("pending") if run.key not in unsettled])
+def _load_left(report: Report) -> OperationCounts | None:
+    plan, searching = report.plan, [state for state in report.search_states if not state.finalists]
+    unsettled = {run_id for state in searching for run_id in state.runs}
+    total = total_operations(plan, [run for run in report.with_status("pending") if run.key not in unsettled])
     variants = []
-    for course in searching:
-        own = [course.for_validation(template) for template in course.search.variants()]
+    for state in searching:
+        own = [state.for_validation(template) for template in state.search.variants()]
         works = [estimate(plan, template) for template in own]
-        variants += [plan.bind(run, 0, validation) for run in own for validation in (course.settings.validation, 0.0)]
+        variants += [plan.bind(run, 0, validation) for run in own for validation in (state.settings.validation, 0.0)]
         if total is None or None in works:
             return None
-        left = max(0, course.most_validation_runs() - sum(map(course.reach, course.trials))) + _final_runs(course)
+        left = max(0, state.most_validation_runs() - sum(map(state.reach, state.trials))) + _final_runs(state)
         total += max((work.own + work.shared for work in works if work), key=lambda load: load.flops) * left
     return total and total + features_left(plan, variants)
 

@@ -8,7 +8,7 @@ import typer
 
 from clsweep.cli.arguments import (
     STORE,
-    File,
+    ExperimentFile,
     Format,
     Overrides,
     Profile,
@@ -22,7 +22,7 @@ from clsweep.errors import InputError
 
 
 def report(
-    file: File,
+    file: ExperimentFile,
     profile: Profile = None,
     overrides: Overrides = None,
     store: StoreUrl = STORE,

@@ -7,7 +7,7 @@ import typer
 
 from clsweep.cli.arguments import (
     STORE,
-    File,
+    ExperimentFile,
     Mlflow,
     Overrides,
     Profile,
@@ -35,7 +35,7 @@ MaxHours = Annotated[
 
 
 def run(
-    file: File,
+    file: ExperimentFile,
     profile: Profile = None,
     overrides: Overrides = None,
     store: StoreUrl = STORE,
@@ -49,7 +49,7 @@ def run(
 ) -> None:
     """Train what the store lacks, then print the tables."""
     plan = read_plan(file, profile, overrides, store, storage_options)
-    from clsweep.slurm.grant import SLURM, own_job
+    from clsweep.slurm.environment import SLURM, own_job
     from clsweep.sweep import preparation
     from clsweep.sweep.display import Display
 
@@ -87,8 +87,8 @@ def run(
         print_summary(report, console)
     else:
         print_report(report, console)
-    if report.course is not None and report.course.finalists and not driver.stopped_by:
-        console.print(f"The winner as an experiment file: {plan.store}/{report.course.folder}/winner.yaml")
+    if report.search_state is not None and report.search_state.finalists and not driver.stopped_by:
+        console.print(f"The winner as an experiment file: {plan.store}/{report.search_state.folder}/winner.yaml")
     if allocation:
         allocation.end(report, driver.stopped_by)
     elif driver.stopped_by:

@@ -5,14 +5,23 @@ from typing import Annotated
 
 import typer
 
-from clsweep.cli.arguments import STORE, File, Overrides, Profile, StorageOptions, StoreUrl, open_plan, terminal
+from clsweep.cli.arguments import (
+    STORE,
+    ExperimentFile,
+    Overrides,
+    Profile,
+    StorageOptions,
+    StoreUrl,
+    open_plan,
+    terminal,
+)
 
 #: Slurm's controller serves the whole cluster.
 _SECONDS_BETWEEN_LOOKS = 15
 
 
 def status(
-    file: File,
+    file: ExperimentFile,
     profile: Profile = None,
     overrides: Overrides = None,
     store: StoreUrl = STORE,
@@ -23,7 +32,7 @@ def status(
     planned = open_plan(file, profile, overrides, store, storage_options)
     from clsweep.cli.overview import print_status
     from clsweep.report.model import Report
-    from clsweep.slurm.queue import look_at_queue
+    from clsweep.slurm.submissions import look_at_queue
     from clsweep.sweep.claims import Claims
 
     console = terminal()

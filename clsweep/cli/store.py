@@ -11,8 +11,8 @@ from clsweep.errors import ClsweepError, InputError, counted
 from clsweep.store.layout import FOLDERS, SET_ASIDE
 
 if TYPE_CHECKING:
-    from clsweep.upkeep.inventory import Inventory, Usage
-    from clsweep.upkeep.verify import Findings
+    from clsweep.maintenance.inventory import Inventory, Usage
+    from clsweep.maintenance.verify import Findings
 
 Thorough = Annotated[bool, typer.Option("--thorough", help="Compute all of an earlier clsweep's features again.")]
 
@@ -41,7 +41,7 @@ def verify(store: StoreUrl = STORE, storage_options: StorageOptions = None, thor
 
 def repair(store: StoreUrl = STORE, storage_options: StorageOptions = None, thorough: Thorough = False) -> None:
     """Set aside what `verify` finds, so that `run` makes it again. Nothing is deleted."""
-    from clsweep.upkeep.verify import set_aside
+    from clsweep.maintenance.verify import set_aside
 
     inventory = _inventory(store, storage_options)
     moved = set_aside(inventory.store, _examine(inventory, thorough).faults)
@@ -54,7 +54,7 @@ def repair(store: StoreUrl = STORE, storage_options: StorageOptions = None, thor
 
 
 def _examine(inventory: "Inventory", is_thorough: bool) -> "Findings":
-    from clsweep.upkeep.verify import verify as verify_store
+    from clsweep.maintenance.verify import verify as verify_store
 
     findings = verify_store(inventory, is_thorough)
     for line in (*(f"{fault.path} {fault.message}" for fault in findings.faults), *findings.gaps):
@@ -70,8 +70,8 @@ def gc(
     checkpoints: Annotated[bool, typer.Option("--checkpoints", help="Also unfinished runs' checkpoints.")] = False,
 ) -> None:
     """List the files that nothing needs. Results are never among them."""
-    from clsweep.upkeep.garbage import garbage
-    from clsweep.upkeep.inventory import Usage
+    from clsweep.maintenance.gc import garbage
+    from clsweep.maintenance.inventory import Usage
 
     inventory = _inventory(store, storage_options)
     found = garbage(inventory, features, checkpoints)
@@ -93,10 +93,10 @@ def copy(
     data: Annotated[bool, typer.Option("--data", help="Also the data, weights, features and checkpoints.")] = False,
 ) -> None:
     """Add one store's results and models to another. Nothing that is there is lost."""
+    from clsweep.maintenance.copy import StoreCopy
+    from clsweep.maintenance.inventory import Inventory
     from clsweep.store.files import remedy
     from clsweep.sweep.display import Display
-    from clsweep.upkeep.copy import StoreCopy
-    from clsweep.upkeep.inventory import Inventory
 
     origin, goal = _inventory(source, storage_options), Inventory(open_store(target, storage_options))
     if f"{goal.store}/".startswith(f"{origin.store}/"):
@@ -114,7 +114,7 @@ def copy(
 
 
 def _inventory(url: str, options: list[str] | None) -> "Inventory":
-    from clsweep.upkeep.inventory import Inventory
+    from clsweep.maintenance.inventory import Inventory
 
     store = open_store(url, options)
     if not (store.names("sources") or store.names("sweeps")):

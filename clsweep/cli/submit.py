@@ -9,16 +9,27 @@ from typing import Annotated
 
 import typer
 
-from clsweep.cli.arguments import STORE, File, Mlflow, Overrides, Profile, StorageOptions, StoreUrl, read_plan
-from clsweep.cli.prepare import fill_store
+from clsweep.cli.arguments import (
+    STORE,
+    ExperimentFile,
+    GpusPerNode,
+    Mlflow,
+    NodeCount,
+    Overrides,
+    Profile,
+    StorageOptions,
+    StoreUrl,
+    TimeLimit,
+    read_plan,
+)
+from clsweep.cli.plan import fill_store
 from clsweep.cli.run import Fresh, MaxHours
-from clsweep.cli.slurm_flags import GpusPerNode, NodeCount, TimeLimit
 from clsweep.errors import InputError
 
 
 def submit(
     context: typer.Context,
-    file: File,
+    file: ExperimentFile,
     nodes: NodeCount = None,
     gpus_per_node: GpusPerNode = None,
     time: TimeLimit = None,
@@ -32,23 +43,22 @@ def submit(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the batch script, and do nothing else.")] = False,
 ) -> None:
     """Run a sweep on Slurm, over as many allocations as it takes. Other options after FILE go to sbatch."""
-    from clsweep.slurm import controller, inherited
-    from clsweep.slurm.script import Batch, slurm_options
+    from clsweep.slurm import controller, environment
+    from clsweep.slurm.script import BatchScript, SecretArguments, slurm_options
     from clsweep.slurm.submissions import Submission, Submissions
-    from clsweep.slurm.withheld import Withheld
 
     if str(file).startswith("-"):
         raise InputError(f"Give the experiment file before options for sbatch such as {file}.")
     options = slurm_options(nodes, gpus_per_node, time, context.args)
-    plan, withheld = read_plan(file, profile, overrides, store, storage_options), Withheld()
-    sweep = [str(file), *[f"--profile={profile}"] * (profile is not None), *withheld.flags("--set", *overrides or [])]
-    sweep += withheld.flags("--store", str(plan.store) if plan.store.is_local else store)
-    sweep += withheld.flags("--storage-option", *storage_options or [], every_one=True)
+    plan, secrets = read_plan(file, profile, overrides, store, storage_options), SecretArguments()
+    sweep = [str(file), *[f"--profile={profile}"] * (profile is not None), *secrets.flags("--set", *overrides or [])]
+    sweep += secrets.flags("--store", str(plan.store) if plan.store.is_local else store)
+    sweep += secrets.flags("--storage-option", *storage_options or [], every_one=True)
     command = [sys.executable, "-P", "-m", "clsweep", "run", *sweep, "--address=slurm", "--requeue"]
-    command += withheld.flags("--mlflow", mlflow)
+    command += secrets.flags("--mlflow", mlflow)
     command += [f"--max-hours={max_hours}"] * bool(max_hours) + ["--fresh"] * fresh
-    batch = Batch(f"clsweep-{plan.experiment.title}", options, Path.cwd(), command, withheld.variables)
-    unset = [name for name, value in withheld.variables.items() if os.environ.get(name) != value]
+    batch = BatchScript(f"clsweep-{plan.experiment.title}", options, Path.cwd(), command, secrets.variables)
+    unset = [name for name, value in secrets.variables.items() if os.environ.get(name) != value]
     if dry_run:
         plan.check()
         print(batch.script, end="")
@@ -58,7 +68,7 @@ def submit(
     if shutil.which("sbatch") is None:  # before a long download
         raise InputError(str(controller.missing("sbatch")))
     fill_store(plan)  # here, where there is a network
-    job, cluster = controller.submit(batch.script, batch.arguments, inherited.for_a_new_job() | withheld.variables)
+    job, cluster = controller.submit(batch.script, batch.arguments, environment.for_a_new_job() | secrets.variables)
     Submissions(plan.store, plan.experiment.title).open(Submission(job, cluster))
     print(f"Queued as Slurm job {job}. `scancel {job}` ends it, and this follows it:")
     print(f"  clsweep status {shlex.join(sweep)} --watch")

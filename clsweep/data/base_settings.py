@@ -7,7 +7,7 @@ from clsweep.errors import InputError, SettingError
 from clsweep.plugins.code import code_of
 from clsweep.settings import Settings, setting
 from clsweep.store import stamps
-from clsweep.store.origins import Part, Source, is_local
+from clsweep.store.origins import Source, SourcePart, is_local
 
 if TYPE_CHECKING:
     from clsweep.data.io.workspace import Workspace
@@ -87,8 +87,8 @@ class DatasetSettings(Settings):
         keys = (key for key, field in self.fields().items() if field.metadata.get("path"))
         return {key: place for key in keys if isinstance(place := self.values()[key], str)}
 
-    def _parts(self) -> dict[str, Part]:
-        return {"source": Part(self.source, stamps.is_data)} if self.source else {}
+    def _parts(self) -> dict[str, SourcePart]:
+        return {"source": SourcePart(self.source, stamps.is_data)} if self.source else {}
 
     def inert(self) -> set[str]:
         # The fingerprint stands for whatever these gave.

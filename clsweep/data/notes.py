@@ -10,7 +10,7 @@ from clsweep.data.base_settings import DatasetSettings, FromFiles
 from clsweep.data.io.files import File
 from clsweep.errors import InputError, counted
 from clsweep.store.origins import Reading
-from clsweep.store.sources import Pointer
+from clsweep.store.sources import SourceRecord
 from clsweep.store.stamps import TEXT_SUFFIXES
 
 _LEFT_BY_WINDOWS = ("thumbs.db", "desktop.ini")
@@ -28,8 +28,8 @@ class Notes(list[str]):
     supersedes: str | None = None
     reading = Reading()
 
-    def pointer_to(self, fingerprint: str) -> Pointer:
-        return Pointer.of(fingerprint, self.reading, self, self.summary, self.supersedes)
+    def pointer_to(self, fingerprint: str) -> SourceRecord:
+        return SourceRecord.of(fingerprint, self.reading, self, self.summary, self.supersedes)
 
     def depend_on(self, inputs: list[str], settings: DatasetSettings) -> None:
         """Call it before they are read. They are as `stamps.stamp_of_inputs` takes them."""

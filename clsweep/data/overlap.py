@@ -15,33 +15,35 @@ from clsweep.store.files import Store
 from clsweep.store.stamps import local_path
 
 
-class Twins(NamedTuple):
+class DuplicatePair(NamedTuple):
     """Two rows of the stored splits with the same pixels."""
 
     train: int
     test: int
 
 
-def find_twins(copies: Copies, train: Images, test: Images) -> list[Twins]:
+def find_duplicates(copies: Copies, train: Images, test: Images) -> list[DuplicatePair]:
     """One for each test image that has a twin. All three are of one subset."""
     in_train, in_test = (RowFinder(each.labels_N, each.domains_N) for each in (train, test))
-    twins = (
-        Twins(int(train.index_N[in_train.row(group[0])]), int(test.index_N[in_test.row(image)]))
+    duplicates = (
+        DuplicatePair(int(train.index_N[in_train.row(group[0])]), int(test.index_N[in_test.row(image)]))
         for group in copies.groups
         for image in group
         if (group[0].split, image.split) == ("train", "test")
     )
-    return sorted(twins, key=lambda pair: pair.test)
+    return sorted(duplicates, key=lambda pair: pair.test)
 
 
-def places_of(store: Store, twins: list[Twins], manifest: Manifest, settings: DatasetSettings) -> list[tuple[str, str]]:
+def places_of(
+    store: Store, duplicates: list[DuplicatePair], manifest: Manifest, settings: DatasetSettings
+) -> list[tuple[str, str]]:
     """Where each pair lies in the source, if that is at hand, and else in the store."""
-    places = _source_places(store, manifest, settings) if twins and local_path(settings.source) else {}
+    places = _source_places(store, manifest, settings) if duplicates and local_path(settings.source) else {}
 
     def place(split: str, row: int) -> str:
         return (places and places[split][row]) or f"row {row} of the stored {split} split"
 
-    return [(place("train", pair.train), place("test", pair.test)) for pair in twins]
+    return [(place("train", pair.train), place("test", pair.test)) for pair in duplicates]
 
 
 def _source_places(store: Store, manifest: Manifest, settings: DatasetSettings) -> dict[str, list[str]]:

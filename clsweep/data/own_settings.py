@@ -13,7 +13,7 @@ from clsweep.data.raw import RawDataset
 from clsweep.errors import SettingError
 from clsweep.settings import setting
 from clsweep.store import stamps
-from clsweep.store.origins import Part
+from clsweep.store.origins import SourcePart
 from clsweep.store.walk import Entry
 
 Layout = Literal["auto", "class", "split/class", "class/split"]
@@ -113,11 +113,11 @@ class OwnList(OwnTable):
         assert self.source is not None, "`check` asks for it"
         return self.root or f"{posixpath.dirname(self.source.partition('?')[0]) or '.'}/"
 
-    def _parts(self) -> dict[str, Part]:
+    def _parts(self) -> dict[str, SourcePart]:
         """Of the images on this machine only those count that are listed, and the reader says which they are."""
-        parts = {key: Part(place, form="text") for key, place in self._places().items() if key != "root"}
+        parts = {key: SourcePart(place, form="text") for key, place in self._places().items() if key != "root"}
         root = self.image_root()
-        return parts if Path(root).is_dir() else parts | {"root": Part(root, stamps.is_image)}
+        return parts if Path(root).is_dir() else parts | {"root": SourcePart(root, stamps.is_image)}
 
 
 class OwnDataset(OwnImages):
@@ -134,8 +134,8 @@ class OwnDataset(OwnImages):
 
         return read_own(self, workspace.notes)
 
-    def _parts(self) -> dict[str, Part]:
-        return {key: Part(place, _is_any_data, form="text") for key, place in self._places().items()}
+    def _parts(self) -> dict[str, SourcePart]:
+        return {key: SourcePart(place, _is_any_data, form="text") for key, place in self._places().items()}
 
 
 def _is_any_data(entry: Entry) -> bool:

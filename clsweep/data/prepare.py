@@ -19,7 +19,7 @@ from clsweep.data.copies import Copies, CopyFinder
 from clsweep.data.decode.images import decode_all
 from clsweep.data.decode.levels import DEPTHS, Levels, Span
 from clsweep.data.decode.statistics import ImageStatistics
-from clsweep.data.io.workspace import Progress, Workspace, open_workspace, writing_scratch
+from clsweep.data.io.workspace import ProgressCallback, Workspace, open_workspace, writing_scratch
 from clsweep.data.manifest import Manifest, Shard
 from clsweep.data.notes import note_twin_classes
 from clsweep.data.raw import RawDataset
@@ -29,7 +29,7 @@ from clsweep.errors import InputError
 from clsweep.store.cache import sha256
 from clsweep.store.files import Store, redact
 from clsweep.store.origins import Reading
-from clsweep.store.sources import Pointer
+from clsweep.store.sources import SourceRecord
 
 #: A row group is all that is held in memory at once.
 GROUP_BYTES = 4 << 20
@@ -44,7 +44,7 @@ class Written(NamedTuple):
     cut: Cut
 
 
-def prepare_dataset(store: Store, settings: DatasetSettings, progress: Progress = lambda *_: None) -> Manifest:
+def prepare_dataset(store: Store, settings: DatasetSettings, progress: ProgressCallback = lambda *_: None) -> Manifest:
     """Read the source and write every shard, whatever the store holds already; so this also mends a damaged one."""
     settings.check()
     with open_workspace(progress) as workspace:
@@ -73,7 +73,7 @@ def read_source(settings: DatasetSettings, workspace: Workspace) -> RawDataset:
 
 def identify_dataset(
     settings: DatasetSettings, candidates: list[Manifest] | None, otherwise: str, announce: Callable[[], None]
-) -> Pointer:
+) -> SourceRecord:
     """The fingerprint that a source would get, with nothing written to the store.
 
     It is `otherwise` if the labels show that it is none of `candidates`. No image is then decoded.

@@ -22,7 +22,7 @@ def in_counting_order(name: str) -> tuple[list[str | int], str]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))], name
 
 
-class Encoded(Protocol):
+class EncodedImage(Protocol):
     """An image file, wherever it lies."""
 
     @property
@@ -32,7 +32,7 @@ class Encoded(Protocol):
 
 
 #: An array is uint8 RGB, at the side that is stored.
-Picture: TypeAlias = "Encoded | np.ndarray"
+Picture: TypeAlias = "EncodedImage | np.ndarray"
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import clsweep
 from clsweep.planning.capacity import Nodes
-from clsweep.slurm.grant import Grant
+from clsweep.slurm.environment import NodeResources
 from clsweep.store.cache import cache_folder
 from clsweep.store.files import Store
 
@@ -50,7 +50,7 @@ class Facts:
 
 def gather(store: Store, marker: str | None) -> Facts:
     """`marker` is a file that the asking machine has put into the store."""
-    here, grant, gpus, cuda = Nodes.here(), Grant.read(), list[str](), list[str | None]()
+    here, grant, gpus, cuda = Nodes.here(), NodeResources.read(), list[str](), list[str | None]()
     torch_problem = _problem(lambda: _try_torch(gpus, cuda, may_use_gpus=grant is None or grant.gpus > 0))
     folders = {"cache": cache_folder(), "temporary folder": Path(tempfile.gettempdir())}
     folders |= {"store": store.local_path()} if store.is_local else {}

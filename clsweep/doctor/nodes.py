@@ -19,7 +19,7 @@ from clsweep.doctor.collective import parts_for, take_part
 from clsweep.doctor.facts import Facts, gather
 from clsweep.doctor.findings import Finding, of_collective
 from clsweep.errors import ClsweepError, StoreError
-from clsweep.slurm.step import Step, answer, hear
+from clsweep.slurm.step import JobStep, answer, hear
 from clsweep.store.files import Store
 
 _SECONDS_FOR_A_NODE = 300
@@ -33,7 +33,7 @@ def here(store: Store) -> Iterator[Facts | Finding]:
 
 def on_slurm(store: Store, options: Sequence[str]) -> Iterator[Facts | Finding]:
     """Within a job, its nodes. With options, those that srun is given."""
-    with _marked(store) as marker, closing(Step(__name__, options)) as step:
+    with _marked(store) as marker, closing(JobStep(__name__, options)) as step:
         step.tell({"store": base64.b64encode(pickle.dumps(store)).decode(), "marker": marker})
         nodes, messages = dict[str, Facts](), step.messages()
         for message in messages:

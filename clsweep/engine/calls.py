@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from clsweep.runs import Run
+from clsweep.runs.run import Run
 
 #: These come with every batch. The others, such as `end_task`, may well take hours.
 _OF_ONE_BATCH = ("update", "step", "before_step", "rehearse", "after_update", "test")

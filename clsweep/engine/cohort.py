@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from clsweep.data.images import send
-from clsweep.engine.answers import check_phase, checked_notes, checked_rows
 from clsweep.engine.checkpoints import Position
+from clsweep.engine.checks import check_phase, checked_notes, checked_rows
 from clsweep.engine.cost import measured
 from clsweep.engine.evaluation import Evaluator, FeatureSpread
-from clsweep.engine.feed import Feed, Update
-from clsweep.engine.journal import Journal
+from clsweep.engine.loader import BatchLoader, Update
 from clsweep.engine.member import Diverged, Member
+from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.stream import Reservoir
 from clsweep.engine.workers import WorkerLost
 from clsweep.errors import StoreError
@@ -37,10 +37,10 @@ class _NoMemberLeft(Exception):
 
 class Cohort:
     def __init__(
-        self, members: list[Member], feed: Feed, evaluator: Evaluator, probe_rows: Tensor, journal: Journal
+        self, members: list[Member], loader: BatchLoader, evaluator: Evaluator, probe_rows: Tensor, writer: RunWriter
     ) -> None:
-        self.members, self.feed, self.evaluator, self.journal = members, feed, evaluator, journal
-        self.stream, self.probe_rows = feed.stream, probe_rows
+        self.members, self.loader, self.evaluator, self.writer = members, loader, evaluator, writer
+        self.stream, self.probe_rows = loader.stream, probe_rows
         # What decides the batches is equal for all members, so any run can stand for the cohort.
         self.run = members[0].run
         self.reservoir = Reservoir(self.run.train.buffer, self.stream.rows, self.run.seed)
@@ -49,17 +49,17 @@ class Cohort:
     def train(self, start: Position, until: float = 1.0) -> None:
         """Short of the whole stream, the members pause at their first evaluation from the share `until` on."""
         self._pause_at = until
-        self.journal.begin()
+        self.writer.begin()
         with suppress(_NoMemberLeft):
             for index in range(start.task, len(self.stream.tasks)):
                 self._train_task(self._task(index), max(start, Position(index)))
                 if index + 1 < len(self.stream.tasks):
                     self._save(Position(index + 1))
                     self._pause_if_due()
-            self._write(self.journal.finish)
+            self._write(self.writer.finish)
 
     def _train_task(self, task: Task, start: Position) -> None:
-        self.feed.task, samples = task.index, self.stream.starts[task.index + 1]
+        self.loader.task, samples = task.index, self.stream.starts[task.index + 1]
         if start == Position(task.index):
             self._each(lambda member: member.call(member.learner.begin_task, (task.index,), task))
         fractions = dict(self._each(lambda member: (member, self._work_fractions(member, task))))
@@ -80,7 +80,7 @@ class Cohort:
         """How much of the task's work lies before each phase, and after the last."""
         works, phases = [0.0], member.phases(task)
         for phase in phases:
-            check_phase(phase, len(self.feed.labels_N))
+            check_phase(phase, len(self.loader.labels_N))
             passes = phase.passes.own + phase.passes.unprompted
             works.append(works[-1] + max(1.0, passes * phase.trained_images(len(task.rows), member.run.train)))
         member.coverage.may_come_later = any(phase.optimizer for phase in phases)
@@ -92,7 +92,7 @@ class Cohort:
         for member in members:
             with self._isolated(member):
                 phase = member.phases(task, start.phase + 1)[-1]
-                check_phase(phase, len(self.feed.labels_N))
+                check_phase(phase, len(self.loader.labels_N))
                 member.begin_phase(phase, start.step > 0)
                 picks_rows = phase.rows is not None or phase.order is not None
                 batches = member if picks_rows else phase.batches
@@ -115,10 +115,12 @@ class Cohort:
                 self._stream_step(task, phase, rows_B, self.stream.starts[task.index] + batch * size)
             else:
                 key = (task.index, phase.name, step)
-                self._update(self.feed.update(rows_B, phase.name, self.stream.starts[task.index + 1], key), task, epoch)
+                self._update(
+                    self.loader.update(rows_B, phase.name, self.stream.starts[task.index + 1], key), task, epoch
+                )
             done = self.stream.starts[task.index] + (before + (after - before) * (step + 1) / steps) * len(task.rows)
-            self.journal.progressed(self.members, done / len(self.stream.rows))
-            if self.journal.checkpoint_is_due(step) or self._members_to_pause():
+            self.writer.progressed(self.members, done / len(self.stream.rows))
+            if self.writer.checkpoint_is_due(step) or self._members_to_pause():
                 self._save(start._replace(step=step + 1))
                 self._pause_if_due()
 
@@ -131,25 +133,25 @@ class Cohort:
 
     def _learn_from_stream(self, task: Task, phase: Phase, rows_B: Tensor, before: int) -> None:
         train, samples = self.run.train, before + len(rows_B)
-        self._each(lambda member: member.call(member.learner.before_step, (before,), rows_B, self.feed))
+        self._each(lambda member: member.call(member.learner.before_step, (before,), rows_B, self.loader))
         earlier: tuple[Tensor, Update] | None = None
         for repeat in range(train.updates):
             key = (before, repeat)
             rows = self._with_replay(rows_B, before, key)
-            if earlier is not None and not self.feed.is_random and torch.equal(earlier[0], rows):
+            if earlier is not None and not self.loader.is_random and torch.equal(earlier[0], rows):
                 update = replace(earlier[1], key=key)  # the same images again: keep their tokens and queries
             else:
-                update = self.feed.update(rows, phase.name, samples, key)
+                update = self.loader.update(rows, phase.name, samples, key)
             self._update(update, task, epoch=0)
             earlier = rows, update
-        self._each(lambda member: member.call(member.learner.after_step, (before,), rows_B, self.feed))
+        self._each(lambda member: member.call(member.learner.after_step, (before,), rows_B, self.loader))
 
     def _with_replay(self, rows_B: Tensor, before: int, key: tuple[int, ...]) -> Tensor:
         if self.run.learner.picks_rows:
             [member] = self.members
             with self._isolated(member):
                 picked = member.call(member.learner.rehearse, key, rows_B)
-                return checked_rows(picked, "What `rehearse` returns", len(self.feed.labels_N), at_least=1)
+                return checked_rows(picked, "What `rehearse` returns", len(self.loader.labels_N), at_least=1)
         memory = self.reservoir.after(before)
         drawn = torch.randperm(len(memory), generator=generator(self.run.seed, "replay", *key))
         return torch.cat([rows_B, memory[drawn[: self.run.train.batch_size]]])
@@ -157,11 +159,11 @@ class Cohort:
     def _update(self, update: Update, task: Task, epoch: int) -> None:
         for first, *others in self._gradient_groups():
             with self._isolated(first, *others):
-                gradients = first.backward(update)
+                result = first.backward(update)
                 for other in others:
                     other.copy_gradients(first)
                 for member in (first, *others):
-                    member.step(gradients, update, task, epoch)
+                    member.step(result, update, task, epoch)
 
     def _gradient_groups(self) -> list[list[Member]]:
         """The members that train, grouped by the gradients that they will get."""
@@ -176,19 +178,19 @@ class Cohort:
 
     def _evaluate(self, task: Task, samples: int, task_end: bool) -> None:
         self._each(lambda member: member.check_finite(samples))
-        seen, workers = self.stream.seen(samples), self.feed.workers
+        seen, workers = self.stream.seen(samples), self.loader.workers
         seen_C = send(self.stream.as_mask(seen), workers.device)
         correct = {member: torch.zeros(self.evaluator.cells, device=workers.device) for member in self.members}
-        is_last = task_end and task.index + 1 == len(self.stream.tasks) and self.feed.vit is not None
+        is_last = task_end and task.index + 1 == len(self.stream.tasks) and self.loader.vit is not None
         spreads = {member: FeatureSpread(self.evaluator.totals, len(seen_C)) for member in self.members if is_last}
         has_oracle = any(member.run.learner.is_oracle for member in self.members)
         part = None if task_end else self.evaluator.part(samples // self.run.train.eval_every)
-        recalls = samples == self.stream.starts[task.index + 1]  # within a stream, every step moves the edits
+        use_cache = samples == self.stream.starts[task.index + 1]  # within a stream, every step moves the edits
         for number, scored in enumerate(self.evaluator.batches(len(seen), has_oracle, part)):
             labels_B, key = scored.labels_B, (samples, number * workers.count + workers.rank)
             for member in list(self.members):
                 with self._isolated(member, on_every_worker=False):
-                    encoded, logits_BC = member.score(scored, seen_C, key, recalls)
+                    encoded, logits_BC = member.score(scored, seen_C, key, use_cache)
                     best_B, predicted_B = logits_BC.max(dim=-1)
                     # A score that is not finite turns its class's count into NaN.
                     correct[member].index_add_(0, scored.cells_B, (predicted_B == labels_B) + 0 * best_B.float())
@@ -201,7 +203,7 @@ class Cohort:
     def _record(
         self, member: Member, task: Task, samples: int, task_end: bool, correct: Tensor, part: int | None
     ) -> None:
-        correct = self.feed.workers.sum(correct).cpu()
+        correct = self.loader.workers.sum(correct).cpu()
         if not correct.isfinite().all():
             raise Diverged(f"diverged: a prediction was no longer finite after {samples} samples.")
         notes = checked_notes(member.call(member.learner.notes, (task.index,))) if task_end else {}
@@ -213,10 +215,10 @@ class Cohort:
         scalars = member.scalars.take_means()
         evaluation = Evaluation(samples, task.index, task_end, counts, loss, now, notes, scalars, totals, by_domain)
         member.history.evaluations.append(evaluation)
-        self.journal.evaluated(member)
+        self.writer.evaluated(member)
 
     def _save(self, position: Position) -> None:
-        self._write(lambda member: self.journal.save([member], position))
+        self._write(lambda member: self.writer.save([member], position))
 
     def _members_to_pause(self) -> list[Member]:
         if self._pause_at == 1:
@@ -227,13 +229,13 @@ class Cohort:
     def _pause_if_due(self) -> None:
         """Just after a checkpoint."""
         for member in self._members_to_pause():
-            self.journal.pause(member)
+            self.writer.pause(member)
             self.members.remove(member)
         if not self.members:
             raise _NoMemberLeft
 
     def _write(self, write: Callable[[Member], None]) -> None:
-        self.journal.charge(self.members)
+        self.writer.charge(self.members)
         for member in list(self.members):
             with self._isolated(member, on_every_worker=False), member.contained("write"):
                 write(member)
@@ -241,7 +243,7 @@ class Cohort:
     def _task(self, index: int) -> Task:
         old, seen = (self.stream.seen(self.stream.starts[each]) for each in (index, index + 1))
         old_counts = tuple(map(sum, zip(*self.stream.composition[:index], strict=True)))[: len(old)]
-        return Task(index, self.stream.tasks[index], seen[len(old) :], old, self.feed, old_counts)
+        return Task(index, self.stream.tasks[index], seen[len(old) :], old, self.loader, old_counts)
 
     def _epoch_order(self, task: Task, phase: Phase, rows: Tensor, epoch: int) -> Tensor:
         if phase.stream:
@@ -250,7 +252,7 @@ class Cohort:
         if phase.order is None:
             return rows[torch.randperm(len(rows), generator=generator(self.run.seed, *purpose))]
         with self._isolated(member), member.contained(*purpose):  # such a phase has one member
-            return checked_rows(phase.order(), "A phase's order", len(self.feed.labels_N), at_least=len(rows))
+            return checked_rows(phase.order(), "A phase's order", len(self.loader.labels_N), at_least=len(rows))
 
     def _each(self, action: Callable[[Member], T]) -> list[T]:
         results = []
@@ -277,10 +279,10 @@ class Cohort:
         except NOT_A_MEMBERS_FAULT:
             raise
         except (Exception, SystemExit) as error:
-            if not on_every_worker and self.feed.workers.count > 1:
+            if not on_every_worker and self.loader.workers.count > 1:
                 raise  # the other workers may not have met it, and would wait for this member for ever
             for member in members:
                 self.members.remove(member)
-                self.journal.fail(member.run, error)
+                self.writer.fail(member.run, error)
             if not self.members:
                 raise _NoMemberLeft from None

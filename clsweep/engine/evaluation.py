@@ -10,8 +10,8 @@ from torch import Tensor
 
 from clsweep.data.images import Images, send
 from clsweep.engine.features import inference_batch_size
-from clsweep.engine.feed import Feed
-from clsweep.engine.layout import ScoredDomain
+from clsweep.engine.loader import BatchLoader
+from clsweep.engine.task_split import ScoredDomain
 from clsweep.engine.workers import Workers
 from clsweep.learners.base import Learner
 from clsweep.learners.batch import Batch
@@ -45,12 +45,12 @@ class Evaluator:
     That is what lets work on a batch be kept from one evaluation to the next.
     """
 
-    def __init__(self, feed: Feed, images: Images, rows: Tensor, parts: int = 1) -> None:
-        self.feed, self.images, self.parts = feed, images, parts
-        by_class = [rows[images.labels_N[rows] == label] for label in feed.stream.classes]
+    def __init__(self, loader: BatchLoader, images: Images, rows: Tensor, parts: int = 1) -> None:
+        self.loader, self.images, self.parts = loader, images, parts
+        by_class = [rows[images.labels_N[rows] == label] for label in loader.stream.classes]
         self.totals = [len(each) for each in by_class]
         self.rows = torch.cat(by_class)
-        self.cells, self._cells_N = feed.stream.class_count, images.labels_N
+        self.cells, self._cells_N = loader.stream.class_count, images.labels_N
         #: `totals` for each domain, where they are scored apart.
         self.domain_totals: dict[str, list[int]] = {}
         self._cached_tokens: dict[Hashable, dict[int, Tensor]] = {}
@@ -64,20 +64,20 @@ class Evaluator:
         """Each seen class's images in a part, or nothing for the whole."""
         if part is None:
             return []
-        counts = self.images.labels_N[self._rows(seen, part)].bincount(minlength=self.feed.stream.class_count)
-        return counts[self.feed.stream.classes[:seen]].tolist()
+        counts = self.images.labels_N[self._rows(seen, part)].bincount(minlength=self.loader.stream.class_count)
+        return counts[self.loader.stream.classes[:seen]].tolist()
 
     def counts(self, correct: Tensor, seen: int, part: int | None) -> Counts:
         """From the correct predictions in each cell."""
-        return Counts(correct[self.feed.stream.classes[:seen]].tolist(), self.part_totals(seen, part), {})
+        return Counts(correct[self.loader.stream.classes[:seen]].tolist(), self.part_totals(seen, part), {})
 
     def batches(self, seen: int, oracle: bool, part: int | None = None) -> Iterator[ScoredBatch]:
         """This worker's batches of the first `seen` classes."""
-        workers, rows = self.feed.workers, self._rows(seen, part)
+        workers, rows = self.loader.workers, self._rows(seen, part)
         size = inference_batch_size(workers.device)
         for start in range(workers.rank * size, len(rows), workers.count * size):
             rows_B = rows[start : start + size]
-            batch, key = self.feed.plain(self.images, rows_B, oracle), (part, start, len(rows_B))
+            batch, key = self.loader.plain(self.images, rows_B, oracle), (part, start, len(rows_B))
             batch.entered = dict(self._cached_tokens.get(key, {}))
             labels_B, cells_B = send(torch.stack([self.images.labels_N[rows_B], self._cells_N[rows_B]]), workers.device)
             yield ScoredBatch(batch, labels_B, key, cells_B)
@@ -92,14 +92,17 @@ class Evaluator:
 
     def linear_probe(self, learner: Learner[Any], training_rows: Tensor) -> float:
         """The accuracy over all classes of a logistic regression on the learner's standardised features."""
-        device = self.feed.workers.device
+        device = self.loader.workers.device
         train_ND, test_ND = (
             features_of(encoded)
-            for encoded in (self.feed.encode(learner, training_rows), self.feed.encode(learner, self.rows, self.images))
+            for encoded in (
+                self.loader.encode(learner, training_rows),
+                self.loader.encode(learner, self.rows, self.images),
+            )
         )
         mean_D, std_D = train_ND.mean(dim=0), train_ND.std(dim=0).clamp(min=1e-6)
-        train_ND, labels_N = (train_ND - mean_D) / std_D, self.feed.labels_N[training_rows].to(device)
-        weight_CD = torch.zeros(self.feed.stream.class_count, len(mean_D), device=device, requires_grad=True)
+        train_ND, labels_N = (train_ND - mean_D) / std_D, self.loader.labels_N[training_rows].to(device)
+        weight_CD = torch.zeros(self.loader.stream.class_count, len(mean_D), device=device, requires_grad=True)
         bias_C = torch.zeros(len(weight_CD), device=device, requires_grad=True)
         optimizer = torch.optim.LBFGS([weight_CD, bias_C], max_iter=_PROBE_ITERATIONS, line_search_fn="strong_wolfe")
 
@@ -118,10 +121,10 @@ class Evaluator:
 class DomainEvaluator(Evaluator):
     """Counts each domain apart, at task ends. Images are sorted by the task from which they are scored."""
 
-    def __init__(self, feed: Feed, images: Images, rows: Tensor, domains: list[ScoredDomain]) -> None:
+    def __init__(self, loader: BatchLoader, images: Images, rows: Tensor, domains: list[ScoredDomain]) -> None:
         assert images.domains_N is not None
-        numbers, stream = torch.tensor([each.number for each in domains]), feed.stream
-        super().__init__(feed, images, rows[torch.isin(images.domains_N[rows], numbers)])
+        numbers, stream = torch.tensor([each.number for each in domains]), loader.stream
+        super().__init__(loader, images, rows[torch.isin(images.domains_N[rows], numbers)])
         self._domains, self._shape = domains, (int(numbers.max()) + 1, stream.class_count)
         self.cells, self._cells_N = math.prod(self._shape), images.domains_N * stream.class_count + images.labels_N
         first_tasks = torch.zeros(self._shape, dtype=torch.long)
@@ -135,12 +138,14 @@ class DomainEvaluator(Evaluator):
         self.domain_totals = {each.name: totals[each.number].tolist() for each in domains}
 
     def counts(self, correct: Tensor, seen: int, part: int | None) -> Counts:
-        correct = correct.view(self._shape)[:, self.feed.stream.classes[:seen]]
-        due = {each.name: correct[each.number].tolist() for each in self._domains if each.first_task <= self.feed.task}
+        correct = correct.view(self._shape)[:, self.loader.stream.classes[:seen]]
+        due = {
+            each.name: correct[each.number].tolist() for each in self._domains if each.first_task <= self.loader.task
+        }
         return Counts(correct.sum(dim=0).tolist(), self.part_totals(seen, part=0), due)
 
     def _rows(self, seen: int, part: int | None) -> Tensor:
-        return self.rows[self._first_tasks <= self.feed.task]
+        return self.rows[self._first_tasks <= self.loader.task]
 
 
 class FeatureSpread:

@@ -10,17 +10,17 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from clsweep import switches
+from clsweep import torch_flags
 from clsweep.backbones.vit import ViT
 from clsweep.data.augment import Transforms
 from clsweep.data.images import Images, send
 from clsweep.data.manifest import Split
-from clsweep.feature_sets import FeatureSet
 from clsweep.learners.batch import Batch
 from clsweep.learners.phases import Kind
-from clsweep.runs import Run
+from clsweep.runs.feature_sets import FeatureSet
+from clsweep.runs.run import Run
 from clsweep.settings import digest
-from clsweep.store.feature_files import packed, unpacked
+from clsweep.store.feature_files import pack_shard, unpack_shard
 from clsweep.store.files import Store
 
 SHARD_ROWS = 512
@@ -58,7 +58,7 @@ class Features:
     ) -> None:
         """`images` must not have been moved yet, as their indices in the whole data set name the shards."""
         self.store, self._set, self._transforms, self._vit = store, partial(FeatureSet, run, split), transforms, vit
-        self._index_N, self.images, self._switches = images.index_N, images.to(device), switches.current()
+        self._index_N, self.images, self._flags = images.index_N, images.to(device), torch_flags.current()
         self.shards = shards_of(images.labels_N)
         self._shard_N = torch.empty(len(images), dtype=torch.long)
         for number, rows in enumerate(self.shards):
@@ -68,7 +68,7 @@ class Features:
 
     def take(self, rows_B: Tensor, kind: Kind) -> Tensor:
         # A learner may be asking, inside an autocast or the like that must not reach the store.
-        with torch.inference_mode(False), switches.switched(self._switches), torch.no_grad():
+        with torch.inference_mode(False), torch_flags.scoped_flags(self._flags), torch.no_grad():
             device = self.images.device
             if kind not in self._loaded:
                 self._loaded[kind] = torch.empty(len(self.images), self._vit.width, device=device), set()
@@ -81,11 +81,11 @@ class Features:
     def shard(self, number: int, kind: Kind) -> Tensor:
         """On the CPU. One that the store lacks, or holds damaged, is computed and written."""
         path = self.path(number, kind)
-        if (features_ND := unpacked(self.store.read_bytes(path))) is None:
+        if (features_ND := unpack_shard(self.store.read_bytes(path))) is None:
             features_ND = self._compute(self.shards[number], kind).numpy()
             if not self.store.exists(about := f"{self._set(kind).folder}/about.json"):
                 self.store.write(about, self._set(kind).about)
-            self.store.write_bytes(path, packed(features_ND))
+            self.store.write_bytes(path, pack_shard(features_ND))
         return torch.from_numpy(features_ND)
 
     def path(self, number: int, kind: Kind) -> str:

@@ -12,12 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from clsweep.engine.calls import calling
-from clsweep.engine.copies import OwnBatch, own
-from clsweep.engine.coverage import Coverage
+from clsweep.engine.checks import OptimizerCoverage
 from clsweep.engine.evaluation import ScoredBatch, encode_and_score
-from clsweep.engine.feed import Update
+from clsweep.engine.evaluation_cache import EvaluationCache
+from clsweep.engine.isolation import PrivateBatch, private_copy
+from clsweep.engine.loader import Update
 from clsweep.engine.optimizers import Optimizers, has_gradients, in_full_precision
-from clsweep.engine.recall import Recall
 from clsweep.engine.scalars import Scalars
 from clsweep.engine.structure import KEY, Structure
 from clsweep.engine.workers import Workers, each_tensor
@@ -25,10 +25,10 @@ from clsweep.history import History
 from clsweep.learners.base import Learner, Phase, Setup, Task
 from clsweep.learners.phases import TaskOutline
 from clsweep.randomness import seeded, seeded_beyond_torch
-from clsweep.runs import Run
+from clsweep.runs.run import Run
 from clsweep.store.files import Record
 from clsweep.store.migrations.checkpoints import upgraded_checkpoint, upgraded_tensors
-from clsweep.switches import switched
+from clsweep.torch_flags import scoped_flags
 
 T = TypeVar("T")
 
@@ -40,7 +40,7 @@ class Diverged(Exception):
 
 
 @dataclass(frozen=True)
-class Gradients:
+class BackwardResult:
     """What a backward pass leaves for the step that follows, beside the parameters' own `grad`."""
 
     loss: Tensor
@@ -59,7 +59,7 @@ class Member:
         self.learner._logged.clear()  # a resumed run would count what `__init__` logged again
         # A built-in learner keeps the parameters that it begins with.
         self._structure = None if run.code.is_builtin else Structure(self.learner)
-        self._parameters, self.coverage = _Parameters.of(self.learner), Coverage(self.learner)
+        self._parameters, self.coverage = _Parameters.of(self.learner), OptimizerCoverage(self.learner)
         self.phase, self.scalars = Phase(), Scalars(workers)
         self.seconds = 0.0
         #: The mean cosine between the features of different classes, once the last evaluation is done.
@@ -71,7 +71,7 @@ class Member:
         # Kept on the device, so that no update waits for the host.
         self._loss_sum = torch.zeros((), dtype=torch.float64, device=workers.device)
         self._updates = 0
-        self._recalls: dict[Hashable, Recall] = {}
+        self._caches: dict[Hashable, EvaluationCache] = {}
 
     @property
     def trains(self) -> bool:
@@ -88,7 +88,7 @@ class Member:
     @contextmanager
     def contained(self, *purpose: str | int) -> Iterator[None]:
         """The learner's code runs in here: its draws follow from the seed, and it leaves no global state changed."""
-        with switched(), seeded(self.run.seed, *purpose, device=self.workers.device):
+        with scoped_flags(), seeded(self.run.seed, *purpose, device=self.workers.device):
             if self.run.code.is_builtin:
                 yield
             else:
@@ -96,15 +96,15 @@ class Member:
                     yield
 
     def call(self, hook: Callable[..., T], key: tuple[str | int, ...], *arguments: Any) -> T:
-        copies = own(arguments)
+        copies = private_copy(arguments)
         with self.contained(hook.__name__, *key), torch.no_grad():
             answer = hook(*copies)
         self._follow_parameters()
-        self.scalars.absorb(self.learner._logged)
+        self.scalars.accumulate(self.learner._logged)
         return answer
 
     def phases(self, task: Task, count: int | None = None) -> list[Phase]:
-        task, learner, setup = own(task), self.learner, self.learner.setup
+        task, learner, setup = private_copy(task), self.learner, self.learner.setup
         sizes = len(task.rows), len(task.new_classes), task.old_counts
         outline = TaskOutline(task.index, setup.task_aware, *sizes, is_last=task.index + 1 == setup.tasks)
         with self.contained("phases", task.index), torch.no_grad():
@@ -139,9 +139,9 @@ class Member:
             optimizers.expire(each for each, shape in now.shapes.items() if self._parameters.shapes.get(each) == shape)
         self._parameters = now
 
-    def backward(self, update: Update) -> Gradients:
+    def backward(self, update: Update) -> BackwardResult:
         learner, size = self.learner, len(update.targets("seen").labels_B)
-        batch, targets = OwnBatch(update.batch, learner), own(update.targets(self.run.train.logit_mask))
+        batch, targets = PrivateBatch(update.batch, learner), private_copy(update.targets(self.run.train.logit_mask))
         with self.contained("update", *update.key):
             learner.train(not self.phase.frozen_encoder)
             with torch.set_grad_enabled(not self.phase.frozen_encoder):
@@ -150,14 +150,14 @@ class Member:
             loss = learner.loss(encoded, targets)
             self._scaler.scale(loss / self.workers.count).backward()
         self.workers.sum_gradients(learner.parameters())
-        return Gradients(loss.detach(), each_tensor(Tensor.detach, encoded))
+        return BackwardResult(loss.detach(), each_tensor(Tensor.detach, encoded))
 
     def copy_gradients(self, twin: "Member") -> None:
         for mine, theirs in zip(self.learner.parameters(), twin.learner.parameters(), strict=True):
             mine.grad = None if theirs.grad is None else theirs.grad.clone()
 
-    def step(self, gradients: Gradients, update: Update, task: Task, epoch: int) -> None:
-        task = own(task)
+    def step(self, result: BackwardResult, update: Update, task: Task, epoch: int) -> None:
+        task = private_copy(task)
         self._follow_parameters()
         optimizers = self._optimizers.get("phase", self._optimizers["run"])
         if not optimizers.is_made:
@@ -168,9 +168,9 @@ class Member:
         with self.contained("step", *update.key):
             self._move_parameters(optimizers, self.learner.lr_factor(task, self.phase, epoch))
         self.coverage.observe()
-        self.call(self.learner.after_update, update.key, gradients.encoded, update.targets(self.run.train.logit_mask))
+        self.call(self.learner.after_update, update.key, result.encoded, update.targets(self.run.train.logit_mask))
         self.learner.zero_grad()
-        self._loss_sum += gradients.loss
+        self._loss_sum += result.loss
         self._updates += 1
 
     def _move_parameters(self, optimizers: Optimizers, lr_factor: float) -> None:
@@ -189,17 +189,17 @@ class Member:
         if stepping:
             self._scaler.update()
 
-    def score(self, shared: ScoredBatch, seen_C: Tensor, key: tuple[int, ...], recalls: bool) -> tuple[Any, Tensor]:
+    def score(self, shared: ScoredBatch, seen_C: Tensor, key: tuple[int, ...], use_cache: bool) -> tuple[Any, Tensor]:
         """A test batch's encoding, and its logits for the classes seen."""
-        recall = None
-        if recalls and self.run.code.is_builtin:  # a user's learner may have changed its backbone meanwhile
-            recall = self._recalls[shared.key] = Recall(self._recalls.get(shared.key))
-        batch = OwnBatch(shared.batch, self.learner, recall)
+        cache = None
+        if use_cache and self.run.code.is_builtin:  # a user's learner may have changed its backbone meanwhile
+            cache = self._caches[shared.key] = EvaluationCache(self._caches.get(shared.key))
+        batch = PrivateBatch(shared.batch, self.learner, cache)
         with self.contained("test", *key):
             scored = encode_and_score(self.learner, batch, seen_C)
         self.learner._logged.clear()  # only training counts
-        if recall is not None:
-            recall.end()
+        if cache is not None:
+            cache.end()
         return scored
 
     def check_finite(self, samples: int) -> None:

@@ -20,19 +20,19 @@ from clsweep.engine.evaluation import seen_logits
 from clsweep.engine.features import inference_batch_size
 from clsweep.engine.member import load_state
 from clsweep.engine.structure import Structure
-from clsweep.engine.train import Model
+from clsweep.engine.train import ModelContext
 from clsweep.errors import InputError
 from clsweep.learners.batch import Batch
 from clsweep.randomness import seeded
+from clsweep.runs.stored import stored_run
 from clsweep.store.files import Store
 from clsweep.store.migrations.backbone import for_stored_code
 from clsweep.store.results import Results
-from clsweep.stored_runs import stored_run
 
-Picture = str | os.PathLike[str] | Image.Image
+ImageInput = str | os.PathLike[str] | Image.Image
 
 
-class Predictor:
+class TrainedModel:
     """Made by `clsweep.load_model`."""
 
     def __init__(
@@ -48,7 +48,7 @@ class Predictor:
         self._run = run = stored_run(store, result, learner, trust_code)
         if run.learner.is_oracle:
             raise InputError(f"Run {result['id']} is an oracle: it needs each image's true task, so it cannot predict.")
-        model = Model.load(store, run, self._device)
+        model = ModelContext.load(store, run, self._device)
         self._model = model if run.code.is_builtin else for_stored_code(model)
         with seeded(run.seed, "initial weights"):
             self._learner = run.code.learner_class()(run.learner, self._model.setup).to(self._device)
@@ -59,14 +59,14 @@ class Predictor:
         #: As the run stored them.
         self.metrics: dict[str, float | None] = result["metrics"]
 
-    def logits(self, images: Iterable[Picture]) -> Tensor:
+    def logits(self, images: Iterable[ImageInput]) -> Tensor:
         """A row for each image and a column for each of `class_names`, on the CPU."""
         rows = [_pixels(image, self._model.manifest) for image in images]
         if not rows:
             return torch.empty(0, len(self.class_names))
         return self._logits(Images.of(np.stack(rows), torch.zeros(len(rows))), torch.arange(len(rows)))
 
-    def predict(self, images: Iterable[Picture]) -> list[str]:
+    def predict(self, images: Iterable[ImageInput]) -> list[str]:
         return [self.class_names[label] for label in self.logits(images).argmax(dim=-1)]
 
     def test_accuracy(self) -> float:
@@ -91,7 +91,7 @@ class Predictor:
         return torch.cat(parts)
 
 
-def _pixels(image: Picture, manifest: Manifest) -> np.ndarray:
+def _pixels(image: ImageInput, manifest: Manifest) -> np.ndarray:
     """Exactly as the training images were prepared."""
     levels = {depth: Span(*span) for depth, span in manifest.levels.items()}
     if isinstance(image, Image.Image):

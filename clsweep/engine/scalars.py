@@ -21,7 +21,7 @@ class Scalars:
         self.sums: dict[str, Tensor] = {}
         self.counts: dict[str, int] = {}
 
-    def absorb(self, logged: list[tuple[str, Tensor | float]]) -> None:
+    def accumulate(self, logged: list[tuple[str, Tensor | float]]) -> None:
         """Empties the list."""
         for name, value in logged:
             value = value.detach() if isinstance(value, Tensor) else value

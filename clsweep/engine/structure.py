@@ -19,11 +19,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from clsweep.engine.holdings import MAPPINGS, SEQUENCES, Lost, below, contents, is_holder, is_named_tuple, is_plain
+from clsweep.engine.introspection import (
+    MAPPINGS,
+    SEQUENCES,
+    Placeholder,
+    below,
+    contents,
+    is_holder,
+    is_named_tuple,
+    is_plain,
+)
 from clsweep.learners.base import Learner, Setup
 from clsweep.learners.settings import LearnerSettings
 from clsweep.plugins.importer import PREFIX
 from clsweep.store.files import Record
+from clsweep.store.migrations.imports import provide_moved
 
 #: Among a learner's tensors, the description's bytes. Tensors that are neither parameters nor buffers lie below it.
 KEY = ".structure"
@@ -211,7 +221,7 @@ class _Decoder:
             case "range":
                 return range(*content)
             case "lost":
-                return Lost(content)
+                return Placeholder(content)
             case "tensor":
                 if content not in self._made:
                     self._made[content] = self._tensor(encoded)
@@ -272,8 +282,9 @@ class _Decoder:
         return found
 
     def _find(self, name: list[str]) -> Any:
-        """Nothing is imported for it."""
+        """Nothing is imported for it, but a module of our own that has moved."""
         module, qualified = name
+        provide_moved(module, ())
         root = type(self._structure.learner).__module__.partition(".")[0]
         owner = sys.modules.get(root + module if module.startswith(".") else module)
         return reduce(lambda above, part: getattr(above, "__dict__", {}).get(part), qualified.split("."), owner)
@@ -300,7 +311,7 @@ def _bytes_of(array: np.ndarray) -> Tensor:
 
 
 def _constant(value: Any, path: str) -> Record:
-    if isinstance(value, Lost):
+    if isinstance(value, Placeholder):
         return {"lost": repr(value)}
     if isinstance(value, range):
         return {"range": [value.start, value.stop, value.step]}

@@ -6,7 +6,7 @@ import clsweep
 from clsweep.experiment.names import builtin_owners
 from clsweep.experiment.resources import Resources
 from clsweep.experiment.space import SearchSettings
-from clsweep.runs import SECTIONS
+from clsweep.runs.run import SECTIONS
 from clsweep.settings import Settings
 
 

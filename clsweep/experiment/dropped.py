@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from clsweep.experiment.reader import Place
+from clsweep.experiment.reader import FilePosition
 from clsweep.experiment.values import as_text
 from clsweep.plugins.code import is_file
 from clsweep.scenarios.samples import SampleOrder
@@ -14,12 +14,12 @@ LOCATIONS = {"dataset.source", "backbone.weights", "backbone.checkpoint_key"}
 
 
 @dataclass(frozen=True)
-class Dropped:
+class DroppedKey:
     """A key that the run has too, with another value than was written."""
 
     dotted: str
     written: str
-    place: Place
+    place: FilePosition
     #: The name that dropped it, and the value that the run has instead.
     name: str
     actual: str
@@ -27,7 +27,7 @@ class Dropped:
     is_swept: bool
 
     @classmethod
-    def of(cls, dotted: str, written: Any, place: Place, name: str, actual: Any, is_swept: bool) -> "Dropped":
+    def of(cls, dotted: str, written: Any, place: FilePosition, name: str, actual: Any, is_swept: bool) -> "DroppedKey":
         name = name.rpartition(":")[2] if is_file(name) else name
         return cls(dotted, _shown(written), place, name, _shown(actual), is_swept)
 

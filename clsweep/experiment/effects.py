@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
-from clsweep.experiment.reader import Place
+from clsweep.experiment.reader import FilePosition
 from clsweep.experiment.values import words
-from clsweep.runs import OF_THE_OTHER_PROTOCOL, Run
+from clsweep.runs.run import OF_THE_OTHER_PROTOCOL, Run
 from clsweep.settings import Settings
 
 
@@ -28,9 +28,9 @@ def with_value(run: Run, dotted: str, value: Any) -> Run:
 class Effects:
     def __init__(self) -> None:
         #: For each written key, a run on which it has no effect; None once it has had one on any.
-        self._idle: dict[tuple[str, Place], Run | None] = {}
+        self._idle: dict[tuple[str, FilePosition], Run | None] = {}
 
-    def record(self, run: Run, dotted: str, place: Place) -> None:
+    def record(self, run: Run, dotted: str, place: FilePosition) -> None:
         if self._idle.setdefault((dotted, place), run) is not None and has_effect(run, dotted):
             self._idle[dotted, place] = None
 

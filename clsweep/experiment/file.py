@@ -12,10 +12,10 @@ from pathlib import Path
 from clsweep.data.settings import DatasetSettings
 from clsweep.errors import InputError, suggest
 from clsweep.experiment.catalogue import bundled_experiments
+from clsweep.experiment.document import Document
 from clsweep.experiment.names import did_you_mean, homes_of
-from clsweep.experiment.outline import Outline
-from clsweep.experiment.reader import Block, Place, read_assignment, read_file, shown
-from clsweep.experiment.resolver import Layer, Resolver, assignment, is_run_key, read_layer
+from clsweep.experiment.reader import FilePosition, YamlMapping, read_assignment, read_file, shown
+from clsweep.experiment.resolver import Overlay, Resolver, assignment, is_run_key, read_layer
 from clsweep.experiment.resources import Resources
 from clsweep.experiment.search_section import read_search
 from clsweep.experiment.space import SEARCH_KEYS, Search
@@ -23,10 +23,10 @@ from clsweep.experiment.tables import Table, read_tables
 from clsweep.experiment.tune_section import read_tuning
 from clsweep.experiment.values import as_list, checked, read_settings, read_text
 from clsweep.metrics import OwnMetric
-from clsweep.runs import SECTIONS, Run
+from clsweep.runs.run import SECTIONS, Run
 from clsweep.settings import Settings, setting
 
-OUTLINE_KEYS = ("name", "description", "resources", "seeds", "tables", "search", "profiles")
+TOP_LEVEL_KEYS = ("name", "description", "resources", "seeds", "tables", "search", "profiles")
 DEFAULT_SEEDS = (1, 2, 3, 4, 5)
 _SEEDS_SPELT_OUT = 10
 
@@ -36,7 +36,7 @@ class _Seed(Settings):
 
 
 @dataclass(frozen=True)
-class Experiment:
+class ExperimentSpec:
     name: str
     description: str
     path: Path
@@ -82,14 +82,14 @@ class Experiment:
 
 def load_experiment(
     path: str | os.PathLike[str], profile: str | None = None, overrides: Iterable[str] = ()
-) -> Experiment:
+) -> ExperimentSpec:
     """Read and check an experiment file. `overrides` are `KEY=VALUE`, as for `--set`."""
     path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises for an unknown user)
     if not os.path.lexists(path) and path.stem in bundled_experiments():
         raise InputError(f"{path}: No such file. `clsweep init {path.stem} {path}` copies the bundled one there.")
     overrides = tuple(overrides)
     file_layer, rest = _split(read_file(path))
-    outline = Outline(rest)
+    outline = Document(rest)
     written = copy.deepcopy(outline.root)
     named = written.block("profiles")
     profiles = {name: _split(named.block(name), is_override=True) for name in named}
@@ -111,7 +111,9 @@ def load_experiment(
     blocks = {each: root["tables"].block(each) for each, value in root.block("tables").items() if value is not None}
     tables, search = [], None
     if root.get("search") is None:
-        tables = read_tables(blocks or {name: Block(root.place)}, written.block("tables"), resolver, len(seeds), notes)
+        tables = read_tables(
+            blocks or {name: YamlMapping(root.place)}, written.block("tables"), resolver, len(seeds), notes
+        )
     elif blocks:
         raise root.places["search"].error("a file has tables or a search, not both.")
     else:
@@ -124,7 +126,7 @@ def load_experiment(
     resolver.check_keys_are_known()
     searched = search.keys if search else ()
     notes += [*resolver.effects.notes(searched), *_seed_notes(root, seeds), *dict.fromkeys(resolver.file_notes)]
-    experiment = Experiment(
+    experiment = ExperimentSpec(
         *(name, description, path, profile, list(profiles), seeds, resources),
         *(tables, search, notes, resolver, tunings, overrides),
     )
@@ -141,7 +143,7 @@ def load_experiment(
 
 def read_dataset(name: str, source: str | None, overrides: Iterable[str]) -> DatasetSettings:
     """A data set's settings from the command line alone."""
-    place = Place("data prepare", Path.cwd())
+    place = FilePosition("data prepare", Path.cwd())
     given = assignment("dataset.name", name, place), assignment("dataset.source", source, place)
     layers = tuple(read_layer(read_assignment(text)) for text in overrides)
     if stray := next((each for layer in layers for each in layer if each.section != "dataset"), None):
@@ -153,16 +155,19 @@ def read_dataset(name: str, source: str | None, overrides: Iterable[str]) -> Dat
     return dataset
 
 
-def _split(block: Block, is_override: bool = False) -> tuple[Layer, Block]:
+def _split(block: YamlMapping, is_override: bool = False) -> tuple[Overlay, YamlMapping]:
     """The keys that describe a run, and the rest."""
-    of_a_run, rest = Block(block.place, is_merged=block.is_merged), Block(block.place, is_merged=block.is_merged)
+    of_a_run, rest = (
+        YamlMapping(block.place, is_merged=block.is_merged),
+        YamlMapping(block.place, is_merged=block.is_merged),
+    )
     for key, value, place in block.entries():
         first, dot, tail = key.partition(".")
         if is_run_key(key):
             of_a_run.put(key, value, place)
         elif is_override and first.lower() == "profiles":
             raise place.error("profiles are given at the top of the file, and cannot be overridden.")
-        elif first.lower() in OUTLINE_KEYS:
+        elif first.lower() in TOP_LEVEL_KEYS:
             rest.add(first.lower() + dot + tail, value, place)
         else:
             raise place.error(f"unknown key '{first}'. {_nearest_top_level(first.lower())}")
@@ -172,10 +177,10 @@ def _split(block: Block, is_override: bool = False) -> tuple[Layer, Block]:
 def _nearest_top_level(key: str) -> str:
     others = {"resources": Resources.fields(), "search": SEARCH_KEYS}
     homes = [*homes_of(key), *(f"{section}.{key}" for section, keys in others.items() if key in keys)]
-    return did_you_mean(homes) if homes else suggest(key, (*SECTIONS, *OUTLINE_KEYS))
+    return did_you_mean(homes) if homes else suggest(key, (*SECTIONS, *TOP_LEVEL_KEYS))
 
 
-def _read_seeds(root: Block) -> list[int]:
+def _read_seeds(root: YamlMapping) -> list[int]:
     written = root.get("seeds")
     if written is None:
         return list(DEFAULT_SEEDS)
@@ -188,7 +193,7 @@ def _read_seeds(root: Block) -> list[int]:
     return seeds
 
 
-def _seed_notes(root: Block, seeds: list[int]) -> list[str]:
+def _seed_notes(root: YamlMapping, seeds: list[int]) -> list[str]:
     """A lone number reads like a count, which only for 1 comes to the same."""
     if root.get("seeds") is None or isinstance(root["seeds"], list) or (seed := seeds[0]) < 2:
         return []
@@ -199,7 +204,7 @@ def _seed_notes(root: Block, seeds: list[int]) -> list[str]:
     ]
 
 
-def _check_resources(experiment: Experiment, block: Block) -> None:
+def _check_resources(experiment: ExperimentSpec, block: YamlMapping) -> None:
     resources, places = experiment.resources, block.lowered().places
     if resources.workers == 1:
         return

@@ -7,11 +7,11 @@ from typing import Any
 from clsweep.backbones.settings import DEFAULT_BACKBONE, BackboneSettings
 from clsweep.data.settings import DATASETS
 from clsweep.errors import suggest
-from clsweep.experiment.reader import Place, shown
+from clsweep.experiment.reader import FilePosition, shown
 from clsweep.experiment.values import SWEEP_HINT, absolute
 from clsweep.learners.registry import LearnerCode, builtin_names
 from clsweep.plugins.code import is_file
-from clsweep.runs import SECTIONS
+from clsweep.runs.run import SECTIONS
 from clsweep.scenarios.settings import SCENARIOS
 from clsweep.settings import Settings
 from clsweep.train_settings import TrainSettings
@@ -33,7 +33,7 @@ def builtin_owners(section: str) -> dict[str, type[Settings]]:
     return dict(owners[section])
 
 
-def canonical_name(section: str, written: Any, place: Place) -> str:
+def canonical_name(section: str, written: Any, place: FilePosition) -> str:
     if written is None:
         return DEFAULT_NAMES[section]
     if not isinstance(written, str) or not written.strip():

@@ -13,7 +13,16 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
-from clsweep.data.io.tables import Table, decode, heading_of, is_index, number_in, read_table, text_of, whole_number
+from clsweep.data.io.tables import (
+    TextColumns,
+    decode,
+    heading_of,
+    is_index,
+    number_in,
+    read_table,
+    text_of,
+    whole_number,
+)
 from clsweep.errors import InputError
 from clsweep.experiment.reader import read_bytes, shown
 from clsweep.scenarios.orders import ClassNames, some_of
@@ -49,7 +58,7 @@ class _OrderFile:
         if self.lists is None:
             self.table = self._table(content, text, headings)
 
-    def _table(self, content: bytes, text: str, headings: set[str]) -> Table:
+    def _table(self, content: bytes, text: str, headings: set[str]) -> TextColumns:
         named = {heading_of(value) for key, value in self.keys.items() if key.endswith("column")}
         named |= {heading_of(each) for each in re.findall(r'\A"(x|V1)"\n', text)}  # R's defaults
         # A number marks a row only in a file with no names, which may hold one too: Boeing 737, 707.

@@ -6,7 +6,7 @@ from typing import Any
 from clsweep.experiment.effects import with_value
 from clsweep.experiment.values import alternatives, bounds, words
 from clsweep.learners.settings import LearnerSettings
-from clsweep.runs import Run
+from clsweep.runs.run import Run
 
 #: Beside a single bound, a range reaches this factor from the starting value. Whole numbers tend to be sizes.
 _REACH = {float: 10, int: 2}

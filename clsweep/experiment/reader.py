@@ -34,7 +34,7 @@ _CAUSES = {
 
 
 @dataclass(frozen=True)
-class Place:
+class FilePosition:
     label: str
     #: Relative paths start here.
     folder: Path
@@ -43,40 +43,44 @@ class Place:
         return InputError(f"{self.label}: {cause}")
 
 
-class Block(dict[str, Any]):
+class YamlMapping(dict[str, Any]):
     """A mapping with a place for itself and for each key."""
 
-    def __init__(self, place: Place, entries: Iterable[tuple[str, Any, Place]] = (), is_merged: bool = False) -> None:
+    def __init__(
+        self, place: FilePosition, entries: Iterable[tuple[str, Any, FilePosition]] = (), is_merged: bool = False
+    ) -> None:
         super().__init__()
         self.place = place
-        self.places: dict[str, Place] = {}
+        self.places: dict[str, FilePosition] = {}
         #: Whether it was put together from several mappings. A key may then be spelt twice, and the later wins.
         self.is_merged = is_merged
         for entry in entries:
             self.add(*entry)
 
-    def put(self, key: str, value: Any, place: Place) -> None:
+    def put(self, key: str, value: Any, place: FilePosition) -> None:
         self[key], self.places[key] = value, place
 
-    def add(self, key: str, value: Any, place: Place) -> None:
+    def add(self, key: str, value: Any, place: FilePosition) -> None:
         if key in self and not self.is_merged:
             raise given_twice(key, self.places[key], place)
         self.put(key, value, place)
 
-    def entries(self) -> Iterator[tuple[str, Any, Place]]:
+    def entries(self) -> Iterator[tuple[str, Any, FilePosition]]:
         return ((key, value, self.places[key]) for key, value in self.items())
 
-    def block(self, key: str) -> "Block":
+    def block(self, key: str) -> "YamlMapping":
         """The mapping under a key, which is empty if the key is absent or null."""
         value, place = self.get(key), self.places.get(key, self.place)
-        if value is not None and not isinstance(value, Block):
+        if value is not None and not isinstance(value, YamlMapping):
             raise place.error(f"{key} must hold `key: value` pairs, not {shown(value)}.")
-        return Block(place) if value is None else value
+        return YamlMapping(place) if value is None else value
 
-    def lowered(self) -> "Block":
-        return Block(self.place, ((key.lower(), value, place) for key, value, place in self.entries()), self.is_merged)
+    def lowered(self) -> "YamlMapping":
+        return YamlMapping(
+            self.place, ((key.lower(), value, place) for key, value, place in self.entries()), self.is_merged
+        )
 
-    def only(self, valid: Iterable[str]) -> "Block":
+    def only(self, valid: Iterable[str]) -> "YamlMapping":
         """The same with lower-case keys, all of which must be valid."""
         valid, lowered = list(valid), self.lowered()
         for key, _, place in lowered.entries():
@@ -85,7 +89,7 @@ class Block(dict[str, Any]):
         return lowered
 
 
-def given_twice(key: str, first: Place, second: Place) -> InputError:
+def given_twice(key: str, first: FilePosition, second: FilePosition) -> InputError:
     return second.error(f"'{key}' is given twice; the first is at {first.label}.")
 
 
@@ -107,24 +111,24 @@ def read_bytes(path: Path, limit: int) -> bytes:
     return content
 
 
-def read_file(path: Path) -> Block:
+def read_file(path: Path) -> YamlMapping:
     text = "\n".join(map(_plainly_spaced, decode(read_bytes(path, MAX_BYTES), str(path)).split("\n")))
-    document = _Reader(Place(str(path), path.resolve().parent), numbered=True).read(text)
-    if not isinstance(document, Block):
+    document = _Reader(FilePosition(str(path), path.resolve().parent), numbered=True).read(text)
+    if not isinstance(document, YamlMapping):
         raise InputError(f"{path}: an experiment file holds `key: value` pairs, such as `learner: {{name: mvp}}`.")
     return document
 
 
-def read_assignment(text: str) -> Block:
+def read_assignment(text: str) -> YamlMapping:
     """`KEY=VALUE` from the command line."""
     key, _, value = (part.strip() for part in text.partition("="))
-    place = Place(f"--set {key}", Path.cwd())
+    place = FilePosition(f"--set {key}", Path.cwd())
     if not key or not value:
         raise place.error("write KEY=VALUE, as in learner.gamma=1.5. The value null removes a key.")
     # The shell has taken the quotes off, so a path's `#` or `: ` must not be read as YAML.
     is_yaml = re.fullmatch(r"""[-+.]{0,2}\w[\w.+-]*|[\[{"'].*""", value, re.DOTALL)
     quoted = value if is_yaml else "'" + value.replace("'", "''") + "'"
-    return Block(place, [(key, _Reader(place, numbered=False).read(quoted), place)])
+    return YamlMapping(place, [(key, _Reader(place, numbered=False).read(quoted), place)])
 
 
 def _plainly_spaced(line: str) -> str:
@@ -136,7 +140,7 @@ def _plainly_spaced(line: str) -> str:
 
 
 class _Reader:
-    def __init__(self, source: Place, numbered: bool) -> None:
+    def __init__(self, source: FilePosition, numbered: bool) -> None:
         self.source, self.numbered = source, numbered
         self.yaml = YAML(typ="safe", pure=True)
         self.yaml.max_depth = MAX_DEPTH
@@ -164,8 +168,8 @@ class _Reader:
             context += f" from line {error.context_mark.line + 1}"
         return self._place(line).error(f"{context}, {problem}.".removeprefix(", "))
 
-    def _place(self, line: int) -> Place:
-        return Place(f"{self.source.label}:{line + 1}", self.source.folder) if self.numbered else self.source
+    def _place(self, line: int) -> FilePosition:
+        return FilePosition(f"{self.source.label}:{line + 1}", self.source.folder) if self.numbered else self.source
 
     def _value(self, node: Any, depth: int) -> Any:
         self.values += 1
@@ -182,8 +186,8 @@ class _Reader:
                 return self.yaml.constructor.construct_object(node)
         return _text(node)
 
-    def _mapping(self, node: MappingNode, depth: int) -> Block:
-        own, parents, before = Block(self._place(node.start_mark.line)), [], None
+    def _mapping(self, node: MappingNode, depth: int) -> YamlMapping:
+        own, parents, before = YamlMapping(self._place(node.start_mark.line)), [], None
         for key, item in node.value:
             place, value = self._place(key.start_mark.line), self._value(item, depth + 1)
             self.values += 1
@@ -201,11 +205,13 @@ class _Reader:
         return _inheriting(own, parents) if parents else own
 
 
-def _inheriting(own: Block, parents: list[Any]) -> Block:
+def _inheriting(own: YamlMapping, parents: list[Any]) -> YamlMapping:
     """`<<`: a mapping's own keys win, then the first parent's. Inherited ones lead, as a table's baseline should."""
-    if not all(isinstance(parent, Block) for parent in parents):
+    if not all(isinstance(parent, YamlMapping) for parent in parents):
         raise own.place.error("only a mapping can be merged with <<.")
-    return Block(own.place, (entry for each in (*reversed(parents), own) for entry in each.entries()), is_merged=True)
+    return YamlMapping(
+        own.place, (entry for each in (*reversed(parents), own) for entry in each.entries()), is_merged=True
+    )
 
 
 def _text(node: ScalarNode) -> str:

@@ -9,15 +9,15 @@ from typing import Any
 
 from clsweep.data.settings import DatasetSettings
 from clsweep.errors import InputError, SettingError
-from clsweep.experiment.dropped import LOCATIONS, Dropped
+from clsweep.experiment.dropped import LOCATIONS, DroppedKey
 from clsweep.experiment.effects import Effects, has_effect
 from clsweep.experiment.names import DEFAULT_NAMES, builtin_owners, canonical_name, nearest_dotted, nearest_key
-from clsweep.experiment.reader import Block, Place
+from clsweep.experiment.reader import FilePosition, YamlMapping
 from clsweep.experiment.values import checked
 from clsweep.learners.registry import LearnerCode
 from clsweep.plugins.attachments import Attachment
 from clsweep.plugins.code import Code
-from clsweep.runs import SECTIONS, Run, dataset_info, train_defaults
+from clsweep.runs.run import SECTIONS, Run, dataset_info, train_defaults
 from clsweep.scenarios.settings import ScenarioSettings
 from clsweep.settings import Settings
 
@@ -34,7 +34,7 @@ class Assignment:
     #: None resets the whole section.
     key: str | None
     value: Any
-    place: Place
+    place: FilePosition
     #: One of a list of values. It meets every swept name, and need not be a key of each.
     is_swept: bool = False
 
@@ -48,12 +48,12 @@ class Assignment:
 
 
 #: What one mapping assigns.
-Layer = tuple[Assignment, ...]
+Overlay = tuple[Assignment, ...]
 #: Layers of one rank: a cell's `set`, row and column; a profile; or every `--set`.
-Level = tuple[Layer, ...]
+Level = tuple[Overlay, ...]
 
 
-def assignment(dotted: str, value: Any, place: Place, is_swept: bool = False) -> Assignment:
+def assignment(dotted: str, value: Any, place: FilePosition, is_swept: bool = False) -> Assignment:
     section, _, key = dotted.strip().lower().partition(".")
     if section not in SECTIONS or not key:
         raise place.error(f"'{dotted}' is not a key of a run. {nearest_dotted(dotted)}")
@@ -64,14 +64,14 @@ def is_run_key(written: str) -> bool:
     return written.lower().partition(".")[0] in SECTIONS
 
 
-def dotted_keys(block: Block) -> Block:
+def dotted_keys(block: YamlMapping) -> YamlMapping:
     """`learner: {gamma: 1}` becomes `learner.gamma: 1`, and `learner: mvp` becomes `learner.name: mvp`."""
-    flat = Block(block.place, is_merged=block.is_merged)
+    flat = YamlMapping(block.place, is_merged=block.is_merged)
     for written, value, place in block.entries():
         name = written.lower()
         if name not in SECTIONS or value is None:
             flat.add(name, value, place)
-        elif name in DEFAULT_NAMES and not isinstance(value, Block):
+        elif name in DEFAULT_NAMES and not isinstance(value, YamlMapping):
             flat.add(f"{name}.name", value, place)
         else:
             for key, item, at in block.block(written).lowered().entries():
@@ -79,7 +79,7 @@ def dotted_keys(block: Block) -> Block:
     return flat
 
 
-def read_layer(block: Block) -> Layer:
+def read_layer(block: YamlMapping) -> Overlay:
     return tuple(
         Assignment(key, None, None, place) if key in SECTIONS else assignment(key, value, place)
         for key, value, place in dotted_keys(block).entries()
@@ -93,7 +93,7 @@ class Section:
     owner: type[Settings]
     values: dict[str, Any] = field(default_factory=dict)
     #: By dotted key.
-    places: dict[str, Place] = field(default_factory=dict)
+    places: dict[str, FilePosition] = field(default_factory=dict)
     #: What a later name dropped and nothing set again, of the keys that the owner has too: each with its value.
     lost: list[tuple[Assignment, Any]] = field(default_factory=list)
     _built: dict[str, Settings] = field(default_factory=dict)
@@ -110,24 +110,24 @@ class Section:
             self._built[known] = settings
         return self._built[known]
 
-    def dropped(self, run: Run) -> Iterator[Dropped]:
+    def dropped(self, run: Run) -> Iterator[DroppedKey]:
         for each, value in self.lost:
             actual = getattr(run, each.section).values()[each.key]
             if actual != value and has_effect(run, each.dotted):
-                yield Dropped.of(each.dotted, value, each.place, self.values["name"], actual, each.is_swept)
+                yield DroppedKey.of(each.dotted, value, each.place, self.values["name"], actual, each.is_swept)
 
 
 class Resolver:
-    def __init__(self, file: Layer, overrides: Iterable[Level], place: Place) -> None:
+    def __init__(self, file: Overlay, overrides: Iterable[Level], place: FilePosition) -> None:
         self.file, self.overrides, self.place = file, tuple(overrides), place
         self.effects = Effects()
         #: Of all the runs that it has resolved.
-        self.every_dropped: dict[Dropped, None] = {}
+        self.every_dropped: dict[DroppedKey, None] = {}
         #: On the files that values name, such as a column that is not used.
         self.file_notes: list[str] = []
-        self._places: dict[str, dict[Place, None]] = {}
-        self._used: set[tuple[str, Place]] = set()
-        self._unknown: dict[tuple[str, Place], InputError] = {}
+        self._places: dict[str, dict[FilePosition, None]] = {}
+        self._used: set[tuple[str, FilePosition]] = set()
+        self._unknown: dict[tuple[str, FilePosition], InputError] = {}
         self._code = functools.cache(LearnerCode.find)
         self._attachment = functools.cache(Attachment.read)
         self._plugin = functools.cache(lambda section, name: Code.find(section, name, builtin_owners(section)))
@@ -137,7 +137,7 @@ class Resolver:
         )
         self._apply = functools.lru_cache(1024)(self._applied)  # most cells of a table share most sections
 
-    def resolve(self, *cell: Layer, overridden: bool = True) -> Run:
+    def resolve(self, *cell: Overlay, overridden: bool = True) -> Run:
         """The run, with seed 1, that these layers give between the file's settings and the overrides."""
         own = {section: self.section(section, *cell, overridden=overridden) for section in SECTIONS}
         try:
@@ -157,14 +157,14 @@ class Resolver:
             self.every_dropped |= dict.fromkeys(section.dropped(run))
         return run
 
-    def dropped(self, run: Run, *cell: Layer) -> list[Dropped]:
+    def dropped(self, run: Run, *cell: Overlay) -> list[DroppedKey]:
         """What the run of these layers lacks of the keys that were written for it."""
         return [each for section in DEFAULT_NAMES for each in self.section(section, *cell).dropped(run)]
 
-    def section(self, section: str, *cell: Layer, overridden: bool = True) -> Section:
+    def section(self, section: str, *cell: Overlay, overridden: bool = True) -> Section:
         return self._apply(section, _within(section, cell), overridden)
 
-    def pins(self, dotted: str, cell: Layer = ()) -> Assignment | None:
+    def pins(self, dotted: str, cell: Overlay = ()) -> Assignment | None:
         """The override that undoes whatever value this cell gives the key, if one does."""
         section = dotted.partition(".")[0]
         own = [each for level in self.overrides for layer in _within(section, level) for each in layer]
@@ -190,7 +190,7 @@ class Resolver:
         except SettingError as error:
             raise self._contradiction(error, {key: list(places) for key, places in self._places.items()}) from None
 
-    def _contradiction(self, error: SettingError, places: dict[str, list[Place]]) -> Contradiction:
+    def _contradiction(self, error: SettingError, places: dict[str, list[FilePosition]]) -> Contradiction:
         found = places.get(error.key) or places.get(f"{error.key.partition('.')[0]}.name") or [self.place]
         labels = " or ".join(place.label for place in found[:_PLACES_SHOWN])
         return Contradiction(f"{labels}{' or later' if found[_PLACES_SHOWN:] else ''}: {error}")
@@ -232,13 +232,17 @@ class Resolver:
             return self._checked(owner, each)
         return each.value
 
-    def _check_dropped(self, section: str, name: str | None, named_at: Place, dropped: dict[Assignment, bool]) -> None:
+    def _check_dropped(
+        self, section: str, name: str | None, named_at: FilePosition, dropped: dict[Assignment, bool]
+    ) -> None:
         """A mistake is one even where another name takes its place."""
         if dropped:
             with suppress(Contradiction):  # a learner that is replaced need not be on this machine
                 self._read(section, name, named_at, dropped)
 
-    def _read(self, section: str, name: str | None, named_at: Place, assigned: dict[Assignment, bool]) -> Section:
+    def _read(
+        self, section: str, name: str | None, named_at: FilePosition, assigned: dict[Assignment, bool]
+    ) -> Section:
         result = Section(self._owner(section, name, named_at))
         if name is not None:
             result.values["name"] = name
@@ -262,7 +266,7 @@ class Resolver:
                 self._unknown[written] = error
         return result
 
-    def _owner(self, section: str, name: str | None, named_at: Place) -> type[Settings]:
+    def _owner(self, section: str, name: str | None, named_at: FilePosition) -> type[Settings]:
         try:
             if section == "learner":
                 return self._code(name).settings_class()

@@ -13,7 +13,7 @@ from clsweep.experiment.tables import TableSwitches
 from clsweep.experiment.tune_section import TUNE_KEYS
 from clsweep.experiment.values import alternatives, bounds, takes_a_list, words
 from clsweep.history import METRICS
-from clsweep.runs import SECTIONS
+from clsweep.runs.run import SECTIONS
 from clsweep.settings import Settings
 
 Schema = dict[str, Any]

@@ -8,8 +8,8 @@ from typing import Any
 
 from clsweep.errors import suggest
 from clsweep.experiment.names import canonical_name
-from clsweep.experiment.reader import Block, Place
-from clsweep.experiment.resolver import Assignment, Layer, Resolver, assignment, dotted_keys
+from clsweep.experiment.reader import FilePosition, YamlMapping
+from clsweep.experiment.resolver import Assignment, Overlay, Resolver, assignment, dotted_keys
 from clsweep.experiment.space import (
     SEARCH_KEYS,
     Dimension,
@@ -27,7 +27,7 @@ from clsweep.scenarios.samples import SampleOrder
 from clsweep.settings import Settings
 
 
-def read_search(block: Block, resolver: Resolver, seeds: int, notes: list[str]) -> Search:
+def read_search(block: YamlMapping, resolver: Resolver, seeds: int, notes: list[str]) -> Search:
     block = block.only(SEARCH_KEYS)
     settings = read_settings(SearchSettings, "search", block)
     space = unpinned(read_space(block.block("space")), resolver, (), notes)
@@ -58,16 +58,16 @@ def read_search(block: Block, resolver: Resolver, seeds: int, notes: list[str]) 
     return search
 
 
-def read_space(block: Block) -> Space:
+def read_space(block: YamlMapping) -> Space:
     space = []
     for written, value, place in dotted_keys(block).entries():
         if value is None:
             continue
         key = assignment(written, None, place).dotted
-        if isinstance(value, Block) and all(isinstance(each, Block | None) for each in value.values()):
+        if isinstance(value, YamlMapping) and all(isinstance(each, YamlMapping | None) for each in value.values()):
             options = [Option(choice, read_space(value.block(choice))) for choice in value]
         else:
-            options = [Option(_read_range(each) if isinstance(each, Block) else each) for each in as_list(value)]
+            options = [Option(_read_range(each) if isinstance(each, YamlMapping) else each) for each in as_list(value)]
         if not options:
             raise place.error(f"{key} has no values.")
         space.append(Dimension(key, tuple(options), place))
@@ -88,7 +88,7 @@ def _check_nesting(space: list[Dimension]) -> None:
                 raise dimension.place.error(f"{cause} Nest one of those under the other.")
 
 
-def _read_range(block: Block) -> RangeSettings:
+def _read_range(block: YamlMapping) -> RangeSettings:
     block = block.only(RangeSettings.fields())
     limits = read_settings(RangeSettings, "range", block)
     if None in (block.get("low"), block.get("high")) or limits.low >= limits.high:
@@ -100,7 +100,7 @@ def _read_range(block: Block) -> RangeSettings:
     return replace(limits, at_most=assignment(limits.at_most, None, block.place).dotted) if limits.at_most else limits
 
 
-def unpinned(space: Space, resolver: Resolver, names: Layer, notes: list[str], own: Layer = ()) -> Space:
+def unpinned(space: Space, resolver: Resolver, names: Overlay, notes: list[str], own: Overlay = ()) -> Space:
     """Less the keys that have one value, at any depth. What is searched only with that value stays.
 
     An override gives a key one value, and so does `own`, which is what a tuned cell sets itself.
@@ -132,7 +132,7 @@ def unpinned(space: Space, resolver: Resolver, names: Layer, notes: list[str], o
     return tuple(sorted((each for each in kept if lifted.get(each.key, each) is each), key=lambda d: not d.is_name))
 
 
-def _spelling(key: Assignment, value: Any, place: Place) -> str:
+def _spelling(key: Assignment, value: Any, place: FilePosition) -> str:
     if key.is_naming:
         return canonical_name(key.section, value, place)
     with suppress(ValueError):  # 1e-3 is 0.001
@@ -140,7 +140,7 @@ def _spelling(key: Assignment, value: Any, place: Place) -> str:
     return str(value).lower()
 
 
-def checked_space(space: Space, resolver: Resolver, cells: list[tuple[Layer, ...]]) -> Space:
+def checked_space(space: Space, resolver: Resolver, cells: list[tuple[Overlay, ...]]) -> Space:
     """Each value is tried in every cell, which is a scenario with a choice of names, and gets its usual spelling."""
     result = []
     for dimension in space:
@@ -159,7 +159,7 @@ def checked_space(space: Space, resolver: Resolver, cells: list[tuple[Layer, ...
     return tuple(result)
 
 
-def _checked_value(dimension: Dimension, option: Option, resolver: Resolver, cells: list[tuple[Layer, ...]]) -> Any:
+def _checked_value(dimension: Dimension, option: Option, resolver: Resolver, cells: list[tuple[Overlay, ...]]) -> Any:
     section, _, key = dimension.key.partition(".")
     written = spelt = option.value
     is_range = isinstance(written, RangeSettings)
@@ -188,7 +188,7 @@ def _check_range(dimension: Dimension, limits: RangeSettings, owner: type[Settin
         raise dimension.place.error(f"{dimension.key} is a whole number, so its step must be one too.")
 
 
-def _check_bound(dimension: Dimension, limits: RangeSettings, resolver: Resolver, cell: tuple[Layer, ...]) -> None:
+def _check_bound(dimension: Dimension, limits: RangeSettings, resolver: Resolver, cell: tuple[Overlay, ...]) -> None:
     if limits.at_most is not None:
         section, _, key = limits.at_most.partition(".")
         owner = resolver.section(section, *cell, overridden=False).owner

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, Literal
 
-from clsweep.experiment.reader import Place
-from clsweep.experiment.resolver import Contradiction, Layer, Resolver, assignment
+from clsweep.experiment.reader import FilePosition
+from clsweep.experiment.resolver import Contradiction, Overlay, Resolver, assignment
 from clsweep.experiment.tables import Variant, check_size
 from clsweep.experiment.values import alternatives
-from clsweep.runs import Run
+from clsweep.runs.run import Run
 from clsweep.settings import Settings, setting
 
 
@@ -68,7 +68,7 @@ class Option:
 class Dimension:
     key: str
     options: tuple[Option, ...]
-    place: Place
+    place: FilePosition
 
     @property
     def is_name(self) -> bool:
@@ -94,11 +94,11 @@ class Search:
     space: Space
     across: list[Variant]
     objectives: list[str]
-    objective_place: Place
+    objective_place: FilePosition
     resolver: Resolver
     #: For a tuned table: the layers of its cell, and those that hold only while it is tuned.
-    cell: tuple[Layer, ...] = ()
-    tuned_on: Layer = ()
+    cell: tuple[Overlay, ...] = ()
+    tuned_on: Overlay = ()
     #: And its table, row and column.
     labels: dict[str, str] = field(default_factory=dict)
     #: Whether the file itself says `schedule: async`. One that names none may mean a stored search in rounds.
@@ -136,7 +136,7 @@ class Search:
                 raise cause
         return runs
 
-    def layer(self, params: dict[str, Any]) -> Layer:
+    def layer(self, params: dict[str, Any]) -> Overlay:
         places = {dimension.key: dimension.place for dimension in walk(self.space)}
         # Trials come from the store, which must never choose the code that runs.
         offered = [(each.key, option.value) for each in walk(self.space) if each.is_name for option in each.options]

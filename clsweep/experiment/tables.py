@@ -8,11 +8,11 @@ from itertools import product
 from typing import Any
 
 from clsweep.errors import InputError, SettingError, suggest
-from clsweep.experiment.reader import Block, Place, shown
+from clsweep.experiment.reader import FilePosition, YamlMapping, shown
 from clsweep.experiment.resolver import (
     Assignment,
     Contradiction,
-    Layer,
+    Overlay,
     Resolver,
     assignment,
     dotted_keys,
@@ -23,7 +23,7 @@ from clsweep.experiment.values import absolute, as_list, as_text, checked, read_
 from clsweep.history import METRICS
 from clsweep.metrics import OwnMetric
 from clsweep.plugins.code import Code, is_file
-from clsweep.runs import SECTIONS, Run
+from clsweep.runs.run import SECTIONS, Run
 from clsweep.scenarios.samples import SampleOrder
 from clsweep.settings import Settings, setting
 from clsweep.store.files import redact
@@ -61,7 +61,7 @@ class Cell:
     #: By metric. Empty unless the settings are the paper's.
     published: dict[str, Published]
     #: The table's `set`, the row's overrides and the column's.
-    layers: tuple[Layer, ...] = field(default=(), compare=False)
+    layers: tuple[Overlay, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Variant:
     """A named set of overrides, or one combination of swept values."""
 
     label: str | None
-    layer: Layer
+    layer: Overlay
 
     def heading(self, run: Run) -> Heading:
         if self.label is not None:
@@ -98,7 +98,7 @@ class Variant:
             value = values.get(each.key, each.value)
             if isinstance(value, tuple | SampleOrder):
                 written = each.value
-                if isinstance(written, Block) and not any(isinstance(part, list) for part in written.values()):
+                if isinstance(written, YamlMapping) and not any(isinstance(part, list) for part in written.values()):
                     written = " ".join(map(str, written.values()))
                 is_its_file = isinstance(written, str) and _gives(each, type(getattr(run, each.section)), value)
                 value = written if is_its_file else as_text(value)
@@ -122,12 +122,12 @@ def _gives(written: Assignment, owner: type[Settings], value: Any) -> bool:
     return False
 
 
-def check_size(runs: int, place: Place) -> None:
+def check_size(runs: int, place: FilePosition) -> None:
     if runs > MAX_RUNS:
         raise place.error(f"this makes {runs:,} runs, and a plan holds at most {MAX_RUNS:,}.")
 
 
-def read_variants(block: Block) -> list[Variant]:
+def read_variants(block: YamlMapping) -> list[Variant]:
     """Named mappings of overrides; or keys with lists of values, for their product."""
     if all(_is_named(key, value) for key, value in block.items()):
         return _named_variants(block)
@@ -142,19 +142,19 @@ def read_variants(block: Block) -> list[Variant]:
 
 def _is_named(key: str, value: Any) -> bool:
     """`Small: {train.buffer: 500}` is a name; `train: {buffer: [0, 500]}` is not."""
-    if isinstance(value, Block):
+    if isinstance(value, YamlMapping):
         return key.lower() not in SECTIONS or all(map(is_run_key, value))
     return value is None and not is_run_key(key)
 
 
-def _named_variants(block: Block) -> list[Variant]:
+def _named_variants(block: YamlMapping) -> list[Variant]:
     for label, value, place in block.entries():
-        if is_run_key(label) and not isinstance(value, Block | None):
+        if is_run_key(label) and not isinstance(value, YamlMapping | None):
             raise place.error(f"a row is a name with its overrides. Put {label} and its values under `grid`.")
     return [Variant(label, read_layer(block.block(label))) for label in block]
 
 
-def read_metrics(block: Block, key: str, default: list[str]) -> list[str]:
+def read_metrics(block: YamlMapping, key: str, default: list[str]) -> list[str]:
     if block.get(key) is None:
         return default
     written = map(str, as_list(block[key]))
@@ -164,7 +164,7 @@ def read_metrics(block: Block, key: str, default: list[str]) -> list[str]:
     return list(dict.fromkeys(_metric(name, block.places[key]) for name in names))
 
 
-def _metric(name: str, place: Place) -> str:
+def _metric(name: str, place: FilePosition) -> str:
     if name.lower() in METRICS:
         return name.lower()
     if is_file(name):
@@ -186,13 +186,13 @@ def default_metrics(run: Run) -> list[str]:
 @dataclass(frozen=True)
 class _Layout:
     name: str
-    block: Block
-    shared: Layer
+    block: YamlMapping
+    shared: Overlay
     rows: list[Variant]
     columns: list[Variant]
 
     @classmethod
-    def read(cls, name: str, block: Block) -> "_Layout":
+    def read(cls, name: str, block: YamlMapping) -> "_Layout":
         block = block.only(TABLE_KEYS)
         grid = read_variants(block.block("grid"))
         rows = [*_named_variants(block.block("rows")), *grid] or [Variant(name, ())]
@@ -218,7 +218,7 @@ class _Layout:
 
 
 def read_tables(
-    blocks: dict[str, Block], as_written: Block, resolver: Resolver, seeds: int, notes: list[str]
+    blocks: dict[str, YamlMapping], as_written: YamlMapping, resolver: Resolver, seeds: int, notes: list[str]
 ) -> list[Table]:
     """`as_written` holds the tables before any override, which is what their published figures belong to."""
     layouts, cells = [], 0
@@ -231,7 +231,7 @@ def read_tables(
     return [_table(layout, as_written.block(layout.name), resolver, notes) for layout in layouts]
 
 
-def _table(layout: _Layout, as_written: Block, resolver: Resolver, notes: list[str]) -> Table:
+def _table(layout: _Layout, as_written: YamlMapping, resolver: Resolver, notes: list[str]) -> Table:
     block, runs = layout.block, layout.runs(resolver, overridden=True)
     columns = _distinct([tuple(run.configuration for run in column) for column in zip(*runs, strict=True)])
     rows = _distinct([row.label or tuple(run.configuration for run in runs[r]) for r, row in enumerate(layout.rows)])
@@ -262,7 +262,7 @@ def _table(layout: _Layout, as_written: Block, resolver: Resolver, notes: list[s
     )
 
 
-def flattened(variants: list[Variant], shared: Layer, resolver: Resolver, varier: str) -> list[str]:
+def flattened(variants: list[Variant], shared: Overlay, resolver: Resolver, varier: str) -> list[str]:
     """Notes on the keys that these would vary, and that an override gives one value."""
     swept = {(each.dotted, tuple(n for n in v.layer if n.is_naming)): None for v in variants for each in v.layer}
     pinned = {dotted: pin for dotted, names in swept if (pin := resolver.pins(dotted, (*shared, *names)))}
@@ -313,7 +313,7 @@ def _comparable(run: Run) -> str:
     return repr(run.settings() | _INCIDENTAL)
 
 
-def _figure(value: Any, place: Place) -> Published | None:
+def _figure(value: Any, place: FilePosition) -> Published | None:
     if value is None:
         return None
     match = _PUBLISHED.fullmatch(str(value).strip())

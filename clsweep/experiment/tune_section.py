@@ -5,13 +5,13 @@ from typing import Any
 
 from clsweep.experiment.effects import has_effect, with_value
 from clsweep.experiment.own_space import own_keys, own_space
-from clsweep.experiment.reader import Block, Place
+from clsweep.experiment.reader import FilePosition, YamlMapping
 from clsweep.experiment.resolver import Resolver, dotted_keys, read_layer
 from clsweep.experiment.search_section import checked_space, read_space, unpinned
 from clsweep.experiment.space import Search, SearchSettings, Space, walk
 from clsweep.experiment.tables import Cell, Table, Variant, check_size, read_metrics
 from clsweep.experiment.values import read_settings
-from clsweep.runs import Run
+from clsweep.runs.run import Run
 
 #: A tuned table shows one winner.
 _FIXED = {"finalists": 1}
@@ -19,7 +19,9 @@ TUNE_KEYS = ("space", "on", "objective", *(key for key in SearchSettings.fields(
 DEFAULT_TRIALS = 32
 
 
-def read_tuning(table: Table, block: Block, resolver: Resolver, seeds: int, notes: list[str]) -> list[list[Search]]:
+def read_tuning(
+    table: Table, block: YamlMapping, resolver: Resolver, seeds: int, notes: list[str]
+) -> list[list[Search]]:
     """By row, then column."""
     block = block.only(TUNE_KEYS)
     settings = read_settings(SearchSettings, "tune", block, trials=DEFAULT_TRIALS, **_FIXED)
@@ -52,10 +54,10 @@ def unsearched(search: Search) -> list[str]:
     return [key for key in own_keys(run.learner) if key not in search.keys and has_effect(run, key)]
 
 
-def _search(blank: Search, cell: Cell, wanted: Block, labels: dict[str, str], notes: list[str]) -> Search:
+def _search(blank: Search, cell: Cell, wanted: YamlMapping, labels: dict[str, str], notes: list[str]) -> Search:
     search, resolver = replace(blank, cell=cell.layers, labels=labels), blank.resolver
-    [run], written = search.runs({}), Block(wanted.place)
-    place = Place(f"{wanted.place.label} (the default space of {run.learner.name})", wanted.place.folder)
+    [run], written = search.runs({}), YamlMapping(wanted.place)
+    place = FilePosition(f"{wanted.place.label} (the default space of {run.learner.name})", wanted.place.folder)
     declared = {key.lower(): value for key, value in run.learner.default_space(run.scenario.task_aware).items()}
     for key, value in (declared | {key: own for key, own in own_space(run).items() if key not in declared}).items():
         if has_effect(run, key) or key in own_keys(run.learner) or key in wanted:
@@ -83,7 +85,7 @@ def _can_have_effect(run: Run, dotted: str, space: Space) -> bool:
     return has_effect(run, dotted) or any(has_effect(other, dotted) for other in others)
 
 
-def _as_written(value: Any, place: Place) -> Any:
+def _as_written(value: Any, place: FilePosition) -> Any:
     if isinstance(value, dict):
-        return Block(place, ((key, _as_written(item, place), place) for key, item in value.items()))
+        return YamlMapping(place, ((key, _as_written(item, place), place) for key, item in value.items()))
     return [_as_written(each, place) for each in value] if isinstance(value, list | tuple) else value

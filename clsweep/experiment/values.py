@@ -13,7 +13,7 @@ from pydantic import Field, TypeAdapter
 
 from clsweep.errors import InputError, suggest
 from clsweep.experiment.order_files import listed_classes, read_class_order, read_sample_order
-from clsweep.experiment.reader import NO_COMMA, Block, Place, shown
+from clsweep.experiment.reader import NO_COMMA, FilePosition, YamlMapping, shown
 from clsweep.scenarios.orders import ClassNames, ClassNumbers
 from clsweep.settings import Settings, digest
 from clsweep.store.origins import WrittenPath
@@ -76,7 +76,7 @@ def _adapter(owner: Any, key: str) -> TypeAdapter[Any]:
     return TypeAdapter(union)
 
 
-def checked(owner: type[Settings], dotted: str, value: Any, place: Place, notes: list[str] | None = None) -> Any:
+def checked(owner: type[Settings], dotted: str, value: Any, place: FilePosition, notes: list[str] | None = None) -> Any:
     """`notes` gets what the user should know of a file that the value names."""
     key = dotted.rpartition(".")[2]
     if "file" in owner.fields()[key].metadata and _is_an_order(owner, key, value):
@@ -91,7 +91,7 @@ def checked(owner: type[Settings], dotted: str, value: Any, place: Place, notes:
     return tuple(result) if isinstance(result, list) else result
 
 
-def absolute(path: str, place: Place, needs_beside: str | None = None) -> str:
+def absolute(path: str, place: FilePosition, needs_beside: str | None = None) -> str:
     """Links are followed, unless that leads away from the files that go with this one, as it does in a hub cache."""
     if "://" in path and not path.startswith("file://"):
         return path
@@ -108,16 +108,16 @@ def absolute(path: str, place: Place, needs_beside: str | None = None) -> str:
     return WrittenPath.of(str(resolved), path.removeprefix("file://"))
 
 
-def read_settings(owner: type[S], section: str, block: Block, **defaults: Any) -> S:
+def read_settings(owner: type[S], section: str, block: YamlMapping, **defaults: Any) -> S:
     """Keys that no row or column can override. The block may hold others too."""
     own = ((key, value, place) for key, value, place in block.entries() if key in owner.fields() and value is not None)
     return owner.from_values(defaults | {key: checked(owner, f"{section}.{key}", value, at) for key, value, at in own})
 
 
-def read_text(block: Block, key: str) -> str:
+def read_text(block: YamlMapping, key: str) -> str:
     """A name or a title; empty if there is none."""
     value = block.get(key)
-    if isinstance(value, Block | list):
+    if isinstance(value, YamlMapping | list):
         raise block.places[key].error(f"{key} must be text, not {shown(value)}. Put it in quotes.")
     return "" if value is None else str(value).strip()
 
@@ -139,18 +139,18 @@ def as_list(value: Any) -> list[Any]:
 def _is_an_order(owner: type[Settings], key: str, value: Any) -> bool:
     """And not a seed or one of the key's words."""
     if not isinstance(value, str | int | float):
-        return isinstance(value, Block | list)
+        return isinstance(value, YamlMapping | list)
     text = str(value).strip()
     is_other = isinstance(value, bool) or text.lower() in words(owner, key) or _NUMBER.fullmatch(text)
     return bool(text) and (str in alternatives(owner, key) or not is_other)
 
 
-def _order(owner: type[Settings], dotted: str, value: Any, place: Place, notes: list[str]) -> Any:
+def _order(owner: type[Settings], dotted: str, value: Any, place: FilePosition, notes: list[str]) -> Any:
     """From a list, a file, or a mapping that holds one with the keys that say how it is read."""
     key = dotted.rpartition(".")[2]
     of_classes = owner.fields()[key].metadata["file"] == "classes"
     ways, options = (("file", "names", "numbers"), _OF_CLASS_FILES) if of_classes else (("file",), _OF_SAMPLE_FILES)
-    written = dict(value.only((*ways, *options))) if isinstance(value, Block) else {"file": value}
+    written = dict(value.only((*ways, *options))) if isinstance(value, YamlMapping) else {"file": value}
     if len(given := [way for way in ways if way in written]) != 1:
         raise place.error(f"{dotted} needs one key that gives the order: {' or '.join(ways)}.")
     source = written.pop(given[0])
@@ -174,7 +174,7 @@ def _order(owner: type[Settings], dotted: str, value: Any, place: Place, notes: 
     return ClassNames(map(str, order)) if given == ["names"] else order
 
 
-def _existing_file(owner: type[Settings], dotted: str, written: str, place: Place) -> Path:
+def _existing_file(owner: type[Settings], dotted: str, written: str, place: FilePosition) -> Path:
     key, path = dotted.rpartition(".")[2], absolute(written, place)
     if "://" in path:
         raise place.error(f"{dotted} reads only a local file. Download this one.")

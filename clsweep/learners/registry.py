@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from clsweep.errors import SettingError
 from clsweep.learners.settings import LearnerSettings
+from clsweep.plugins.analysis import changes_itself
 from clsweep.plugins.code import Code
-from clsweep.plugins.habits import changes_itself
 
 if TYPE_CHECKING:
     from clsweep.learners.base import Learner
 
-#: Each name's family and class. `FAMILY/NAME.py` defines CLASS, and `FAMILY/NAME_settings.py` CLASSSettings.
+#: Each name's family and class. `FAMILY/NAME.py` defines CLASS, and `FAMILY/settings.py` CLASSSettings.
 BUILTIN = {
     "linear_probe": ("baselines", "LinearProbe"),
     "finetune": ("baselines", "Finetune"),
@@ -96,7 +96,7 @@ class LearnerCode:
 
     def settings_class(self) -> type[LearnerSettings]:
         if self.own is None:
-            return typing.cast(type[LearnerSettings], self._builtin("_settings", "Settings"))
+            return typing.cast(type[LearnerSettings], self._builtin("settings", "Settings"))
         if (found := _own_settings(typing.cast(type, self.learner_class()))) is None:
             raise SettingError("learner.name", f"{self.name} must annotate `settings` with a LearnerSettings class.")
         return found
@@ -105,11 +105,11 @@ class LearnerCode:
         """With `anew` a user's files are run again, so that what one run leaves in them reaches no other."""
         from clsweep.learners.base import Learner
 
-        return self._builtin("", "") if self.own is None else self.own.load(Learner, anew)
+        return self._builtin(self.name, "") if self.own is None else self.own.load(Learner, anew)
 
-    def _builtin(self, file_suffix: str, class_suffix: str) -> Any:
+    def _builtin(self, module_name: str, class_suffix: str) -> Any:
         family, class_name = BUILTIN[self.name]
-        module = importlib.import_module(f"clsweep.learners.{family}.{self.name}{file_suffix}")
+        module = importlib.import_module(f"clsweep.learners.{family}.{module_name}")
         return getattr(module, class_name + class_suffix)
 
 

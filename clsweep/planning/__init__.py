@@ -1,1 +1,1 @@
-"""An experiment against a store: its runs, their cost, and the jobs that they are cut into."""
+"""An experiment against a store: its runs, their states, and the machines' capacity."""

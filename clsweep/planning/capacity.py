@@ -10,7 +10,7 @@ from typing import Any
 
 from clsweep.errors import InputError
 from clsweep.experiment.resources import Resources
-from clsweep.slurm.grant import Grant
+from clsweep.slurm.environment import NodeResources
 
 #: Ray's processes for one job, and torch in its worker.
 _BYTES_A_WORKER = 1.5e9
@@ -34,7 +34,7 @@ class Nodes:
     def here(cls, gpus: int = 0) -> "Nodes":
         cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        if grant := Grant.read():
+        if grant := NodeResources.read():
             cpus, memory = min(cpus, grant.cpus), min(memory, grant.memory or memory)
         return cls(cpus, gpus, memory, threads=thread_limit())
 

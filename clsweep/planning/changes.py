@@ -8,22 +8,22 @@ from typing import Any
 from clsweep.experiment.effects import has_effect
 from clsweep.planning.plan import Plan
 from clsweep.planning.requests import Labels, Request
-from clsweep.runs import Run
+from clsweep.runs.run import Run
+from clsweep.runs.stored import stored_settings
 from clsweep.store.files import Record
-from clsweep.store.migrations.superseded import Superseded
+from clsweep.store.migrations.superseded import SupersededRuns
 from clsweep.store.results import Results
-from clsweep.store.sweeps import read_waves, sweep_key
-from clsweep.stored_runs import stored_settings
+from clsweep.store.sweeps import read_run_lists, sweep_key
 
 _LONGEST_VALUE = 40
 
 
-class Earlier:
+class EarlierRuns:
     """The finished runs that the experiment has asked for before."""
 
     def __init__(self, plan: Plan, is_done: Callable[[str], bool]) -> None:
         self._plan, self._is_done = plan, is_done
-        self._superseded = Superseded(plan.store, plan.prepared.misread)
+        self._superseded = SupersededRuns(plan.store, plan.prepared.misread)
 
     def changes(self, pending: Iterable[Request]) -> Counter[str]:
         """The number of runs, by what has changed for them. A run whose place is new is left out."""
@@ -45,8 +45,8 @@ class Earlier:
 
     @cached_property
     def _by_place(self) -> dict[tuple[str | None, str], list[Record]]:
-        waves, places = read_waves(self._plan.store, sweep_key(self._plan.experiment.title)), defaultdict(list)
-        for record in (record for wave in waves for record in wave["runs"] if self._is_done(record["id"])):
+        run_lists, places = read_run_lists(self._plan.store, sweep_key(self._plan.experiment.title)), defaultdict(list)
+        for record in (record for run_list in run_lists for record in run_list["runs"] if self._is_done(record["id"])):
             places[_place(record["labels"])].append(record)
         return places
 

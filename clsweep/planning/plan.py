@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING
 
 from clsweep.data.copies import copies_within
 from clsweep.errors import SettingError
-from clsweep.experiment.file import Experiment
-from clsweep.planning.measures import Measures
+from clsweep.experiment.file import ExperimentSpec
+from clsweep.planning.metric_checks import MetricChecks
 from clsweep.planning.precision import AutoPrecision
-from clsweep.planning.prepared import Prepared
+from clsweep.planning.prepared import PreparedInputs
 from clsweep.planning.streams import Streams
-from clsweep.runs import Run
+from clsweep.runs.run import Run
 from clsweep.store.files import Store
 from clsweep.store.migrations.identities import FirstRelease
 from clsweep.store.results import Results
 from clsweep.train_settings import Precision
 
 if TYPE_CHECKING:
-    from clsweep.planning.work import Work
+    from clsweep.estimate.cost import RunCost
 
 #: What a search's `eval_parts: auto` can come to.
 _MOST_PARTS = 8
@@ -29,11 +29,11 @@ _MOST_PARTS = 8
 class Plan:
     """Reads the store as it is first asked. Call `refresh` once data or weights have entered it."""
 
-    def __init__(self, experiment: Experiment, store: Store) -> None:
+    def __init__(self, experiment: ExperimentSpec, store: Store) -> None:
         self.experiment, self.store = experiment, store
         #: Where its runs' outcomes are read and written. During `--fresh` that is beside the results that they replace.
         self.results = Results(store)
-        self.prepared = Prepared(store, experiment)
+        self.prepared = PreparedInputs(store, experiment)
         self.refresh()
 
     def refresh(self) -> None:
@@ -42,10 +42,10 @@ class Plan:
         self.copies = functools.cache(lambda dataset: copies_within(self.store, self.manifest(dataset), dataset))
         self._auto = AutoPrecision(self.store, self.experiment.title)
         self.streams = Streams(self.store, self.manifest)
-        self.measures = Measures(self.manifest, self.streams)
+        self.measures = MetricChecks(self.manifest, self.streams)
         self.first_release = FirstRelease(self.store, self.experiment)
         #: Where `work.estimate` keeps what it has worked out.
-        self.estimates: dict[tuple[str, float], Work | None] = {}
+        self.estimates: dict[tuple[str, float], RunCost | None] = {}
         self._bound: dict[Run, Run] = {}
         self._checked: set[bool] = set()
         for name in ("precision", "table_runs"):

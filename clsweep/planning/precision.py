@@ -6,7 +6,7 @@ experiments/KEY.json   what it came to when an experiment of this title first ra
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
-from clsweep.runs import Run
+from clsweep.runs.run import Run
 from clsweep.settings import digest
 from clsweep.store.files import Store
 from clsweep.store.migrations.results import is_sound_precision
@@ -51,7 +51,7 @@ class AutoPrecision:
     @cached_property
     def _records(self) -> dict[str, dict]:
         paths = (f"experiments/{name}" for name in self._store.names("experiments") if name.endswith(".json"))
-        return {record["experiment"]: record for record in self._store.read_sound(paths).values()}
+        return {record["experiment"]: record for record in self._store.read_valid(paths).values()}
 
     @cached_property
     def _choices(self) -> list[Precision]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from clsweep.runs import Run
+from clsweep.runs.run import Run
 from clsweep.store.files import Record
 
 if TYPE_CHECKING:  # a worker needs none of the experiment file

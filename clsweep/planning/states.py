@@ -5,14 +5,13 @@ from functools import cached_property
 from typing import Literal
 
 from clsweep.store.files import Record
-from clsweep.store.index import read_results
-from clsweep.store.results import Outcomes, Results
+from clsweep.store.results import Outcomes, Results, read_results
 
 #: Only a command that trains tells `running`, and `elsewhere` for a run that another command has claimed.
-State = Literal["done", "failed", "paused", "pending", "running", "elsewhere"]
+RunState = Literal["done", "failed", "paused", "pending", "running", "elsewhere"]
 
 
-class RunStates(dict[str, State]):
+class RunStates(dict[str, RunState]):
     """By run id. It lists the store once, and a sweep then keeps it up to date from its jobs' events."""
 
     def __init__(self, results: Results, sweep: str = "") -> None:

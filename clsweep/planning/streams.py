@@ -7,7 +7,7 @@ from itertools import islice
 
 from clsweep.data.manifest import Manifest
 from clsweep.data.settings import DatasetSettings, ImageNetR, OwnDomains, OwnFolder, OwnList
-from clsweep.runs import Run, dataset_info
+from clsweep.runs.run import Run, dataset_info
 from clsweep.scenarios.base import DatasetInfo, StreamLength, held_out
 from clsweep.store.files import Store
 from clsweep.store.stamps import local_path

@@ -13,12 +13,12 @@ from typing import Any, Literal, TypeVar
 from weakref import WeakKeyDictionary
 
 from clsweep.errors import InputError, SettingError, suggest
-from clsweep.plugins import blame, trust
+from clsweep.plugins import failures, trust
 from clsweep.plugins.importer import Importer
 from clsweep.plugins.modules import Modules, gather, meaning
 from clsweep.settings import digest
 
-Kind = Literal["learner", "scenario", "dataset", "metric"]
+PluginKind = Literal["learner", "scenario", "dataset", "metric"]
 T = TypeVar("T")
 
 _CODES: WeakKeyDictionary[type, "Code"] = WeakKeyDictionary()
@@ -28,7 +28,7 @@ def is_file(name: str) -> bool:
     return name.rpartition(":")[0].endswith(".py")
 
 
-def installed(kind: Kind) -> EntryPoints:
+def installed(kind: PluginKind) -> EntryPoints:
     return entry_points(group=f"clsweep.{kind}s")
 
 
@@ -39,22 +39,22 @@ def code_of(loaded: type) -> "Code | None":
 
 @dataclass(frozen=True)
 class Code:
-    kind: Kind
+    kind: PluginKind
     name: str
     #: They stand for the class in run ids, and carry a file's project to the workers and into the store.
     modules: Modules
 
     @classmethod
-    def find(cls, kind: Kind, name: str, builtin: Iterable[str]) -> "Code":
+    def find(cls, kind: PluginKind, name: str, builtin: Iterable[str]) -> "Code":
         """For a name that the user gave. From now on a file's code also runs for stored runs that had the same."""
         code = cls.read(kind, name, builtin)
         if is_file(name) and kind != "metric":  # no run keeps a metric
             own_name = f"{Path(name.rpartition(':')[0]).absolute()}:{code.short_name}"
-            trust.remember(code.identity, own_name, code.modules)
+            trust.record_trusted(code.identity, own_name, code.modules)
         return code
 
     @classmethod
-    def read(cls, kind: Kind, name: str, builtin: Iterable[str] = ()) -> "Code":
+    def read(cls, kind: PluginKind, name: str, builtin: Iterable[str] = ()) -> "Code":
         """A file is only parsed. An installed package is imported."""
         key, path = f"{kind}.name", Path(name.rpartition(":")[0])
         if not is_file(name) and name not in installed(kind).names:
@@ -90,7 +90,7 @@ class Code:
         return found
 
 
-def _of_a_package(kind: Kind, name: str) -> Modules:
+def _of_a_package(kind: PluginKind, name: str) -> Modules:
     module = sys.modules[_load(Code(kind, name, ())).__module__]
     file, parts = Path(str(module.__file__)), module.__name__.split(".")
     folder = file.parents[len(parts) - (file.name != "__init__.py")]
@@ -102,7 +102,7 @@ def _load(code: Code) -> Any:
     if not is_file(code.name):
         with _loading(code):
             point = installed(code.kind)[code.name]
-            blame.installed_packages.add(point.module.partition(".")[0])
+            failures.installed_packages.add(point.module.partition(".")[0])
             return point.load()
     module = run_file(code)
     if code.short_name not in vars(module):
@@ -126,12 +126,14 @@ def _loading(code: Code) -> Iterator[None]:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == code.name.rpartition(":")[0]]
         where = f" at line {lines[-1]}" if lines else ""
-        raise SettingError(f"{code.kind}.name", f"{code.name} does not load{where}: {blame.in_a_line(error)}") from None
+        raise SettingError(
+            f"{code.kind}.name", f"{code.name} does not load{where}: {failures.describe_briefly(error)}"
+        ) from None
 
 
 def _keeping_switches(code: Code) -> Any:
     if code.kind == "metric" and "torch" not in sys.modules:  # a report should not wait for torch
         return nullcontext()
-    from clsweep.switches import switched
+    from clsweep.torch_flags import scoped_flags
 
-    return switched()
+    return scoped_flags()

@@ -16,7 +16,7 @@ from clsweep.settings import digest
 from clsweep.store.files import Record, Store
 
 
-def remember(identity: str, name: str, modules: Modules) -> None:
+def record_trusted(identity: str, name: str, modules: Modules) -> None:
     """Where nothing can be written nothing is remembered, and the code is then refused like a stranger's."""
     with suppress(OSError, ClsweepError):
         if (folder := _private_folder("loaded")) is None:
@@ -27,7 +27,7 @@ def remember(identity: str, name: str, modules: Modules) -> None:
             Store(folder).write(f"{digest(identity)}.json", record)
 
 
-def recall(identity: str, name: str) -> tuple[str, Modules] | None:
+def find_trusted(identity: str, name: str) -> tuple[str, Modules] | None:
     """The user's own name and text for this code, which are what runs.
 
     Equal identities leave room for other comments, and for another folder, from which code may read or import.

@@ -7,19 +7,18 @@ from dataclasses import replace
 from functools import cache, cached_property, partial
 from statistics import mean
 
-from clsweep.experiment.resolver import Layer
+from clsweep.experiment.resolver import Overlay
 from clsweep.experiment.tables import Heading, Published, Table, default_metrics
 from clsweep.metrics import limits_of, sign_of
 from clsweep.planning.plan import Plan
 from clsweep.planning.requests import Labels, table_requests
-from clsweep.report.breakdown import Matrix
-from clsweep.report.caveats.aids import help_at_test
-from clsweep.report.caveats.remarks import Basis, conditions_of, overlap_of, remarks
-from clsweep.report.caveats.size import Scale, Scales
-from clsweep.report.scores import Figure, ScoredTable, Tuning, Verdict
+from clsweep.report.footnotes import Caveats, conditions_of, help_at_test, overlap_of, remarks
+from clsweep.report.matrix import AccuracyMatrix
+from clsweep.report.scale import Scale, Scales
+from clsweep.report.scores import Score, ScoredTable, Tuning, WinnerComparison
 from clsweep.report.statistics import Difference, paired_difference, summarise
-from clsweep.runs import Run
-from clsweep.search.course import Course, trial_label
+from clsweep.runs.run import Run
+from clsweep.search.state import SearchState, trial_label
 from clsweep.search.trials import Trial
 from clsweep.status import ExperimentStatus
 from clsweep.store.files import Record
@@ -44,7 +43,7 @@ class Report(ExperimentStatus):
         other.results = {key: result for key, result in self.results.items() if key not in left_out}
         other.states = copy.copy(self.states)
         other.states.update(dict.fromkeys(left_out, "pending"))
-        for derived in ("tables", "verdicts"):
+        for derived in ("tables", "comparisons"):
             vars(other).pop(derived, None)
         return other
 
@@ -64,10 +63,10 @@ class Report(ExperimentStatus):
         aware = (self.results[run.key] for run in self.runs if run.scenario.task_aware and run.key in self.results)
         return missing_metrics(self.store, aware, [name for metrics in asked for name in metrics])
 
-    def matrix(self, runs: list[Run]) -> Matrix | None:
+    def matrix(self, runs: list[Run]) -> AccuracyMatrix | None:
         """Of one cell's seeds. None until one of them is done."""
         histories = [history for _, history in self.store.with_histories(self._results_of(runs))]
-        return Matrix.of(histories) if histories else None
+        return AccuracyMatrix.of(histories) if histories else None
 
     def own_metrics(self, run: Run) -> dict[str, float | None]:
         return self._own_metrics.get(run.key, {})
@@ -87,40 +86,40 @@ class Report(ExperimentStatus):
 
     @cached_property
     def labels(self) -> dict[str, Labels]:
-        searched = {key: own for course in reversed(self.courses) for key, own in course.labels.items()}
+        searched = {key: own for state in reversed(self.search_states) for key, own in state.labels.items()}
         return searched | {request.run.key: request.labels for request in table_requests(self.plan)}
 
     @cached_property
     def tables(self) -> list[ScoredTable]:
-        if self.course is None:
+        if self.search_state is None:
             return [self._tuned(table) if table.is_tuned else self._of_table(table) for table in self.experiment.tables]
-        return [self._final_table(self.course)] if self.course.finalists else []
+        return [self._final_table(self.search_state)] if self.search_state.finalists else []
 
     @cached_property
-    def verdicts(self) -> list[Verdict]:
+    def comparisons(self) -> list[WinnerComparison]:
         """One for each objective, once the final runs are done; none if the defaults won."""
-        course = self.course
-        if course is None or not course.finalists or course.finalists[0].number == 0:
+        state = self.search_state
+        if state is None or not state.finalists or state.finalists[0].number == 0:
             return []
-        verdicts = []
-        for objective in course.search.objectives:
+        comparisons = []
+        for objective in state.search.objectives:
             by_seed = []
-            for trial in (course.finalists[0], course.trials[0]):
-                values = [self._values(runs, objective) for runs in course.final_runs(trial)]
-                if all(len(own) == len(course.final_seeds) for own in values):
-                    by_seed.append([course.aggregate(objective, list(own)) for own in zip(*values, strict=True)])
+            for trial in (state.finalists[0], state.trials[0]):
+                values = [self._values(runs, objective) for runs in state.final_runs(trial)]
+                if all(len(own) == len(state.final_seeds) for own in values):
+                    by_seed.append([state.aggregate(objective, list(own)) for own in zip(*values, strict=True)])
             if len(by_seed) == 2:
                 difference = paired_difference(
-                    by_seed[0], by_seed[1], len(course.search.objectives), limits_of(objective)
+                    by_seed[0], by_seed[1], len(state.search.objectives), limits_of(objective)
                 )
-                verdicts.append(Verdict(objective, difference))
-        return verdicts
+                comparisons.append(WinnerComparison(objective, difference))
+        return comparisons
 
     def trial_runs(self, trial: Trial) -> list[Run]:
         """A trial's settings in each of the search's scenarios."""
-        assert self.course is not None
+        assert self.search_state is not None
         if trial.number not in self._trial_runs:
-            self._trial_runs[trial.number] = self.course.search.runs(trial.params)
+            self._trial_runs[trial.number] = self.search_state.search.runs(trial.params)
         return self._trial_runs[trial.number]
 
     @cached_property
@@ -130,13 +129,13 @@ class Report(ExperimentStatus):
 
     def trials_remarks(self, trials: Iterable[Trial]) -> list[str]:
         """Footnotes on what the validation scores of these trials hide."""
-        assert self.course is not None
-        search, cells = self.course.search, []
+        assert self.search_state is not None
+        search, cells = self.search_state.search, []
         for trial in trials:
             runs = self._validation_runs.get(label := trial_label(trial), [])
             for variant, template in zip(search.across, self.trial_runs(trial), strict=True):
-                basis = self._basis(template, (variant.layer, search.layer(trial.params)), runs)
-                cells.append((label, replace(basis, overlap=None)))
+                caveats = self._caveats(template, (variant.layer, search.layer(trial.params)), runs)
+                cells.append((label, replace(caveats, overlap=None)))
         return remarks(cells)
 
     @cached_property
@@ -147,17 +146,17 @@ class Report(ExperimentStatus):
             by_trial[self.labels[run.key]["row"]].append(run)
         return by_trial
 
-    def _basis(self, template: Run, layers: tuple[Layer, ...], runs: list[Run]) -> Basis:
+    def _caveats(self, template: Run, layers: tuple[Overlay, ...], runs: list[Run]) -> Caveats:
         conditions = conditions_of(self._results_of(runs), template.train.precision == "auto")
         dropped = self.experiment.resolver.dropped(template, *layers)
-        return Basis(conditions, dropped, self._overlap(template.dataset), template.cautions)
+        return Caveats(conditions, dropped, self._overlap(template.dataset), template.cautions)
 
-    def _final_bases(self, course: Course, trial: Trial, also: Iterable[Run] = ()) -> list[Basis]:
+    def _final_caveats(self, state: SearchState, trial: Trial, also: Iterable[Run] = ()) -> list[Caveats]:
         """By scenario. `also` are further runs that the cell's figures rest on."""
-        search, params = course.search, trial.params if trial.number else {}
-        scenarios = zip(search.across, search.runs(params, is_final=True), course.final_runs(trial), strict=True)
+        search, params = state.search, trial.params if trial.number else {}
+        scenarios = zip(search.across, search.runs(params, is_final=True), state.final_runs(trial), strict=True)
         return [
-            self._basis(template, (*search.cell, variant.layer, search.layer(params)), [*runs, *also])
+            self._caveats(template, (*search.cell, variant.layer, search.layer(params)), [*runs, *also])
             for variant, template, runs in scenarios
         ]
 
@@ -165,33 +164,33 @@ class Report(ExperimentStatus):
         return [self.results[run.key] for run in runs if run.key in self.results]
 
     def _tuned(self, table: Table) -> ScoredTable:
-        by_search = {id(course.search): course for course in self.courses}
-        courses = [[by_search[id(search)] for search in row] for row in self.experiment.tunings[table.name]]
-        untuned = [[course.final_runs(Trial(0, {}))[0] for course in row] for row in courses]
-        runs = [[course.final_runs(next(iter(course.finalists), Trial(0, {})))[0] for course in row] for row in courses]
+        by_search = {id(state.search): state for state in self.search_states}
+        states = [[by_search[id(search)] for search in row] for row in self.experiment.tunings[table.name]]
+        untuned = [[state.final_runs(Trial(0, {}))[0] for state in row] for row in states]
+        runs = [[state.final_runs(next(iter(state.finalists), Trial(0, {})))[0] for state in row] for row in states]
         before = self._of_table(table, untuned)
         # What was published is not tuned, and until a cell has a winner the untuned runs do not speak for it.
         unpublished = replace(table, cells=[[replace(cell, published={}) for cell in row] for row in table.cells])
         waiting = frozenset(
-            (r, c) for r, row in enumerate(courses) for c, course in enumerate(row) if not course.finalists
+            (r, c) for r, row in enumerate(states) for c, state in enumerate(row) if not state.finalists
         )
         scored = self._of_table(unpublished, runs, waiting)
 
         def tuning(r: int, c: int) -> Tuning:
             gains: dict[str, Difference | None] = dict.fromkeys(table.metrics)
-            for metric in table.metrics if any(winner.number for winner in courses[r][c].finalists) else ():
+            for metric in table.metrics if any(winner.number for winner in states[r][c].finalists) else ():
                 own, base = self._values(runs[r][c], metric), self._values(untuned[r][c], metric)
                 if len(own) == len(base) == len(runs[r][c]):
                     gains[metric] = paired_difference(own, base, len(runs), limits_of(metric))
-            return Tuning(courses[r][c], before.figures[r][c], gains)
+            return Tuning(states[r][c], before.scores[r][c], gains)
 
-        def basis(course: Course, untuned_runs: list[Run]) -> Basis:
-            return self._final_bases(course, next(iter(course.finalists), Trial(0, {})), untuned_runs)[0]
+        def caveats(state: SearchState, untuned_runs: list[Run]) -> Caveats:
+            return self._final_caveats(state, next(iter(state.finalists), Trial(0, {})), untuned_runs)[0]
 
         seeds = len(runs[0][0])
         return replace(
             scored,
-            bases=[list(map(basis, *row)) for row in zip(courses, untuned, strict=True)],
+            caveats=[list(map(caveats, *row)) for row in zip(states, untuned, strict=True)],
             scale=scored.scale.with_seeds(seeds),
             column_scales=[scale.with_seeds(seeds) for scale in scored.column_scales],
             tunings=[[tuning(r, c) for c in range(len(row))] for r, row in enumerate(runs)],
@@ -201,7 +200,7 @@ class Report(ExperimentStatus):
         self, table: Table, runs: list[list[list[Run]]] | None = None, waiting: Places = frozenset()
     ) -> ScoredTable:
         runs = runs or [[self.plan.seeded(cell.run) for cell in row] for row in table.cells]
-        figures = self._figures(runs, table.metrics, [[cell.published for cell in row] for row in table.cells], waiting)
+        scores = self._scores(runs, table.metrics, [[cell.published for cell in row] for row in table.cells], waiting)
         return ScoredTable(
             table.name,
             table.title,
@@ -209,25 +208,25 @@ class Report(ExperimentStatus):
             table.columns,
             table.metrics,
             runs=runs,
-            figures=figures,
+            scores=scores,
             similarities=self._similarities(runs),
             scale=self._scales.of_table(table),
             column_scales=self._scales.of_columns(table),
-            bases=[
-                [self._basis(cell.run, cell.layers, own) for cell, own in zip(*row, strict=True)]
+            caveats=[
+                [self._caveats(cell.run, cell.layers, own) for cell, own in zip(*row, strict=True)]
                 for row in zip(table.cells, runs, strict=True)
             ],
             extremes=table.extremes,
             matrices=table.matrices,
         )
 
-    def _final_table(self, course: Course) -> ScoredTable:
-        trials = course.compared(course.finalists)
-        runs = [course.final_runs(trial) for trial in trials]
+    def _final_table(self, state: SearchState) -> ScoredTable:
+        trials = state.compared(state.finalists)
+        runs = [state.final_runs(trial) for trial in trials]
         rows = [Heading(trial_label(trial), {}) for trial in trials]
-        columns = [variant.heading(own[0]) for variant, own in zip(course.search.across, runs[0], strict=True)]
-        metrics = list(dict.fromkeys([*course.search.objectives, *default_metrics(runs[0][0][0])]))
-        figures = self._figures(runs, metrics, [[{} for _ in row] for row in runs])
+        columns = [variant.heading(own[0]) for variant, own in zip(state.search.across, runs[0], strict=True)]
+        metrics = list(dict.fromkeys([*state.search.objectives, *default_metrics(runs[0][0][0])]))
+        scores = self._scores(runs, metrics, [[{} for _ in row] for row in runs])
         by_column = [[cell[0] for cell in column] for column in zip(*runs, strict=True)]
         return ScoredTable(
             "final",
@@ -236,11 +235,11 @@ class Report(ExperimentStatus):
             columns,
             metrics,
             runs=runs,
-            figures=figures,
+            scores=scores,
             similarities=self._similarities(runs),
             scale=self._scales.of_search([run for column in by_column for run in column], is_final=True),
             column_scales=[self._scales.of_search(column, is_final=True) for column in by_column],
-            bases=[self._final_bases(course, trial) for trial in trials],
+            caveats=[self._final_caveats(state, trial) for trial in trials],
         )
 
     def _similarities(self, runs: list[list[list[Run]]]) -> list[list[float | None]]:
@@ -250,24 +249,24 @@ class Report(ExperimentStatus):
 
         return [list(map(of_cell, row)) for row in runs]
 
-    def _figures(
+    def _scores(
         self,
         runs: list[list[list[Run]]],
         metrics: list[str],
         published: list[list[dict[str, Published]]],
         waiting: Places = frozenset(),
-    ) -> list[list[dict[str, Figure]]]:
-        figures: list[list[dict[str, Figure]]] = [[{} for _ in row] for row in runs]
+    ) -> list[list[dict[str, Score]]]:
+        scores: list[list[dict[str, Score]]] = [[{} for _ in row] for row in runs]
         for c, column in enumerate(zip(*runs, strict=True)):
             for metric in metrics:
                 own, unknown = [row[c].get(metric) for row in published], {r for r, at in waiting if at == c}
-                for r, figure in enumerate(self._column(column, metric, own, unknown)):
-                    figures[r][c][metric] = figure
-        return figures
+                for r, score in enumerate(self._column(column, metric, own, unknown)):
+                    scores[r][c][metric] = score
+        return scores
 
     def _column(
         self, cells: tuple[list[Run], ...], metric: str, published: list[Published | None], waiting: set[int]
-    ) -> list[Figure]:
+    ) -> list[Score]:
         values = [[] if r in waiting else self._values(runs, metric) for r, runs in enumerate(cells)]
         summaries = [summarise(own) if own else None for own in values]
         is_whole = [len(own) == len(runs) for own, runs in zip(values, cells, strict=True)]
@@ -275,12 +274,12 @@ class Report(ExperimentStatus):
         means = [summary.mean for summary, may in zip(summaries, may_win, strict=True) if summary and may]
         is_contest = len(means) > 1 and len({_data(runs[0]) for runs in cells}) == 1
         best = (min if sign_of(metric) < 0 else max)(means) if is_contest else None
-        figures = []
+        scores = []
         for r, (runs, summary) in enumerate(zip(cells, summaries, strict=True)):
             is_paired = r > 0 and is_whole[r] and is_whole[0] and stream_key(runs[0]) == stream_key(cells[0][0])
             statuses = ["pending" if r in waiting else self.status(run) for run in runs]
-            figures.append(
-                Figure(
+            scores.append(
+                Score(
                     summary,
                     statuses.count("failed"),
                     statuses.count("pending"),
@@ -290,7 +289,7 @@ class Report(ExperimentStatus):
                     may_win[r] and summary is not None and summary.mean == best,
                 )
             )
-        return figures
+        return scores
 
     def _values(self, runs: list[Run], metric: str) -> list[float]:
         return [value for run in runs if (value := self.metrics(run).get(metric)) is not None]

@@ -9,16 +9,16 @@ from ruamel.yaml import YAML
 from clsweep.errors import InputError
 from clsweep.experiment.effects import has_effect
 from clsweep.plugins.code import is_file
-from clsweep.report.breakdown import Matrix
+from clsweep.report.matrix import AccuracyMatrix
 from clsweep.report.output import write_file
-from clsweep.report.text import Grid, Text, matrix_grid
+from clsweep.report.text import TextCell, TextTable, matrix_grid
+from clsweep.runs.stored import stored_run
 from clsweep.scenarios.samples import SampleOrder
 from clsweep.store.files import Record, Store
 from clsweep.store.results import Results
-from clsweep.stored_runs import stored_run
 
 
-def run_grids(store: Store, result: Record) -> list[Grid]:
+def run_grids(store: Store, result: Record) -> list[TextTable]:
     [history] = Results(store).histories([result])
     curve = [
         [each.samples, each.task + 1, "task end" if each.task_end else "", history.accuracy(each), each.loss]
@@ -29,7 +29,7 @@ def run_grids(store: Store, result: Record) -> list[Grid]:
     return [
         plain_grid(f"Settings of run {result['id']}", ["", ""], list(result["settings"].items())),
         plain_grid("Curve", ["samples", "task", "", "accuracy", "loss"], curve),
-        matrix_grid("Task by task", Matrix.of([history])),
+        matrix_grid("Task by task", AccuracyMatrix.of([history])),
         plain_grid("Metrics", ["", ""], list((metrics | result.get("scalars", {})).items())),
         plain_grid(
             "Provenance", ["", ""], list((about | {"learner": result["learner"]} | result["provenance"]).items())
@@ -70,8 +70,8 @@ def write_repetition(store: Store, result: Record, folder: Path, trust_code: boo
     return experiment
 
 
-def plain_grid(title: str, headings: list[str], rows: list[Any]) -> Grid:
-    def shown(value: Any) -> Text:
-        return Text("" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value))
+def plain_grid(title: str, headings: list[str], rows: list[Any]) -> TextTable:
+    def shown(value: Any) -> TextCell:
+        return TextCell("" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value))
 
-    return Grid(title, headings, [list(map(shown, row)) for row in rows])
+    return TextTable(title, headings, [list(map(shown, row)) for row in rows])

@@ -75,7 +75,7 @@ def write_attachments(report: Report, folder: Path) -> None:
     from clsweep.report.formats.page import as_html
 
     names = ["tables.txt", "tables.md", "tables.csv", "tables.tex"]
-    if report.course is not None and report.course.finalists:
+    if report.search_state is not None and report.search_state.finalists:
         names.append("winner.yaml")
     for path in (folder / name for name in names):
         write_report(report, format_of(path), path)
@@ -114,12 +114,12 @@ def _as_json(report: Report) -> str:
 def _as_studies(report: Report, is_sqlite: bool) -> bytes:
     from clsweep.search.study import storage_file
 
-    if not any(course.trials for course in report.courses):
+    if not any(state.trials for state in report.search_states):
         raise InputError("There is no study: the file has no search and no tuned table, or none has begun.")
-    return storage_file(report.courses, is_sqlite)
+    return storage_file(report.search_states, is_sqlite)
 
 
 def _as_winner(report: Report) -> str:
-    if report.course is None or not report.course.finalists:
+    if report.search_state is None or not report.search_state.finalists:
         raise InputError("There is no winner: the file has no search, or the search has not finished.")
-    return winner_file(report.course)
+    return winner_file(report.search_state)

@@ -6,17 +6,17 @@ from typing import NamedTuple
 _MOST_LISTED = 8
 
 
-class Span(NamedTuple):
+class CountRange(NamedTuple):
     least: int
     most: int
 
 
-def span_of(numbers: Iterable[int]) -> Span | None:
+def range_of(numbers: Iterable[int]) -> CountRange | None:
     distinct = set(numbers)
-    return Span(min(distinct), max(distinct)) if distinct else None
+    return CountRange(min(distinct), max(distinct)) if distinct else None
 
 
-def amount(span: Span, noun: str = "") -> str:
+def amount(span: CountRange, noun: str = "") -> str:
     number = f"{span.most:,}" if span.least == span.most else f"{span.least:,} to {span.most:,}"
     return f"{number} {noun}{'' if span.most == 1 else 's'}" if noun else number
 

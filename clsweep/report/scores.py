@@ -6,17 +6,17 @@ from itertools import chain, product
 
 from clsweep.experiment.tables import Heading, Published
 from clsweep.metrics import sign_of
-from clsweep.report.caveats.remarks import Basis, contrasts, remarks
-from clsweep.report.caveats.size import Scale
+from clsweep.report.footnotes import Caveats, contrasts, remarks
 from clsweep.report.phrases import joined
+from clsweep.report.scale import Scale
 from clsweep.report.statistics import Difference, Summary
-from clsweep.runs import Run
-from clsweep.search.course import Course
+from clsweep.runs.run import Run
+from clsweep.search.state import SearchState
 from clsweep.search.trials import Trial
 
 
 @dataclass(frozen=True)
-class Figure:
+class Score:
     """One metric of one cell."""
 
     #: None unless some seed has a value.
@@ -41,18 +41,18 @@ class Figure:
 class Tuning:
     """Of one cell of a tuned table, whose own figures are the winner's."""
 
-    course: Course
+    search_state: SearchState
     #: By metric: the untuned settings' figure on the same seeds, and the winner's paired difference from it.
-    untuned: dict[str, Figure]
+    untuned: dict[str, Score]
     gains: dict[str, Difference | None]
 
     @property
     def winner(self) -> Trial | None:
-        return next(iter(self.course.finalists), None)
+        return next(iter(self.search_state.finalists), None)
 
     @property
     def runs_worth(self) -> float:
-        return sum(map(self.course.reach, self.course.trials))
+        return sum(map(self.search_state.reach, self.search_state.trials))
 
 
 @dataclass(frozen=True)
@@ -65,14 +65,14 @@ class ScoredTable:
     #: By row, then column; a run for each seed.
     runs: list[list[list[Run]]]
     #: By row, then column, then metric.
-    figures: list[list[dict[str, Figure]]]
+    scores: list[list[dict[str, Score]]]
     #: By row, then column: the mean `feature_similarity` of the seeds that recorded one.
     similarities: list[list[float | None]]
     #: Of the whole table, and of each column.
     scale: Scale
     column_scales: list[Scale]
     #: By row, then column.
-    bases: list[list[Basis]]
+    caveats: list[list[Caveats]]
     extremes: bool = False
     matrices: bool = False
     #: By row, then column, if the table is tuned.
@@ -80,17 +80,17 @@ class ScoredTable:
 
     def remarks(self, column: int) -> list[str]:
         """Footnotes on what the column's numbers hide."""
-        rows = [(row.label, bases[column]) for row, bases in zip(self.rows, self.bases, strict=True)]
+        rows = [(row.label, caveats[column]) for row, caveats in zip(self.rows, self.caveats, strict=True)]
         return [*remarks(rows), *self.contrasts]
 
     @cached_property
     def contrasts(self) -> list[str]:
         labels = (joined(row.label, column.label) for row, column in product(self.rows, self.columns))
-        return contrasts(list(zip(labels, chain.from_iterable(self.bases), strict=True)))
+        return contrasts(list(zip(labels, chain.from_iterable(self.caveats), strict=True)))
 
 
 @dataclass(frozen=True)
-class Verdict:
+class WinnerComparison:
     """The search's winner against the defaults on the test set, with the scenarios aggregated within each seed."""
 
     objective: str

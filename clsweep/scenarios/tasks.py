@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 
 from clsweep.errors import InputError
-from clsweep.plugins import blame
+from clsweep.plugins import failures
 from clsweep.randomness import generator, seeded, seeded_beyond_torch
 from clsweep.scenarios.base import DatasetInfo, ScenarioSettings, TrainingSet, floor_share
 from clsweep.scenarios.draws import shuffled_classes
-from clsweep.switches import switched
+from clsweep.torch_flags import scoped_flags
 
 
 class BadScenario(InputError):
@@ -23,12 +23,12 @@ def make_tasks(scenario: ScenarioSettings, labels_N: Tensor, classes: int, seed:
 def draw_tasks(scenario: ScenarioSettings, data: TrainingSet, seed: int) -> list[Tensor]:
     copy = TrainingSet._make(each.clone() if isinstance(each, Tensor) else each for each in data)
     try:
-        with switched(), seeded(seed, "tasks"), seeded_beyond_torch(seed, "tasks"):
+        with scoped_flags(), seeded(seed, "tasks"), seeded_beyond_torch(seed, "tasks"):
             tasks = [torch.as_tensor(rows).cpu() for rows in scenario.draw_tasks(copy, seed)]
         return _checked(tasks, scenario.tasks, len(data.labels_N))
     except (Exception, SystemExit) as error:  # it may be a user's code
         method = "make_tasks" if type(scenario).draw_tasks is ScenarioSettings.draw_tasks else "draw_tasks"
-        raise BadScenario(f"{type(scenario).__name__}.{method} failed: {blame.in_a_line(error)}") from error
+        raise BadScenario(f"{type(scenario).__name__}.{method} failed: {failures.describe_briefly(error)}") from error
 
 
 def hold_out(tasks: list[Tensor], labels: Tensor, share: float, seed: int) -> tuple[list[Tensor], Tensor]:

@@ -19,7 +19,7 @@ from clsweep.store.files import Store
 
 #: What replaying a record raises if it is JSON, but not what was written.
 _MALFORMED = (LookupError, TypeError, ValueError)
-Status = Literal["winner", "complete", "stopped early", "failed", "paused", "running"]
+TrialOutcome = Literal["winner", "complete", "stopped early", "failed", "paused", "running"]
 
 
 class DecisionLog:
@@ -31,13 +31,13 @@ class DecisionLog:
 
     def replay(self, rules: Rules) -> Scheduler:
         folder, scheduler = f"{self._folder}/decisions", Scheduler(rules)
-        found = self._store.read_sound(listed := [f"{folder}/{name}" for name in self._store.names(folder)])
+        found = self._store.read_valid(listed := [f"{folder}/{name}" for name in self._store.names(folder)])
         paths = list(takewhile(found.__contains__, map(self._path, count())))
         for number, path in enumerate(paths):
             try:
                 scheduler.decide(found[path]["decisions"])
             except _MALFORMED:
-                self._store.pass_over(path)
+                self._store.warn_damaged(path)
                 scheduler, paths = Scheduler(rules), paths[:number]
                 scheduler.decide(decision for each in paths for decision in found[each]["decisions"])
                 break
@@ -74,7 +74,7 @@ class TrialSummary:
     progress: float
     #: The progress and the scores at each rung that it passed, less those that had no value yet.
     rungs: list[tuple[float, dict[str, float]]]
-    status: Status
+    status: TrialOutcome
     seconds: float
     failure: str | None
 
@@ -88,7 +88,7 @@ def summarise(scheduler: Scheduler, objectives: list[str]) -> list[TrialSummary]
     def named(scores: list[float]) -> dict[str, float]:
         return {name: score for name, score in zip(objectives, scores, strict=True) if not math.isnan(score)}
 
-    def status(trial: Trial) -> Status:
+    def status(trial: Trial) -> TrialOutcome:
         if [trial.number] == (scheduler.finalists or [])[:1]:
             return "winner"
         return "stopped early" if trial.state == "pruned" else trial.state

@@ -36,7 +36,7 @@ _BEST_SHOWN, _OTHERS_SHOWN, _RUNNING_SHOWN = 25, 75, 24
 _DIGITS, _FEWEST_VALUES, _ALL_DIGITS = 4, 100, 17
 
 #: Given Optuna's name for a parameter, its distribution and the key that it sets, a value; or None for no value.
-Draw = Callable[[str, BaseDistribution, str], Any]
+Suggest = Callable[[str, BaseDistribution, str], Any]
 CanScore = Callable[[dict[str, Any]], bool]
 _from_json = cache(json_to_distribution)
 
@@ -142,7 +142,7 @@ def sampled_study(trials: Iterable[tuple[Trial, float | None]]) -> optuna.Study:
     return study
 
 
-def _draw(search: Search, space: Space, draw: Draw, outer: dict[str, Any], under: str = "") -> dict[str, _Drawn]:
+def _draw(search: Search, space: Space, draw: Suggest, outer: dict[str, Any], under: str = "") -> dict[str, _Drawn]:
     """A key under a chosen option takes the place of the same key further out."""
     drawn, inner = dict[str, _Drawn](), nested_keys(space)
     for dimension in sorted(space, key=lambda each: each.key in inner and not each.is_name):

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 from clsweep.experiment.resolver import Contradiction
 from clsweep.metrics import OwnMetric, value_of
 from clsweep.planning.requests import Request
-from clsweep.search.course import RESULT_LOST, Course
 from clsweep.search.scheduler import Decision
+from clsweep.search.state import RESULT_LOST, SearchState
 from clsweep.search.trials import Trial
-from clsweep.store.results import Progress
+from clsweep.store.results import PartialResult
 
 if TYPE_CHECKING:
     from clsweep.search.sampler import Sampler
@@ -25,7 +25,7 @@ _READS_AT_ONCE = 16
 class SearchSource:
     """A `Source`. Only the command that has claimed the search may make one, since it writes the search's log."""
 
-    def __init__(self, state: Course) -> None:
+    def __init__(self, state: SearchState) -> None:
         state.resume()
         self.state, self._scheduler, self._log = state, state.scheduler, state.log
         self._search, self._rules, self._results, self._trials = state.search, state.rules, state.results, state.trials
@@ -133,7 +133,7 @@ class SearchSource:
         if None in found:
             failure = self._results.failure(runs[found.index(None)].key) or {}
             return self._scheduler.fail(trial.number, str(failure.get("reason") or RESULT_LOST))
-        reached: list[Progress] = list(filter(None, found))
+        reached: list[PartialResult] = list(filter(None, found))
         metrics = [*self._search.objectives, "a_last"]
         scores = [[value_of(metric, progress.history) for metric in metrics] for progress in reached]
         unmeasured = [metrics[own.index(None)] for own in scores if None in own]

@@ -17,15 +17,15 @@ from optuna.storages.journal import JournalFileBackend
 from optuna.trial import FrozenTrial, TrialState
 
 from clsweep.experiment.space import RangeSettings, Search, walk
-from clsweep.search.course import Course
 from clsweep.search.decisions import TrialSummary, summarise
 from clsweep.search.sampler import is_number, quiet_optuna
+from clsweep.search.state import SearchState
 from clsweep.search.trials import Trial
 
 _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 
 
-def as_study(state: Course, storage: BaseStorage | None = None) -> optuna.Study:
+def as_study(state: SearchState, storage: BaseStorage | None = None) -> optuna.Study:
     search, objectives = state.search, list(map(str, state.search.objectives))
     kinds = {key: _distribution(search, key, state.trials) for key in search.keys}
     with quiet_optuna():
@@ -43,7 +43,7 @@ def as_study(state: Course, storage: BaseStorage | None = None) -> optuna.Study:
     return study
 
 
-def storage_file(states: Iterable[Course], is_sqlite: bool) -> bytes:
+def storage_file(states: Iterable[SearchState], is_sqlite: bool) -> bytes:
     """A study for each search, in an SQLite database or else in Optuna's journal format."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "studies")

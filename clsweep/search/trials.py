@@ -10,7 +10,7 @@ import numpy as np
 from clsweep.metrics import sign_of
 from clsweep.search.ranking import fronts
 
-State = Literal["running", "paused", "complete", "pruned", "failed"]
+TrialState = Literal["running", "paused", "complete", "pruned", "failed"]
 
 
 @dataclass
@@ -20,7 +20,7 @@ class Trial:
     params: dict[str, Any]
     #: What Optuna needs to take the trial back: its own `params`, and their `distributions`.
     sampled: dict[str, Any] = field(default_factory=dict)
-    state: State = "running"
+    state: TrialState = "running"
     #: For each rung that it has climbed, its score on each objective.
     scores: list[list[float]] = field(default_factory=list)
     failure: str | None = None

@@ -7,14 +7,14 @@ from ruamel.yaml import YAML
 
 from clsweep.experiment.effects import has_effect
 from clsweep.metrics import OwnMetric
-from clsweep.runs import SECTIONS
-from clsweep.search.course import Course, trial_label
+from clsweep.runs.run import SECTIONS
+from clsweep.search.state import SearchState, trial_label
 
 
-def winner_file(course: Course) -> str:
+def winner_file(state: SearchState) -> str:
     """Each setting that has an effect is spelt out, with the final comparison's seeds, so it repeats that table."""
-    experiment, winner = course.plan.experiment, course.finalists[0]
-    runs = [by_seed[0] for by_seed in course.final_runs(winner)]
+    experiment, winner = state.plan.experiment, state.finalists[0]
+    runs = [by_seed[0] for by_seed in state.final_runs(winner)]
     scenarios = [{key: value for key, value in run.settings().items() if has_effect(run, key)} for run in runs]
     for run, own in zip(runs, scenarios, strict=True):
         own |= run.scenario.as_written()
@@ -27,12 +27,12 @@ def winner_file(course: Course) -> str:
     for dotted, value in shared.items():
         section, _, key = dotted.partition(".")
         document[section][key] = _written(value)
-    document["seeds"] = course.final_seeds
+    document["seeds"] = state.final_seeds
     columns = {
         variant.heading(run).label: {key: _written(value) for key, value in own.items() if key not in shared}
-        for variant, run, own in zip(course.search.across, runs, scenarios, strict=True)
+        for variant, run, own in zip(state.search.across, runs, scenarios, strict=True)
     }
-    table = {"rows": {"winner": {}}, "metrics": [_metric(each) for each in course.search.objectives]}
+    table = {"rows": {"winner": {}}, "metrics": [_metric(each) for each in state.search.objectives]}
     document["tables"] = {"winner": table | ({"columns": columns} if len(columns) > 1 else {})}
     text = io.StringIO()
     YAML().dump(document, text)

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from clsweep.errors import InputError
-from clsweep.slurm.withheld import may_hold_a_secret
 
+#: `env:NAME` stands for the value of that variable.
+FROM_ENVIRONMENT = "env:"
 _CPUS_A_GPU = 4
 _SETS_CPUS = re.compile(r"-c|--(cpus-per-|mincpus|exclusive)")
 _SETS_TASKS = re.compile(r"-n|--ntasks|--tasks-per-node")
@@ -21,13 +22,42 @@ _REFUSED = {
     "--in-process": "the job makes its own Ray cluster",
 }
 #: An option of Slurm's, and its value if that is a word of its own.
-Option = tuple[str, ...]
+SlurmOption = tuple[str, ...]
+
+
+def may_hold_a_secret(text: str) -> bool:
+    """Whether it has a URL with credentials or a query, however those are escaped."""
+    return re.search(r"://.*[@?]", text, re.DOTALL) is not None
+
+
+class SecretArguments:
+    """Arguments that may hold a secret. Slurm keeps a job's script, and every user sees its command line.
+
+    So they travel in the job's environment, which a requeue keeps, and the script names only their variables.
+    """
+
+    def __init__(self) -> None:
+        self.variables: dict[str, str] = {}
+
+    def flags(self, flag: str, *values: str | None, every_one: bool = False) -> list[str]:
+        return [
+            f"{flag}={self._stand_in(flag, place, value) if every_one or may_hold_a_secret(value) else value}"
+            for place, value in enumerate(values, 1)
+            if value is not None
+        ]
+
+    def _stand_in(self, flag: str, place: int, value: str) -> str:
+        """The user's own variable if there is one, so that a printed script works as it is."""
+        own = (name for name, held in os.environ.items() if held == value and re.fullmatch(r"[A-Za-z]\w*", name))
+        name = next(own, f"CLSWEEP_{flag.lstrip('-').replace('-', '_').upper()}_{place}")
+        self.variables[name] = value
+        return FROM_ENVIRONMENT + name
 
 
 @dataclass(frozen=True)
-class Batch:
+class BatchScript:
     name: str
-    options: list[Option]
+    options: list[SlurmOption]
     folder: Path
     command: list[str]
     #: What the command reads from its environment.
@@ -50,7 +80,7 @@ class Batch:
         return "\n".join(["#!/bin/sh", *lines, *body, ""])
 
     @property
-    def _export(self) -> list[Option]:
+    def _export(self) -> list[SlurmOption]:
         """Where the user or the site holds the environment back, the command's own variables still go."""
         chosen = ["=".join(option) for option in self.options if option[0].partition("=")[0] == "--export"]
         listed = chosen[-1].partition("=")[2] if chosen else os.environ.get("SBATCH_EXPORT", "ALL")
@@ -60,7 +90,7 @@ class Batch:
         return [(f"--export={','.join([*names, *self.variables])}",)]
 
 
-def slurm_options(nodes: int | None, gpus: str | None, time: str | None, others: Sequence[str]) -> list[Option]:
+def slurm_options(nodes: int | None, gpus: str | None, time: str | None, others: Sequence[str]) -> list[SlurmOption]:
     """For sbatch or srun."""
     named = {"--nodes": nodes, "--gpus-per-node": gpus, "--time": time}
     own = [f"{name}={value}" for name, value in named.items() if value is not None]
@@ -77,8 +107,8 @@ def slurm_options(nodes: int | None, gpus: str | None, time: str | None, others:
     return _grouped([*own, *others])
 
 
-def _grouped(words: Sequence[str]) -> list[Option]:
-    options: list[Option] = []
+def _grouped(words: Sequence[str]) -> list[SlurmOption]:
+    options: list[SlurmOption] = []
     for word in words:
         if may_hold_a_secret(word):
             raise InputError(

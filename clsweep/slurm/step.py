@@ -13,7 +13,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from clsweep.slurm import inherited
+from clsweep.slurm import environment
 from clsweep.slurm.controller import SlurmError, gpus_by_node, missing
 from clsweep.store.files import Record
 
@@ -22,7 +22,7 @@ _MARK = "clsweep-message "
 _SECONDS_TO_END = 10
 
 
-class Step:
+class JobStep:
     def __init__(self, module: str, options: Sequence[str] = ()) -> None:
         """Outside a job, `options` say what srun is to allocate."""
         #: How many tasks there are, unless `options` decide that.
@@ -98,7 +98,7 @@ def _srun(module: str, options: Sequence[str]) -> "subprocess.Popen[str]":
             [*command, "--export=ALL", "--input=all", *options, sys.executable, "-P", "-m", module],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=inherited.for_a_step(),
+            env=environment.for_a_step(),
             errors="replace",
             start_new_session=True,
         )

@@ -3,8 +3,8 @@
 NAME         the file
 NAME.crc32   its checksum, taken as it was made
 
-Several nodes may share the folder, and their locks may not bind one another. So a lock only saves work: each writer has
-a draft of its own, and no process uses a file that it has not checked.
+Several nodes may share the folder, and their locks may not bind one another. So a lock only saves work: each writer
+has a draft of its own, and no process uses a file that it has not checked.
 """
 
 import hashlib
@@ -27,6 +27,7 @@ from clsweep.store.posix import retry_if_stale
 _SECONDS_TO_ABANDON = 600
 #: The state in which this process has found each file sound. A worker checks a file once for all its jobs.
 _checked: dict[Path, tuple[int, ...]] = {}
+_LONGEST = 24  # Ray adds 74 characters, and a socket's path ends at 107
 
 
 def cache_folder() -> Path:
@@ -127,3 +128,14 @@ def _crc32(path: Path, name: str) -> bytes:
         while block := file.read(1 << 20):
             checksum = zlib.crc32(block, checksum)
     return b"%08x" % checksum
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A temporary folder that only this user can enter.
+
+    Short enough for sockets.
+    """
+    parent = None if len(tempfile.gettempdir()) <= _LONGEST - 11 else "/tmp"
+    with tempfile.TemporaryDirectory("", "cl", parent, ignore_cleanup_errors=True) as folder:
+        yield Path(folder)

@@ -17,7 +17,7 @@ from clsweep.history import History
 from clsweep.store.files import Record, Store
 from clsweep.store.results import Results
 
-State = Literal["running", "finished", "failed", "stopped"]
+CommandState = Literal["running", "finished", "failed", "stopped"]
 #: The machines' clocks must agree to well within the difference.
 SECONDS_BETWEEN_HEARTBEATS, SECONDS_TO_LAPSE = 30, 120
 
@@ -33,7 +33,7 @@ class Command:
     description: str
     started: int
     updated: int
-    state: State = "running"
+    state: CommandState = "running"
     #: The experiment file's `path`, its `digest`, and its path `from_store` if the store is a folder.
     file: Record = field(default_factory=dict)
     #: What follows `clsweep run`, without the store.
@@ -43,7 +43,7 @@ class Command:
     #: Those that its tables show or its search aims at.
     metrics: list[str] = field(default_factory=list)
     #: The files in `sweeps/KEY/` that list its runs.
-    waves: list[str] = field(default_factory=list)
+    run_lists: list[str] = field(default_factory=list)
     #: By id, each run that it trained: when that `started` and was last `updated`, its `state` (running, paused, done
     #: or failed), the time that it was last `evaluated`, and its `curve` until a result holds that.
     runs: dict[str, Record] = field(default_factory=dict)
@@ -69,7 +69,7 @@ def read_commands(store: Store, key: str, known: dict[str, Command] | None = Non
     """By id, less the damaged. Those of `known` that have ended cannot change, and are not read again."""
     ids = [name.removesuffix(".json") for name in store.names(f"commands/{key}")]
     commands = {each: known[each] for each in ids if known and each in known and known[each].state != "running"}
-    records = store.read_sound(command_path(key, each) for each in ids if each not in commands)
+    records = store.read_valid(command_path(key, each) for each in ids if each not in commands)
     return commands | {record["id"]: Command.from_record(record) for record in records.values()}
 
 

@@ -8,11 +8,11 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 
-def packed(features_ND: np.ndarray) -> bytes:
+def pack_shard(features_ND: np.ndarray) -> bytes:
     return safetensors.numpy.save({"features": features_ND, "crc32": np.array([zlib.crc32(features_ND.tobytes())])})
 
 
-def unpacked(content: bytes | None) -> np.ndarray | None:
+def unpack_shard(content: bytes | None) -> np.ndarray | None:
     """None if the file is missing or damaged."""
     with suppress(SafetensorError, KeyError):
         arrays = safetensors.numpy.load(content or b"")

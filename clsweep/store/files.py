@@ -18,7 +18,7 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from clsweep.errors import ClsweepError, InputError, StoreError
-from clsweep.store import records, s3_patience
+from clsweep.store import filesystems, records
 from clsweep.store.layout import SET_ASIDE
 from clsweep.store.posix import publish_if_absent, retry_if_stale
 from clsweep.store.records import Record as Record
@@ -30,7 +30,7 @@ T = TypeVar("T")
 # An object appears whole or not at all there, and a rename would be a copy.
 _OBJECT_STORES = {"s3", "gs", "gcs", "abfs", "az", "memory"}
 _EXTRAS = {"gs": "gcs", "gcs": "gcs", "abfs": "azure", "az": "azure"}
-_READS_AT_ONCE = s3_patience.CONNECTIONS // 2
+_READS_AT_ONCE = filesystems.CONNECTIONS // 2
 _CREATE_ATTEMPTS = 4
 
 
@@ -107,7 +107,7 @@ class Store:
         """A damaged record counts as absent, with a warning, so that whoever needs it makes it again."""
         return self._decode_or_warn(path, self.read_bytes(path))
 
-    def read_sound(self, paths: Iterable[str]) -> dict[str, Record]:
+    def read_valid(self, paths: Iterable[str]) -> dict[str, Record]:
         """By path, the records that `read` would find. They are read concurrently where the file system can."""
         found = ((path, self._decode_or_warn(path, content)) for path, content in self._contents(list(paths)))
         return {path: record for path, record in found if record is not None}
@@ -116,7 +116,7 @@ class Store:
         """Records of which none can be spared: one that is missing or damaged is an error."""
         return [self.decode(path, content) for path, content in self._contents(list(paths))]
 
-    def pass_over(self, path: str, fault: str = "is damaged") -> None:
+    def warn_damaged(self, path: str, fault: str = "is damaged") -> None:
         """Tell the user, once, that the work goes on without this file."""
         advice = "`clsweep store verify` says what that costs"
         _warn_once(f"Warning: {self.where(path)} {fault}, and is passed over. {advice}.")
@@ -199,7 +199,7 @@ class Store:
         if self.is_local:
             return LocalFileSystem(), self._url
         try:
-            return s3_patience.open_filesystem(self._url, self._options)
+            return filesystems.open_filesystem(self._url, self._options)
         except (ValueError, ImportError, TypeError) as error:
             extra = _EXTRAS.get(self._url.partition("://")[0]) if isinstance(error, ImportError) else None
             advice = f' In clsweep\'s folder, `pip install ".[{extra}]"` adds it.' if extra else ""
@@ -304,7 +304,7 @@ class Store:
         try:
             return None if content is None else self.decode(path, content)
         except DamagedFile:
-            self.pass_over(path)
+            self.warn_damaged(path)
             return None
 
     def decode(self, path: str, content: bytes | None) -> Record:

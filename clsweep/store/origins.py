@@ -12,12 +12,12 @@ from clsweep.store import stamps, urls
 from clsweep.store.cache import sha256
 from clsweep.store.redaction import redact
 
-Kind = Literal["datasets", "backbones"]
+SourceKind = Literal["datasets", "backbones"]
 
 _LARGEST_TEXT = 256 << 20
 
 
-class Absent(InputError):
+class MissingSource(InputError):
     """A reader found none of the files that it was to read."""
 
 
@@ -33,7 +33,7 @@ class WrittenPath(str):
         return made
 
 
-class Part(NamedTuple):
+class SourcePart(NamedTuple):
     """A file, a folder or a repository that a source consists of."""
 
     location: str
@@ -61,7 +61,7 @@ class Part(NamedTuple):
         return stamp or ""
 
 
-class State(NamedTuple):
+class SourceState(NamedTuple):
     """A source at one moment."""
 
     #: Of the parts that are at hand, by name.
@@ -83,11 +83,11 @@ class Reading:
 
 @dataclass(frozen=True)
 class Source:
-    kind: Kind
+    kind: SourceKind
     #: The keys that decide what is prepared.
     origin: Mapping[str, Any]
     #: Empty for what is published once and for all, such as an official download.
-    parts: Mapping[str, Part] = field(default_factory=dict)
+    parts: Mapping[str, SourcePart] = field(default_factory=dict)
     #: Those of the keys that are local paths.
     paths: Mapping[str, str] = field(default_factory=dict)
     #: Whether reading it takes a download.
@@ -104,14 +104,14 @@ class Source:
     def written(self) -> dict[str, str]:
         return {key: getattr(path, "written", path) for key, path in self.paths.items()}
 
-    def look(self) -> State:
+    def look(self) -> SourceState:
         found, absence = {}, None
         for name, part in self.parts.items():
             try:
                 found[name] = part.stamp()
             except urls.Unreachable as cause:
                 absence = absence or f"{redact(part.location)} cannot be read ({cause})"
-        return State(found, absence)
+        return SourceState(found, absence)
 
     def stamp_of(self, inputs: list[str]) -> str | None:
         return digest([self.code, stamps.stamp_of_inputs(inputs)]) if inputs else None

@@ -40,7 +40,7 @@ _SHAPES: dict[str, Record] = {
     r"searches/\w+/decisions/.*": {"decisions": [dict]},
     r"commands/.*": {
         **{"sweep": str, "title": str, "state": str},
-        **{"started": int, "updated": int, "waves": [str], "runs": dict},
+        **{"started": int, "updated": int, "run_lists": [str], "runs": dict},
     },
     r"experiments/.*": {"experiment": str, "precision": str},
     r"drivers/.*": {"host": str, "pid": int, "born": int | float, "renewed": int | float, "claims": [str]},

@@ -10,15 +10,20 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
+from weakref import WeakKeyDictionary
 
 from clsweep.code_version import code_version
-from clsweep.errors import InputError
+from clsweep.errors import InputError, StoreError
 from clsweep.history import History
 from clsweep.settings import digest
 from clsweep.store.files import DamagedFile, Record, Store
 from clsweep.store.migrations.results import is_well_formed_model
 
-Status = Literal["done", "failed", "paused", "pending"]
+RunStatus = Literal["done", "failed", "paused", "pending"]
+#: Fewer results are read as quickly one by one.
+FEWEST_INDEXED = 100
+#: What this process has read beyond the index. A command looks several times, and `status --watch` again and again.
+_read = WeakKeyDictionary[Store, dict[str, Record]]()
 
 
 @dataclass(frozen=True)
@@ -29,14 +34,14 @@ class Outcomes:
     done: Mapping[str, str]
     failed: frozenset[str]
 
-    def status(self, run_id: str | None) -> Status:
+    def status(self, run_id: str | None) -> RunStatus:
         return "done" if run_id in self.done else "failed" if run_id in self.failed else "pending"
 
     def done_among(self, run_ids: Iterable[str]) -> dict[str, str]:
         return {run_id: self.done[run_id] for run_id in run_ids if run_id in self.done}
 
 
-class Progress(NamedTuple):
+class PartialResult(NamedTuple):
     history: History
     #: What the run has taken in all.
     seconds: float
@@ -81,10 +86,10 @@ class Results:
     def with_histories(self, results: Iterable[Record]) -> list[tuple[Record, History]]:
         """Less the runs whose history is missing or damaged."""
         by_path = {history_path(result): result for result in results}
-        records = self.store.read_sound(by_path)
+        records = self.store.read_valid(by_path)
         for path in by_path:
             if path not in records and not self.store.exists(path):
-                self.store.pass_over(path, "is missing")
+                self.store.warn_damaged(path, "is missing")
         return [(by_path[path], History.from_record(record)) for path, record in records.items()]
 
     def model(self, result: Record) -> bytes:
@@ -114,13 +119,13 @@ class Results:
     def paused(self, run_id: str) -> Record | None:
         return self.store.read(f"{checkpoint_folder(run_id)}/paused.json")
 
-    def progress(self, run_id: str, share: float) -> Progress | None:
+    def progress(self, run_id: str, share: float) -> PartialResult | None:
         """A run's history up to a share of its stream. None unless it is done, or was paused there or later."""
         # A run that ends meanwhile loses its pause only once it has a result.
         if share < 1 and (paused := self.paused(run_id)):
             with suppress(KeyError, TypeError):
                 if (history := History.from_record(paused["history"]).until(share)) is not None:
-                    return Progress(history, paused["seconds"])
+                    return PartialResult(history, paused["seconds"])
         if (result := self.result(run_id)) is None:
             return None
         if not (pairs := self.with_histories([result])):
@@ -129,7 +134,7 @@ class Results:
             self.store.set_aside(f"results/{run_id}.json")  # so that it is trained again
             return None
         [(_, whole)] = pairs
-        return Progress((whole.until(share) if share < 1 else None) or whole, result["seconds"])
+        return PartialResult((whole.until(share) if share < 1 else None) or whole, result["seconds"])
 
     def fail(self, run: Record, reason: str, *, permanent: bool, details: str = "", lines: Sequence[str] = ()) -> None:
         """A permanent failure, such as divergence, would only repeat, so later commands do not try again."""
@@ -168,7 +173,7 @@ class Results:
         return frozenset(name.removesuffix(".json") for name in self.store.names(folder))
 
     def _by_id(self, folder: str, run_ids: Iterable[str]) -> dict[str, Record]:
-        records = self.store.read_sound(f"{folder}/{run_id}.json" for run_id in run_ids)
+        records = self.store.read_valid(f"{folder}/{run_id}.json" for run_id in run_ids)
         return {record["id"]: record for record in records.values()}
 
     def _remove_artifacts(self, name: str) -> None:
@@ -186,3 +191,26 @@ def history_path(result: Record) -> str:
 
 def model_path(result: Record) -> str:
     return f"models/{result['artifacts']}.safetensors"
+
+
+def read_results(store: Store, sweep: str, versions: Mapping[str, str], update: bool = False) -> dict[str, Record]:
+    """A sweep's results in one file, since a remote store takes a request for each.
+
+    The results of finished runs, by id, less those that are damaged.
+
+    Args: store: Where they lie. sweep: The sweep's key. versions: For each id, its version in `Outcomes.done`.
+    update: Bring the index up to date as well. It is only a cache. An entry counts while the listing shows the very
+    file that it was copied from.
+    """
+    if store.is_local or len(versions) < FEWEST_INDEXED:
+        return Results(store).results(versions)
+    path, entries = f"indexes/{sweep}.json", dict[str, Record]()
+    with suppress(StoreError):  # the results themselves may be whole
+        entries = (store.read(path) or {}).get("results", {})
+    names, read = {key: f"{key}@{version}" for key, version in versions.items()}, _read.setdefault(store, {})
+    lacking = Results(store).results(key for key, name in names.items() if name not in entries and name not in read)
+    read |= {names[key]: result for key, result in lacking.items()}
+    results = {key: result for key, name in names.items() if (result := entries.get(name) or read.get(name))}
+    if update and any(names[key] not in entries for key in results):
+        store.write(path, {"results": {names[key]: result for key, result in results.items()}})
+    return results

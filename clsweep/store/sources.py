@@ -12,14 +12,14 @@ from clsweep.settings import digest
 from clsweep.store import urls
 from clsweep.store.files import Record, Store
 from clsweep.store.migrations.pointers import corrected, upgraded_pointer
-from clsweep.store.origins import Kind, Reading, Source, State
+from clsweep.store.origins import Reading, Source, SourceKind, SourceState
 
 #: Raise it when a reader comes to read some source differently. Each source at hand is then read once more.
 READERS_REVISION = 4
 
 
 @dataclass(frozen=True)
-class Pointer:
+class SourceRecord:
     fingerprint: str
     revision: int
     notes: list[str] = field(default_factory=list)
@@ -52,14 +52,14 @@ class Pointer:
         return cls(fingerprint, READERS_REVISION, list(notes), summary, supersedes, **vars(reading))
 
     @classmethod
-    def read(cls, store: Store, kind: Kind, origin: object) -> Self | None:
+    def read(cls, store: Store, kind: SourceKind, origin: object) -> Self | None:
         record = store.read(_path(kind, origin))
         return None if record is None else cls._from_record(record)
 
     @classmethod
-    def read_all(cls, store: Store, kind: Kind) -> list[Self]:
+    def read_all(cls, store: Store, kind: SourceKind) -> list[Self]:
         paths = (f"sources/{name}" for name in store.names("sources") if name.startswith(kind))
-        return list(map(cls._from_record, store.read_sound(paths).values()))
+        return list(map(cls._from_record, store.read_valid(paths).values()))
 
     @classmethod
     def _from_record(cls, record: Record) -> Self:
@@ -75,31 +75,31 @@ class Pointer:
     def is_versionless(self) -> bool:
         return any(map(urls.is_versionless, self.stamps.values()))
 
-    def holds_for(self, source: Source, state: State) -> bool:
+    def holds_for(self, source: Source, state: SourceState) -> bool:
         """Whether these are surely the files that were read."""
         is_same = not self.is_outdated and self.stamps == state.stamps and not self.is_versionless
         return is_same and self.inputs_stamp == source.stamp_of(self.inputs)
 
-    def agrees_with(self, state: State) -> bool:
+    def agrees_with(self, state: SourceState) -> bool:
         """Whether nothing that is at hand speaks against it."""
         return all(self.stamps.get(name, stamp) == stamp for name, stamp in state.stamps.items())
 
-    def succeeding(self, before: "Pointer | None", source: Source) -> "Pointer":
+    def succeeding(self, before: "SourceRecord | None", source: Source) -> "SourceRecord":
         """As the source's own pointer, with what must outlast the one that it replaces."""
         written = [each for each in before.written if each != source.written] if before else []
         placed = replace(self, recipe=source.recipe, paths=dict(source.paths), written=[*written, source.written])
         return corrected(placed, before, source)
 
     def write(self, store: Store, source: Source) -> None:
-        before = Pointer.read(store, source.kind, source.origin)
+        before = SourceRecord.read(store, source.kind, source.origin)
         if (pointer := self.succeeding(before, source)) != before:
             store.write(_path(source.kind, source.origin), vars(pointer))
 
 
-class Match(NamedTuple):
+class SourceMatch(NamedTuple):
     """What the store holds of a source."""
 
-    pointer: Pointer
+    pointer: SourceRecord
     #: Whether the source's files, as they are now, are known to give it.
     is_checked: bool = False
     #: Whether only `run` can check it, by reading it again; and what to add to the error if that fails.
@@ -111,29 +111,29 @@ class Match(NamedTuple):
     note: str | None = None
 
     @classmethod
-    def until_run(cls, pointer: Pointer, doubt: str, on_refusal: str | None = None) -> Self:
+    def until_run(cls, pointer: SourceRecord, doubt: str, on_refusal: str | None = None) -> Self:
         note = f"{doubt} What is stored is used until `clsweep run` reads it again."
         return cls(pointer, awaits_a_check=True, on_refusal=on_refusal, note=note)
 
 
-def folder_of(kind: Kind, fingerprint: str) -> str:
+def folder_of(kind: SourceKind, fingerprint: str) -> str:
     return f"{kind}/{fingerprint}"
 
 
-def read_manifest(store: Store, kind: Kind, fingerprint: str) -> Record | None:
+def read_manifest(store: Store, kind: SourceKind, fingerprint: str) -> Record | None:
     return store.read(f"{folder_of(kind, fingerprint)}/manifest.json")
 
 
 def find_manifest(store: Store, source: Source) -> Record | None:
     """The manifest of what was prepared from this very place, unless what lies there now may be something else."""
-    if (pointer := Pointer.read(store, source.kind, source.origin)) is None:
+    if (pointer := SourceRecord.read(store, source.kind, source.origin)) is None:
         return None
     state = source.look()
     holds = pointer.agrees_with(state) if state.absence else pointer.holds_for(source, state)
     return read_manifest(store, source.kind, pointer.fingerprint) if holds else None
 
 
-def publish_manifest(store: Store, source: Source, manifest: Record, pointer: Pointer) -> None:
+def publish_manifest(store: Store, source: Source, manifest: Record, pointer: SourceRecord) -> None:
     """Call this last, once the files that the manifest lists are in the store."""
     store.write(f"{folder_of(source.kind, pointer.fingerprint)}/manifest.json", manifest)
     pointer.write(store, source)
@@ -141,10 +141,10 @@ def publish_manifest(store: Store, source: Source, manifest: Record, pointer: Po
 
 def superseded_fingerprints(store: Store) -> set[str]:
     """Of data and weights that a fix to the readers has replaced, as opposed to an edit of their source."""
-    pointers = [*Pointer.read_all(store, "datasets"), *Pointer.read_all(store, "backbones")]
+    pointers = [*SourceRecord.read_all(store, "datasets"), *SourceRecord.read_all(store, "backbones")]
     in_use = {each.fingerprint for each in pointers if not each.is_outdated}
     return {fingerprint for each in pointers for fingerprint in each.superseded} - in_use
 
 
-def _path(kind: Kind, origin: object) -> str:
+def _path(kind: SourceKind, origin: object) -> str:
     return f"sources/{kind}-{digest(origin)}.json"

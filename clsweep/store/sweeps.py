@@ -20,7 +20,7 @@ def sweep_key(title: str) -> str:
     return digest(title)
 
 
-def record_wave(store: Store, title: str, description: str, runs: list[Record], sweep_id: str | None = None) -> str:
+def record_run_list(store: Store, title: str, description: str, runs: list[Record], sweep_id: str | None = None) -> str:
     """Each of `runs` is a run's record with its `labels`. Gives the file's name."""
     record = {"title": title, "description": description, "runs": runs, **({"sweep": sweep_id} if sweep_id else {})}
     path = f"sweeps/{sweep_key(title)}/{(name := f'{digest(record)}.json')}"
@@ -41,14 +41,14 @@ def sweep_keys(store: Store) -> list[str]:
     return store.names("sweeps")
 
 
-def read_waves(store: Store, key: str) -> list[Record]:
+def read_run_lists(store: Store, key: str) -> list[Record]:
     """Less the damaged ones, which running the experiment writes again."""
-    return list(waves_by_name(store, key, store.names(f"sweeps/{key}")).values())
+    return list(run_lists_by_name(store, key, store.names(f"sweeps/{key}")).values())
 
 
-def waves_by_name(store: Store, key: str, names: Iterable[str]) -> dict[str, Record]:
-    waves = store.read_sound(f"sweeps/{key}/{name}" for name in names)
-    return {path.rpartition("/")[2]: wave for path, wave in waves.items()}
+def run_lists_by_name(store: Store, key: str, names: Iterable[str]) -> dict[str, Record]:
+    run_lists = store.read_valid(f"sweeps/{key}/{name}" for name in names)
+    return {path.rpartition("/")[2]: run_list for path, run_list in run_lists.items()}
 
 
 def save_attachments(store: Store, name: str, folder: Path) -> None:
@@ -66,7 +66,7 @@ def unpack_attachments(store: Store, name: str, folder: Path) -> None:
     if is_sound_archive(content):
         zipfile.ZipFile(io.BytesIO(content)).extractall(folder)
     else:
-        store.pass_over(path)
+        store.warn_damaged(path)
 
 
 def is_sound_archive(content: bytes) -> bool:

@@ -13,7 +13,7 @@ import fsspec
 
 from clsweep.errors import InputError
 from clsweep.settings import digest
-from clsweep.store import s3_patience
+from clsweep.store import filesystems
 from clsweep.store.redaction import redact, scrub
 from clsweep.store.stamps import Filter
 from clsweep.store.walk import Entry, is_hidden
@@ -53,7 +53,7 @@ def connect(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
 
         timeout = aiohttp.ClientTimeout(total=None, connect=ANSWER_SECONDS, sock_read=STALL_SECONDS)
         options["client_kwargs"] = {"timeout": timeout, "trust_env": True}
-    return s3_patience.open_filesystem(url, options)
+    return filesystems.open_filesystem(url, options)
 
 
 def describe(filesystem: fsspec.AbstractFileSystem, path: str) -> Details:

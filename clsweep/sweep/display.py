@@ -30,7 +30,7 @@ class Display:
         self._title, self._log = "", _Log(console)
         self._progress = _Progress()
 
-    def say(self, message: str) -> None:
+    def log(self, message: str) -> None:
         self.console.print(message)
 
     def close(self) -> None:
@@ -58,7 +58,7 @@ class Display:
             progress.advance(event.run_ids, event.fraction)
         elif isinstance(event, Ended | Paused) and event.run_id in progress.open:
             if isinstance(event, Ended) and event.failure:
-                self.say(f"{name(event.run_id)} failed: {event.failure}")
+                self.log(f"{name(event.run_id)} failed: {event.failure}")
             progress.end(event.run_id, is_paused=isinstance(event, Paused))
         else:
             return

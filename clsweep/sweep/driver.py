@@ -14,18 +14,18 @@ from clsweep.backends.slurm.notices import heeding_slurm
 from clsweep.backends.stop import Reason, Stop
 from clsweep.backends.watchdog import stuck_among
 from clsweep.errors import InputError, counted
-from clsweep.planning.pace import CPU_PRICES
+from clsweep.estimate.cost import estimate
+from clsweep.estimate.throughput import CPU_PRICES
 from clsweep.planning.plan import Plan, subject_of
 from clsweep.planning.requests import table_requests
 from clsweep.planning.states import RunStates
-from clsweep.planning.work import estimate
 from clsweep.report.model import Report
 from clsweep.report.output import write_attachments
-from clsweep.runs import Run
-from clsweep.search.course import Course
+from clsweep.runs.run import Run
 from clsweep.search.source import SearchSource
+from clsweep.search.state import SearchState
 from clsweep.search.winner import winner_file
-from clsweep.slurm.grant import SLURM, own_job
+from clsweep.slurm.environment import SLURM, own_job
 from clsweep.status import ExperimentStatus
 from clsweep.store import commands
 from clsweep.store.results import Results
@@ -37,7 +37,7 @@ from clsweep.sweep.machines import Machines
 from clsweep.sweep.preparation import notes_on, prepare, wanted_by
 from clsweep.sweep.queue import RequestQueue
 from clsweep.sweep.rerun import Rerun
-from clsweep.sweep.sources import Fixed, Source, Together
+from clsweep.sweep.sources import Fixed, RequestSource, Together
 from clsweep.sweep.sweep import Sweep
 from clsweep.sweep.watcher import Watcher
 from clsweep.tracking.tracker import Tracker, open_tracker
@@ -73,7 +73,7 @@ class Driver:
         self._is_over = False
         self._tracker: Tracker | None = None
         self.display = Display(console)
-        self.say = self.display.say
+        self.log = self.display.log
 
     def run(self) -> Report:
         try:
@@ -82,7 +82,7 @@ class Driver:
                     report = self._run_again(claims, Rerun(self.plan))
                 else:
                     if Rerun.is_half_done(self.plan):
-                        self.say(
+                        self.log(
                             "A --fresh of this experiment has replaced only some results. With --fresh it goes on."
                         )
                     report = self._train(claims)
@@ -90,15 +90,15 @@ class Driver:
             if self._tracker:
                 self._tracker.close("failed" if isinstance(error, Exception) else "stopped")
             raise
-        state: commands.State = "stopped" if self.stopped_by else "finished" if report.is_complete else "failed"
+        state: commands.CommandState = "stopped" if self.stopped_by else "finished" if report.is_complete else "failed"
         if self._tracker and (problem := self._tracker.close(state, report)):
-            self.say(problem)
+            self.log(problem)
         return report
 
     def _run_again(self, claims: Claims, rerun: Rerun) -> Report:
         claims.take([f"{rerun.folder} {uuid.uuid4().hex}"])
         if before := rerun.publish_all():
-            self.say(f"Going on with an earlier --fresh, which has trained {counted(before, 'run')} again.")
+            self.log(f"Going on with an earlier --fresh, which has trained {counted(before, 'run')} again.")
         usual, self.plan.results = self.plan.results, rerun.results
         try:
             report = self._train(claims, rerun)
@@ -108,11 +108,11 @@ class Driver:
             return report
         failures, results = report.failures, report.results  # read now, before the rerun's own copies go
         if kept := len(Results(self.store).outcomes().done_among(failures)):
-            self.say(f"The store keeps the earlier results of {counted(kept, 'run')} that failed this time.")
+            self.log(f"The store keeps the earlier results of {counted(kept, 'run')} that failed this time.")
         # An error that comes back in a command that gains nothing else must not hold the next --fresh back for ever.
         has_errors = len(results) > before and not all(failure["permanent"] for failure in failures.values())
         if has_errors or not self._is_over:
-            self.say("The same command, with --fresh, goes on with what is left.")
+            self.log("The same command, with --fresh, goes on with what is left.")
             return report
         claims.withdraw()
         if not any(key.startswith(rerun.folder) for key in claims.of_others()):  # the last to leave ends it
@@ -124,7 +124,7 @@ class Driver:
             address, stop = self.options.address, self._stop
             if address == SLURM and (job := own_job()):
                 cleanup.enter_context(heeding_slurm(job, stop))
-            machines = Machines(self.plan, address, self.options.in_process, self.say, cleanup, stop)
+            machines = Machines(self.plan, address, self.options.in_process, self.log, cleanup, stop)
             self._prepare()
             # Only now: MLflow's import would hold up preparing, but not Ray's start.
             self._tracker = open_tracker(self.plan, self.options.mlflow, write_attachments)
@@ -143,15 +143,15 @@ class Driver:
         self.stopped_by = None if report.is_complete else self.stopped_by
         if rerun:
             rerun.publish_all()
-            for course in report.courses if source else ():  # only the command that holds a search writes it
-                if course.finalists:
-                    rerun.publish_search(course.folder, course.paused)
+            for state in report.search_states if source else ():  # only the command that holds a search writes it
+                if state.finalists:
+                    rerun.publish_search(state.folder, state.paused)
         if not self.stopped_by:
             self._conclude(report)
         return report
 
     def _sweep_of(
-        self, source: Source, machines: Machines, claims: Claims, watcher: Watcher, rerun: Rerun | None
+        self, source: RequestSource, machines: Machines, claims: Claims, watcher: Watcher, rerun: Rerun | None
     ) -> Sweep:
         size, results = self.experiment.resources.cohort_size, self.plan.results
         of_tables = {run.key for run in self.plan.table_runs}
@@ -175,22 +175,22 @@ class Driver:
             self.plan, wanted, self.display, lambda: self.options.fresh or not ExperimentStatus(self.plan).is_complete
         )
         for note in notes_on(self.store, wanted):
-            self.say(note)
+            self.log(note)
         told = {subject_of(note) for note in self.experiment.notes}
         self.plan.check()
         for note in self.experiment.notes:  # the data's real size can bring new ones
             if subject_of(note) not in told:
-                self.say(f"Note: {note}")
+                self.log(f"Note: {note}")
 
-    def _source(self, claims: Claims) -> Source | None:
+    def _source(self, claims: Claims) -> RequestSource | None:
         """Equal cells of tuned tables have one search between them. None if the sweep stops while it waits for one."""
-        courses = [Course(self.plan, search) for search in self.experiment.searches]
-        by_folder = {course.folder: course for course in reversed(courses)}
+        states = [SearchState(self.plan, search) for search in self.experiment.searches]
+        by_folder = {state.folder: state for state in reversed(states)}
         if not self._hold(claims, set(by_folder)):
             return None
-        for folder, course in by_folder.items():  # it may go on, so `gc` must spare its checkpoints
-            record_paused(course.store, folder, ())
-        searches = [SearchSource(course) for course in courses if by_folder[course.folder] is course]
+        for folder, state in by_folder.items():  # it may go on, so `gc` must spare its checkpoints
+            record_paused(state.store, folder, ())
+        searches = [SearchSource(state) for state in states if by_folder[state.folder] is state]
         return Together([Fixed(table_requests(self.plan)), *searches])
 
     def _hold(self, claims: Claims, searches: set[str]) -> bool:
@@ -201,7 +201,7 @@ class Driver:
             if self._stop.is_due():
                 return False
             if not has_said:
-                self.say("Another command is running this search. Waiting until it ends, or its hold lapses.")
+                self.log("Another command is running this search. Waiting until it ends, or its hold lapses.")
             has_said = True
             time.sleep(_SECONDS_BETWEEN_TRIES * random.SystemRandom().uniform(0.5, 1.5))
         return True
@@ -215,7 +215,9 @@ class Driver:
     def _conclude(self, report: Report) -> None:
         report.update_index()
         self.plan.first_release.remember()
-        for course in (course for course in report.courses if course.finalists):
-            record_paused(self.store, course.folder, course.paused)
-        if report.course is not None and report.course.finalists:
-            self.store.write_bytes(f"{report.course.folder}/winner.yaml", winner_file(report.course).encode())
+        for state in (state for state in report.search_states if state.finalists):
+            record_paused(self.store, state.folder, state.paused)
+        if report.search_state is not None and report.search_state.finalists:
+            self.store.write_bytes(
+                f"{report.search_state.folder}/winner.yaml", winner_file(report.search_state).encode()
+            )

@@ -6,10 +6,10 @@ Otherwise each cohort that starts would compute them all for itself. A share tha
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 
-from clsweep.feature_sets import FeatureShare, declared_sets
+from clsweep.estimate.cost import feature_operations
 from clsweep.planning.plan import Plan
-from clsweep.planning.work import feature_work
-from clsweep.runs import Run
+from clsweep.runs.feature_sets import FeatureShare, declared_sets
+from clsweep.runs.run import Run
 
 #: Less than this, about half a minute of two cores, is not worth a job of its own.
 WORTHWHILE_FLOPS = 1e13
@@ -37,7 +37,7 @@ class FeatureJobs:
             for wanted in declared_sets(run) if self._is_new((run.configuration, run.validation)) else ():
                 if not self._is_new(wanted.marker):
                     continue
-                images, load = feature_work(self._plan, wanted)
+                images, load = feature_operations(self._plan, wanted)
                 if (flops := load.flops) >= WORTHWHILE_FLOPS and not self._plan.store.exists(wanted.marker):
                     shares = min(_SHARES_A_SLOT * slots(), round(flops / WORTHWHILE_FLOPS))
                     self._waiting += (FeatureShare(wanted, number, shares) for number in range(shares))

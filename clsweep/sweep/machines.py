@@ -13,11 +13,11 @@ from clsweep.backends.ray.session import ray_session
 from clsweep.backends.slurm.cluster import slurm_session
 from clsweep.backends.stop import Stop
 from clsweep.errors import InputError
+from clsweep.estimate.cost import estimate
 from clsweep.planning.capacity import Capacity, fit, thread_limit
 from clsweep.planning.plan import Plan
 from clsweep.planning.requests import Request
-from clsweep.planning.work import estimate
-from clsweep.slurm.grant import SLURM
+from clsweep.slurm.environment import SLURM
 from clsweep.store.files import Record
 
 _SECONDS_BETWEEN_COUNTS = 5
@@ -29,11 +29,11 @@ class Machines:
         plan: Plan,
         address: str | None,
         in_process: bool,
-        say: Callable[[str], None],
+        log: Callable[[str], None],
         cleanup: ExitStack,
         stop: Stop,
     ) -> None:
-        self._plan, self._address, self._in_process, self._say, self._cleanup = plan, address, in_process, say, cleanup
+        self._plan, self._address, self._in_process, self._say, self._cleanup = plan, address, in_process, log, cleanup
         self._stop, self._slots, self._counted_at = stop, 0, time.monotonic()
 
     @cached_property

@@ -11,7 +11,7 @@ from clsweep.planning.prepared import Wanted, title_of
 from clsweep.settings import digest
 from clsweep.store.files import Store
 from clsweep.store.migrations.sources import catch_up_on_copies
-from clsweep.store.sources import Pointer
+from clsweep.store.sources import SourceRecord
 from clsweep.sweep.display import Display
 
 
@@ -39,13 +39,13 @@ def prepare(
         if match and match.objection and needs_files():
             raise InputError(match.objection)
         if isinstance(settings, DatasetSettings):
-            catch_up_on_copies(plan, settings, title, partial(_prepare, plan, settings, display), display.say)
+            catch_up_on_copies(plan, settings, title, partial(_prepare, plan, settings, display), display.log)
         if match and match.awaits_a_check:
-            display.say(f"Reading {title} once more, to check it against the store.")
+            display.log(f"Reading {title} once more, to check it against the store.")
         elif plan.prepared.record(settings) and (_has_files(plan, settings) or not needs_files()):
             continue
         else:
-            display.say(f"Preparing {title}.")
+            display.log(f"Preparing {title}.")
         try:
             _prepare(plan, settings, display)
         except InputError as error:
@@ -62,7 +62,7 @@ def prepare_all(plan: Plan, display: Display) -> None:
     plan.check()
     prepare(plan, wanted := wanted_by(plan), display)
     for note in notes_on(plan.store, wanted):
-        display.say(note)
+        display.log(note)
     plan.check()
 
 
@@ -70,7 +70,7 @@ def notes_on(store: Store, wanted: Iterable[Wanted]) -> list[str]:
     notes: list[str] = []
     for settings in {digest(settings.origin()): settings for settings in wanted}.values():
         source = settings.as_source()
-        if pointer := Pointer.read(store, source.kind, source.origin):
+        if pointer := SourceRecord.read(store, source.kind, source.origin):
             is_official = isinstance(settings, DatasetSettings) and settings.download and not settings.source
             own = [] if is_official else pointer.notes  # nothing can be done about an official download
             notes += (f"Note on {title_of(settings)}: {note}" for note in [pointer.correction, *own] if note)

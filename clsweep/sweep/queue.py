@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable
 from itertools import chain
 
 from clsweep.planning.requests import Request
-from clsweep.runs import Run
+from clsweep.runs.run import Run
 
 _LARGEST_AUTO_COHORT = 32
 #: A cohort that is cut in two repeats its shared work, so one that is only this far over its share stays whole.

@@ -10,7 +10,7 @@ from clsweep.backends.stop import Reason
 from clsweep.errors import ClsweepError, InputError
 from clsweep.planning.plan import Plan
 from clsweep.slurm import controller
-from clsweep.slurm.grant import is_requeued
+from clsweep.slurm.environment import is_requeued
 from clsweep.slurm.submissions import Submission, Submissions
 from clsweep.status import ExperimentStatus
 from clsweep.store.results import checkpoint_folder
@@ -18,8 +18,8 @@ from clsweep.sweep.driver import Options
 
 
 class Allocation:
-    def __init__(self, job: str, plan: Plan, options: Options, say: Callable[[str], None]) -> None:
-        self._job, self._say, self._started_at = job, say, time.monotonic()
+    def __init__(self, job: str, plan: Plan, options: Options, log: Callable[[str], None]) -> None:
+        self._job, self._say, self._started_at = job, log, time.monotonic()
         self._submissions = Submissions(plan.store, plan.experiment.title)
         earlier = self._submissions.open(Submission(job))
         earlier = earlier if is_requeued() else replace(earlier, allocations=0, seconds=0.0)  # ids come round again
@@ -29,7 +29,7 @@ class Allocation:
         #: --max-hours speaks of the whole job.
         self.options = replace(options, max_hours=hours_left)
         self._before = _achievements(ExperimentStatus(plan))
-        say(f"Slurm job {job}, allocation {self._submission.allocations}.")
+        log(f"Slurm job {job}, allocation {self._submission.allocations}.")
 
     def end(self, status: ExperimentStatus, reason: Reason | None) -> None:
         """Slurm ends this process once the job is queued again, so this comes last."""

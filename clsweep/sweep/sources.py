@@ -6,7 +6,7 @@ from typing import Protocol
 from clsweep.planning.requests import Request
 
 
-class Source(Protocol):
+class RequestSource(Protocol):
     @property
     def is_over(self) -> bool: ...
 
@@ -44,7 +44,7 @@ class Fixed:
 class Together:
     """Several sources, which take turns at the free slots."""
 
-    def __init__(self, sources: Sequence[Source]) -> None:
+    def __init__(self, sources: Sequence[RequestSource]) -> None:
         self._sources = list(sources)
 
     @property

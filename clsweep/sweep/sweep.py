@@ -20,7 +20,7 @@ from clsweep.sweep.feature_jobs import FeatureJobs
 from clsweep.sweep.machines import Machines
 from clsweep.sweep.queue import RequestQueue
 from clsweep.sweep.retries import RetryPolicy
-from clsweep.sweep.sources import Source
+from clsweep.sweep.sources import RequestSource
 from clsweep.sweep.watcher import Watcher
 
 _SECONDS_BETWEEN_LOOKS_AT_CLAIMS = 2
@@ -28,7 +28,7 @@ _SECONDS_BETWEEN_LOOKS_AT_CLAIMS = 2
 
 @dataclass
 class Sweep:
-    source: Source
+    source: RequestSource
     queue: RequestQueue
     machines: Machines
     results: Results
@@ -177,7 +177,7 @@ class Sweep:
                 self.states[request.run.key] = "failed"
                 self.on_event(Ended(request.run.key, cause))
         if any(attempts):
-            self.watcher.say(f"A job stopped ({cause}), and goes on from its checkpoints.")
+            self.watcher.log(f"A job stopped ({cause}), and goes on from its checkpoints.")
 
     def _is_tried_again(self, run_id: str) -> bool:
         if self.states[run_id] != "running" or not self.retries_errors(run_id):

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from clsweep.engine.events import Event, FeaturesStored, Noted
 from clsweep.planning.requests import Request
-from clsweep.runs import Run
+from clsweep.runs.run import Run
 from clsweep.sweep.display import Display
 from clsweep.tracking.tracker import Tracker
 
@@ -30,7 +30,7 @@ class Watcher:
             self._display.observe(event, self._names.__getitem__)
         elif event.topic not in self._topics:
             self._topics.add(event.topic)
-            self.say(event.message)
+            self.log(event.message)
 
-    def say(self, message: str) -> None:
-        self._display.say(message)
+    def log(self, message: str) -> None:
+        self._display.log(message)

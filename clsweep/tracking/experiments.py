@@ -18,7 +18,7 @@ from clsweep.store.commands import command_path
 from clsweep.store.files import Store
 from clsweep.store.results import Results
 from clsweep.store.sweeps import sweep_key
-from clsweep.tracking.sweeps import Sweep
+from clsweep.tracking.sweeps import StoredSweep
 from clsweep.tracking.view import OUTCOME
 from clsweep.tracking.writer import search_runs
 
@@ -28,7 +28,7 @@ _SWEEP, _COMMAND, _MOVED = "clsweep.sweep", "clsweep.command", "clsweep.moved"
 _LONGEST_TITLE = 200
 
 
-def open_experiment(client: MlflowClient, store: Store, sweep: Sweep, artifacts: Path | None) -> list[Experiment]:
+def open_experiment(client: MlflowClient, store: Store, sweep: StoredSweep, artifacts: Path | None) -> list[Experiment]:
     """The sweep's experiment, and after it any whose runs have yet to move there.
 
     `artifacts` is the folder beside the store's own database, and None for a server. An experiment has that folder's
@@ -56,12 +56,12 @@ def open_experiment(client: MlflowClient, store: Store, sweep: Sweep, artifacts:
     return [own, *(each for each in former if each.lifecycle_stage != "deleted")]
 
 
-def ownership(sweep: Sweep) -> dict[str, str]:
+def ownership(sweep: StoredSweep) -> dict[str, str]:
     last = max((each for each in sweep.commands if each.id), key=lambda each: each.updated, default=None)
     return {_SWEEP: sweep.id} | ({_COMMAND: f"{last.id} {last.updated}"} if last else {})
 
 
-def _is_of(client: MlflowClient, store: Store, sweep: Sweep, experiment: Experiment) -> bool:
+def _is_of(client: MlflowClient, store: Store, sweep: StoredSweep, experiment: Experiment) -> bool:
     if _COMMAND in experiment.tags:
         command_id, _, updated = experiment.tags[_COMMAND].partition(" ")
         command = store.read(command_path(sweep_key(sweep.title), command_id))
@@ -74,7 +74,7 @@ def _is_of(client: MlflowClient, store: Store, sweep: Sweep, experiment: Experim
 
 
 def _claim(
-    client: MlflowClient, store: Store, sweep: Sweep, artifacts: Path | None, tags: dict[str, str]
+    client: MlflowClient, store: Store, sweep: StoredSweep, artifacts: Path | None, tags: dict[str, str]
 ) -> Experiment:
     for name in _names(sweep):
         if (experiment := client.get_experiment_by_name(name)) is None:
@@ -90,7 +90,7 @@ def _claim(
     raise AssertionError("the names never run out")
 
 
-def _names(sweep: Sweep) -> Iterator[str]:
+def _names(sweep: StoredSweep) -> Iterator[str]:
     first = sweep.commands[0]
     yield (title := sweep.title[:_LONGEST_TITLE])
     whose = [each[:24] for each in (first.user, PurePath(first.file.get("path", "")).parent.name) if each]

@@ -20,7 +20,7 @@ import psutil
 
 from clsweep.errors import ClsweepError, InputError, StoreError, first_line
 from clsweep.settings import digest
-from clsweep.slurm.grant import own_job
+from clsweep.slurm.environment import own_job
 from clsweep.store.cache import cache_folder
 from clsweep.store.files import Store
 from clsweep.store.redaction import scrub

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 
 from clsweep.store.files import Record
-from clsweep.tracking.view import MlflowRun, View
+from clsweep.tracking.view import MlflowRun, MlflowView
 
 _USUAL_METRICS = ("a_auc", "a_last", "a_avg", "forgetting")
 _NAME = "attributes.`Run Name`"
@@ -12,7 +12,7 @@ _NAME = "attributes.`Run Name`"
 _CHARACTER, _MARGIN, _SCORE, _STATUS_ICON, _WIDEST = 7, 30, 80, 40, 520
 
 
-def pages(view: View) -> dict[str, Record]:
+def pages(view: MlflowView) -> dict[str, Record]:
     """By name."""
     runs = list(view.runs.values())
     tested = [run for run in runs if run.tags["kind"] in ("sweep", "test")]

@@ -20,7 +20,7 @@ from pathlib import Path
 import psutil
 
 from clsweep.errors import ClsweepError, InputError
-from clsweep.store.scratch import scratch_folder
+from clsweep.store.cache import scratch_folder
 from clsweep.tracking.gate import gate
 from clsweep.tracking.location import database_in, database_uri
 

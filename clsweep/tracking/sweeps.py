@@ -5,15 +5,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from clsweep.search.decisions import TrialSummary, read_trials
-from clsweep.store.commands import Command, State, extended, read_commands
+from clsweep.store.commands import Command, CommandState, extended, read_commands
 from clsweep.store.files import Record, Store
-from clsweep.store.index import read_results
 from clsweep.store.migrations.sweeps import inferred_command
-from clsweep.store.results import Results
-from clsweep.store.sweeps import waves_by_name
+from clsweep.store.results import Results, read_results
+from clsweep.store.sweeps import run_lists_by_name
 
 
-class Member(NamedTuple):
+class SweepRun(NamedTuple):
     """A run of a sweep, with the first and the last command that asked for it."""
 
     record: Record
@@ -22,18 +21,18 @@ class Member(NamedTuple):
 
 
 @dataclass
-class Sweep:
+class StoredSweep:
     id: str
     #: In the order in which they started. One that has died counts as stopped.
     commands: list[Command]
-    waves: dict[str, Record]
+    run_lists: dict[str, Record]
 
     @property
     def title(self) -> str:
         return self.commands[-1].title
 
     @property
-    def state(self) -> State:
+    def state(self) -> CommandState:
         if any(command.state == "running" for command in self.commands):
             return "running"
         return max(reversed(self.commands), key=lambda command: command.updated).state
@@ -43,15 +42,15 @@ class Sweep:
         return max(command.updated for command in self.commands)
 
     @cached_property
-    def members(self) -> dict[str, Member]:
-        listed = [(name, command) for command in self.commands for name in command.waves if name in self.waves]
+    def members(self) -> dict[str, SweepRun]:
+        listed = [(name, command) for command in self.commands for name in command.run_lists if name in self.run_lists]
         # Their command has yet to renew its record, or died first, or the record is damaged.
-        unlisted = [(name, self.commands[-1]) for name in sorted(self.waves.keys() - dict(listed).keys())]
-        members: dict[str, Member] = {}
+        unlisted = [(name, self.commands[-1]) for name in sorted(self.run_lists.keys() - dict(listed).keys())]
+        members: dict[str, SweepRun] = {}
         for name, command in (*listed, *unlisted):
-            for record in self.waves[name]["runs"]:
-                before = members.get(record["id"], Member({}, command, command))
-                members[record["id"]] = Member(before.record | record, before.first, command)
+            for record in self.run_lists[name]["runs"]:
+                before = members.get(record["id"], SweepRun({}, command, command))
+                members[record["id"]] = SweepRun(before.record | record, before.first, command)
         return members
 
     @cached_property
@@ -71,7 +70,7 @@ class Sweep:
         return attempts
 
 
-class Outcomes(NamedTuple):
+class SweepOutcomes(NamedTuple):
     results: dict[str, Record]
     failures: dict[str, Record]
     #: By the id of their search.
@@ -89,29 +88,35 @@ class SweepReader:
     def __init__(self, store: Store, key: str) -> None:
         self.store, self.key = store, key
         self._commands: dict[str, Command] = {}
-        self._waves: dict[str, Record] = {}
+        self._run_lists: dict[str, Record] = {}
         self._inferred: dict[tuple[str, ...], Command] = {}
         self._results: dict[str, tuple[object, Record]] = {}
 
-    def sweeps(self) -> dict[str, Sweep]:
+    def sweeps(self) -> dict[str, StoredSweep]:
         """By id, the oldest first."""
         self._commands = read_commands(self.store, self.key, self._commands)
-        self._waves |= waves_by_name(self.store, self.key, set(self.store.names(f"sweeps/{self.key}")) - {*self._waves})
-        sweeps: dict[str, Sweep] = {}
+        self._run_lists |= run_lists_by_name(
+            self.store, self.key, set(self.store.names(f"sweeps/{self.key}")) - {*self._run_lists}
+        )
+        sweeps: dict[str, StoredSweep] = {}
         for command in sorted(self._commands.values(), key=lambda command: (command.started, command.id)):
             shown = replace(command, state="stopped") if command.has_died else command
-            sweeps.setdefault(command.sweep, Sweep(command.sweep, [], {})).commands.append(shown)
-        for name, wave in self._waves.items():
-            sweep_id = wave.get("sweep", self.key)
-            sweeps.setdefault(sweep_id, Sweep(sweep_id, [], {})).waves[name] = wave
+            sweeps.setdefault(command.sweep, StoredSweep(command.sweep, [], {})).commands.append(shown)
+        for name, run_list in self._run_lists.items():
+            sweep_id = run_list.get("sweep", self.key)
+            sweeps.setdefault(sweep_id, StoredSweep(sweep_id, [], {})).run_lists[name] = run_list
         for sweep in sweeps.values():
-            if waves := {name: wave for name, wave in sweep.waves.items() if not (sweep.commands and "sweep" in wave)}:
-                if (names := tuple(sorted(waves))) not in self._inferred:
-                    self._inferred[names] = inferred_command(self.store, self.key, sweep.id, waves)
+            if run_lists := {
+                name: run_list
+                for name, run_list in sweep.run_lists.items()
+                if not (sweep.commands and "sweep" in run_list)
+            }:
+                if (names := tuple(sorted(run_lists))) not in self._inferred:
+                    self._inferred[names] = inferred_command(self.store, self.key, sweep.id, run_lists)
                 sweep.commands.insert(0, self._inferred[names])
         return dict(sorted(sweeps.items(), key=lambda each: (each[1].commands[0].started, each[0])))
 
-    def outcomes(self, sweep: Sweep) -> Outcomes:
+    def outcomes(self, sweep: StoredSweep) -> SweepOutcomes:
         stored = Results(self.store)
         listed = stored.outcomes()
         done = listed.done_among(sweep.members)
@@ -120,7 +125,7 @@ class SweepReader:
         unread = {each: done[each] for each in done if self._results.get(each, (None,))[0] != stamps[each]}
         self._results |= {each: (stamps[each], own) for each, own in read_results(self.store, self.key, unread).items()}
         searches = {trial.partition("/")[0] for each in sweep.members.values() for trial in trials_of(each.record)}
-        return Outcomes(
+        return SweepOutcomes(
             {each: self._results[each][1] for each in done if each in self._results},
             stored.failures(listed.failed.intersection(sweep.members)),
             {search: read_trials(self.store, search) for search in sorted(searches)},

@@ -14,9 +14,9 @@ from clsweep.tracking.experiments import VERSION, open_experiment, ownership
 from clsweep.tracking.location import connect, local_folder, write_lock
 from clsweep.tracking.notes import NOTE, joined, users_part
 from clsweep.tracking.pages import page_links, page_tags, pages
-from clsweep.tracking.sweeps import Sweep, SweepReader
-from clsweep.tracking.view import SWEEP, MlflowRun, View
-from clsweep.tracking.writer import RunWriter
+from clsweep.tracking.sweeps import StoredSweep, SweepReader
+from clsweep.tracking.view import SWEEP, MlflowRun, MlflowView
+from clsweep.tracking.writer import MlflowWriter
 
 _HISTORIES_AT_A_TIME = 100
 
@@ -54,7 +54,7 @@ class SweepSync:
         artifacts = self._folder and self._folder / "artifacts"
         with write_lock(self._folder):
             own, *former = open_experiment(self._client, self._store, sweep, artifacts)
-        writer = RunWriter(self._client, self._store, [each.experiment_id for each in (own, *former)], artifacts)
+        writer = MlflowWriter(self._client, self._store, [each.experiment_id for each in (own, *former)], artifacts)
         view = self._view(sweep)
         if thorough or own.experiment_id != self._experiment_id:
             if not thorough and own.tags.get(VERSION) == _version(view):
@@ -90,10 +90,10 @@ class SweepSync:
         self._reader.forget_results()
         self._last = None
 
-    def _view(self, sweep: Sweep) -> View:
-        return View(sweep, self._reader.outcomes(sweep), str(self._store))
+    def _view(self, sweep: StoredSweep) -> MlflowView:
+        return MlflowView(sweep, self._reader.outcomes(sweep), str(self._store))
 
-    def _with_histories(self, view: View, runs: list[MlflowRun]) -> Iterator[tuple[MlflowRun, MlflowRun | None]]:
+    def _with_histories(self, view: MlflowView, runs: list[MlflowRun]) -> Iterator[tuple[MlflowRun, MlflowRun | None]]:
         """Each run, and then the same in full, or None if its history is damaged."""
         results = view.outcomes.results
         for start in range(0, len(runs), _HISTORIES_AT_A_TIME):
@@ -107,7 +107,7 @@ class SweepSync:
             if experiment.tags.get(key) != value:
                 self._client.set_experiment_tag(experiment.experiment_id, key, value)
 
-    def _tidy(self, writer: RunWriter, view: View, former: list[Experiment]) -> None:
+    def _tidy(self, writer: MlflowWriter, view: MlflowView, former: list[Experiment]) -> None:
         with write_lock(self._folder):
             for key in self._versions.keys() - view.runs.keys():
                 writer.remove(key)
@@ -145,11 +145,11 @@ class StoreSync:
             yield sweep.id, synced
 
 
-def _version(view: View) -> str:
+def _version(view: MlflowView) -> str:
     return digest({key: run.version for key, run in view.runs.items() if key != SWEEP})
 
 
-def _synced(experiment: Experiment, view: View, links: dict[str, str], written: int, left: int) -> Synced:
+def _synced(experiment: Experiment, view: MlflowView, links: dict[str, str], written: int, left: int) -> Synced:
     states = (view.runs[key].tags["state"] if key in view.runs else "not in the store" for key in view.sweep.members)
     trials = sum(run.tags["kind"] == "trial" for run in view.runs.values())
     return Synced(experiment.name, view.sweep.state, links, Counter(states), trials, written, left)

@@ -22,14 +22,23 @@ from clsweep.planning.requests import Request
 from clsweep.report.formats.markdown import as_markdown, escape
 from clsweep.report.model import Report
 from clsweep.report.text import conclusions
-from clsweep.runs import Run
+from clsweep.runs.run import Run
 from clsweep.settings import digest
-from clsweep.slurm.grant import own_job
+from clsweep.slurm.environment import own_job
 from clsweep.store import commands
-from clsweep.store.commands import Command, State, command_path, curve_of, extended, now, paused_runs, read_commands
+from clsweep.store.commands import (
+    Command,
+    CommandState,
+    command_path,
+    curve_of,
+    extended,
+    now,
+    paused_runs,
+    read_commands,
+)
 from clsweep.store.files import Record
 from clsweep.store.redaction import redact
-from clsweep.store.sweeps import record_wave, save_attachments, sweep_key
+from clsweep.store.sweeps import record_run_list, save_attachments, sweep_key
 from clsweep.tracking.location import explain, is_shared, tracking_uri
 from clsweep.tracking.sweeps import SweepReader
 from clsweep.tracking.view import inert_keys
@@ -86,7 +95,7 @@ class Tracker:
             elif isinstance(event, Ended) and event.run_id in runs:
                 self._set(event.run_id, **({"state": "failed"} if event.failure else {"state": "done", "curve": []}))
 
-    def close(self, state: State, report: Report | None = None) -> str | None:
+    def close(self, state: CommandState, report: Report | None = None) -> str | None:
         """Gives what the user should know, if MLflow lacks anything."""
         messages = []
         try:
@@ -112,12 +121,14 @@ class Tracker:
 
     def _record_runs(self, records: list[Record]) -> None:
         if records:
-            name = record_wave(self._store, self.command.title, self.command.description, records, self.command.sweep)
+            name = record_run_list(
+                self._store, self.command.title, self.command.description, records, self.command.sweep
+            )
             self._asked.update(record["id"] for record in records)
             with self._lock:
-                self.command.waves, self._has_news = [*self.command.waves, name], True
+                self.command.run_lists, self._has_news = [*self.command.run_lists, name], True
 
-    def _conclude(self, report: Report, state: State) -> None:
+    def _conclude(self, report: Report, state: CommandState) -> None:
         has_own = bool(self._plan.experiment.own_metrics)  # only this process can compute them
         self._record_runs(
             [
@@ -149,7 +160,7 @@ class Tracker:
         for outdated in {each.attachments for each in self._earlier} - {None, name}:
             self._store.remove(f"reports/{outdated}.zip")
 
-    def _save(self, state: State = "running") -> None:
+    def _save(self, state: CommandState = "running") -> None:
         with self._writing:
             if self._is_over.is_set():
                 return

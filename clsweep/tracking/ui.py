@@ -26,12 +26,12 @@ def describe(synced: Synced, address: str | None) -> str:
     return f"{synced.name}: {synced.state}. Runs: {runs}.{trials}{behind}{''.join(links)}"
 
 
-def serve(store: Store, server: Server, say: Callable[[str], None]) -> None:
+def serve(store: Store, server: Server, log: Callable[[str], None]) -> None:
     """Until this command is interrupted."""
     sync, announced, said = StoreSync(store, None), set[tuple[str, ...]](), None
     with server.serving(local_folder(store)):
-        say("MLflow is ready. Whoever has one of its links can change your runs there. Ctrl-C stops it.")
-        say(f"To open it on another machine, run this there: {_tunnel(server.port)}")
+        log("MLflow is ready. Whoever has one of its links can change your runs there. Ctrl-C stops it.")
+        log(f"To open it on another machine, run this there: {_tunnel(server.port)}")
         while True:
             is_behind = False
             try:
@@ -39,10 +39,10 @@ def serve(store: Store, server: Server, say: Callable[[str], None]) -> None:
                     is_behind |= synced.left > 0
                     if (pages := (sweep_id, *synced.links)) not in announced:
                         announced.add(pages)
-                        say(f"\n{describe(synced, server.url)}")
+                        log(f"\n{describe(synced, server.url)}")
             except Exception as error:  # the store or MLflow, and the next look may get through
                 if said != (problem := explain(error, None)):
-                    say(f"MLflow, at {server.url}, is behind the store ({(said := problem)}).")
+                    log(f"MLflow, at {server.url}, is behind the store ({(said := problem)}).")
             server.wait(0 if is_behind else _SECONDS_BETWEEN_LOOKS if store.is_local else _SECONDS_BETWEEN_REMOTE_LOOKS)
 
 

@@ -15,12 +15,12 @@ from clsweep.experiment.effects import has_effect
 from clsweep.history import History
 from clsweep.learners.registry import BUILTIN, LearnerCode
 from clsweep.report.formats.markdown import escape
-from clsweep.runs import Run
+from clsweep.runs.run import Run
 from clsweep.search.decisions import TrialSummary
 from clsweep.settings import digest
 from clsweep.store.commands import Command, curve_of, finished_at
 from clsweep.store.files import Record
-from clsweep.tracking.sweeps import Member, Outcomes, Sweep, trials_of
+from clsweep.tracking.sweeps import StoredSweep, SweepOutcomes, SweepRun, trials_of
 
 SWEEP, OUTCOME = "sweep", "clsweep.outcome"
 #: MLflow's status for each state of a sweep, a run or a trial.
@@ -70,8 +70,8 @@ class MlflowRun:
         return digest([*vars(replace(self, ended=self.ended * self.is_over)).values()])
 
 
-class View:
-    def __init__(self, sweep: Sweep, outcomes: Outcomes, store: str) -> None:
+class MlflowView:
+    def __init__(self, sweep: StoredSweep, outcomes: SweepOutcomes, store: str) -> None:
         self.sweep, self.outcomes, self._store = sweep, outcomes, store
         # What the last whole command asked for is the sweep as it stands. The rest is from before an edit or a --set.
         whole = [place for place, each in enumerate(sweep.commands) if each.summary is not None]
@@ -118,7 +118,7 @@ class View:
                 if attempts or trial.status != "running":
                     yield self._trial(key, trial, (own or kin)[0], attempts)
 
-    def _trial(self, key: str, trial: TrialSummary, member: Member, attempts: list[Record]) -> MlflowRun:
+    def _trial(self, key: str, trial: TrialSummary, member: SweepRun, attempts: list[Record]) -> MlflowRun:
         labels, state = member.record["labels"], str(trial.status)
         cell = {kind: labels[kind] for kind in ("table", "row", "column") if kind in labels and "trial" in labels}
         name = " · ".join(filter(None, [cell.get("row"), cell.get("column"), f"trial {trial.number}"]))
@@ -143,7 +143,7 @@ class View:
             dataset=_dataset(member.record),
         )
 
-    def _run(self, member: Member, trials: dict[str, MlflowRun]) -> MlflowRun:
+    def _run(self, member: SweepRun, trials: dict[str, MlflowRun]) -> MlflowRun:
         record, key = member.record, member.record["id"]
         result, failure = self.outcomes.results.get(key), self.outcomes.failures.get(key)
         time = (failure and finished_at(failure)) or member.first.started
@@ -186,11 +186,11 @@ class View:
             _dataset(record),
         )
 
-    def _about(self, member: Member) -> dict[str, str]:
+    def _about(self, member: SweepRun) -> dict[str, str]:
         names = {each: member.record["settings"][f"{each}.name"] for each in ("learner", "scenario", "dataset")}
         return names | {"latest": str(member.last.id in self._latest).lower(), **_origin(member.first)}
 
-    def _repetition(self, member: Member, is_done: bool) -> str:
+    def _repetition(self, member: SweepRun, is_done: bool) -> str:
         key = member.record["id"]
         show = ["clsweep", "show", key, "--store", self._store]
         if is_done and not member.record["validation"]:

@@ -27,7 +27,7 @@ _WRITTEN = "clsweep.sync"
 _LONGEST_NAME, _LONGEST_VALUE = 250, 5000
 
 
-class RunWriter:
+class MlflowWriter:
     def __init__(self, client: MlflowClient, store: Store, experiment_ids: list[str], artifacts: Path | None) -> None:
         """The first experiment is written to, and runs in the others move there. `artifacts` is a local folder's."""
         self._client, self._store, self._experiment_ids, self._artifacts = client, store, experiment_ids, artifacts

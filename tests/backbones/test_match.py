@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from clsweep.backbones.checkpoints import backbone_of
 from clsweep.backbones.match import matched
 from clsweep.backbones.prepare import prepare_backbone
-from clsweep.store.sources import Pointer
+from clsweep.store.sources import SourceRecord
 from tests.backbones import saved
 from tests.backbones.saved import tensors, under
 
@@ -115,7 +115,7 @@ def test_googles_files_are_held_to_the_same_rule(settings_for, refusal, tmp_path
 def test_what_shapes_allow_but_may_not_be_meant_is_noted(settings_for, store):
     def notes(settings):
         prepare_backbone(store, settings)
-        return " ".join(Pointer.read(store, "backbones", settings.origin()).notes)
+        return " ".join(SourceRecord.read(store, "backbones", settings.origin()).notes)
 
     assert notes(settings_for(tensors())) == ""
     assert "is for 32 pixels, and was resampled to the architecture's 16" in notes(settings_for(tensors(img_size=32)))

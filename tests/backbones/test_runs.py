@@ -6,12 +6,12 @@ import torch
 from clsweep.backbones.prepare import prepare_backbone
 from clsweep.backbones.settings import BackboneSettings
 from clsweep.engine.cost import flop_counter
-from clsweep.engine.train import Model
+from clsweep.engine.train import ModelContext
 from clsweep.errors import InputError
+from clsweep.estimate.cost import estimate
 from clsweep.experiment.file import load_experiment
 from clsweep.learners.registry import LearnerCode, builtin_names
 from clsweep.planning.plan import Plan
-from clsweep.planning.work import estimate
 from tests.backbones import kinds
 from tests.kit import ONLINE, TASK_AWARE, tuning
 
@@ -79,7 +79,7 @@ def test_every_kind_defaults_to_its_own_pixel_statistics(store, plan_on, kind, s
 def test_a_networks_estimate_follows_its_counted_operations(store, plan_on):
     plan = plan_on("resnet", TASK_AWARE, {"learner.name": "simplecil", "backbone.image_size": 64})
     [run] = plan.table_runs
-    vit = Model.load(store, run, torch.device("cpu")).setup.vit
+    vit = ModelContext.load(store, run, torch.device("cpu")).setup.vit
     with flop_counter() as counter:
         vit.embed(torch.zeros(1, 3, 64, 64))
     shared = estimate(plan, run).shared

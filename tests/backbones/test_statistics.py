@@ -9,7 +9,7 @@ from clsweep.backbones.prepare import prepare_backbone
 from clsweep.backbones.settings import BackboneSettings
 from clsweep.store.sources import superseded_fingerprints
 from tests.backbones import saved
-from tests.test_backbones import save_as_transformers, tiny
+from tests.backbones.test_vit import save_as_transformers, tiny
 
 STATED = {"image_mean": [0.25] * 3, "image_std": [0.5] * 3}
 

@@ -10,7 +10,7 @@ from clsweep import ClsweepError, InputError
 from clsweep.backends import stop
 from clsweep.backends.stop import Reason
 from clsweep.engine.checkpoints import Position, latest_checkpoint
-from clsweep.engine.journal import Journal
+from clsweep.engine.run_writer import RunWriter
 from clsweep.experiment.file import load_experiment
 from clsweep.planning.plan import Plan
 from clsweep.report.formats.terminal import plain_console
@@ -35,8 +35,8 @@ def plan(world, tmp_path, monkeypatch):
 @pytest.fixture
 def run(plan, monkeypatch):
     """On a clock by which a step takes an hour."""
-    steps, is_due = [], Journal.checkpoint_is_due
-    monkeypatch.setattr(Journal, "checkpoint_is_due", lambda *arguments: steps.append(1) or is_due(*arguments))
+    steps, is_due = [], RunWriter.checkpoint_is_due
+    monkeypatch.setattr(RunWriter, "checkpoint_is_due", lambda *arguments: steps.append(1) or is_due(*arguments))
     monkeypatch.setattr(stop, "time", SimpleNamespace(monotonic=lambda: 3600 * len(steps)))
 
     def for_hours(hours):

@@ -24,8 +24,8 @@ from clsweep.doctor.findings import findings, of_collective
 from clsweep.experiment.resources import Resources
 from clsweep.planning.capacity import Nodes, fit
 from clsweep.slurm.controller import requeue, seconds_in
-from clsweep.slurm.grant import Grant
-from clsweep.slurm.script import Batch, slurm_options
+from clsweep.slurm.environment import NodeResources
+from clsweep.slurm.script import BatchScript, slurm_options
 from clsweep.store.files import Store
 from tests.kit import ONLINE
 
@@ -66,7 +66,7 @@ def test_the_users_own_count_of_cpus_stands(own):
 
 @pytest.mark.parametrize("tasks", [["--ntasks-per-node=4"], ["-n", "8"]])
 def test_the_users_own_count_of_tasks_stands_and_multiplies_no_cpus(tasks):
-    script = Batch("a", slurm_options(2, "4", None, tasks), Path("/"), ["true"]).script
+    script = BatchScript("a", slurm_options(2, "4", None, tasks), Path("/"), ["true"]).script
     assert [text in script for text in ("--cpus-per-gpu=4", "--cpus-per-task", "tasks-per-node=1")] == [
         True,
         False,
@@ -96,7 +96,7 @@ def test_a_task_of_an_array_queues_only_itself_again(program, tmp_path, monkeypa
 
 @given(st.lists(WORDS, min_size=1, max_size=3), WORDS)
 def test_the_script_hands_any_text_on_as_it_is(words, name):
-    script = Batch(name, [], Path("/"), ["printf", "%s\\0", *words]).script
+    script = BatchScript(name, [], Path("/"), ["printf", "%s\\0", *words]).script
     assert subprocess.check_output(["sh"], input=script.encode()).decode().split("\0")[:-1] == words
 
 
@@ -166,7 +166,7 @@ def test_squeues_durations_are_read(seconds):
 )
 def test_the_grant_is_read_however_it_was_asked_for(variables, gpus, mebibytes):
     environment = {f"SLURM_{name}": value for name, value in {"CPUS_ON_NODE": "3", **variables}.items()}
-    assert Grant.read(environment) == Grant(3, gpus, mebibytes and mebibytes << 20)
+    assert NodeResources.read(environment) == NodeResources(3, gpus, mebibytes and mebibytes << 20)
 
 
 @pytest.mark.parametrize(

@@ -18,17 +18,17 @@ from clsweep.data.copies import Copies, CopyFinder, record_copies
 from clsweep.data.cuts import keep_together
 from clsweep.data.images import Images
 from clsweep.data.raw import RawDataset
-from clsweep.data.recut import Superseded
-from clsweep.engine.layout import Layout
-from clsweep.engine.train import Stage
+from clsweep.engine.task_split import TaskSplit
+from clsweep.engine.train import CohortContext
 from clsweep.engine.workers import Workers
 from clsweep.errors import InputError
 from clsweep.experiment.file import load_experiment
 from clsweep.planning.plan import Plan
 from clsweep.report.model import Report
-from clsweep.runs import dataset_info
+from clsweep.runs.run import dataset_info
 from clsweep.scenarios.tasks import BadScenario
 from clsweep.store.files import Store
+from clsweep.store.migrations.superseded import SupersededCuts
 from tests.data.trees import encoded, grey, parquet, prepare, tarred, write
 from tests.examples import saved
 from tests.report.sweeps import FORMATS, said
@@ -186,17 +186,17 @@ def test_no_validation_image_has_a_copy_that_is_trained_on(world, with_domains, 
     plan = Plan(load_experiment(file), store)
     for seed in (1, 2, 3):
         run = plan.bind(plan.templates()[0], seed, 0.2)
-        stage = Stage.load(store, run, Workers())
+        context = CohortContext.load(store, run, Workers())
 
-        def pixels(rows, images=stage.feed.images):
+        def pixels(rows, images=context.loader.images):
             return {image.numpy().tobytes() for image in images.take(rows)}
 
         manifest = plan.manifest(run.dataset)
-        layout = Layout.of(run, dataset_info(run.dataset, manifest), stage.feed.images, plan.copies(run.dataset))
-        assert sorted(stage.evaluator.rows.tolist()) == layout.held_rows.tolist()
+        layout = TaskSplit.of(run, dataset_info(run.dataset, manifest), context.loader.images, plan.copies(run.dataset))
+        assert sorted(context.evaluator.rows.tolist()) == layout.held_rows.tolist()
         assert pixels(layout.held_rows).isdisjoint(pixels(torch.cat([*layout.tasks, layout.training_rows])))
-        assert len(stage.feed.images.labels_N[torch.cat(layout.tasks)].unique()) == stage.setup.classes
-        assert all(stage.evaluator.totals)
+        assert len(context.loader.images.labels_N[torch.cat(layout.tasks)].unique()) == context.setup.classes
+        assert all(context.evaluator.totals)
         assert run.id != replace(run, groups_copies=False).id
 
 
@@ -217,7 +217,7 @@ def test_a_held_out_domain_of_nothing_but_copies_fails_with_the_cause(world, tmp
     run = plan.bind(plan.templates()[0], 1, 0.2)
     images = Images.load(store, manifest, run.dataset, "train")
     with pytest.raises(BadScenario, match="each is a copy"):
-        Layout.of(run, dataset_info(run.dataset, manifest), images, plan.copies(run.dataset))
+        TaskSplit.of(run, dataset_info(run.dataset, manifest), images, plan.copies(run.dataset))
 
 
 def command(*words):
@@ -243,7 +243,7 @@ def test_noise_scores_at_chance_and_the_runs_on_the_old_cut_are_known(world, tmp
     assert "copies of an image now stay on one side of the test set" in command("plan", file, "--store", store)
     honest, new = run()
     assert inflated > 75 > 50 > honest
-    assert (bool(Superseded(store).because(old)), Superseded(store).because(new)) == (True, None)
+    assert (bool(SupersededCuts(store).because(old)), SupersededCuts(store).because(new)) == (True, None)
     assert clsweep.load_model(old["id"], store=str(store)).test_accuracy() == pytest.approx(inflated)
 
 
@@ -300,7 +300,7 @@ def test_data_from_an_earlier_clsweep_is_counted_from_its_shards_and_its_searche
     assert "The search starts again: copies of an image now stay on one side of the validation set." in planned
     assert not store.exists(f"datasets/{manifest.fingerprint}/copies.json")
     results = [store.read(f"results/{run_id}.json") for run_id in before["id"][before["status"] == "done"]]
-    assert {(each["split"], bool(Superseded(store).because(each))) for each in results} == {
+    assert {(each["split"], bool(SupersededCuts(store).because(each))) for each in results} == {
         ("validation", True),
         ("test", False),
     }

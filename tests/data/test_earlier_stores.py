@@ -11,7 +11,7 @@ from PIL import Image
 from clsweep.data.settings import DATASETS
 from clsweep.settings import digest
 from clsweep.store.origins import Reading
-from clsweep.store.sources import Pointer, superseded_fingerprints
+from clsweep.store.sources import SourceRecord, superseded_fingerprints
 from tests.data.trees import encoded, grey, parquet, pets, prepare, renamed, write
 
 RAMP = np.linspace(0, 1, 16).reshape(4, 4)
@@ -109,12 +109,12 @@ def test_only_a_misreading_supersedes_a_fingerprint_and_that_outlasts_later_edit
         (folder / split / "data").symlink_to("..")
     superseded = {"old"} if happened == "a misreading" else set()
     for _ in range(2):  # the note outlasts `data prepare`
-        Pointer.of("old" if happened == "nothing" else "new", Reading()).write(store, source)
-        note = Pointer.read(store, "datasets", source.origin).correction
+        SourceRecord.of("old" if happened == "nothing" else "new", Reading()).write(store, source)
+        note = SourceRecord.read(store, "datasets", source.origin).correction
         assert (note is None) == (happened == "nothing")
         assert ("misread it. Runs on the old form, old," in (note or "")) == bool(superseded)
-    Pointer.of("edited", Reading()).write(store, source)
-    assert Pointer.read(store, "datasets", source.origin).correction is None
+    SourceRecord.of("edited", Reading()).write(store, source)
+    assert SourceRecord.read(store, "datasets", source.origin).correction is None
     assert superseded_fingerprints(store) == superseded
 
 

@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import save_file
 
 import clsweep
-from clsweep.check.world import SIDE
+from clsweep.check.synthetic import SIDE
 from clsweep.data import prepare as preparation
 from clsweep.data.settings import Download, ImageNetR
 from clsweep.errors import InputError

@@ -18,7 +18,7 @@ from clsweep.data.manifest import Manifest
 from clsweep.data.prepare import prepare_dataset
 from clsweep.data.settings import DATASETS
 from clsweep.store.files import Store
-from clsweep.store.sources import Pointer
+from clsweep.store.sources import SourceRecord
 
 
 def encoded(image, kind="PNG", **options):
@@ -138,4 +138,4 @@ def prepare(store, name, source=None, **keys):
         keys.setdefault("side", 4)
     settings = DATASETS[name](name=name, source=source and str(source), **keys)
     manifest = prepare_dataset(store, settings)
-    return Prepared(store, manifest, "\n".join(Pointer.read(store, "datasets", settings.origin()).notes))
+    return Prepared(store, manifest, "\n".join(SourceRecord.read(store, "datasets", settings.origin()).notes))

@@ -5,7 +5,7 @@ from itertools import count
 from pathlib import Path
 
 from clsweep.engine.checkpoints import latest_checkpoint
-from clsweep.engine.journal import Journal
+from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.train import train_runs
 from clsweep.learners.phases import TaskOutline
 from clsweep.learners.registry import LearnerCode, builtin_names
@@ -62,7 +62,7 @@ def against_the_cpu(expected, actual, precision):
 
 def trained(store, workers, *runs):
     """The last run's outcome."""
-    train_runs(runs, Journal(store, workers))
+    train_runs(runs, RunWriter(store, workers))
     return outcome(store, runs[-1].id)
 
 
@@ -81,7 +81,7 @@ def resumed(store, workers, run, meanwhile=lambda: None):
         return is_there
 
     try:
-        train_runs([run], Journal(store, workers, preempted=save_a_step_then_stop))
+        train_runs([run], RunWriter(store, workers, preempted=save_a_step_then_stop))
     except Stopped:
         meanwhile()
         return trained(store, workers, run)

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from clsweep.data.images import send
-from clsweep.engine.train import Stage
+from clsweep.engine.train import CohortContext
 from clsweep.engine.workers import Workers
 from tests.device.checks import CASES, against_the_cpu, resumed, trained
 from tests.device.simulated import DEVICE, Wait, simulated_device
@@ -73,13 +73,13 @@ def test_cuda_waits_where_the_simulated_device_does(world, device, case):
 @pytest.mark.parametrize("augment", ["autoaugment", "autoaugment_each", "resized_crop", "crop_flip"])
 def test_augmentation_never_waits(world, monkeypatch, augment, room):
     def images(device):
-        feed = Stage.load(world.prepared, run, Workers(device)).feed
+        loader = CohortContext.load(world.prepared, run, Workers(device)).loader
         if not augment.startswith("autoaugment"):
-            return [feed.update(torch.arange(4), "main", 8, (0,)).batch.images_B3SS]
+            return [loader.update(torch.arange(4), "main", 8, (0,)).batch.images_B3SS]
         drawn = []
-        for operation in feed.transforms.autoaugment._AUGMENTATION_SPACE:
-            feed.transforms.autoaugment._policies = [[(operation, 1.0, 5)]]
-            drawn.append(feed.update(torch.arange(4), "main", 8, (0,)).batch.images_B3SS)
+        for operation in loader.transforms.autoaugment._AUGMENTATION_SPACE:
+            loader.transforms.autoaugment._policies = [[(operation, 1.0, 5)]]
+            drawn.append(loader.update(torch.arange(4), "main", 8, (0,)).batch.images_B3SS)
         return drawn
 
     run = world.run(ONLINE, {"train.augment": augment})

@@ -60,7 +60,9 @@ def test_runs_at_different_positions_regroup(world):
 
 def test_checkpoints_are_taken_by_time_as_well_as_at_task_ends(world, run, monkeypatch):
     saved = []
-    monkeypatch.setattr("clsweep.engine.journal.save_checkpoint", lambda _, __, position, *___: saved.append(position))
+    monkeypatch.setattr(
+        "clsweep.engine.run_writer.save_checkpoint", lambda _, __, position, *___: saved.append(position)
+    )
     world.train(run)
     assert saved == [(1, 0, 0), (2, 0, 0)]
     world.train(run, checkpoint_seconds=0)

@@ -9,7 +9,7 @@ import torch
 
 from clsweep.backbones.vit import ViT
 from clsweep.engine.cohort import Cohort
-from clsweep.engine.journal import Journal
+from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.stream import Reservoir
 from clsweep.engine.train import train_runs
 from clsweep.learners.prompts.mvp import MVP
@@ -19,10 +19,10 @@ from tests.kit import ONLINE, outcome
 MVP_R = {**ONLINE, "train.buffer": 10, "train.updates": 2}
 IN_ANOTHER_PROCESS = """
 import pickle, sys
-from clsweep.engine.journal import Journal
+from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.train import train_runs
 run, store = pickle.load(sys.stdin.buffer)
-train_runs([run], Journal(store))
+train_runs([run], RunWriter(store))
 assert not {"ray", "mlflow", "optuna", "pydantic", "typer"} & set(sys.modules)
 """
 
@@ -68,12 +68,12 @@ def test_a_cohort_computes_each_query_once(world, runs, monkeypatch):
 def test_unaugmented_updates_share_their_batch_and_change_nothing(world, monkeypatch):
     run = world.run(ONLINE, {"train.augment": "none"})
     shared = world.train(run)
-    monkeypatch.setattr("clsweep.engine.feed.Feed.is_random", True)
+    monkeypatch.setattr("clsweep.engine.loader.BatchLoader.is_random", True)
     assert world.train(run) == shared
 
 
 def test_anytime_evaluations_follow_the_first_batch_past_each_multiple(world, runs, alone):
-    starts = world.stage(runs[0]).feed.stream.starts
+    starts = world.context(runs[0]).loader.stream.starts
     ends = [min(at + 8, stop) for start, stop in pairwise(starts) for at in range(start, stop, 8)]
     expected = [min(end for end in ends if end >= multiple) for multiple in (24, 48, 72, 96)]
     assert [each.samples for each in alone[0].evaluations if not each.task_end] == expected
@@ -82,13 +82,13 @@ def test_anytime_evaluations_follow_the_first_batch_past_each_multiple(world, ru
 
 def test_empty_tasks_are_survived(world):
     run = world.run(ONLINE, {"scenario.tasks": 12, "train.updates": 1})
-    assert len(world.stage(run).feed.stream.tasks[0]) == 0
+    assert len(world.context(run).loader.stream.tasks[0]) == 0
     assert world.train(run)[0].metrics["a_last"] is not None
 
 
 def test_a_member_that_diverges_fails_alone_with_its_reason(world, runs, alone):
     wild, store = world.run(MVP_R, {"train.lr": 1e37}), world.store()
-    train_runs([wild, runs[0]], Journal(store))
+    train_runs([wild, runs[0]], RunWriter(store))
     failure = Results(store).failure(wild.id)
     assert failure["reason"].startswith("diverged")
     assert failure["permanent"]
@@ -108,7 +108,7 @@ def test_a_member_that_raises_fails_alone(world, runs, alone, monkeypatch, metho
         return result
 
     monkeypatch.setattr(MVP, method, faulty)
-    train_runs([runs[1], runs[0]], Journal(store))
+    train_runs([runs[1], runs[0]], RunWriter(store))
     failure = Results(store).failure(runs[1].id)
     assert (failure["reason"], failure["permanent"]) == ("ValueError: a bug", False)
     assert outcome(store, runs[0].id) == alone[0]
@@ -116,7 +116,7 @@ def test_a_member_that_raises_fails_alone(world, runs, alone, monkeypatch, metho
 
 def test_members_beyond_the_memory_wait_for_a_later_cohort(world, runs, alone, monkeypatch):
     sizes, store = cohort_sizes(monkeypatch), world.store()
-    train_runs(runs, Journal(store), memory=5 * world.stage(runs[0]).member(runs[0]).size_in_bytes)
+    train_runs(runs, RunWriter(store), memory=5 * world.context(runs[0]).member(runs[0]).size_in_bytes)
     assert sizes == [2, 1]
     assert [outcome(store, run.id) for run in runs] == alone
 

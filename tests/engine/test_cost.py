@@ -5,10 +5,10 @@ from itertools import count
 import pytest
 import torch
 
-from clsweep.check.world import CLASSES, SIDE, TINY_VIT
+from clsweep.check.synthetic import CLASSES, SIDE, TINY_VIT
 from clsweep.engine.cohort import Cohort
 from clsweep.engine.cost import flop_counter
-from clsweep.runs import cohorts_of
+from clsweep.runs.run import cohorts_of
 from tests.kit import ONLINE, TASK_AWARE
 
 MEASURED = {"train.measure_cost": True}
@@ -27,7 +27,7 @@ HEAD = 2 * WIDTH * CLASSES
     [("fp32", 3.5), ("bf16", 3)],  # the fused kernel forms its scores again on the way back
 )
 def test_the_count_of_the_frozen_backbone_is_the_analytic_one(world, precision, attention_passes):
-    vit = world.stage(world.run(ONLINE, {"train.precision": precision})).setup.vit
+    vit = world.context(world.run(ONLINE, {"train.precision": precision})).setup.vit
     tokens = torch.randn(3, TOKENS, WIDTH, dtype=vit.dtype, requires_grad=True)
     with flop_counter() as counter:
         vit.encode(tokens).sum().backward()

@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 
 from clsweep.backbones.edits import Adapter, Prefix, Tokens
 from clsweep.backbones.vit import ViT
-from clsweep.check.world import CLASSES, TEST_PER_CLASS, TRAIN_PER_CLASS
-from clsweep.engine.recall import Recall
-from clsweep.engine.train import Stage
+from clsweep.check.synthetic import CLASSES, TEST_PER_CLASS, TRAIN_PER_CLASS
+from clsweep.engine.evaluation_cache import EvaluationCache
+from clsweep.engine.train import CohortContext
 from clsweep.engine.workers import Workers
-from clsweep.feature_sets import declared_sets
 from clsweep.learners.baselines.linear_probe import LinearProbe
 from clsweep.learners.registry import LearnerCode
+from clsweep.runs.feature_sets import declared_sets
 from clsweep.store.results import Results
 from tests.kit import ONLINE, TASK_AWARE
 
@@ -84,7 +84,7 @@ def test_features_of_other_pixels_are_never_read(world, change):
 
 def test_large_images_are_encoded_in_smaller_batches_to_the_same_features(world, embedded, monkeypatch):
     def features():
-        return Stage.load(world.store(), run, Workers()).feed.frozen_features(torch.arange(96))
+        return CohortContext.load(world.store(), run, Workers()).loader.frozen_features(torch.arange(96))
 
     run = world.run(PROBE)
     usual = features()
@@ -95,10 +95,10 @@ def test_large_images_are_encoded_in_smaller_batches_to_the_same_features(world,
 
 
 def test_stored_features_are_those_of_the_plain_pass(world):
-    stage = world.stage(world.run(PROBE))
-    feed, rows = stage.feed, torch.tensor([70, 3, 3, 41, 95])
-    plain = feed.vit.encode(feed.vit.embed(feed.transforms.for_testing(feed.images.take(rows))))
-    torch.testing.assert_close(feed.frozen_features(rows), plain, atol=1e-5, rtol=1e-5)
+    context = world.context(world.run(PROBE))
+    loader, rows = context.loader, torch.tensor([70, 3, 3, 41, 95])
+    plain = loader.vit.encode(loader.vit.embed(loader.transforms.for_testing(loader.images.take(rows))))
+    torch.testing.assert_close(loader.frozen_features(rows), plain, atol=1e-5, rtol=1e-5)
 
 
 @pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-9], lambda b: b[:-9] + bytes([b[-9] ^ 1]) + b[-8:]])
@@ -138,7 +138,7 @@ def test_a_run_reads_the_sets_that_it_declares(world, name, augment):
 @settings(max_examples=8)
 @given(parts=st.integers(2, 60), seen=st.integers(1, CLASSES))
 def test_the_parts_cover_the_test_set_once_and_share_out_each_class(world, parts, seen):
-    evaluator = world.stage(world.run(ONLINE, {"train.eval_parts": parts})).evaluator
+    evaluator = world.context(world.run(ONLINE, {"train.eval_parts": parts})).evaluator
     totals = torch.tensor([evaluator.part_totals(seen, part) for part in range(parts)])
     assert totals.sum(dim=0).tolist() == evaluator.totals[:seen]
     assert (totals.max(dim=0).values - totals.min(dim=0).values).max() <= 1
@@ -165,15 +165,15 @@ def test_unchanged_edits_are_not_evaluated_again_and_that_changes_nothing(world,
     run, passes, encode = world.run(ONLINE, {"learner.name": "singleprompt", "train.updates": 1}), [], ViT.encode
     monkeypatch.setattr(ViT, "encode", lambda *arguments, **named: passes.append(1) or encode(*arguments, **named))
     recalled, fewer = world.train(run), len(passes)
-    monkeypatch.setattr(Recall, "encode", lambda _, edits, compute: compute())
+    monkeypatch.setattr(EvaluationCache, "encode", lambda _, edits, compute: compute())
     assert world.train(run) == recalled
     assert len(passes) - fewer > fewer
 
 
 def test_only_what_decides_the_features_is_recalled():
     def is_recalled(first, second):
-        (before := Recall(None)).encode([first], lambda: torch.zeros(1))
-        return Recall(before).encode([second], lambda: torch.ones(1)).item() == 0
+        (before := EvaluationCache(None)).encode([first], lambda: torch.zeros(1))
+        return EvaluationCache(before).encode([second], lambda: torch.ones(1)).item() == 0
 
     pool, other, zeroth, first = torch.zeros(2, 2, 3, 4), torch.zeros(2, 2, 3, 4), *torch.tensor([[[0]], [[1]]])
     other[1] = 1

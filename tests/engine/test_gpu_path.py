@@ -7,8 +7,7 @@ import torch
 import torch._inductor.config
 
 from clsweep.backends.job import Job
-from clsweep.engine.determinism import deterministic
-from clsweep.engine.workers import Workers
+from clsweep.engine.workers import Workers, deterministic
 from clsweep.planning.capacity import Capacity
 from clsweep.planning.requests import Request
 from clsweep.store.results import Results
@@ -24,7 +23,7 @@ def test_with_no_c_compiler_jobs_train_uncompiled_and_the_command_says_so_once(w
     monkeypatch.setattr("clsweep.backbones.vit.pack_linear_layers", lambda *_: None)  # as on a GPU
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
     runs, store, said = [world.run(CASES["mvp-online"], seed=seed) for seed in (1, 2)], world.store(), []
-    watcher = Watcher(SimpleNamespace(observe=lambda *_: None, say=said.append), SimpleNamespace(observe=id), id)
+    watcher = Watcher(SimpleNamespace(observe=lambda *_: None, log=said.append), SimpleNamespace(observe=id), id)
     with torch._inductor.config.patch({"cpp.cxx": (str(tmp_path / "no-such-compiler"),)}):
         for run in runs:
             Job([Request(run)], store, ONE_CORE).perform(Workers(compiles=True), watcher.observe)

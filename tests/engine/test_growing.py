@@ -9,9 +9,9 @@ import torch
 
 from clsweep.engine.checkpoints import Position
 from clsweep.engine.evaluation import seen_logits
-from clsweep.engine.journal import Journal
 from clsweep.engine.member import load_state
-from clsweep.engine.predictor import Predictor
+from clsweep.engine.predictor import TrainedModel
+from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.structure import KEY, Structure
 from clsweep.engine.train import train_runs
 from clsweep.store.results import Results
@@ -45,26 +45,26 @@ def run_of(world, name, *layers):
 
 
 def trained(world, run, store):
-    stage = world.stage(run)
-    member = stage.member(run)
-    stage.cohort([member], Journal(store)).train(Position())
-    return stage, member
+    context = world.context(run)
+    member = context.member(run)
+    context.cohort([member], RunWriter(store)).train(Position())
+    return context, member
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SOUND)
 def test_it_trains_resumes_and_loads(world, name):
     run, store = run_of(world, name), world.store()
-    stage, member = trained(world, run, store)
+    context, member = trained(world, run, store)
     unbroken = outcome(store, run.id)
     newest = member.learner.newest().flatten()[-1].item()
     logged = [each.scalars["newest"] for each in unbroken.evaluations if each.task == 2 and each.scalars]
     assert newest != 0 and (name == "AnOptimizerForEachPhase" or len(set(logged)) > 1)
 
-    rows, images = torch.arange(12), stage.evaluator.images
-    batch = stage.feed.plain(images, rows, oracle=False)
+    rows, images = torch.arange(12), context.evaluator.images
+    batch = context.loader.plain(images, rows, oracle=False)
     expected = seen_logits(member.learner, batch, torch.ones(6, dtype=torch.bool))
-    torch.testing.assert_close(Predictor(store, run.id, "cpu")._logits(images, rows), expected, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(TrainedModel(store, run.id, "cpu")._logits(images, rows), expected, atol=1e-4, rtol=1e-4)
 
     def save_then_die(steps):
         if next(steps) == 3:
@@ -74,7 +74,7 @@ def test_it_trains_resumes_and_loads(world, name):
     other = world.store()
     for kills in count():
         try:
-            train_runs([run], Journal(other, preempted=lambda steps=count(1): save_then_die(steps)))  # noqa: B008
+            train_runs([run], RunWriter(other, preempted=lambda steps=count(1): save_then_die(steps)))  # noqa: B008
             break
         except Killed:
             assert kills < 30
@@ -84,19 +84,19 @@ def test_it_trains_resumes_and_loads(world, name):
 
 def test_steps_too_small_for_half_precision_add_up(world):
     run = run_of(world, "ThawsALayerInHalfPrecision", {"train.lr": 0.001})
-    stage, member = trained(world, run, world.store())
-    frozen, own = stage.setup.vit.model, member.learner
+    context, member = trained(world, run, world.store())
+    frozen, own = context.setup.vit.model, member.learner
     assert (frozen.norm.weight > 0.5).all()  # in bf16 such numbers lie 0.004 apart or more
     assert (own.norm.weight != frozen.norm.weight).any()
     assert (own.layer.weight != frozen.blocks[-1].mlp.fc1.weight).any()
 
 
 def test_the_other_parameters_keep_their_optimiser_state(world):
-    stage, member = trained(world, run_of(world, "AppendsPrompts"), world.store())
+    context, member = trained(world, run_of(world, "AppendsPrompts"), world.store())
     tensors, record = member.state()
     owners = enumerate(record["optimizers"]["run"])
     steps = {owner["parameter"]: int(tensors[f"run/{place}/step"]) for place, owner in owners}
-    by_task = [-(-len(rows) // 8) for rows in stage.feed.stream.tasks]
+    by_task = [-(-len(rows) // 8) for rows in context.loader.stream.tasks]
     of_prompts = {f"prompts.{task}": updates for task, updates in enumerate(by_task)}
     assert steps == {"head.weight": sum(by_task), "head.bias": sum(by_task), **of_prompts}
 
@@ -104,16 +104,16 @@ def test_the_other_parameters_keep_their_optimiser_state(world):
 @pytest.mark.parametrize("name", FAILURES)
 def test_what_would_not_train_or_be_saved_fails_early_and_is_named(world, name):
     run, store = run_of(world, name), world.store()
-    train_runs([run], Journal(store))
+    train_runs([run], RunWriter(store))
     assert FAILURES[name] in Results(store).failure(run.id)["reason"]
     assert Results(store).task_reached(run.id) == (name == "ForgetsThemInEveryPhase")
 
 
 def test_what_could_not_be_saved_is_never_taken_for_what_init_left(world):
     run, store = run_of(world, "UsesWhatIsLost"), world.store()
-    stage, _ = trained(world, run, store)
+    context, _ = trained(world, run, store)
     with pytest.raises(LookupError, match=r"No checkpoint can hold self\.scales\.0"):
-        Predictor(store, run.id, "cpu")._logits(stage.evaluator.images, torch.arange(2))
+        TrainedModel(store, run.id, "cpu")._logits(context.evaluator.images, torch.arange(2))
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def test_what_could_not_be_saved_is_never_taken_for_what_init_left(world):
 )
 def test_a_saved_model_names_no_code_but_modules_and_the_users_own(world, described):
     run = run_of(world, "AppendsPrompts")
-    learner = world.stage(run).member(run).learner
+    learner = world.context(run).member(run).learner
     saved = learner.state_dict() | {KEY: torch.tensor(list(json.dumps(described).encode()), dtype=torch.uint8)}
     with pytest.raises(ValueError, match="the saved state needs"):
         load_state(learner, safetensors.torch.load(safetensors.torch.save(saved)), Structure(learner))

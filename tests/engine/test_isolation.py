@@ -11,12 +11,12 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clsweep import switches
-from clsweep.engine.copies import OwnBatch
-from clsweep.engine.journal import Journal
+from clsweep import torch_flags
+from clsweep.engine.isolation import PrivateBatch
 from clsweep.engine.member import Member
+from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.train import train_runs
-from clsweep.runs import cohorts_of
+from clsweep.runs.run import cohorts_of
 from clsweep.store.results import Results
 from tests.engine import misbehaving
 from tests.kit import ONLINE, TASK_AWARE, outcome
@@ -51,7 +51,7 @@ def run_of(world, protocol, name, head="linear"):
 def endings(world, runs, store=None):
     """Each run's outcome, or the reason for its failure."""
     store = store or world.store()
-    train_runs(runs, Journal(store))
+    train_runs(runs, RunWriter(store))
     failures = [Results(store).failure(run.id) for run in runs]
     return [failed["reason"] if failed else outcome(store, run.id) for run, failed in zip(runs, failures, strict=True)]
 
@@ -62,7 +62,7 @@ def alone(world):
 
 
 def global_state():
-    return switches.current(), random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+    return torch_flags.current(), random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
 
 
 def check_together(world, alone, runs):
@@ -105,7 +105,7 @@ def test_each_member_is_updated_as_often_as_its_own_phases_say(world, monkeypatc
     monkeypatch.setattr(Member, "step", counting)
     runs = [run_of(world, "online", name) for name in ("TwoStreams", "l2p")]
     world.train(*runs)
-    steps = sum(-(-len(rows) // 12) for rows in world.stage(runs[0]).feed.stream.tasks)
+    steps = sum(-(-len(rows) // 12) for rows in world.context(runs[0]).loader.stream.tasks)
     assert updates == {"TwoStreams": 4 * steps, "L2P": 2 * steps}
 
 
@@ -123,7 +123,7 @@ def test_members_with_different_phases_resume_exactly(world, alone):
 
     for kills in count():
         try:
-            train_runs(runs, Journal(store, preempted=lambda steps=count(1): save_then_die(steps)))  # noqa: B008
+            train_runs(runs, RunWriter(store, preempted=lambda steps=count(1): save_then_die(steps)))  # noqa: B008
             break
         except Killed:
             assert kills < 50
@@ -133,9 +133,9 @@ def test_members_with_different_phases_resume_exactly(world, alone):
 
 def test_a_member_that_edits_its_images_gets_the_features_of_the_edited_ones(world):
     run = run_of(world, "online", "EditsImages")
-    stage, rows = world.stage(run), torch.arange(4)
-    shared, vit = stage.feed.plain(stage.feed.images, rows, oracle=False), stage.setup.vit
-    batch = OwnBatch(shared, stage.member(run).learner)
+    context, rows = world.context(run), torch.arange(4)
+    shared, vit = context.loader.plain(context.loader.images, rows, oracle=False), context.setup.vit
+    batch = PrivateBatch(shared, context.member(run).learner)
     batch.images_B3SS.mul_(-1)
     assert torch.equal(batch.features_BD, vit.encode(vit.embed(-shared.images_B3SS)))
     assert not torch.equal(batch.features_BD, shared.features_BD)
@@ -144,9 +144,9 @@ def test_a_member_that_edits_its_images_gets_the_features_of_the_edited_ones(wor
 def test_the_stored_feature_similarity_is_the_mean_cosine_between_classes(world):
     run, store = world.run(ONLINE, {"learner.name": "simplecil"}), world.store()
     world.train(run, store=store)
-    stage = world.stage(run)
-    images = stage.evaluator.images
-    features = stage.feed.plain(images, torch.arange(len(images)), oracle=False).features_BD
+    context = world.context(run)
+    images = context.evaluator.images
+    features = context.loader.plain(images, torch.arange(len(images)), oracle=False).features_BD
     cosines = torch.cosine_similarity(features[:, None], features, dim=-1)
     expected = cosines[images.labels_N[:, None] != images.labels_N].mean().item()
     assert Results(store).results([run.id])[run.id]["feature_similarity"] == pytest.approx(expected, abs=1e-5)

@@ -34,7 +34,7 @@ torch.save([train_recording(run, store, workers) for run in runs], f"{folder}/{r
 
 def train_recording(run, store, workers):
     """The size, loss and gradients of every update."""
-    from clsweep.engine.journal import Journal
+    from clsweep.engine.run_writer import RunWriter
     from clsweep.engine.train import train_runs
 
     updates, backward = [], Member.backward
@@ -47,7 +47,7 @@ def train_recording(run, store, workers):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Member, "backward", recording)
-        train_runs([run], Journal(store, workers))
+        train_runs([run], RunWriter(store, workers))
     return updates
 
 

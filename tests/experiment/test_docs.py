@@ -11,10 +11,10 @@ from typer.testing import CliRunner
 
 from clsweep.cli import app
 from clsweep.experiment.catalogue import bundled_experiments, sections
-from clsweep.experiment.file import OUTLINE_KEYS, load_experiment
+from clsweep.experiment.file import TOP_LEVEL_KEYS, load_experiment
 from clsweep.experiment.reader import MAX_BYTES, MAX_DEPTH, MAX_VALUES
 from clsweep.experiment.tables import MAX_RUNS, TABLE_KEYS
-from clsweep.runs import SECTIONS
+from clsweep.runs.run import SECTIONS
 from tests.examples import FENCE, PAGES, PATHS, ROOT, blocks, example
 
 CLI = get_command(app)
@@ -121,7 +121,7 @@ def test_every_flag_is_described_by_its_help_or_the_manual():
 
 def test_every_key_and_limit_is_described_by_the_manual_or_the_listing():
     page, listing = PAGES["experiment-file.md"], CliRunner().invoke(app, ["list"]).output
-    assert [key for key in (*SECTIONS, *OUTLINE_KEYS, *TABLE_KEYS) if not re.search(f"`{key}[`:]", page)] == []
+    assert [key for key in (*SECTIONS, *TOP_LEVEL_KEYS, *TABLE_KEYS) if not re.search(f"`{key}[`:]", page)] == []
     assert [limit for limit in (MAX_BYTES, MAX_VALUES, MAX_DEPTH, MAX_RUNS) if f" {limit:,} " not in page] == []
     keys = [key for name in ("backbone", "train", "resources") for key in sections()[name][name].fields()]
     assert [key for key in keys if f"\n    {key} " not in listing] == []

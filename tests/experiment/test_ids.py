@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from clsweep.experiment.names import builtin_owners
 from clsweep.experiment.values import bounds, words
-from clsweep.learners.prompts.mvp_settings import MVPSettings
+from clsweep.learners.prompts.settings import MVPSettings
 from clsweep.settings import setting
 from tests.experiment.views import runs
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from clsweep.errors import InputError
-from clsweep.experiment.reader import Place
+from clsweep.experiment.reader import FilePosition
 from clsweep.experiment.values import checked
 from clsweep.settings import Settings, setting
 
@@ -44,7 +44,7 @@ class Bounded(Settings):
 
 @pytest.mark.parametrize("key", ["closed", "open"])
 def test_a_whole_number_may_have_fractional_bounds(key):
-    place = Place("test", Path.cwd())
+    place = FilePosition("test", Path.cwd())
     assert [checked(Bounded, f"learner.{key}", value, place) for value in (1, 2)] == [1, 2]
     for value in (0, 3):
         with pytest.raises(InputError, match=f"not {value}"):

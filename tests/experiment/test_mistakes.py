@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from clsweep.errors import InputError
 from clsweep.experiment.catalogue import sections
-from clsweep.experiment.file import OUTLINE_KEYS, load_experiment, read_dataset
+from clsweep.experiment.file import TOP_LEVEL_KEYS, load_experiment, read_dataset
 from clsweep.experiment.space import SEARCH_KEYS
 from clsweep.experiment.tables import TABLE_KEYS
 from clsweep.planning.plan import Plan
@@ -116,7 +116,9 @@ WHOLE = [
     for key, value in (("tables", {"t": TABLE}), ("search", SEARCH))
 ]
 DOTTED = sorted({f"{s}.{key}" for s, owners in sections().items() for o in owners.values() for key in o.fields()})
-WORDS = st.sampled_from([*sections(), *OUTLINE_KEYS, *TABLE_KEYS, *SEARCH_KEYS, "low", "high", "mvp", "none", "", "."])
+WORDS = st.sampled_from(
+    [*sections(), *TOP_LEVEL_KEYS, *TABLE_KEYS, *SEARCH_KEYS, "low", "high", "mvp", "none", "", "."]
+)
 KEYS = WORDS | st.sampled_from(DOTTED) | st.text(max_size=4)
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | KEYS
 VALUES = st.recursive(

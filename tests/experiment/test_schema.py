@@ -5,7 +5,7 @@ from jsonschema import Draft7Validator
 from ruamel.yaml import YAML
 
 from clsweep.experiment.catalogue import bundled_experiments
-from clsweep.experiment.file import OUTLINE_KEYS
+from clsweep.experiment.file import TOP_LEVEL_KEYS
 from clsweep.experiment.schema import experiment_schema, schema_text
 from clsweep.experiment.space import SEARCH_KEYS
 from clsweep.experiment.tables import TABLE_KEYS
@@ -26,7 +26,7 @@ def test_the_committed_schema_is_current():
 def test_it_is_a_schema_of_every_key():
     Draft7Validator.check_schema(SCHEMA)
     assert json.loads(schema_text()) == SCHEMA
-    assert set(OUTLINE_KEYS) <= set(SCHEMA["properties"])
+    assert set(TOP_LEVEL_KEYS) <= set(SCHEMA["properties"])
     assert set(SCHEMA["definitions"]["search"]["properties"]) == set(SEARCH_KEYS)
     assert set(SCHEMA["definitions"]["tables"]["additionalProperties"]["properties"]) == set(TABLE_KEYS)
 

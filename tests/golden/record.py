@@ -15,7 +15,7 @@ import pytest
 import torch
 
 from clsweep.learners.registry import LearnerCode, builtin_names
-from clsweep.runs import ENGINE_REVISION
+from clsweep.runs.run import ENGINE_REVISION
 from tests.kit import ONLINE, TASK_AWARE, World, tuning
 
 FOLDER = Path(__file__).parent / "numbers"

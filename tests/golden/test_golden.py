@@ -1,6 +1,6 @@
 import pytest
 
-from clsweep.learners.prompts.singleprompt_settings import SinglePromptSettings
+from clsweep.learners.prompts.settings import SinglePromptSettings
 from clsweep.learners.registry import builtin_names
 from tests.golden.record import FOLDER, cases, has_moved, identity, measure, recorded, updated
 

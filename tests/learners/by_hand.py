@@ -3,26 +3,26 @@
 import torch
 
 from clsweep.engine.checkpoints import Position
-from clsweep.engine.journal import Journal
+from clsweep.engine.run_writer import RunWriter
 from clsweep.learners.base import Task
 
 
 class Driver:
     def __init__(self, world, *layers):
         self.world, self.run = world, world.run(*layers)
-        self.stage = world.stage(self.run)
-        self.member = self.stage.member(self.run)
-        self.learner, self.feed, self.stream = self.member.learner, self.stage.feed, self.stage.feed.stream
+        self.context = world.context(self.run)
+        self.member = self.context.member(self.run)
+        self.learner, self.loader, self.stream = self.member.learner, self.context.loader, self.context.loader.stream
 
     def task(self, index):
         old, seen = (self.stream.seen(self.stream.starts[each]) for each in (index, index + 1))
-        return Task(index, self.stream.tasks[index], seen[len(old) :], old, self.feed)
+        return Task(index, self.stream.tasks[index], seen[len(old) :], old, self.loader)
 
     def update(self, rows=None, task=0):
         """A training batch at the end of a task: by default, its first rows."""
-        self.feed.task = task
+        self.loader.task = task
         rows = self.stream.tasks[task][:8] if rows is None else rows
-        return self.feed.update(rows, "main", self.stream.starts[task + 1], (task,))
+        return self.loader.update(rows, "main", self.stream.starts[task + 1], (task,))
 
     def gradients(self, update):
         """By name, with zeros for the parameters that get none."""
@@ -33,10 +33,10 @@ class Driver:
 
     def step(self, update):
         self.learner.zero_grad()
-        self.member.step(self.member.backward(update), update, self.task(self.feed.task), 0)
+        self.member.step(self.member.backward(update), update, self.task(self.loader.task), 0)
 
     def plain(self, rows):
-        return self.feed.plain(self.feed.images, rows, oracle=False)
+        return self.loader.plain(self.loader.images, rows, oracle=False)
 
     @torch.no_grad()
     def logits(self, rows):
@@ -59,7 +59,7 @@ class Driver:
         return seen
 
     def train(self):
-        self.stage.cohort([self.member], Journal(self.world.store())).train(Position())
+        self.context.cohort([self.member], RunWriter(self.world.store())).train(Position())
         assert len(self.member.history.task_ends) == self.run.scenario.tasks, "the run failed"
 
 

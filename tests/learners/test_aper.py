@@ -30,12 +30,12 @@ def test_only_the_first_task_has_updates(world):
 
 def test_a_class_that_recurs_adds_to_its_mean(store):
     run, tasks = build_run(APER | {"scenario.tasks": 2}), [torch.arange(6) % 3, torch.arange(4) % 3]
-    stage, labels = parity_stage(run, tasks, 3), torch.cat(tasks)
-    member = stage.member(run)
-    train_recording(stage, member, store)
-    features = stage.feed.encode(member.learner, torch.arange(10))
+    context, labels = parity_stage(run, tasks, 3), torch.cat(tasks)
+    member = context.member(run)
+    train_recording(context, member, store)
+    features = context.loader.encode(member.learner, torch.arange(10))
     expected = pairwise_cosine(features, F.one_hot(labels).float().T @ features)
-    torch.testing.assert_close(logits_of(stage, member.learner, inputs.images("train", labels)), expected)
+    torch.testing.assert_close(logits_of(context, member.learner, inputs.images("train", labels)), expected)
 
 
 def test_dropout_gives_a_sample_the_same_mask_however_workers_split_the_batch(world):

@@ -22,13 +22,13 @@ def test_stage_2_changes_exactly_two_numbers_and_stage_1_neither(traced):
 
 def test_held_out_samples_reach_stage_2_and_never_stage_1(traced):
     held_out = set(traced.rows[2, "bias"])
-    assert traced.feed.labels_N[list(held_out)].bincount().tolist() == [2] * 6
+    assert traced.loader.labels_N[list(held_out)].bincount().tolist() == [2] * 6
     assert {row for task in range(3) for row in traced.rows[task, "main"]} == {*traced.stream.rows.tolist()} - held_out
-    assert traced.feed.labels_N[traced.learner.exemplar_rows].bincount().tolist() == [3] * 6
+    assert traced.loader.labels_N[traced.learner.exemplar_rows].bincount().tolist() == [3] * 6
 
 
 def test_each_head_keeps_its_own_correction(traced):
-    encoded = traced.feed.encode(traced.learner, traced.stream.rows[:4])
+    encoded = traced.loader.encode(traced.learner, traced.stream.rows[:4])
     ends = [traced.after[0, "main"], traced.after[1, "bias"], traced.after[2, "bias"]]
     alpha, beta = (torch.stack([state[name] for state in ends]).repeat_interleave(2) for name in ("alpha", "beta"))
     expected = alpha * traced.learner.network.heads(encoded.features_BD) + beta

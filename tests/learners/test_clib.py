@@ -12,12 +12,12 @@ CLIB = {**ONLINE, "learner.name": "clib", "train.updates": 2}
 
 def test_an_update_credits_only_its_own_slots_with_the_memorys_fall_in_loss(world):
     driver = Driver(world, CLIB, {"train.buffer": 20})
-    learner, features = driver.learner, driver.feed.frozen_features(torch.arange(96))
+    learner, features = driver.learner, driver.loader.frozen_features(torch.arange(96))
 
     def observe(encoded, targets):
         rows = learner.memory.rows_M.tolist()
         logits = learner.head(features[rows]).masked_fill(~targets.seen_C, -torch.inf)
-        losses = F.cross_entropy(logits, driver.feed.labels_N[rows], reduction="none")
+        losses = F.cross_entropy(logits, driver.loader.labels_N[rows], reduction="none")
         trained = [rows.index(row) for row in targets.rows_B.tolist()]
         return dict(zip(rows, losses.tolist(), strict=True)), trained, learner.importance_M.clone()
 
@@ -41,10 +41,10 @@ def test_an_update_credits_only_its_own_slots_with_the_memorys_fall_in_loss(worl
 def test_the_largest_classs_least_important_sample_is_evicted(world, row, inherited):
     driver = Driver(world, CLIB, {"train.buffer": 5})
     learner, rows = driver.learner, [0, 1, 2, 16, 17]  # three of one class, two of another
-    learner.before_step(torch.tensor(rows), driver.feed)
+    learner.before_step(torch.tensor(rows), driver.loader)
     assert not learner.importance_M.any()
     learner.importance_M.copy_(torch.tensor([5, 3, 4, 1, 2]))
-    learner.before_step(torch.tensor([row]), driver.feed)
+    learner.before_step(torch.tensor([row]), driver.loader)
     rows[1] = row
     assert learner.memory.rows_M.tolist() == rows
     assert learner.importance_M[1] == pytest.approx(inherited)

@@ -52,7 +52,7 @@ def test_future_components_cannot_affect_the_output(world):
     before = driver.logits(ROWS)
     driver.learner.begin_task(driver.task(1))
     assert torch.equal(driver.logits(ROWS), before)
-    driver.feed.task = 1
+    driver.loader.task = 1
     assert not torch.equal(driver.logits(ROWS), before)
 
 

@@ -3,8 +3,8 @@ import torch
 import torch.nn.functional as F
 
 from clsweep.engine.checkpoints import Position
-from clsweep.engine.journal import Journal
 from clsweep.engine.member import Member
+from clsweep.engine.run_writer import RunWriter
 from tests.kit import TASK_AWARE
 
 DAP = {**TASK_AWARE, "learner.name": "dap"}
@@ -12,8 +12,8 @@ DAP = {**TASK_AWARE, "learner.name": "dap"}
 
 def test_the_papers_anchor_is_equation_3_of_the_kept_prompts(world, store):
     run = world.run(DAP)
-    stage = world.stage(run)
-    member = stage.member(run)
+    context = world.context(run)
+    member = context.member(run)
     learner, end_task, kept = member.learner, member.learner.end_task, []
 
     def compare_then_end(task):
@@ -24,7 +24,7 @@ def test_the_papers_anchor_is_equation_3_of_the_kept_prompts(world, store):
         end_task(task)
 
     learner.end_task = compare_then_end
-    stage.cohort([member], Journal(store)).train(Position())
+    context.cohort([member], RunWriter(store)).train(Position())
     assert len(member.history.task_ends) == len({size for _, size in kept}) == 3
 
 
@@ -53,7 +53,7 @@ def test_eight_lambdas_in_a_cohort_equal_eight_runs_and_share_phase_1(world, mon
 
 def test_the_ablations_train_only_their_own_prompt(world):
     runs = [world.run(DAP, {"learner.prompts": prompts}) for prompts in ("general", "task_specific")]
-    initial = world.stage(runs[0]).member(runs[0]).learner.general_LD
+    initial = world.context(runs[0]).member(runs[0]).learner.general_LD
     general, oracle = (outcome.tensors for outcome in world.train(*runs))
     assert not torch.equal(general["general_LD"], initial)
     assert torch.equal(oracle["general_LD"], initial)

@@ -12,7 +12,7 @@ ROWS = torch.arange(0, 96, 12)
 @pytest.mark.parametrize("scenario", [ONLINE, TASK_AWARE], ids=["online", "task_aware"])
 def test_permuting_a_batch_permutes_its_logits(world, scenario):
     driver, order = Driver(world, scenario, DUALPROMPT), torch.tensor([3, 0, 7, 5, 1, 6, 2, 4])
-    driver.feed.task = 2
+    driver.loader.task = 2
     torch.testing.assert_close(driver.logits(ROWS[order]), driver.logits(ROWS)[order])
 
 
@@ -45,7 +45,7 @@ def test_an_expert_of_a_future_task_is_never_chosen(world):
     before = driver.logits(ROWS)
     driver.learner.keys[1].data = driver.plain(ROWS).features_BD[0]
     assert torch.equal(driver.logits(ROWS), before)
-    driver.feed.task = 1
+    driver.loader.task = 1
     assert not torch.allclose(driver.logits(ROWS)[0], before[0])
 
 

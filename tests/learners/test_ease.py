@@ -17,8 +17,8 @@ IMAGES = inputs.images("train", torch.cat(TASKS))
 def trained(store):
     def train(**keys):
         run, ends = build_run(EASE | {f"learner.{key}": value for key, value in keys.items()}), []
-        stage = parity_stage(run, TASKS, 6)
-        member = stage.member(run)
+        context = parity_stage(run, TASKS, 6)
+        member = context.member(run)
         learner = member.learner
 
         def notes():
@@ -26,9 +26,9 @@ def trained(store):
             return {}
 
         learner.notes = notes
-        train_recording(stage, member, store)
+        train_recording(context, member, store)
         assert len(ends) == 3, "the run failed"
-        return stage, learner, ends
+        return context, learner, ends
 
     return train
 
@@ -47,8 +47,11 @@ def test_with_one_guide_every_estimate_is_its_prototype(trained):
 
 
 def test_with_no_alpha_a_class_is_scored_in_its_own_space_alone(trained):
-    stage, learner, _ = trained(alpha=0)
-    features, logits = stage.feed.encode(learner, torch.arange(9)).view(9, 3, -1), logits_of(stage, learner, IMAGES)
+    context, learner, _ = trained(alpha=0)
+    features, logits = (
+        context.loader.encode(learner, torch.arange(9)).view(9, 3, -1),
+        logits_of(context, learner, IMAGES),
+    )
     for task, labels in enumerate(TASKS):
         expected = pairwise_cosine(features[:, task], learner.prototypes_CTD[labels, task])
         torch.testing.assert_close(logits[:, labels], expected)

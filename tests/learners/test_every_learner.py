@@ -10,11 +10,11 @@ import pytest
 import safetensors.torch
 import torch
 
-from clsweep.check.world import CLASSES
+from clsweep.check.synthetic import CLASSES
 from clsweep.engine.checkpoints import latest_checkpoint
 from clsweep.engine.evaluation import seen_logits
-from clsweep.engine.journal import Journal
 from clsweep.engine.member import load_state
+from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.train import train_runs
 from clsweep.learners.registry import LearnerCode, builtin_names
 from clsweep.store.results import Results
@@ -78,7 +78,7 @@ def test_it_resumes_exactly_however_often_it_is_killed(world, settings, alone):
 def test_it_ends_the_same_after_pauses_and_is_scored_at_each_as_it_would_have_been(world, settings, alone):
     run, store, scored = world.run(settings), world.store(), {}
     for share in (0.2, 0.6):
-        train_runs([run], Journal(store), until=share)
+        train_runs([run], RunWriter(store), until=share)
         scored[share] = Results(store).progress(run.id, share).history.metrics()
         assert not Results(store).is_done(run.id)
     assert world.train(run, store=store) == [alone]
@@ -87,17 +87,17 @@ def test_it_ends_the_same_after_pauses_and_is_scored_at_each_as_it_would_have_be
 
 def test_a_prediction_is_independent_of_its_test_batch(world, settings, alone):
     run = world.run(settings)
-    stage = world.stage(run)
-    learner = stage.member(run).learner
+    context = world.context(run)
+    learner = context.member(run).learner
     load_state(learner, safetensors.torch.load(alone.model))
-    stage.feed.task, images, seen = (
+    context.loader.task, images, seen = (
         run.scenario.tasks - 1,
-        stage.evaluator.images,
+        context.evaluator.images,
         torch.ones(CLASSES, dtype=torch.bool),
     )
 
     def logits(rows):
-        return seen_logits(learner, stage.feed.plain(images, rows, run.learner.is_oracle), seen)
+        return seen_logits(learner, context.loader.plain(images, rows, run.learner.is_oracle), seen)
 
     rows = torch.randperm(len(images), generator=torch.Generator().manual_seed(0))
     together = logits(rows)

@@ -9,11 +9,11 @@ FINETUNE = {"learner.name": "finetune"}
 
 def test_a_step_moves_every_weight_of_its_own_backbone_and_none_of_the_cohorts(world):
     driver = Driver(world, ONLINE, FINETUNE)
-    before, shared = driver.state(), {name: each.clone() for name, each in driver.feed.vit.model.state_dict().items()}
+    before, shared = driver.state(), {name: each.clone() for name, each in driver.loader.vit.model.state_dict().items()}
     driver.step(driver.update(torch.arange(12, 20), task=2))
     assert changed(before, driver.state()) == set(before)
     assert len(before) == len(shared) + 2
-    assert not changed(shared, driver.feed.vit.model.state_dict())
+    assert not changed(shared, driver.loader.vit.model.state_dict())
 
 
 @pytest.mark.parametrize(("keys", "old_rows_train"), [({}, True), ({"train.logit_mask": "task"}, False)])

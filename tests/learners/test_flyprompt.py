@@ -19,7 +19,7 @@ ROWS = torch.arange(0, 96, 12)
 def arrive(driver, *steps):
     with torch.no_grad():
         for rows in steps:
-            driver.learner.after_step(rows, driver.feed)
+            driver.learner.after_step(rows, driver.loader)
 
 
 def test_one_expert_with_no_decay_is_one_prompt_with_a_linear_head(world):
@@ -38,7 +38,7 @@ def test_one_expert_with_no_decay_is_one_prompt_with_a_linear_head(world):
 def test_the_router_is_one_ridge_fit_however_a_turn_is_batched(world):
     driver = Driver(world, FLYPROMPT)
     arrive(driver, *torch.arange(96).split([5, 27, 1, 30, 1, 32]))
-    features = driver.feed.frozen_features(torch.arange(96))
+    features = driver.loader.frozen_features(torch.arange(96))
     driver.learner.route(features)
     hidden = (features.double() @ driver.learner.router.projection_DM.double()).relu()
     truth = torch.eye(3, dtype=torch.float64).repeat_interleave(32, dim=0)
@@ -69,7 +69,7 @@ def test_a_retired_expert_and_its_slow_heads_stay_bit_identical(world):
 def test_only_the_released_form_chooses_an_untrained_expert(world, idle, chosen):
     driver = Driver(world, FLYPROMPT, {"learner.idle_experts": idle})
     arrive(driver, torch.arange(32))  # the second expert has taken over, and has met nothing
-    features = driver.feed.frozen_features(ROWS)
+    features = driver.loader.frozen_features(ROWS)
     driver.learner.route(features)
     driver.learner.router.weights_ME[:, 0] = -1
     assert driver.learner.route(features).unique().tolist() == [chosen]

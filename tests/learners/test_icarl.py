@@ -4,8 +4,8 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clsweep.learners.distillation.herding import herd
-from clsweep.learners.distillation.icarl_settings import ICaRLSettings
+from clsweep.learners.distillation.exemplars import herd
+from clsweep.learners.distillation.settings import ICaRLSettings
 from clsweep.learners.parts import distillation
 from clsweep.learners.phases import TaskOutline
 from tests.learners.by_hand import changed
@@ -20,7 +20,7 @@ def traced(world):
 
 
 def unit_features(driver, rows):
-    return F.normalize(driver.feed.encode(driver.learner, rows).features_BD, dim=-1)
+    return F.normalize(driver.loader.encode(driver.learner, rows).features_BD, dim=-1)
 
 
 def test_scrambling_the_heads_changes_no_prediction(traced):
@@ -31,7 +31,7 @@ def test_scrambling_the_heads_changes_no_prediction(traced):
 
 
 def test_the_first_exemplar_is_the_sample_nearest_its_class_mean(traced):
-    labels, exemplars = traced.feed.labels_N, traced.learner.exemplar_rows
+    labels, exemplars = traced.loader.labels_N, traced.learner.exemplar_rows
     for label in traced.task(2).new_classes:
         rows = traced.stream.rows[labels[traced.stream.rows] == label]
         unit = unit_features(traced, rows)
@@ -40,14 +40,14 @@ def test_the_first_exemplar_is_the_sample_nearest_its_class_mean(traced):
 
 def test_every_prototype_comes_from_the_latest_backbone(traced):
     exemplars = traced.learner.exemplar_rows
-    unit, labels = unit_features(traced, exemplars), traced.feed.labels_N[exemplars]
+    unit, labels = unit_features(traced, exemplars), traced.loader.labels_N[exemplars]
     means = torch.stack([unit[labels == label].mean(dim=0) for label in range(6)])
     torch.testing.assert_close(traced.learner.prototypes_CD, F.normalize(means, dim=-1))
 
 
 def test_a_task_trains_on_its_own_rows_and_the_exemplars(traced):
     exemplars = traced.learner.exemplar_rows
-    assert traced.feed.labels_N[exemplars].bincount().tolist() == [8, 8, 8, 8, 6, 6]
+    assert traced.loader.labels_N[exemplars].bincount().tolist() == [8, 8, 8, 8, 6, 6]
     assert set(traced.rows[2, "main"]) == {*traced.stream.tasks[2].tolist(), *exemplars[:32].tolist()}
 
 
@@ -77,13 +77,13 @@ def test_weight_decay_drops_after_the_first_task(traced):
 )
 def test_a_class_that_recurs_keeps_exemplars_of_each_task_in_its_prototype(world, store, memory, held):
     run = world.run(tiny("icarl"), {"train.epochs": 1}, memory)
-    stage = parity_stage(run, 3 * [torch.arange(8) % 2], classes=2)
-    member = stage.member(run)
-    train_recording(stage, member, store)
+    context = parity_stage(run, 3 * [torch.arange(8) % 2], classes=2)
+    member = context.member(run)
+    train_recording(context, member, store)
     rows = member.learner.exemplar_rows
     labels, tasks = rows % 2, rows // 8
     assert (2 * tasks + labels).bincount().tolist() == 6 * [held]
-    unit = F.normalize(stage.feed.encode(member.learner, rows).features_BD, dim=-1)
+    unit = F.normalize(context.loader.encode(member.learner, rows).features_BD, dim=-1)
     means = torch.stack([unit[labels == label].mean(dim=0) for label in range(2)])
     torch.testing.assert_close(member.learner.prototypes_CD, F.normalize(means, dim=-1))
 

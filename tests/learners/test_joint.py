@@ -5,14 +5,14 @@ import torch
 import torch.nn.functional as F
 
 from clsweep.backbones.vit import ViT
-from clsweep.engine.journal import Journal
+from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.train import train_runs
+from clsweep.estimate.cost import estimate
 from clsweep.experiment.file import load_experiment
 from clsweep.history import Evaluation, History
 from clsweep.planning.plan import Plan
-from clsweep.planning.work import estimate
-from clsweep.report.breakdown import Matrix
 from clsweep.report.figures.gallery import charts
+from clsweep.report.matrix import AccuracyMatrix
 from clsweep.report.model import Report
 from clsweep.store.results import Results
 from tests.kit import ONLINE, TASK_AWARE
@@ -33,13 +33,13 @@ def measured(metrics):
 def test_it_is_a_plain_loop_over_all_tasks_though_classes_recur(world):
     labels = [torch.tensor(each) for each in ([0, 1, 0, 0], [1, 2, 0], [0, 1, 1])]
     run = world.run(TASK_AWARE, JOINT, {"learner.epochs": 4, "train.batch_size": 10, "learner.backbone_rate": 0.5})
-    stage = parity_stage(run, labels, classes=4)
-    member, images, labels = stage.member(run), stage.feed.images.images, torch.cat(labels)
+    context = parity_stage(run, labels, classes=4)
+    member, images, labels = context.member(run), context.loader.images.images, torch.cat(labels)
     heads, begin_task = [], member.learner.begin_task
     member.learner.begin_task = lambda task: (begin_task(task), heads.append(copy.deepcopy(member.learner.head)))
-    losses, _ = train_recording(stage, member, world.store())
+    losses, _ = train_recording(context, member, world.store())
 
-    model, head, expected = stage.setup.vit.build(), heads[-1], []
+    model, head, expected = context.setup.vit.build(), heads[-1], []
     groups = [{"params": head.parameters()}, {"params": model.parameters(), "lr": 0.005}]
     optimizer = torch.optim.SGD(groups, lr=0.01, momentum=0.9, weight_decay=0.0005)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 4)
@@ -52,7 +52,7 @@ def test_it_is_a_plain_loop_over_all_tasks_though_classes_recur(world):
         expected.append(loss.detach())
     test = inputs.images("test", torch.arange(4))
     assert_close(losses, torch.stack(expected))
-    assert_close(logits_of(stage, member.learner, test), head(model(test)).detach())
+    assert_close(logits_of(context, member.learner, test), head(model(test)).detach())
 
 
 @pytest.mark.parametrize(("scenario", "form"), [(ONLINE, HEAD), (TASK_AWARE, JOINT)], ids=["head", "backbone"])
@@ -80,7 +80,7 @@ def test_more_epochs_of_the_head_cost_no_pass_of_the_backbone(world, monkeypatch
 
 def test_a_search_that_would_pause_it_gets_its_whole_score(world):
     run, store = world.run(TASK_AWARE, HEAD), world.store()
-    train_runs([run], Journal(store), until=0.3)
+    train_runs([run], RunWriter(store), until=0.3)
     assert Results(store).progress(run.id, 0.3).history.metrics() == Results(store).result(run.id)["metrics"]
 
 
@@ -89,18 +89,18 @@ def test_its_one_evaluation_is_shown_as_the_last_tasks(domains, rows, columns):
     end = Evaluation(8, 1, True, [4, 2], None, 0, by_domain={name: [2, 1] for name in domains})
     history = History(True, [0, 1], [4, 4], [[2, 2], [2, 2]], [end], only_metrics=["a_last", "a_domains"])
     history.domains, history.domain_totals = domains, {name: [2, 2] for name in domains}
-    matrix = Matrix.of([history])
+    matrix = AccuracyMatrix.of([history])
     assert (matrix.rows, matrix.columns, matrix.values) == (rows, columns, [[75] * len(columns)])
     assert {name.partition(".")[0] for name in measured(history.metrics())} == {"a_last", *["a_domains"] * any(domains)}
 
 
 def test_a_metric_that_it_lacks_is_known_beforehand(world, tmp_path):
     file = world.experiment(tmp_path / "e.yaml", ONLINE, HEAD, seeds=[1])
-    obstacle = Plan(load_experiment(file), world.prepared).measures.obstacle
+    why_missing = Plan(load_experiment(file), world.prepared).measures.why_missing
     once, many = world.run(ONLINE, HEAD), world.run(ONLINE, HEAD, EVERY_TASK)
-    assert "mean nothing for joint" in obstacle("a_avg", once)
-    assert "mean nothing for joint" in obstacle("forgetting", many)
-    assert obstacle("a_last", once) is obstacle("a_avg", many) is None
+    assert "mean nothing for joint" in why_missing("a_avg", once)
+    assert "mean nothing for joint" in why_missing("forgetting", many)
+    assert why_missing("a_last", once) is why_missing("a_avg", many) is None
 
 
 def test_the_estimate_counts_one_training_or_one_a_task(world, tmp_path):
@@ -120,7 +120,7 @@ def test_a_report_shows_its_last_accuracy_alone_and_never_as_the_best(world, tmp
     world.train(*plan.table_runs, store=plan.store)
     report = Report(plan)
     [table] = report.tables
-    [joint], _ = table.figures
+    [joint], _ = table.scores
     assert {metric for metric, figure in joint.items() if figure.summary} == {"a_last"}
     assert not joint["a_last"].is_best
     [curves] = [chart for chart in charts(report).values() if chart.kind == "accuracy"]

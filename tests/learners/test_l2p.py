@@ -59,7 +59,7 @@ def test_a_key_weight_of_0_leaves_the_keys_still(world):
 @pytest.mark.parametrize("vote", [False, True])
 def test_a_prediction_depends_on_its_batch_only_with_the_test_vote(world, name, vote):
     driver = Driver(world, TASK_AWARE, {"learner.name": name, "learner.vote_at_test": vote})
-    driver.feed.task = 2
+    driver.loader.task = 2
     with torch.no_grad():  # keys that split these rows, which random ones need not
         queries = driver.plain(MIXED_ROWS).features_BD
         for key, query in zip(driver.learner.keys_PD if name == "l2p" else driver.learner.keys, queries, strict=False):

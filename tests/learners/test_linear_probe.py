@@ -1,5 +1,5 @@
 from clsweep.backbones.vit import ViT
-from clsweep.check.world import CLASSES
+from clsweep.check.synthetic import CLASSES
 from tests.kit import ONLINE, TASK_AWARE
 from tests.learners.by_hand import Driver, changed, nonzero_rows
 
@@ -11,9 +11,9 @@ def test_a_step_trains_only_the_head_rows_of_seen_classes(world):
     seen, update = driver.task(0).new_classes.tolist(), driver.update()
     assert 1 < len(seen) < CLASSES
     assert nonzero_rows(driver.gradients(update)["head.weight"]) == set(seen)
-    backbone = {name: each.clone() for name, each in driver.feed.vit.model.state_dict().items()}
+    backbone = {name: each.clone() for name, each in driver.loader.vit.model.state_dict().items()}
     driver.step(update)
-    assert not changed(backbone, driver.feed.vit.model.state_dict())
+    assert not changed(backbone, driver.loader.vit.model.state_dict())
     assert set(driver.state()) == {"head.weight", "head.bias"}
 
 

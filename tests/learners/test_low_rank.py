@@ -89,7 +89,7 @@ def test_sd_lora_old_magnitudes_train_and_old_directions_do_not(world):
 
 def test_sd_lora_goes_on_past_twenty_tasks(world):
     driver = Driver(world, SD_LORA)
-    setup = replace(driver.stage.setup, tasks=23)
+    setup = replace(driver.context.setup, tasks=23)
     driver.learner = learner = type(driver.learner)(driver.run.learner, setup)
     for _ in range(22):
         learner.up_KPDR.data.normal_()
@@ -103,8 +103,8 @@ def test_a_later_domain_trains_the_old_classes_further(world, learner, lr):
     labels = inputs.task_labels("domain", range(3), 12)
     first = inputs.images("train", labels)
     run = world.run(TASK_AWARE, {"learner.name": learner, "train.lr": lr, "train.epochs": 12, "train.batch_size": 12})
-    stage = stage_of(tiny_vit(), run, torch.cat([first, -first]), labels.repeat(2), [12, 12], classes=3)
-    member = stage.member(run)
-    losses, _ = train_recording(stage, member, world.store())
+    context = stage_of(tiny_vit(), run, torch.cat([first, -first]), labels.repeat(2), [12, 12], classes=3)
+    member = context.member(run)
+    losses, _ = train_recording(context, member, world.store())
     assert losses[-1] < losses[12] / 2
-    assert (logits_of(stage, member.learner, -first).argmax(dim=-1) == labels).sum() >= 10  # chance is 4
+    assert (logits_of(context, member.learner, -first).argmax(dim=-1) == labels).sum() >= 10  # chance is 4

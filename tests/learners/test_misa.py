@@ -6,14 +6,14 @@ import pytest
 import safetensors.torch
 import torch
 
-from clsweep.engine.journal import Journal
-from clsweep.engine.predictor import Predictor
+from clsweep.engine.predictor import TrainedModel
+from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.train import train_runs
 from clsweep.errors import InputError
 from clsweep.experiment.file import load_experiment
-from clsweep.learners.prompts import dualprompt_settings
+from clsweep.learners.prompts import settings
+from clsweep.runs.stored import stored_run
 from clsweep.store.results import Results
-from clsweep.stored_runs import stored_run
 from tests.kit import ONLINE, TASK_AWARE
 from tests.learners.by_hand import Driver
 
@@ -66,7 +66,7 @@ def test_a_worker_trains_and_the_store_predicts_without_the_files(world, tmp_pat
     [outcome] = world.train(copy.deepcopy(run), store=store)  # a copy is made as a pickle is
     torch.testing.assert_close(outcome.tensors["general"], G.view(2, 10, 32), atol=0.1, rtol=0)
     assert stored_run(store, Results(store).find(run.id)).id == run.id
-    assert Predictor(store, run.id, "cpu").test_accuracy() == pytest.approx(outcome.metrics["a_last"])
+    assert TrainedModel(store, run.id, "cpu").test_accuracy() == pytest.approx(outcome.metrics["a_last"])
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_a_wrong_file_fails_its_run_with_the_cause(world, tmp_path, monkeypatch,
     path = tmp_path / "g.pt"
     path.write_bytes(content) if isinstance(content, bytes) else torch.save(content, path)
     run, store = world.run(MISA, {"learner.g_prompts": str(path)}), world.store()
-    train_runs([run], Journal(store))
+    train_runs([run], RunWriter(store))
     reason = Results(store).failure(run.id)["reason"]
     assert "learner.g_prompts" in reason
     assert cause in reason
@@ -109,6 +109,6 @@ def test_the_user_is_told_of_missing_prompts_and_of_other_weights(world, tmp_pat
     assert "not the published method" in notes()
     assert notes(given) == ""
     published = {hashlib.sha256((tmp_path / "g.pt").read_bytes()).hexdigest()}
-    monkeypatch.setattr(dualprompt_settings, "MISAS_FILES", published)
+    monkeypatch.setattr(settings, "MISAS_FILES", published)
     assert "fit only the weights of google/vit-base-patch16-224-in21k" in notes(given)
     assert notes(given, {"backbone.name": "google/vit-base-patch16-224-in21k"}) == ""

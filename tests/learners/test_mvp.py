@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clsweep.check.world import CLASSES
+from clsweep.check.synthetic import CLASSES
 from clsweep.learners.prompts.mvp import POOL_BLOCKS, SHARED_BLOCKS
 from tests.kit import ONLINE
 
@@ -64,15 +64,15 @@ def papers_loss(learner, images, labels, allowed):
 )
 def test_the_fast_path_equals_the_papers_equations(world, alpha, gamma, margin, top_k, mask, seed):
     run = mvp_run(world, alpha=alpha, gamma=gamma, margin=margin, top_k=top_k, pool_size=4)
-    stage = world.stage(run)
-    learner = stage.member(run).learner
+    context = world.context(run)
+    learner = context.member(run).learner
     torch.manual_seed(seed)
     with torch.no_grad():
         learner.counts_P.copy_(torch.randint(3, (4,)))
         learner.masks_PC.normal_()
         learner.head.weight.normal_(std=0.2)
     rows = torch.cat([torch.tensor([0, 95]), torch.randint(96, (3,))])  # two classes at least
-    update = stage.feed.update(rows, "main", samples=96, key=(seed,))
+    update = context.loader.update(rows, "main", samples=96, key=(seed,))
     targets = update.targets(mask)
 
     fast = learner.loss(learner.encode(update.batch), targets)
@@ -92,7 +92,7 @@ def test_a_fractional_gamma_survives_a_batch_of_one(world):
 
 def test_the_batch_mask_gives_absent_classes_no_gradient(world):
     run = mvp_run(world)
-    stage = world.stage(run)
-    learner, update = stage.member(run).learner, stage.feed.update(torch.tensor([0, 1, 95]), "main", 96, (0,))
+    context = world.context(run)
+    learner, update = context.member(run).learner, context.loader.update(torch.tensor([0, 1, 95]), "main", 96, (0,))
     learner.loss(learner.encode(update.batch), update.targets("batch")).backward()
     assert learner.head.weight.grad.any(dim=1).tolist() == [True, *[False] * (CLASSES - 2), True]

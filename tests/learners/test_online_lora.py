@@ -5,10 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clsweep.errors import InputError
-from clsweep.learners.adapters.hard_buffer import HardBuffer
-from clsweep.learners.adapters.online_lora_settings import OnlineLoRASettings
-from clsweep.learners.adapters.plateaus import Plateaus
-from clsweep.report.caveats.aids import memory
+from clsweep.learners.adapters.online_lora import HardBuffer, Plateaus
+from clsweep.learners.adapters.settings import OnlineLoRASettings
+from clsweep.report.footnotes import memory
 from tests.kit import ONLINE
 from tests.learners.by_hand import Driver, nonzero_rows
 
@@ -72,12 +71,12 @@ def test_importance_is_the_mean_squared_gradient_of_the_four_hardest_samples(wor
     driver = Driver(world, ONLINE_LORA, plateau)
     learner, rows = driver.learner, driver.stream.tasks[0][:16]
     driver.step(driver.update(rows[:8]))
-    losses = F.cross_entropy(driver.logits(rows), driver.feed.labels_N[rows], reduction="none")
+    losses = F.cross_entropy(driver.logits(rows), driver.loader.labels_N[rows], reduction="none")
     learner._fold = lambda: None  # so that the weights stay those of the estimate
     driver.step(driver.update(rows[8:]))
     squares = []
     for row in rows[losses.topk(4).indices, None]:
-        loss = F.cross_entropy(learner.logits(learner.encode(driver.plain(row))), driver.feed.labels_N[row])
+        loss = F.cross_entropy(learner.logits(learner.encode(driver.plain(row))), driver.loader.labels_N[row])
         squares.append(torch.autograd.grad(loss, learner.up_KPDR)[0].square())
     assert learner.importance_up.any()
     torch.testing.assert_close(learner.importance_up, sum(squares) / 4, atol=1e-9, rtol=1e-3)

@@ -15,11 +15,11 @@ EXAMPLE = Path(__file__).with_name("tethered.py").read_text()
 
 TRAIN_A_PICKLED_RUN = """
 import pickle, sys
-from clsweep.engine.journal import Journal
+from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.train import train_runs
 from clsweep.store.files import Store
 
-train_runs([pickle.load(sys.stdin.buffer)], Journal(Store(sys.argv[1])))
+train_runs([pickle.load(sys.stdin.buffer)], RunWriter(Store(sys.argv[1])))
 """
 
 

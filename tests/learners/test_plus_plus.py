@@ -37,7 +37,7 @@ def test_the_stage_trains_only_the_seen_factors_and_the_newest_head(world, name,
     assert (second["factors_C"] != first["factors_C"]).tolist() == [True] * 4 + [False] * 2
     assert torch.equal(traced.after[2, before]["factors_C"], second["factors_C"])
 
-    encoded = traced.feed.encode(traced.learner, traced.stream.rows[:4])
+    encoded = traced.loader.encode(traced.learner, traced.stream.rows[:4])
     unscaled = traced.learner.network.heads(encoded.features_BD)
     assert torch.equal(traced.learner.logits(encoded), traced.learner.factors_C * unscaled)
 

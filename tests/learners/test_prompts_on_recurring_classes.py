@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from clsweep.engine.checkpoints import Position
-from clsweep.engine.journal import Journal
+from clsweep.engine.run_writer import RunWriter
 from tests.kit import TASK_AWARE
 from tests.learners.vectors import logits_of
 from tests.parity import inputs
@@ -17,8 +17,8 @@ KEYS = {"scenario.tasks": 2, "train.lr": 0.03, "train.epochs": 3}
 @pytest.mark.parametrize("name", ["l2p", "dualprompt", "coda_prompt", "dap"])
 def test_a_task_with_no_new_class_trains_every_class_and_keeps_them(world, store, name):
     run = world.run(TASK_AWARE, KEYS, {"learner.name": name})
-    stage = parity_stage(run, [LABELS, LABELS[:12]], classes=4)
-    member, heads = stage.member(run), []
+    context = parity_stage(run, [LABELS, LABELS[:12]], classes=4)
+    member, heads = context.member(run), []
     learner, end_task = member.learner, member.learner.end_task
 
     def keep_the_head(task):
@@ -26,9 +26,9 @@ def test_a_task_with_no_new_class_trains_every_class_and_keeps_them(world, store
         end_task(task)
 
     learner.end_task = keep_the_head
-    stage.cohort([member], Journal(store)).train(Position())
+    context.cohort([member], RunWriter(store)).train(Position())
     assert (heads[0] != heads[1]).any(dim=1).all()
-    assert (logits_of(stage, learner, inputs.images("test", LABELS)).argmax(dim=1) == LABELS).sum() >= 12
+    assert (logits_of(context, learner, inputs.images("test", LABELS)).argmax(dim=1) == LABELS).sum() >= 12
     assert run.learner.needs_new_classes_because is None
 
 
@@ -37,9 +37,9 @@ def test_daps_lambdas_share_no_gradients_once_a_class_comes_back(world):
         # Under the paper's form the first task's two anchors are one, and λ would not yet matter.
         keys = KEYS | {"learner.name": "dap", "learner.anchor_form": "released", "train.epochs": 1}
         runs = [world.run(TASK_AWARE, keys, {"learner.lambda": each}) for each in lambdas]
-        stage = parity_stage(runs[0], [LABELS, LABELS], classes=4)
-        members = [stage.member(run) for run in runs]
-        stage.cohort(list(members), Journal(world.store())).train(Position())
+        context = parity_stage(runs[0], [LABELS, LABELS], classes=4)
+        members = [context.member(run) for run in runs]
+        context.cohort(list(members), RunWriter(world.store())).train(Position())
         return members[-1].learner.boosting_LD
 
     assert torch.equal(trained(0, 1), trained(1))

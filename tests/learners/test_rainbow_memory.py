@@ -38,7 +38,7 @@ def test_each_task_ends_with_epochs_over_the_memory_alone(world):
         trained = [each.rows_B for each in updates if (each.task, each.phase) == (task, "memory")]
         assert sorted(torch.cat(trained).tolist()) == sorted(2 * memory)
         assert len(trained[0]) == 5
-    assert driver.feed.labels_N[memories[-1]].bincount().tolist() == [2] * 6
+    assert driver.loader.labels_N[memories[-1]].bincount().tolist() == [2] * 6
 
 
 def test_the_memory_epochs_follow_torchs_warm_restarts(world):

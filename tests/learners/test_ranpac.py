@@ -4,13 +4,14 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from clsweep.check.world import CLASSES
+from clsweep.check.synthetic import CLASSES
 from clsweep.engine.cost import flop_counter
 from clsweep.engine.member import load_state
 from clsweep.errors import SettingError
 from clsweep.learners.base import Setup
 from clsweep.learners.phases import TaskOutline
-from clsweep.learners.prototypes import ranpac, ranpac_settings, ridge, ridge_cost, triangles
+from clsweep.learners.prototypes import ranpac, ridge, ridge_cost, triangles
+from clsweep.learners.prototypes import settings as ranpac_settings
 from clsweep.train_settings import TrainSettings
 from tests.kit import ONLINE, TASK_AWARE, build_run
 from tests.learners.by_hand import Driver, changed
@@ -21,7 +22,7 @@ RANPAC = {"learner.name": "ranpac", "learner.projection_size": 50}
 
 def design(driver, rows):
     inputs = (driver.plain(rows).features_BD.double() @ driver.learner.projection_DM.double()).relu()
-    return inputs, F.one_hot(driver.feed.labels_N[rows], CLASSES).double()
+    return inputs, F.one_hot(driver.loader.labels_N[rows], CLASSES).double()
 
 
 def fit(inputs, truth, penalty):
@@ -187,7 +188,7 @@ def test_adapters_train_on_the_first_task_alone_and_the_head_is_fitted_on_their_
     assert "adapters.up_KDR" in changed(before, ends[0])
     assert not any(name.startswith("adapters.") for name in changed(ends[0], ends[-1]))
     rows = driver.stream.rows
-    inputs = driver.learner.project(driver.feed.encode(driver.learner, rows))
+    inputs = driver.learner.project(driver.loader.encode(driver.learner, rows))
     assert not torch.allclose(inputs, design(driver, rows)[0], atol=0.01)
     expected = inputs @ fit(inputs, design(driver, rows)[1], 3)
     torch.testing.assert_close(driver.logits(rows), expected.float(), atol=1e-4, rtol=0)

@@ -24,7 +24,7 @@ from tests.learners.exemplar_kit import Traced, tiny
 def test_the_network_suits_the_images_and_trains_on_a_batch_of_one(world, network, stored, parameters, last_map):
     run = world.run(tiny("bic"), {"learner.network": network})
     side = run.learner.image_size(stored)
-    resnet = ResNet(run.learner, replace(world.stage(run).setup, image_size=side))
+    resnet = ResNet(run.learner, replace(world.context(run).setup, image_size=side))
     assert sum(each.numel() for each in resnet.parameters()) == parameters
     assert resnet.train().stage_maps(torch.rand(1, 3, side, side))[-1].shape == (1, *last_map)
 

@@ -13,10 +13,10 @@ S_PROMPTS = TASK_AWARE | {"learner.name": "s_prompts"}
 
 def through_domains(world, images, labels):
     run = world.run(S_PROMPTS, {"train.epochs": 12, "train.lr": 0.05})
-    stage = stage_of(tiny_vit(), run, torch.cat(images), torch.cat(labels), [len(each) for each in labels], 3)
-    member = stage.member(run)
-    train_recording(stage, member, world.store())
-    return stage, member
+    context = stage_of(tiny_vit(), run, torch.cat(images), torch.cat(labels), [len(each) for each in labels], 3)
+    member = context.member(run)
+    train_recording(context, member, world.store())
+    return context, member
 
 
 def test_given_its_true_task_an_images_logits_never_change_after_that_task(world):
@@ -37,8 +37,8 @@ def test_domains_that_give_the_same_pictures_other_labels_are_both_kept(world):
     def domains(name):
         return [inputs.images(name, pictures) + tint for tint in (-0.5, 0.5)]
 
-    stage, member = through_domains(world, domains("train"), labels)
-    predicted = logits_of(stage, member.learner, torch.cat(domains("test"))).argmax(dim=-1)
+    context, member = through_domains(world, domains("train"), labels)
+    predicted = logits_of(context, member.learner, torch.cat(domains("test"))).argmax(dim=-1)
     assert (predicted == torch.cat(labels)).float().mean() >= 0.9
     assert [each.notes["train_routing"] for each in member.history.task_ends] == [100, 100]
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from clsweep.check.world import CLASSES
+from clsweep.check.synthetic import CLASSES
 from tests.kit import ONLINE, TASK_AWARE
 from tests.learners.by_hand import Driver
 
@@ -18,7 +18,7 @@ def test_any_order_and_batching_gives_the_class_means(world, scenario):
     driver = Driver(world, scenario, SIMPLECIL)
     driver.train()
     rows = driver.stream.rows
-    features, labels = driver.plain(rows).features_BD, driver.feed.labels_N[rows]
+    features, labels = driver.plain(rows).features_BD, driver.loader.labels_N[rows]
     means = torch.stack([features[labels == label].mean(dim=0) for label in range(CLASSES)])
     torch.testing.assert_close(driver.logits(rows), F.cosine_similarity(features[:, None], means, dim=-1))
 

@@ -1,6 +1,6 @@
 import torch
 
-from clsweep.check.world import CLASSES
+from clsweep.check.synthetic import CLASSES
 from tests.kit import ONLINE
 from tests.learners.by_hand import Driver
 

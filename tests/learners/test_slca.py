@@ -43,10 +43,10 @@ def test_with_a_backbone_rate_of_0_it_holds_no_backbone_and_reads_the_shared_fea
 @pytest.mark.parametrize("fresh", [True, False])
 def test_only_a_fresh_norm_replaces_the_pretrained_one(world, fresh):
     run = world.run(SLCA, {"learner.fresh_norm": fresh})
-    stage = parity_stage(run, [torch.arange(2)], 2)
-    bias = stage.member(run).learner.backbone.vit.model.norm.bias
-    assert torch.equal(bias, torch.zeros(32) if fresh else stage.setup.vit.model.norm.bias)
-    assert stage.setup.vit.model.norm.bias.all()
+    context = parity_stage(run, [torch.arange(2)], 2)
+    bias = context.member(run).learner.backbone.vit.model.norm.bias
+    assert torch.equal(bias, torch.zeros(32) if fresh else context.setup.vit.model.norm.bias)
+    assert context.setup.vit.model.norm.bias.all()
 
 
 def test_alignment_helps_with_one_image_a_class_in_bf16(world):

@@ -6,10 +6,10 @@ import torch
 
 from clsweep.engine.checkpoints import Position
 from clsweep.engine.evaluation import Evaluator
-from clsweep.engine.feed import Feed
-from clsweep.engine.journal import Journal
+from clsweep.engine.loader import BatchLoader
+from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.stream import Stream
-from clsweep.engine.train import Stage
+from clsweep.engine.train import CohortContext
 from clsweep.engine.workers import Workers
 from clsweep.learners.base import Setup
 
@@ -34,12 +34,14 @@ class FloatImages:
 
 def stage_of(vit, run, images, labels, task_sizes, classes):
     data, rows = FloatImages(images, labels.long()), torch.arange(len(labels))
-    feed = Feed(data, Stream(list(rows.split(task_sizes)), data.labels_N, classes), data, vit, Workers(), run.seed)
+    loader = BatchLoader(
+        data, Stream(list(rows.split(task_sizes)), data.labels_N, classes), data, vit, Workers(), run.seed
+    )
     setup = Setup(vit, classes, len(task_sizes), run.scenario.task_aware, images.shape[-1], run.train)
-    return Stage(setup, feed, Evaluator(feed, data, rows), rows)
+    return CohortContext(setup, loader, Evaluator(loader, data, rows), rows)
 
 
-def train_recording(stage, member, store):
+def train_recording(context, member, store):
     """The loss of each update, and the first update's gradients."""
     losses, first_gradients, backward = [], {}, member.backward
 
@@ -52,12 +54,12 @@ def train_recording(stage, member, store):
         return gradients
 
     member.backward = recording
-    stage.cohort([member], Journal(store)).train(Position())
+    context.cohort([member], RunWriter(store)).train(Position())
     return torch.stack(losses), first_gradients
 
 
-def logits_of(stage, learner, images):
-    batch = stage.feed.plain(FloatImages(images, None), torch.arange(len(images)), oracle=False)
+def logits_of(context, learner, images):
+    batch = context.loader.plain(FloatImages(images, None), torch.arange(len(images)), oracle=False)
     with torch.no_grad():
         return learner.logits(learner.encode(batch))
 

@@ -21,9 +21,9 @@ class Replica:
 
     def __init__(self, world, name, tasks, *layers):
         self.name, run = name, world.run({"learner.name": name}, *layers)
-        self.stage = parity_stage(run, tasks, given.CLASSES)
-        self.stage.feed.cutmix = run.train.cutmix
-        self.member = self.stage.member(run)
+        self.context = parity_stage(run, tasks, given.CLASSES)
+        self.context.loader.cutmix = run.train.cutmix
+        self.member = self.context.member(run)
         self.learner = self.member.learner
         self._fix_epoch_orders()
 
@@ -50,12 +50,12 @@ class Replica:
         self.learner.begin_task = begin_task
 
     def train(self, store):
-        self.losses, _ = train_recording(self.stage, self.member, store)
+        self.losses, _ = train_recording(self.context, self.member, store)
         assert len(self.member.history.task_ends) == 3, "the run failed"
         return self
 
     def assert_matches(self, case, **others):
-        logits = logits_of(self.stage, self.learner.eval(), given.TEST_IMAGES)[:, : given.CLASSES - 1]
+        logits = logits_of(self.context, self.learner.eval(), given.TEST_IMAGES)[:, : given.CLASSES - 1]
         ours, theirs = {"losses": self.losses, "logits": logits, **others}, released(self.name, case)
         assert ours.keys() == theirs.keys()
         for name, numbers in theirs.items():
@@ -69,7 +69,7 @@ class OneHead(Replica):
 
     def _start_rows(self, task):
         """A program that grows its head draws each task's rows as it begins, so no weight decay has reached them."""
-        classes = task.new_classes if self.stage.setup.task_aware else slice(None if task.index == 0 else 0)
+        classes = task.new_classes if self.context.setup.task_aware else slice(None if task.index == 0 else 0)
         values = given.head(self.learner.vit.width + 1)[classes]
         self.learner.head.weight[classes], self.learner.head.bias[classes] = values[:, :-1], values[:, -1]
 

@@ -25,12 +25,12 @@ def trained(world, monkeypatch, settings, sizes):
         monkeypatch.setattr(module, "fresh_down", seeded_down)
     run = world.run(settings)
     labels = [inputs.task_labels(f"task {t}", range(3 * t, 3 * t + 3), size) for t, size in enumerate(sizes)]
-    stage = parity_stage(run, labels, CLASSES)
-    member = stage.member(run)
-    member.learner.head.weight.data.copy_(inputs.normal("head", CLASSES, stage.setup.vit.width, scale=0.1))
+    context = parity_stage(run, labels, CLASSES)
+    member = context.member(run)
+    member.learner.head.weight.data.copy_(inputs.normal("head", CLASSES, context.setup.vit.width, scale=0.1))
     in_stored_order(member.learner)
-    losses, _ = train_recording(stage, member, world.store())
-    return member, losses, logits_of(stage, member.learner, inputs.images("test", torch.arange(CLASSES)))
+    losses, _ = train_recording(context, member, world.store())
+    return member, losses, logits_of(context, member.learner, inputs.images("test", torch.arange(CLASSES)))
 
 
 INFLORA_CASES = {"published threshold": {}, "lower threshold": {"learner.threshold": 0.8, "learner.rank": 4}}

@@ -21,8 +21,8 @@ class Trial:
     def __init__(self, world, *layers, given="", tasks=None):
         self.run, self.store = world.run(*layers), world.store()
         tasks = tasks or (DISJOINT_TASKS if self.run.scenario.task_aware else ONLINE_TASKS)
-        self.stage = parity_stage(self.run, tasks, CLASSES)
-        self.member = self.stage.member(self.run)
+        self.context = parity_stage(self.run, tasks, CLASSES)
+        self.member = self.context.member(self.run)
         self.learner = self.member.learner
         for name, parameter in self.learner.named_parameters():
             if name.startswith(given):
@@ -30,12 +30,12 @@ class Trial:
         in_stored_order(self.learner)
 
     def losses(self):
-        losses, self.first_gradients = train_recording(self.stage, self.member, self.store)
+        losses, self.first_gradients = train_recording(self.context, self.member, self.store)
         return losses
 
     def logits(self):
         self.learner.eval()
-        return logits_of(self.stage, self.learner, TEST_IMAGES)
+        return logits_of(self.context, self.learner, TEST_IMAGES)
 
     def assert_follows(self, numbers, loss_offset=0.0):
         assert len(numbers["losses"]) >= 10

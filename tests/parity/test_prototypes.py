@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from clsweep.engine.checkpoints import Position
-from clsweep.engine.journal import Journal
+from clsweep.engine.run_writer import RunWriter
 from clsweep.learners.batch import Batch
 from tests.kit import TASK_AWARE, build_run
 from tests.learners.vectors import assert_close, in_stored_order, logits_of, train_recording
@@ -21,8 +21,8 @@ class Replay:
     def __init__(self, keys, sizes=SIZES):
         run = build_run(TASK_AWARE | keys)
         labels = [inputs.task_labels(f"task {index}", TASKS[index], size) for index, size in enumerate(sizes)]
-        self.stage = parity_stage(run, labels, CLASSES)
-        self.member = self.stage.member(run)
+        self.context = parity_stage(run, labels, CLASSES)
+        self.member = self.context.member(run)
         self.learner = self.member.learner
         in_stored_order(self.learner)
 
@@ -46,10 +46,10 @@ class Replay:
         """The loss of each update, if it has any, and the last logits."""
         losses = None
         if self.member.trains:
-            losses, _ = train_recording(self.stage, self.member, store)
+            losses, _ = train_recording(self.context, self.member, store)
         else:
-            self.stage.cohort([self.member], Journal(store)).train(Position())
-        return losses, logits_of(self.stage, self.learner, inputs.images("test", torch.arange(CLASSES)))
+            self.context.cohort([self.member], RunWriter(store)).train(Position())
+        return losses, logits_of(self.context, self.learner, inputs.images("test", torch.arange(CLASSES)))
 
 
 def test_simplecil_scores_as_the_released_program(store):

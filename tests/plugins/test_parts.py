@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 
 import clsweep
-from clsweep.cli.sync import fill_mlflow
+from clsweep.cli.tracking import fill_mlflow
 from clsweep.errors import InputError
 from clsweep.experiment.file import load_experiment
 from clsweep.planning.plan import Plan
@@ -169,5 +169,5 @@ def test_entry_points_name_a_scenario_and_a_metric(world, tmp_path, monkeypatch)
     installed, from_file = world.train(*plan.table_runs, store=plan.store)
     assert installed == from_file
     assert (
-        Report(plan).tables[0].figures[0][0]["weakest"].summary.mean == 100 * min(installed.evaluations[-1].correct) / 8
+        Report(plan).tables[0].scores[0][0]["weakest"].summary.mean == 100 * min(installed.evaluations[-1].correct) / 8
     )

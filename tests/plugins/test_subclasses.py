@@ -6,18 +6,18 @@ from itertools import count
 import pytest
 import torch
 
-from clsweep.engine.predictor import Predictor
+from clsweep.engine.predictor import TrainedModel
 from clsweep.experiment.effects import has_effect
 from clsweep.learners.registry import BUILTIN, LearnerCode
-from clsweep.plugins.habits import changes_itself
-from clsweep.store.migrations.superseded import Superseded
+from clsweep.plugins.analysis import changes_itself
+from clsweep.store.migrations.superseded import SupersededRuns
 from clsweep.store.results import Results
 from tests.golden.record import cases
 from tests.kit import ONLINE, TASK_AWARE
 
 MVP = """
 from clsweep.learners.prompts.mvp import MVP
-from clsweep.learners.prompts.mvp_settings import MVPSettings
+from clsweep.learners.prompts.settings import MVPSettings
 """
 OWN_CLAIM = """
 class MineSettings(MVPSettings):
@@ -85,7 +85,7 @@ def test_a_subclass_that_predicts_with_its_parents_training_state_loads_with_it(
     own = subclass(tmp_path, "lwf", "def logits(self, encoded): return self.head(encoded) + 9 * self.teacher(encoded)")
     run, store = world.run(ONLINE, own, {"train.updates": 1, "train.augment": "none"}), world.store()
     [trained] = world.train(run, store=store)
-    assert torch.equal(Predictor(store, run.id, "cpu")._learner.teacher.weight, trained.tensors["teacher.weight"])
+    assert torch.equal(TrainedModel(store, run.id, "cpu")._learner.teacher.weight, trained.tensors["teacher.weight"])
 
 
 @pytest.mark.slow
@@ -129,7 +129,7 @@ def test_an_earlier_result_of_such_code_is_superseded(world, tmp_path):
     bodies = ["def begin_task(self, task): self.task = task.index", "pass"]
     runs = [world.run(ONLINE, {"train.updates": 1}, subclass(tmp_path, "linear_probe", body)) for body in bodies]
     world.train(*runs, store=(store := world.store()))
-    results, superseded = [Results(store).result(run.id) for run in runs], Superseded(store)
+    results, superseded = [Results(store).result(run.id) for run in runs], SupersededRuns(store)
     assert list(map(superseded.because, results)) == [None, None]
     for result in results:
         del result["provenance"]["finished_at"]

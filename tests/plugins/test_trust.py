@@ -12,9 +12,9 @@ import clsweep
 from clsweep.cli import app
 from clsweep.plugins import code as codes
 from clsweep.plugins.code import Code
-from clsweep.plugins.kept import path_of
+from clsweep.plugins.stored import code_path
 from clsweep.store.files import Store
-from clsweep.store.sweeps import record_wave
+from clsweep.store.sweeps import record_run_list
 from tests.examples import example
 from tests.kit import ONLINE
 from tests.report.sweeps import searched
@@ -49,7 +49,7 @@ def theirs(world, tmp_path_factory):
         become(patch, folder / "home")
         run, store = world.run(QUICK, project(folder / "project")), world.store()
         world.train(run, store=store)
-    record_wave(
+    record_run_list(
         store, "theirs", "", [run.to_record() | {"labels": {"table": "t", "row": "r", "column": "", "name": "r"}}]
     )
     return run, store
@@ -152,7 +152,7 @@ def test_a_file_that_a_record_names_is_no_more_trusted_than_kept_code(shared):
 )
 def test_kept_code_that_does_not_match_its_name_is_never_run(shared, modules):
     run, store, ran = shared
-    change(store, path_of(run.code.identity), modules=modules)
+    change(store, code_path(run.code.identity), modules=modules)
     with pytest.raises(clsweep.ClsweepError, match="is not the code that it is named after"):
         clsweep.load_model(run.id, store=str(store), trust_code=True)
     assert not ran.exists()
@@ -160,7 +160,7 @@ def test_kept_code_that_does_not_match_its_name_is_never_run(shared, modules):
 
 def test_a_record_chooses_neither_a_module_nor_where_files_are_written(shared, tmp_path):
     run, store, ran = shared
-    change(store, path_of(run.code.identity), kind="../beside")
+    change(store, code_path(run.code.identity), kind="../beside")
     assert command(store, "show", run.id, "--out", tmp_path / "out", "--trust-code").exit_code == 0
     assert not (tmp_path / "beside").exists()
     ran.unlink()

@@ -19,11 +19,11 @@ import numpy as np
 import safetensors.torch
 import timm
 import torch
+from clsweep.engine.journal import Journal
 from clsweep.experiment.plan import Plan
 from PIL import Image
 
 import clsweep
-from clsweep.engine.journal import Journal
 from clsweep.engine.train import train_runs
 from clsweep.experiment.file import load_experiment
 from clsweep.report.formats import render

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 import clsweep
 from clsweep.cli import app
-from clsweep.cli.sync import fill_mlflow
+from clsweep.cli.tracking import fill_mlflow
 from clsweep.engine.checkpoints import Position
 from clsweep.experiment.file import load_experiment
 from clsweep.report.output import render

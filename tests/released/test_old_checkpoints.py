@@ -4,8 +4,8 @@ from itertools import count
 
 import pytest
 
-from clsweep.engine.journal import Journal
 from clsweep.engine.member import Member
+from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.train import train_runs
 from tests.kit import TASK_AWARE, outcome
 
@@ -34,7 +34,7 @@ def test_a_run_resumes_exactly_from_such_a_checkpoint(world, monkeypatch, learne
     run, store, state = world.run(TASK_AWARE, {"learner.name": learner}), world.store(), Member.state
     with monkeypatch.context() as patch, pytest.raises(Killed):
         patch.setattr(Member, "state", as_before)
-        train_runs([run], Journal(store, preempted=save_then_die))
+        train_runs([run], RunWriter(store, preempted=save_then_die))
     assert store.names(f"checkpoints/{run.id}")
-    train_runs([run], Journal(store))
+    train_runs([run], RunWriter(store))
     assert [outcome(store, run.id)] == world.train(run)

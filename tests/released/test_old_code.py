@@ -1,17 +1,24 @@
 """A user's learner that is written for an earlier release: its stored runs open, and it is never trained amiss."""
 
+import json
+import sys
+
 import pytest
 import torch
 
 import clsweep
 from clsweep.backbones.edits import Prefix, Tokens
-from clsweep.engine.journal import Journal
-from clsweep.engine.train import Model, train_runs
+from clsweep.engine.run_writer import RunWriter
+from clsweep.engine.structure import KEY, Structure
+from clsweep.engine.train import ModelContext, train_runs
 from clsweep.errors import InputError
+from clsweep.learners.base import Learner, Setup
+from clsweep.learners.settings import LearnerSettings
 from clsweep.plugins.code import Code, run_file
 from clsweep.store.migrations.backbone import for_stored_code
 from clsweep.store.migrations.imports import MOVED
 from clsweep.store.results import Results
+from clsweep.train_settings import TrainSettings
 from tests.kit import ONLINE
 from tests.released.stores import unpack
 
@@ -46,7 +53,7 @@ def own(tmp_path, settings="pass", learner="pass"):
 
 
 def failure_of(world, keys):
-    train_runs([run := world.run(keys)], Journal(store := world.store()))
+    train_runs([run := world.run(keys)], RunWriter(store := world.store()))
     return (Results(store).failure(run.id) or {}).get("reason")
 
 
@@ -78,7 +85,7 @@ def test_the_old_arguments_of_encode_fail_in_training(world, tmp_path, arguments
 
 
 def test_a_stored_models_code_may_still_give_them(world):
-    model = Model.load(world.prepared, world.run(ONLINE), torch.device("cpu"))
+    model = ModelContext.load(world.prepared, world.run(ONLINE), torch.device("cpu"))
     new, old = model.setup.vit, for_stored_code(model).setup.vit
     tokens, prompts, prefix = torch.randn(2, 5, new.width), torch.randn(3, new.width), torch.randn(2, 3, new.width)
     read = Tokens(0, prompts, read=True)
@@ -103,3 +110,16 @@ def test_a_users_file_loads_whichever_way_it_imports_a_module_that_has_moved():
         found = run_file(Code("learner", "own.py:Own", (("own.py", text),))).found
         assert found.startswith("clsweep.learners.")
         assert found.removeprefix("clsweep.learners.") not in MOVED
+
+
+@pytest.mark.parametrize("path", ["prompts.router.Router", "adapters.plateaus.Plateaus", "prompts.pools.Matched"])
+def test_saved_state_may_name_a_class_that_has_moved(monkeypatch, path):
+    module, _, name = f"clsweep.learners.{path}".rpartition(".")
+    monkeypatch.delitem(sys.modules, module, raising=False)
+    is_tuple = name == "Matched"
+    kept = {"fields": [1, 2], "class": [module, name]} if is_tuple else {"added": 0}
+    added = [] if is_tuple else [{"class": [module, name], "attributes": {}}]
+    text = json.dumps({"changed": {"": {"kept": kept}}, "added": added})
+    learner = Learner(LearnerSettings(name="own"), Setup(None, 2, 1, False, 16, TrainSettings()))
+    Structure(learner).restore({KEY: torch.tensor(list(text.encode()), dtype=torch.uint8)}, torch.device("cpu"))
+    assert type(learner.kept).__name__ == name

@@ -4,7 +4,7 @@ import html
 import json
 import random
 
-from clsweep.engine.journal import Journal
+from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.train import train_runs
 from clsweep.experiment.file import load_experiment
 from clsweep.history import Evaluation, History
@@ -82,7 +82,7 @@ def said(report, format_name, words):
 
 
 def trained(plan):
-    train_runs(plan.table_runs, Journal(plan.store))
+    train_runs(plan.table_runs, RunWriter(plan.store))
     return Report(plan)
 
 

@@ -10,9 +10,9 @@ import pytest
 from clsweep.experiment.file import load_experiment
 from clsweep.history import DEFINITIONS, LIMITS, METRICS
 from clsweep.planning.plan import Plan
-from clsweep.report.caveats.aids import memory
-from clsweep.report.caveats.collapse import COLLAPSED_SIMILARITY, collapse_note
+from clsweep.report.footnotes import memory
 from clsweep.report.model import Report
+from clsweep.report.notes import COLLAPSED_SIMILARITY, collapse_note
 from clsweep.report.output import render
 from clsweep.report.text import conclusions, grids
 from tests.kit import ONLINE, TASK_AWARE
@@ -45,19 +45,19 @@ def test_an_interval_stops_at_what_a_difference_can_be_and_says_so(world, tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("seeds", "verdict"),
+    ("seeds", "comparison"),
     [
         (1, "(1 paired seed), which may be chance. An interval needs at least 3 seeds"),
         (2, "--set search.final_seeds=3."),
         (3, "[-100.00, +100.00] (95% interval cut to what a difference can be, 3 paired seeds)."),
     ],
 )
-def test_a_searchs_verdict_keeps_to_the_same_rules(world, tmp_path, seeds, verdict):
+def test_a_searchs_verdict_keeps_to_the_same_rules(world, tmp_path, seeds, comparison):
     def score(run):
         return {"a_auc": 90.0 if (run.train.lr == 0.1) != (run.seed == 1002) else 5.0}
 
     report = searched(world, tmp_path, score, space={"train.lr": [0.005, 0.1]}, final_seeds=seeds)
-    assert verdict in conclusions(report)[1]
+    assert comparison in conclusions(report)[1]
     assert (json.loads(render(report, "json"))["against_defaults"]["a_auc"]["interval"] is None) == (seeds < 3)
 
 

@@ -86,7 +86,7 @@ def test_figures_appear_only_where_they_apply(world, tmp_path, mvp, pools):
 
 def test_the_anytime_curve_averages_to_a_auc(mvp):
     (axes,) = drawn(charts(mvp)["accuracy-t"])
-    means = [row[0]["a_auc"].summary.mean for row in mvp.tables[0].figures]
+    means = [row[0]["a_auc"].summary.mean for row in mvp.tables[0].scores]
     assert [line.get_ydata().mean() for line in axes.lines] == pytest.approx(means)
 
 
@@ -227,7 +227,7 @@ def search(world, tmp_path_factory):
 
 
 def test_a_searchs_history_marks_failed_trials(search):
-    trials = search.course.trials
+    trials = search.search_state.trials
     for axes, index, best in zip(drawn(charts(search)["search-history"]), (0, 1), (max, min), strict=True):
         _, best_so_far, failed = axes.lines
         assert best_so_far.get_ydata()[-1] == best(trial.values[index] for trial in trials if trial.values)
@@ -242,9 +242,9 @@ def test_nothing_drawn_beats_the_front(search):
 
 
 def test_the_key_that_counts_is_the_most_important(search):
-    scored = [trial for trial in search.course.trials if trial.values]
+    scored = [trial for trial in search.search_state.trials if trial.values]
     for index in (0, 1):
-        shares = importances(search.course, scored, index)
+        shares = importances(search.search_state, scored, index)
         assert shares["train.lr"] > shares["train.optimizer"]
 
 

@@ -10,7 +10,7 @@ from tests.report.sweeps import finish, made_up, planned
 
 
 def column(report, metric="a_auc"):
-    return [row[0][metric] for row in report.tables[0].figures]
+    return [row[0][metric] for row in report.tables[0].scores]
 
 
 def test_a_row_is_paired_by_seed_and_corrected_for_the_other_rows(world, tmp_path):

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from clsweep.report.formats.terminal import plain_console
-from clsweep.search.course import Course
 from clsweep.search.source import SearchSource
-from clsweep.store.results import Progress
+from clsweep.search.state import SearchState
+from clsweep.store.results import PartialResult
 from clsweep.sweep.driver import Driver, Options
 from tests.kit import ONLINE
 
@@ -41,10 +41,10 @@ def simulate(plan, score, slots=1, timing=None, stop_after=None, finish=None):
 
     def progress(key, _share):
         result = results.result(key)
-        return result and Progress(SimpleNamespace(metrics=lambda: result["metrics"]), 1.0)
+        return result and PartialResult(SimpleNamespace(metrics=lambda: result["metrics"]), 1.0)
 
     with patch.object(results, "progress", progress):
-        source, outcomes = SearchSource(Course(plan, plan.experiment.search)), results.outcomes()
+        source, outcomes = SearchSource(SearchState(plan, plan.experiment.search)), results.outcomes()
         known = {*outcomes.done, *outcomes.failed}
         while True:
             waiting += source.ask(max(0, slots - len(waiting)), slots)
@@ -62,4 +62,4 @@ def simulate(plan, score, slots=1, timing=None, stop_after=None, finish=None):
                 else:
                     (finish or store)(run, metrics)
             source.tell([request])
-    return Course.load(plan, plan.experiment.search), trained
+    return SearchState.load(plan, plan.experiment.search), trained

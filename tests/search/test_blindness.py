@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from clsweep.check.world import CLASSES
+from clsweep.check.synthetic import CLASSES
 from clsweep.experiment.file import load_experiment
 from clsweep.planning.plan import Plan
 from clsweep.report.formats.terminal import plain_console
@@ -27,7 +27,7 @@ def test_scrambled_test_labels_change_nothing_that_a_search_proposes_prunes_or_p
         reports.append(Driver(plan, Options(in_process=True), plain_console(file=io.StringIO())).run())
     honest, blind = reports
 
-    assert blind.course.trials == honest.course.trials
-    assert blind.course.finalists == honest.course.finalists
-    assert {trial.state for trial in honest.course.trials} == {"complete", "pruned"}
-    assert blind.tables[0].figures != honest.tables[0].figures
+    assert blind.search_state.trials == honest.search_state.trials
+    assert blind.search_state.finalists == honest.search_state.finalists
+    assert {trial.state for trial in honest.search_state.trials} == {"complete", "pruned"}
+    assert blind.tables[0].scores != honest.tables[0].scores

@@ -7,8 +7,8 @@ from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 from clsweep.errors import InputError
-from clsweep.search.course import Course
 from clsweep.search.sampler import Sampler, rounded
+from clsweep.search.state import SearchState
 from tests.kit import ONLINE
 from tests.search.kit import BASE
 
@@ -110,10 +110,10 @@ def test_it_still_does_once_an_override_has_made_the_choice(planned, space):
 def test_records_in_which_the_nested_key_was_lost_are_of_another_search(planned, monkeypatch):
     def folders():
         plans = planned(space=UNDER_SGD | (outer := {"train.lr": [0.001, 0.002]})), planned(space=outer | UNDER_SGD)
-        return [Course(plan, plan.experiment.search).folder for plan in plans]
+        return [SearchState(plan, plan.experiment.search).folder for plan in plans]
 
     now = folders()
-    monkeypatch.setattr("clsweep.search.course._nests_a_later_key", lambda _: False)
+    monkeypatch.setattr("clsweep.search.state._nests_a_later_key", lambda _: False)
     assert [new == old for new, old in zip(now, folders(), strict=True)] == [False, True]
 
 

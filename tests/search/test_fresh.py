@@ -6,10 +6,10 @@ import pytest
 
 from clsweep.engine.member import Diverged
 from clsweep.errors import InputError
+from clsweep.maintenance.gc import garbage
+from clsweep.maintenance.inventory import Inventory
 from clsweep.report.model import Report
 from clsweep.sweep.rerun import Rerun
-from clsweep.upkeep.garbage import garbage
-from clsweep.upkeep.inventory import Inventory
 from tests.search.kit import BASE, drive
 
 pytestmark = pytest.mark.slow

@@ -11,7 +11,7 @@ SOURCE = """
 from typing import Literal
 
 from clsweep.learners.baselines.linear_probe import LinearProbe
-from clsweep.learners.baselines.linear_probe_settings import LinearProbeSettings
+from clsweep.learners.baselines.settings import LinearProbeSettings
 from clsweep.settings import setting
 
 

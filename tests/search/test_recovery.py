@@ -40,7 +40,7 @@ def at(place, error, times=None):
 
 def winner(report):
     assert report.is_complete
-    return report.course.finalists[0].params["train.lr"]
+    return report.search_state.finalists[0].params["train.lr"]
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_a_tuned_cell_tries_again_too_and_its_table_gives_the_cause(planned, tro
     report = drive(plan := planned(tables={"t": {"tune": tune}}))
     assert "failed: OSError: the disk is away." in render(report, "latex")
     trouble(lambda _: None)
-    assert drive(plan).courses[0].finalists[0].params == {"train.lr": BEST}
+    assert drive(plan).search_states[0].finalists[0].params == {"train.lr": BEST}
 
 
 @SCHEDULES
@@ -126,14 +126,14 @@ def test_a_metric_that_is_not_a_number_is_a_cause_that_the_report_shows(planned,
     (tmp_path / "ratio.py").write_text(source)
     report = drive(planned(schedule=schedule, objective=f"{tmp_path}/ratio.py:Ratio", **SMALL | {"seeds": [1]}))
     assert not report.is_complete
-    assert all("NaN" in trial.failure for trial in report.course.trials)
+    assert all("NaN" in trial.failure for trial in report.search_state.trials)
     assert "Trials 0, 1, 2 failed: ratio has no value" in render(report, "table")
 
 
 @SCHEDULES
 def test_nothing_better_is_found_only_once_a_challenger_has_been_trained_to_its_end(planned, schedule):
     report = drive(planned(BASE | {"train.lr": BEST}, schedule=schedule, **SMALL))
-    states = {trial.params["train.lr"]: trial.state for trial in report.course.trials}
+    states = {trial.params["train.lr"]: trial.state for trial in report.search_state.trials}
     assert (states.pop(BEST), sorted(states.values())) == ("complete", ["complete", "pruned"])
     assert "found nothing better" in render(report, "md")
     alone = drive(planned(store=report.plan.store, schedule=schedule, **SMALL | {"trials": 1, "sampler_seed": 1}))
@@ -146,13 +146,15 @@ def test_a_damaged_record_costs_no_other_search_and_no_training_and_the_next_com
 ):
     outline = SMALL | {"schedule": schedule, "batch": 2, "seeds": [1]}
     other = drive(planned(**outline | {"sampler_seed": 1})).plan
-    course = drive(plan := planned(store=other.store, **outline)).course
-    paths = sorted(path for path in plan.store.sizes(course.folder) if path[-6].isdigit())
+    search_state = drive(plan := planned(store=other.store, **outline)).search_state
+    paths = sorted(path for path in plan.store.sizes(search_state.folder) if path[-6].isdigit())
     damages = [b"", b'{"format": 1, "decisions": [{"do": "stop", "trial": 99}], "trials": [{}]}', None]
     for path, content in zip([paths[0], paths[len(paths) // 2], paths[-2]], damages, strict=True):
         plan.store.remove(path) if content is None else plan.store.write_bytes(path, content)
         assert Report(other).is_complete
-        assert json.loads(render(Report(plan), "json"))["winner"] in (None, course.finalists[0].number)
-        assert [trial.params for trial in drive(plan).course.trials] == [trial.params for trial in course.trials]
+        assert json.loads(render(Report(plan), "json"))["winner"] in (None, search_state.finalists[0].number)
+        assert [trial.params for trial in drive(plan).search_state.trials] == [
+            trial.params for trial in search_state.trials
+        ]
         assert winner(Report(plan)) == BEST
     assert set(updates.values()) == {1}

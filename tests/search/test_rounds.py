@@ -71,8 +71,8 @@ def test_it_beats_random_search_at_equal_cost_and_halving_halves_the_runs(plan_o
 
 def test_the_defaults_come_first_and_the_final_runs_use_fresh_seeds_on_the_test_set(plan_of):
     plan = plan_of(seeds=[1, 1001])
-    course, trained = walk(plan)
-    assert course.trials[0].params == {"learner.alpha": 0.5, "learner.gamma": 2, "learner.margin": 0.5}
+    search_state, trained = walk(plan)
+    assert search_state.trials[0].params == {"learner.alpha": 0.5, "learner.gamma": 2, "learner.margin": 0.5}
     assert {run.seed for run in trained if run.split == "validation"} == {1, 1001}
     assert {run.seed for run in trained if run.split == "test"} == {1002, 1003, 1004}
     assert [run.split for run in trained] == sorted((run.split for run in trained), reverse=True)
@@ -80,13 +80,13 @@ def test_the_defaults_come_first_and_the_final_runs_use_fresh_seeds_on_the_test_
 
 
 def test_a_pruned_trial_is_never_trained_again(plan_of):
-    course, trained = walk(plan := plan_of(trials=8))
-    for trial in course.trials:
-        own = {plan.bind(run, 0).configuration for run in course.search.runs(trial.params)}
+    search_state, trained = walk(plan := plan_of(trials=8))
+    for trial in search_state.trials:
+        own = {plan.bind(run, 0).configuration for run in search_state.search.runs(trial.params)}
         count = sum(run.configuration in own and run.split == "validation" for run in trained)
-        assert count == course.rules.streams(len(trial.scores) - 1)
-    assert sum(trial.state == "pruned" for trial in course.trials) >= 5
-    assert sum(map(course.reach, course.trials)) <= course.most_validation_runs()
+        assert count == search_state.rules.streams(len(trial.scores) - 1)
+    assert sum(trial.state == "pruned" for trial in search_state.trials) >= 5
+    assert sum(map(search_state.reach, search_state.trials)) <= search_state.most_validation_runs()
 
 
 def rough(run):
@@ -132,8 +132,8 @@ def test_raising_trials_extends_a_search(plan_of):
 
 
 def test_a_time_budget_ends_with_a_winner_and_the_next_command_goes_on(plan_of):
-    course, _ = walk(plan := plan_of(max_minutes=1e-9))
-    assert len(course.trials) == 8
+    search_state, _ = walk(plan := plan_of(max_minutes=1e-9))
+    assert len(search_state.trials) == 8
     assert Report(plan).is_complete
     assert len(walk(plan_of(plan.store))[0].trials) == 16
 
@@ -151,8 +151,8 @@ def test_a_failed_configuration_is_recorded_and_the_search_goes_on(plan_of):
 
 def test_a_small_space_is_used_up_without_repeats_and_top_k_fits_the_pool(plan_of):
     space = {"learner.pool_size": [2, 10], "learner.top_k": {"low": 1, "high": 4}}
-    course, _ = walk(plan := plan_of(space=space))
-    tried = sorted((trial.params["learner.pool_size"], trial.params["learner.top_k"]) for trial in course.trials)
+    search_state, _ = walk(plan := plan_of(space=space))
+    tried = sorted((trial.params["learner.pool_size"], trial.params["learner.top_k"]) for trial in search_state.trials)
     assert tried == [(2, 1), (2, 2), (10, 1), (10, 2), (10, 3), (10, 4)]
     assert Report(plan).is_complete
 
@@ -178,8 +178,8 @@ def test_a_choice_of_learner_brings_its_own_keys(plan_of, space):
 
 
 def test_the_worst_score_can_stand_for_a_configuration(plan_of):
-    course, trained = walk(plan_of(trials=1, aggregate="worst"))
-    assert course.trials[0].values == [min(bowl(run)["a_auc"] for run in trained if run.split == "validation")]
+    search_state, trained = walk(plan_of(trials=1, aggregate="worst"))
+    assert search_state.trials[0].values == [min(bowl(run)["a_auc"] for run in trained if run.split == "validation")]
 
 
 def test_several_objectives_give_a_pareto_front(plan_of):
@@ -192,12 +192,12 @@ def test_several_objectives_give_a_pareto_front(plan_of):
 
 
 def test_the_winner_file_is_the_winners_final_runs(plan_of, tmp_path):
-    course, _ = walk(plan := plan_of())
-    (tmp_path / "winner.yaml").write_text(winner_file(course))
+    search_state, _ = walk(plan := plan_of())
+    (tmp_path / "winner.yaml").write_text(winner_file(search_state))
     again = Plan(load_experiment(tmp_path / "winner.yaml"), plan.store)
     assert again.experiment.notes == []
     assert [run.id for run in again.table_runs] == [
-        r.id for runs in course.final_runs(course.finalists[0]) for r in runs
+        r.id for runs in search_state.final_runs(search_state.finalists[0]) for r in runs
     ]
 
 

@@ -83,7 +83,7 @@ def test_whatever_the_timing_the_best_wins_the_defaults_finish_and_the_record_is
 def test_with_a_barrier_neither_slots_nor_timing_nor_restarts_change_a_decision(
     trials, halving, batch, slots, signs, seed
 ):
-    def course(slots, timing, restarts):
+    def search_state(slots, timing, restarts):
         scored = Counter()
 
         def quality(number):  # it changes from rung to rung, with ties and failures
@@ -95,7 +95,7 @@ def test_with_a_barrier_neither_slots_nor_timing_nor_restarts_change_a_decision(
         scheduler, record = play(rules, slots, quality, random.Random(timing), restarts)
         return scheduler.trials, [each for each in record if each["do"] not in ("score", "fail")]
 
-    assert course(slots, seed + 1, restarts=True) == course(1, seed, restarts=False)
+    assert search_state(slots, seed + 1, restarts=True) == search_state(1, seed, restarts=False)
 
 
 @pytest.mark.parametrize("signs", [[1], [1, -1]], ids=["one objective", "two"])

@@ -91,8 +91,8 @@ def test_a_tuned_table_has_a_study_for_each_cell(planned, tmp_path):
     plan = planned(tables={"fair": {"rows": rows, "tune": {"trials": 2, "validation": 0.25, "final_seeds": 1}}})
     assert "none has begun" in str(exported(plan, "--format", "optuna").exception)
     report = drive(plan)
-    for row, course in zip(rows, report.courses, strict=True):
-        assert [t.params for t in opened(plan).study(row=row).trials] == [t.params for t in course.trials]
+    for row, search_state in zip(rows, report.search_states, strict=True):
+        assert [t.params for t in opened(plan).study(row=row).trials] == [t.params for t in search_state.trials]
     for labels in ({}, {"row": "Other"}):
         with pytest.raises(clsweep.InputError, match=r"study\(table='fair', row='Cosine'\)"):
             opened(plan).study(**labels)

@@ -14,9 +14,9 @@ from clsweep.learners.registry import LearnerCode, builtin_names
 from clsweep.report.figures.gallery import charts
 from clsweep.report.model import Report
 from clsweep.report.output import render
-from clsweep.search.course import Course
 from clsweep.search.sampler import Sampler
 from clsweep.search.source import SearchSource
+from clsweep.search.state import SearchState
 from tests.examples import saved
 from tests.kit import ONLINE, TASK_AWARE, outcome
 from tests.search.kit import BASE, PROBE, SEARCH, drive
@@ -36,15 +36,15 @@ def test_losers_stop_inside_every_scenarios_stream_and_the_rest_end_as_if_never_
     report = drive(plan := planned(base, seeds=[1, 2], across=across))
     assert report.is_complete
     assert set(updates.values()) == {1}
-    course, done = report.course, report.with_status("done")
-    assert course.finalists[0].params["train.lr"] > 1e-3
-    assert course.reach(course.trials[0]) == 4
-    assert sum(map(course.reach, course.trials)) < 9 * 4 * 0.65
+    search_state, done = report.search_state, report.with_status("done")
+    assert search_state.finalists[0].params["train.lr"] > 1e-3
+    assert search_state.reach(search_state.trials[0]) == 4
+    assert sum(map(search_state.reach, search_state.trials)) < 9 * 4 * 0.65
     paused = Counter(run.scenario for run in report.with_status("paused"))
     assert len(paused) == 2
     assert len(set(paused.values())) == 1
     assert [outcome(plan.store, run.id) for run in done] == world.train(*done)
-    assert json.loads(render(report, "json"))["winner"] == course.finalists[0].number
+    assert json.loads(render(report, "json"))["winner"] == search_state.finalists[0].number
     assert charts(report)["search-history"].render("png")
 
 
@@ -63,25 +63,29 @@ def test_a_search_killed_ten_times_loses_no_decision_and_trains_no_run_twice(pla
     assert made.total() - len(made) <= 10 * SEARCH["batch"]  # a kill costs a cohort the update that it struck
     report = Report(plan)
     assert report.is_complete
-    assert len({str(trial.params) for trial in report.course.trials}) == 24
+    assert len({str(trial.params) for trial in report.search_state.trials}) == 24
     if schedule == "rounds":
-        unbroken = drive(planned(BASE | {"resources.cohort_size": 1}, trials=24, schedule=schedule)).course
-        assert (report.course.trials, report.course.finalists) == (unbroken.trials, unbroken.finalists)
+        unbroken = drive(planned(BASE | {"resources.cohort_size": 1}, trials=24, schedule=schedule)).search_state
+        assert (report.search_state.trials, report.search_state.finalists) == (unbroken.trials, unbroken.finalists)
 
 
 def test_a_search_and_a_tuned_table_are_asynchronous_unless_they_ask_for_rounds(planned):
     for asked, has_barrier in (({}, False), ({"schedule": "rounds"}, True)):
         for plan in (planned(**asked), planned(tables={"t": {"tune": asked}})):
-            assert [course.rules.barrier for course in Report(plan).courses] == [has_barrier]
+            assert [search_state.rules.barrier for search_state in Report(plan).search_states] == [has_barrier]
 
 
 @pytest.mark.slow
 def test_a_finished_search_is_only_read_and_a_larger_budget_extends_it(planned, updates):
-    first = drive(plan := planned()).course.trials
-    records, made = plan.store.names(f"{Report(plan).course.folder}/decisions"), updates.total()
-    course = drive(planned(store=plan.store)).course
-    assert (course.trials, plan.store.names(f"{course.folder}/decisions"), updates.total()) == (first, records, made)
-    longer = drive(planned(store=plan.store, trials=12)).course.trials
+    first = drive(plan := planned()).search_state.trials
+    records, made = plan.store.names(f"{Report(plan).search_state.folder}/decisions"), updates.total()
+    search_state = drive(planned(store=plan.store)).search_state
+    assert (search_state.trials, plan.store.names(f"{search_state.folder}/decisions"), updates.total()) == (
+        first,
+        records,
+        made,
+    )
+    longer = drive(planned(store=plan.store, trials=12)).search_state.trials
     assert [trial.params for trial in longer[:9]] == [trial.params for trial in first]
     assert (len(longer), set(updates.values())) == (12, {1})
 
@@ -89,15 +93,15 @@ def test_a_finished_search_is_only_read_and_a_larger_budget_extends_it(planned, 
 @pytest.mark.slow
 def test_a_time_budget_ends_with_a_winner_and_the_next_command_goes_on(planned):
     report = drive(plan := planned(max_minutes=1e-9))
-    assert (report.is_complete, len(report.course.trials)) == (True, 3)
-    assert len(drive(planned(store=plan.store)).course.trials) == 9
+    assert (report.is_complete, len(report.search_state.trials)) == (True, 3)
+    assert len(drive(planned(store=plan.store)).search_state.trials) == 9
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("schedule", ["async", "rounds"])
 def test_a_configuration_that_diverges_is_a_bad_trial_and_no_failed_command(planned, schedule):
     report = drive(planned(space={"train.lr": [1e-4, 0.01, 1e37]}, schedule=schedule))
-    [failed] = [trial for trial in report.course.trials if trial.state == "failed"]
+    [failed] = [trial for trial in report.search_state.trials if trial.state == "failed"]
     assert (failed.params, report.is_complete) == ({"train.lr": 1e37}, True)
     assert "diverged" in failed.failure
 
@@ -113,9 +117,9 @@ def test_several_objectives_prune_too_even_with_a_metric_of_ones_own_and_one_tha
 
 @pytest.mark.slow
 def test_a_warm_start_takes_the_stored_trials_of_its_space_for_nothing(planned, updates):
-    first = drive(plan := planned()).course.trials
+    first = drive(plan := planned()).search_state.trials
     narrower = {"train.lr": {"low": 1e-3, "high": 0.1, "log": True}}
-    trials = drive(planned(store=plan.store, space=narrower, warm_start=True, trials=2)).course.trials
+    trials = drive(planned(store=plan.store, space=narrower, warm_start=True, trials=2)).search_state.trials
     known = [trial.params for trial in first if trial.params["train.lr"] >= 1e-3]
     assert len(trials) == len(known) + 2
     assert all(params in [trial.params for trial in trials] for params in known)
@@ -124,7 +128,7 @@ def test_a_warm_start_takes_the_stored_trials_of_its_space_for_nothing(planned, 
 
 def test_a_second_writer_cannot_fork_the_record(planned):
     plan = planned()
-    first, second = (SearchSource(Course(plan, plan.experiment.search)) for _ in range(2))
+    first, second = (SearchSource(SearchState(plan, plan.experiment.search)) for _ in range(2))
     first.ask(1, 1)
     with pytest.raises(ClsweepError, match="taken this search over"):
         second.ask(1, 9)
@@ -151,8 +155,8 @@ def test_a_tuned_table_gives_each_row_an_equal_search_and_tests_its_winner_on_fr
     assert "pending" in render(Report(plan), "md")
     report = drive(plan)
     assert report.is_complete
-    assert [len(course.trials) for course in report.courses] == [4, 4, 1]
-    assert ["learner.head" in course.search.keys for course in report.courses] == [True, False, False]
+    assert [len(search_state.trials) for search_state in report.search_states] == [4, 4, 1]
+    assert ["learner.head" in search_state.search.keys for search_state in report.search_states] == [True, False, False]
     assert {(run.split, run.dataset.train_per_class, run.seed > 1000) for run in report.runs} == {
         ("validation", 12, False),
         ("test", None, True),

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from clsweep.learners.prompts.mvp import MVP
-from clsweep.learners.prompts.mvp_settings import MVPSettings
+from clsweep.learners.prompts.settings import MVPSettings
 
 
 class PacedSettings(MVPSettings):

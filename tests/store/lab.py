@@ -9,9 +9,9 @@ from typer.testing import CliRunner
 
 import clsweep
 from clsweep.cli import app
+from clsweep.maintenance.inventory import Inventory
+from clsweep.maintenance.verify import verify
 from clsweep.store.files import Store
-from clsweep.upkeep.inventory import Inventory
-from clsweep.upkeep.verify import verify
 from tests.kit import ONLINE
 
 PROBE = ONLINE | {"learner.name": "linear_probe", "train.augment": "none", "train.cutmix": 0, "train.updates": 1}

@@ -13,9 +13,9 @@ import clsweep
 from clsweep.cli import app
 from clsweep.code_version import code_version, source_hash
 from clsweep.errors import InputError
-from clsweep.learners.prototypes.simplecil_settings import SimpleCILSettings
+from clsweep.learners.prototypes.settings import SimpleCILSettings
+from clsweep.maintenance.catalogue import Catalogue
 from clsweep.store.results import Results
-from clsweep.upkeep.catalogue import Catalogue
 from tests.store.lab import command
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from clsweep.errors import ClsweepError
+from clsweep.maintenance.inventory import Inventory
 from clsweep.store.files import Store
 from clsweep.store.results import Results, history_path, model_path
-from clsweep.upkeep.inventory import Inventory
 from tests.store.lab import command, faults, files, follow
 
 
@@ -93,7 +93,7 @@ def test_a_copy_brings_back_a_shard_that_was_set_aside(lab, copied):
 
 def test_a_commands_record_is_replaced_only_by_a_later_one(copied, target):
     path = "commands/0123456789abcdef/0123456789abcdef.json"
-    record = {"sweep": "s", "title": "t", "started": 1, "waves": [], "runs": {}}
+    record = {"sweep": "s", "title": "t", "started": 1, "run_lists": [], "runs": {}}
     for updated, state, standing in ((2, "running", "running"), (3, "failed", "failed"), (1, "running", "failed")):
         copied.write(path, record | {"updated": updated, "state": state})
         command("store", "copy", copied, target)

@@ -7,11 +7,11 @@ import pytest
 
 import clsweep
 from clsweep.errors import ClsweepError
+from clsweep.maintenance.inventory import Inventory
 from clsweep.store.files import Store
 from clsweep.store.layout import run_of
 from clsweep.store.results import Results
 from clsweep.store.sweeps import sweep_key
-from clsweep.upkeep.inventory import Inventory
 from tests.store.lab import command, faults, files, follow, train
 
 KINDS = [

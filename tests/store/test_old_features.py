@@ -33,7 +33,7 @@ def train_as_before(world, tmp_path, monkeypatch):
         damage(tmp_path)
         with monkeypatch.context() as patch:
             patch.setattr("clsweep.store.cache._is_sound", lambda path: path.exists())
-            patch.setattr("clsweep.feature_sets.REVISION", 1)
+            patch.setattr("clsweep.runs.feature_sets.REVISION", 1)
             world.train(run := world.run(PROBE, keys), store=store)
         result = store.read(path := f"results/{run.id}.json")
         del result["model_sha256"]

@@ -7,7 +7,7 @@ import pytest
 from clsweep.data.settings import DATASETS
 from clsweep.settings import digest
 from clsweep.store.origins import Reading
-from clsweep.store.sources import Pointer, superseded_fingerprints
+from clsweep.store.sources import SourceRecord, superseded_fingerprints
 from tests.data.trees import pets, write
 
 
@@ -34,5 +34,5 @@ def test_a_new_fingerprint_supersedes_the_old_only_if_the_files_are_the_same(sto
     store.write(f"sources/datasets-{digest(source.origin)}.json", {"fingerprint": "old", "stamp": stamp, "revision": 2})
     if is_edited:
         write(data, {"a.csv": b"longer", "all.parquet": b"longer"})
-    Pointer.of("new", Reading()).write(store, source)
+    SourceRecord.of("new", Reading()).write(store, source)
     assert superseded_fingerprints(store) == (set() if is_edited else {"old"})

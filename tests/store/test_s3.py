@@ -10,7 +10,7 @@ import pytest
 from s3fs import S3FileSystem
 
 from clsweep.errors import StoreError
-from clsweep.store import s3_patience
+from clsweep.store import filesystems
 from clsweep.store.files import Store
 from tests.servers import minio_server, s3_store
 from tests.store.lab import command, train
@@ -69,8 +69,8 @@ def test_a_write_that_met_another_is_tried_again(s3_endpoint, monkeypatch):
 @pytest.fixture
 def silent(monkeypatch):
     """A store on a server that accepts connections and never reads them, and those connections."""
-    monkeypatch.setattr(s3_patience, "SECONDS_TO_ANSWER", 0.3)
-    monkeypatch.setattr(s3_patience, "SECONDS_OF_RETRIES", 0.2)
+    monkeypatch.setattr(filesystems, "SECONDS_TO_ANSWER", 0.3)
+    monkeypatch.setattr(filesystems, "SECONDS_OF_RETRIES", 0.2)
     accepted = []
 
     def accept():

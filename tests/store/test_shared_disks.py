@@ -41,7 +41,7 @@ def unseen(monkeypatch):
         lambda store: store.exists(PATH),
         lambda store: store.read(PATH) == {"n": 1},
         lambda store: store.read_many([PATH]) == [{"n": 1}],
-        lambda store: store.read_sound([PATH]) == {PATH: {"n": 1}},
+        lambda store: store.read_valid([PATH]) == {PATH: {"n": 1}},
         lambda store: store.names("checkpoints/a") == ["record.json"],
         lambda store: list(store.sizes("checkpoints")) == [PATH],
         lambda store: store.download(PATH, copy := store.local_path("copy")) or copy.read_bytes(),

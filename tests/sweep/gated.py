@@ -5,8 +5,8 @@ import time
 from pathlib import Path
 
 import torch
-from clsweep.learners.mvp import MVP
-from clsweep.learners.mvp_settings import MVPSettings
+
+from clsweep.learners.prompts.mvp import MVP, MVPSettings
 
 
 class GatedSettings(MVPSettings):

@@ -13,7 +13,7 @@ import pytest
 import torch
 
 from clsweep.cli.arguments import open_plan
-from clsweep.cli.sync import fill_mlflow
+from clsweep.cli.tracking import fill_mlflow
 from clsweep.engine.events import Ended, Progressed
 from clsweep.engine.provenance import best_precision
 from clsweep.errors import InputError

@@ -110,6 +110,6 @@ def test_an_asynchronous_search_outlives_a_worker_on_two_slots(world, tmp_path):
         assert command.wait() == 0
 
     report = Report(Plan(load_experiment(file), store))
-    assert Counter(trial.state for trial in report.course.trials).keys() == {"complete", "pruned"}
+    assert Counter(trial.state for trial in report.search_state.trials).keys() == {"complete", "pruned"}
     done = report.with_status("done")
     assert [outcome(store, run.id) for run in done] == world.train(*done)

@@ -7,9 +7,9 @@ import pytest
 from clsweep.backbones.vit import ViT
 from clsweep.backends.job import Job
 from clsweep.engine.features import Features
+from clsweep.estimate.cost import total_operations
 from clsweep.experiment.file import load_experiment
 from clsweep.planning.plan import Plan
-from clsweep.planning.work import total_load
 from clsweep.report.formats.terminal import plain_console
 from clsweep.sweep.driver import Driver, Options
 from tests.kit import TASK_AWARE, outcome
@@ -32,12 +32,12 @@ def test_they_come_first_and_once_and_the_plan_knows_of_them(world, file, monkey
     store, jobs, perform = world.store(), [], Job.perform
     monkeypatch.setattr(Job, "perform", lambda job, *a, **k: jobs.append(bool(job.features)) or perform(job, *a, **k))
     later = Plan(load_experiment(file, overrides=["seeds=[3]"]), store)
-    before = total_load(later, later.table_runs).flops
+    before = total_operations(later, later.table_runs).flops
     report = drive(file, store)
     assert jobs == [True] * 8 + [False] * 2
     assert [outcome(store, run.id) for run in report.runs] == [world.train(run)[0] for run in report.runs]
     later.refresh()
-    assert total_load(later, later.table_runs).flops < before / 100
+    assert total_operations(later, later.table_runs).flops < before / 100
     monkeypatch.setattr(ViT, "_build", lambda _: pytest.fail("the backbone was loaded"))
     assert drive(file, store, "seeds=[3]").is_complete
     assert jobs[10:] == [False]

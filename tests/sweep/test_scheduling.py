@@ -122,7 +122,7 @@ def sweep_of(store, claims, lists, slots=1, cohort_size=None):
     def job(requests):
         return SimpleNamespace(requests=requests, runs=[each.run for each in requests], until=1, features=None)
 
-    silent, results = SimpleNamespace(begin=lambda *_: None, observe=id, say=id), Results(store)
+    silent, results = SimpleNamespace(begin=lambda *_: None, observe=id, log=id), Results(store)
     queue, machines = RequestQueue(lambda run: 1, cohort_size), SimpleNamespace(slots=slots, job=job)
     return Sweep(InTurn(lists), queue, machines, results, RunStates(results), claims, silent)
 

@@ -85,7 +85,7 @@ def test_a_file_that_exits_as_it_is_imported_is_an_error(world, tmp_path):
 def test_a_thread_that_never_ends_does_not_hold_the_command(world, tmp_path):
     file = experiment(world, tmp_path, "loss", "pass")
     with (tmp_path / "mine.py").open("a") as text:
-        text.write("from clsweep.plugins import exits\nexits.SECONDS_FOR_THREADS = 0.1\n")
+        text.write("from clsweep.plugins import failures as exits\nexits.SECONDS_FOR_THREADS = 0.1\n")
         text.write("threading.Thread(target=threading.Event().wait).start()\nraise ValueError('wrong')\n")
     with Command("run", file, "--in-process", "--store", tmp_path / "store") as command:
         assert command.wait() == 2

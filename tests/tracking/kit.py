@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from unittest.mock import patch
 
-from clsweep.cli.sync import fill_mlflow
+from clsweep.cli.tracking import fill_mlflow
 from clsweep.experiment.file import load_experiment
 from clsweep.planning.plan import Plan
 from clsweep.report.formats.terminal import plain_console

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from clsweep.cli.sync import fill_mlflow
+from clsweep.cli.tracking import fill_mlflow
 from clsweep.store.files import Store
 from clsweep.tracking.location import connect
 from clsweep.tracking.notes import NOTE, users_part

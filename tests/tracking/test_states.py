@@ -9,7 +9,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from mlflow.entities import Metric
 
-from clsweep.cli.sync import fill_mlflow
+from clsweep.cli.tracking import fill_mlflow
 from clsweep.errors import ClsweepError, InputError
 from clsweep.history import Evaluation, History
 from clsweep.learners.prompts.mvp import MVP
@@ -21,7 +21,7 @@ from clsweep.tracking.location import connect, tracking_uri
 from clsweep.tracking.notes import NOTE, joined, users_part
 from clsweep.tracking.sync import StoreSync
 from clsweep.tracking.view import Point, _accepted, _points
-from clsweep.tracking.writer import RunWriter
+from clsweep.tracking.writer import MlflowWriter
 from tests.store.lab import command
 from tests.tracking.kit import at_each_event, drive, experiment, interrupt, killed, rebuilt, runs_in, shown
 
@@ -84,9 +84,9 @@ def test_a_large_sweep_that_is_found_done_shows_its_table_and_draws_nothing(file
 
 def test_a_finished_sweep_run_again_writes_only_its_own_run_and_adds_no_time(file, store, monkeypatch):
     drive(file, store)
-    before, written, write = shown(store), set(), RunWriter.write
-    monkeypatch.setattr(RunWriter, "versions", lambda _: pytest.fail("it listed the runs"))
-    monkeypatch.setattr(RunWriter, "write", lambda own, run, *rest: written.add(run.key) or write(own, run, *rest))
+    before, written, write = shown(store), set(), MlflowWriter.write
+    monkeypatch.setattr(MlflowWriter, "versions", lambda _: pytest.fail("it listed the runs"))
+    monkeypatch.setattr(MlflowWriter, "write", lambda own, run, *rest: written.add(run.key) or write(own, run, *rest))
     assert "behind" not in drive(file, store)
     assert written == {"sweep"}
     assert shown(store) == before

@@ -16,7 +16,7 @@ from clsweep.backends.ray.trainable import unshared_store
 from clsweep.backends.stop import Stop
 from clsweep.errors import ClsweepError, InputError
 from clsweep.planning.capacity import Capacity, Nodes, cpu_has_bf16, launchable_nodes
-from clsweep.slurm.grant import SLURM
+from clsweep.slurm.environment import SLURM
 from clsweep.store.files import Store
 from clsweep.train_settings import Precision
 
@@ -28,7 +28,7 @@ class RayBackend:
     #: None for a private Ray.
     address: str | None
     stop: Stop
-    say: Callable[[str], None]
+    log: Callable[[str], None]
 
     def nodes(self) -> list[Nodes]:
         alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
@@ -44,7 +44,7 @@ class RayBackend:
             return _best_precision(False)
         asked = ray.remote(_best_precision).options(num_cpus=1, num_gpus=capacity.gpus).remote(bool(capacity.gpus))
         if not ray.wait([asked], timeout=SECONDS_BEFORE_SAYING_SO)[0]:
-            self.say(waiting_for(capacity))
+            self.log(waiting_for(capacity))
         try:
             precision: Precision = ray.get(asked)
         except ray.exceptions.RayError as error:

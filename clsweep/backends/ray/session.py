@@ -19,8 +19,8 @@ from urllib.parse import urlsplit
 import psutil
 
 from clsweep.errors import ClsweepError, InputError
-from clsweep.slurm.grant import Grant, visible_gpus
-from clsweep.store.scratch import scratch_folder
+from clsweep.slurm.environment import NodeResources, visible_gpus
+from clsweep.store.cache import scratch_folder
 from clsweep.torch_environment import torch_environment
 
 #: Despite its name, this works on Linux too: at 0, Ray stays on loopback unless it is given an address.
@@ -176,7 +176,7 @@ def _wait_for_the_head(address: str) -> None:
 
 def usable_gpus() -> int | None:
     """None if Ray may count them. It knows nothing of Slurm's grant, and takes the customary -1 for a device."""
-    return grant.gpus if (grant := Grant.read()) else 0 if visible_gpus() == 0 else None
+    return grant.gpus if (grant := NodeResources.read()) else 0 if visible_gpus() == 0 else None
 
 
 def _start(scratch: Path, head: str | None) -> None:

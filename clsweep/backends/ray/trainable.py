@@ -20,7 +20,7 @@ from ray import tune
 from clsweep.backends.job import Job
 from clsweep.backends.ray.session import unmuted
 from clsweep.errors import ClsweepError
-from clsweep.plugins import blame
+from clsweep.plugins import failures
 
 if TYPE_CHECKING:
     from clsweep.engine.workers import Workers
@@ -157,7 +157,7 @@ def _crashes_announced(announce: Callable[[Any], None], is_a_lost_peer: bool = F
     try:
         yield
     except Exception as error:
-        cause = str(error) if isinstance(error, ClsweepError) else blame.in_a_line(error)
+        cause = str(error) if isinstance(error, ClsweepError) else failures.describe_briefly(error)
         # Importing the class would import torch.
         announce(Crashed(cause.splitlines()[0], is_a_lost_peer or type(error).__name__ == "WorkerLost"))
         raise

@@ -12,7 +12,7 @@ from clsweep.backends.ray.session import OWN_CLUSTER, environment, ray_session
 from clsweep.backends.slurm.notices import SECONDS_AFTER_A_SIGNAL, deaf_children
 from clsweep.backends.stop import Reason, Stop
 from clsweep.errors import ClsweepError
-from clsweep.slurm.step import Step
+from clsweep.slurm.step import JobStep
 from clsweep.store.files import Record
 
 #: Memory is Slurm's to enforce. Ray would kill this job's workers when other jobs fill the node.
@@ -25,7 +25,7 @@ def slurm_session(stop: Stop) -> Iterator[Path]:
     with ExitStack() as stack:
         stack.enter_context(environment(_ON_SHARED_NODES))
         with environment(OWN_CLUSTER):  # the token travels in the step's environment, which only its owner can read
-            step = stack.enter_context(closing(Step("clsweep.backends.slurm.node")))
+            step = stack.enter_context(closing(JobStep("clsweep.backends.slurm.node")))
         messages = step.messages()
         hellos = _from_every_node(messages, stop)
         with deaf_children():

@@ -15,9 +15,9 @@ import psutil
 from clsweep.backends.ray.session import BEYOND_LOOPBACK, OBJECT_STORE_BYTES, end_processes
 from clsweep.backends.slurm.notices import NOTICES, deaf_children
 from clsweep.planning.capacity import Nodes
-from clsweep.slurm.grant import Grant
+from clsweep.slurm.environment import NodeResources
 from clsweep.slurm.step import answer, hear
-from clsweep.store.scratch import scratch_folder
+from clsweep.store.cache import scratch_folder
 
 _SECONDS_BETWEEN_LOOKS = 0.2
 
@@ -42,7 +42,11 @@ def main() -> None:
 
 
 def _start(head: str, scratch: Path, log: IO[str]) -> "subprocess.Popen[bytes]":
-    address, here, grant = use_interface_towards(head.rpartition(":")[0].strip("[]")), Nodes.here(), Grant.read()
+    address, here, grant = (
+        use_interface_towards(head.rpartition(":")[0].strip("[]")),
+        Nodes.here(),
+        NodeResources.read(),
+    )
     options = {
         "address": head,
         "node-ip-address": address,

@@ -14,7 +14,7 @@ from clsweep.data.own_settings import OwnList
 from clsweep.data.raw import RawDataset, Rows
 from clsweep.errors import InputError, SettingError
 from clsweep.settings import setting
-from clsweep.store.origins import Part
+from clsweep.store.origins import SourcePart
 from clsweep.store.stamps import first_stamp
 
 
@@ -52,8 +52,8 @@ class ImageNetR(FromFiles):
         # Stored pointers are filed under these stamps. `_parts` knows a list that was only moved or touched.
         return super().origin() | {key: [path, first_stamp(path)] for key, path in self._lists().items()}
 
-    def _parts(self) -> dict[str, Part]:
-        return super()._parts() | {key: Part(path, form="text") for key, path in self._lists().items()}
+    def _parts(self) -> dict[str, SourcePart]:
+        return super()._parts() | {key: SourcePart(path, form="text") for key, path in self._lists().items()}
 
     def _lists(self) -> dict[str, str]:
         return {key: path for key, path in self._places().items() if key != "source"}

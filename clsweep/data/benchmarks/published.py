@@ -15,7 +15,7 @@ from clsweep.data.raw import RawDataset
 from clsweep.errors import InputError
 from clsweep.settings import setting
 from clsweep.store import stamps
-from clsweep.store.origins import Part
+from clsweep.store.origins import SourcePart
 from clsweep.store.walk import Entry
 
 #: What the readers use beside images, with ImageNet's tar for each class. A log in the source does not count.
@@ -43,8 +43,8 @@ class Photographs(FromFiles):
     def read_files(self, files: Sequence[File], workspace: Workspace) -> RawDataset:
         raise NotImplementedError
 
-    def _parts(self) -> dict[str, Part]:
-        return {"source": Part(self.source, self._is_read)} if self.source else {}
+    def _parts(self) -> dict[str, SourcePart]:
+        return {"source": SourcePart(self.source, self._is_read)} if self.source else {}
 
     def _is_read(self, entry: Entry) -> bool:
         name = entry.parts[-1]

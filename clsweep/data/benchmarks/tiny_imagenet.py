@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from clsweep.data.base_settings import Download, FromFiles
 from clsweep.data.benchmarks.published import read_regrouped
-from clsweep.data.formats.folders import Folder, Labelled, labelled, read_folders
+from clsweep.data.formats.folders import ImageFolder, Labelled, labelled, read_folders
 from clsweep.data.formats.splits import given_names
 from clsweep.data.io.files import File
 from clsweep.data.io.locations import files_of
@@ -38,7 +38,7 @@ class TinyImageNet(FromFiles):
         if any(file.is_parquet for file in files):
             dataset = read_regrouped(files, self, notes)
             return replace(dataset, order=order or dataset.order)
-        top = Folder.of(files).unwrapped()
+        top = ImageFolder.of(files).unwrapped()
         train, val = _child(top, "train"), _child(top, "val")
         if train is None or val is None or given_names(self):
             return read_folders(files, self, notes, order)
@@ -47,12 +47,14 @@ class TinyImageNet(FromFiles):
         test = _annotated(val, annotations) if annotations else labelled((_child(val, "images") or val).folders)
         if not test:
             raise InputError("It lacks val/val_annotations.txt, which labels the images in val/images.")
-        secret = _child(_child(top, "test") or Folder(), "images") or Folder()  # its labels were never published
+        secret = (
+            _child(_child(top, "test") or ImageFolder(), "images") or ImageFolder()
+        )  # its labels were never published
         note_unclassed(files, [*(image for _, image in labelled(train.folders) + test), *secret.images], notes)
         return RawDataset(Rows.of(labelled(train.folders)), Rows.of(test), order)
 
 
-def _child(folder: Folder, name: str) -> Folder | None:
+def _child(folder: ImageFolder, name: str) -> ImageFolder | None:
     return next((child for own, child in folder.folders.items() if own.lower() == name), None)
 
 
@@ -60,7 +62,7 @@ def _named(files: Sequence[File], name: str) -> File | None:
     return next((file for file in files if file.parts[-1] == name), None)
 
 
-def _annotated(val: Folder, annotations: File) -> Labelled:
+def _annotated(val: ImageFolder, annotations: File) -> Labelled:
     """Ordered as class folders would be, so that regrouping does not change the fingerprint."""
     images = {image.parts[-1]: image for image in val.all_images()}
     rows = []

@@ -15,7 +15,7 @@ from PIL import ExifTags, Image, PngImagePlugin
 
 from clsweep.data.decode.levels import Levels, Span, as_bytes, deep_values, depth_of, levels_for, span_of
 from clsweep.data.io.files import TransferError, reading
-from clsweep.data.raw import Encoded, Picture
+from clsweep.data.raw import EncodedImage, Picture
 from clsweep.errors import InputError
 
 MAX_PIXELS = 80_000_000
@@ -74,7 +74,7 @@ def decode_all(pictures: Iterator[Picture], side: int, levels: Levels) -> Genera
             yield from pending.popleft().result()
 
 
-def decode(picture: Encoded, side: int, levels: Levels) -> Decoded:
+def decode(picture: EncodedImage, side: int, levels: Levels) -> Decoded:
     with reading(f"the image {picture.place}"):
         return squared(_load(picture.read(), picture.place), side, levels, picture.place)
 

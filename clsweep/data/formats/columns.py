@@ -6,7 +6,7 @@ from collections.abc import Collection, Container, Iterable, Sequence
 from typing import NamedTuple
 
 from clsweep.data.formats.splits import choose_splits, has_both_roles, holds_a_pair, role_of
-from clsweep.data.io.tables import Table, heading_of, is_index, number_in
+from clsweep.data.io.tables import TextColumns, heading_of, is_index, number_in
 from clsweep.data.notes import Notes, ask, key_line, some_of
 from clsweep.data.own_settings import OwnTable
 from clsweep.errors import InputError, counted, suggest
@@ -46,7 +46,7 @@ class Sample(NamedTuple):
 class Columns:
     """Finds a table's columns by their roles, and knows which have none."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: TextColumns) -> None:
         self.table = table
         self.unused = [name for name in table.columns if not is_index(name)]
 

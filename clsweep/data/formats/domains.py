@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from clsweep.data.base_settings import FromFiles
 from clsweep.data.formats.folders import (
     Classes,
-    Folder,
+    ImageFolder,
     check_no_packed_test_set,
     labelled,
     repeated_subfolders,
@@ -24,7 +24,7 @@ _LAYOUTS = "The layout is DOMAIN/SPLIT/CLASS/image or DOMAIN/CLASS/image. For on
 def read_domains(files: Sequence[File], settings: FromFiles, notes: Notes, test_share: float | None) -> RawDataset:
     files = reachable(files, settings, notes)
     note_strays((file for file in files if not file.is_image), "an image", notes)
-    top = Folder.of(files).unwrapped().folders
+    top = ImageFolder.of(files).unwrapped().folders
     domains = {
         name: _splits_of(name, top[name], settings) for name in sorted(top, key=in_counting_order) if top[name].folders
     }
@@ -65,7 +65,7 @@ def read_domains(files: Sequence[File], settings: FromFiles, notes: Notes, test_
     return RawDataset(Rows.of_domains(train), test_rows, test_share=test_share, undivided=undivided)
 
 
-def _splits_of(domain: str, folder: Folder, settings: FromFiles) -> dict[str, Classes]:
+def _splits_of(domain: str, folder: ImageFolder, settings: FromFiles) -> dict[str, Classes]:
     """A split holds folders. One that holds only images may be a class, as `train` is in DomainNet."""
     keys, below = given_names(settings), {name for each in folder.descendants() for name in each.folders}
     names = {name for name in below if role_of(name) or any(matches(key, name) for key in keys)}

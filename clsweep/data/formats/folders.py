@@ -28,14 +28,14 @@ _ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar"
 
 
 @dataclass
-class Folder:
+class ImageFolder:
     """Only images, and the folders that lead to some."""
 
     images: list[File] = field(default_factory=list)
-    folders: dict[str, "Folder"] = field(default_factory=dict)
+    folders: dict[str, "ImageFolder"] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, files: Iterable[File]) -> "Folder":
+    def of(cls, files: Iterable[File]) -> "ImageFolder":
         root = cls()
         for file in files:
             if file.is_image:
@@ -45,7 +45,7 @@ class Folder:
                 folder.images.append(file)
         return root
 
-    def unwrapped(self, stop_at: Container[str] = ()) -> "Folder":
+    def unwrapped(self, stop_at: Container[str] = ()) -> "ImageFolder":
         """The first folder that matters: archives tend to wrap their content in a folder or two."""
         if len(self.folders) == 1:
             [(name, inner)] = self.folders.items()
@@ -53,7 +53,7 @@ class Folder:
                 return inner.unwrapped(stop_at)
         return self
 
-    def descendants(self) -> Iterator["Folder"]:
+    def descendants(self) -> Iterator["ImageFolder"]:
         """This folder first."""
         yield self
         for folder in self.folders.values():
@@ -64,7 +64,7 @@ class Folder:
 
 
 #: The folder of each class. It is empty for a split without labels.
-Classes = dict[str, Folder]
+Classes = dict[str, ImageFolder]
 Labelled = list[tuple[str, File]]
 
 
@@ -77,7 +77,7 @@ def labelled_splits(files: Sequence[File], settings: FromFiles, notes: Notes) ->
     """The training images, and the test images if there are any."""
     files = reachable(files, settings, notes)
     note_strays((file for file in files if not file.is_image), "an image", notes)
-    root, layout = Folder.of(files), settings.layout if isinstance(settings, OwnFolder) else "auto"
+    root, layout = ImageFolder.of(files), settings.layout if isinstance(settings, OwnFolder) else "auto"
     if not root.folders:
         hints = [" For Parquet files, set dataset.name to parquet." for file in files if file.is_parquet]
         hints += (f" To read the archive {printable(each.place)}, name it as the source." for each in _archives(files))
@@ -112,9 +112,9 @@ def tidy_classes(splits: list[Classes], notes: Notes) -> None:
         notes.append(f"The subfolders {some_of(pooled)} count as the class that they lie in.")
 
 
-def repeated_subfolders(folders: Iterable[Folder]) -> list[str]:
+def repeated_subfolders(folders: Iterable[ImageFolder]) -> list[str]:
     """Those of several folders that hold no images themselves. Two or more of them could be the classes."""
-    counts = Counter(name for each in map(Folder.unwrapped, folders) if not each.images for name in each.folders)
+    counts = Counter(name for each in map(ImageFolder.unwrapped, folders) if not each.images for name in each.folders)
     repeated = [name for name, count in counts.items() if count > 1]
     return repeated if len(repeated) > 1 else []
 
@@ -130,7 +130,7 @@ def _archives(files: Iterable[File]) -> list[File]:
     return [file for file in files if file.suffix in _ARCHIVE_SUFFIXES]
 
 
-def _find_splits(root: Folder, layout: Layout, settings: FromFiles, notes: Notes) -> dict[str, Classes]:
+def _find_splits(root: ImageFolder, layout: Layout, settings: FromFiles, notes: Notes) -> dict[str, Classes]:
     """Each split by its name. A source without splits has the one split `REST`."""
     keys = set(given_names(settings)) - {"*"}  # which would match classes as well
     named = {name for at in root.descendants() for name in at.folders if any(matches(key, name) for key in keys)}
@@ -145,11 +145,11 @@ def _find_splits(root: Folder, layout: Layout, settings: FromFiles, notes: Notes
     shown = splits_in_paths(paths, labels, settings, notes) if layout == "auto" else None
     splits: dict[str, Classes] = {}
     for (name, image), split in zip(rows, shown or (), strict=False):
-        splits.setdefault(split, {}).setdefault(name, Folder()).images.append(image)
+        splits.setdefault(split, {}).setdefault(name, ImageFolder()).images.append(image)
     return splits or {REST: top.folders}
 
 
-def _layout_of(top: Folder, named: set[str], settings: FromFiles) -> Layout:
+def _layout_of(top: ImageFolder, named: set[str], settings: FromFiles) -> Layout:
     """The level that has the names of splits is the splits. If none has, the first level is the classes."""
     if named or settings.train_split == REST:
         return "class/split" if named and named.isdisjoint(top.folders) else "split/class"
@@ -175,7 +175,7 @@ def _layout_of(top: Folder, named: set[str], settings: FromFiles) -> Layout:
     return layout
 
 
-def _ask_layout(top: Folder) -> InputError:
+def _ask_layout(top: ImageFolder) -> InputError:
     inner = {name for folder in top.folders.values() for name in folder.unwrapped().folders}
     return ask(
         f"Its folders are {some_of(top.folders)}, with {some_of(inner) or 'images'} in them. Nothing says which are"
@@ -187,7 +187,7 @@ def _ask_layout(top: Folder) -> InputError:
     )
 
 
-def _splits_above(top: Folder, settings: FromFiles) -> dict[str, Classes]:
+def _splits_above(top: ImageFolder, settings: FromFiles) -> dict[str, Classes]:
     known = {name for folder in top.folders.values() if len(inner := folder.unwrapped().folders) > 1 for name in inner}
     splits = {}
     for name, folder in top.folders.items():
@@ -202,12 +202,12 @@ def _splits_above(top: Folder, settings: FromFiles) -> dict[str, Classes]:
     return {REST: {name: top.folders[name] for name in splits if name not in tested}} | {n: splits[n] for n in tested}
 
 
-def _splits_below(top: Folder) -> dict[str, Classes]:
+def _splits_below(top: ImageFolder) -> dict[str, Classes]:
     splits: dict[str, Classes] = {}
     spellings: dict[str, str] = {}
     for class_name, folder in top.folders.items():
         level = folder if folder.images else folder.unwrapped(stop_at=set(filter(is_plain, folder.folders)))
-        for name, part in (({REST: Folder(level.images)} if level.images else {}) | level.folders).items():
+        for name, part in (({REST: ImageFolder(level.images)} if level.images else {}) | level.folders).items():
             if splits.setdefault(spellings.setdefault(name.lower(), name), {}).setdefault(class_name, part) is not part:
                 raise InputError(f"The class {some_of([class_name])} has two folders called {some_of([name])}.")
     if "train" in map(role_of, splits):

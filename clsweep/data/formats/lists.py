@@ -19,7 +19,7 @@ from clsweep.data.own_settings import OwnList
 from clsweep.data.raw import RawDataset, Rows
 from clsweep.errors import InputError
 from clsweep.store.files import redact
-from clsweep.store.origins import Absent
+from clsweep.store.origins import MissingSource
 from clsweep.store.stamps import IMAGE_SUFFIXES
 
 _PATHS = ("path", "paths", "filepath", "filepaths", "imagepath", "imgpath", "file", "filename", "fname", "image", "img")
@@ -171,7 +171,7 @@ def _check_each_is_there_once(images: list[tuple[Sample, File | None]], settings
     missing = [f"{some_of([sample.path])} in {sample.place}" for sample, image in images if image is None]
     advice = f"Set dataset.root if they are not in {redact(settings.image_root())}"
     if missing and not any(image and not image.obstacle for _, image in images):
-        raise Absent(f"None of the listed images can be found, such as {missing[0]}.\n{advice}.")
+        raise MissingSource(f"None of the listed images can be found, such as {missing[0]}.\n{advice}.")
     account_for_missing(missing, settings, notes, advice)
     first: dict[tuple[str, ...], Sample] = {}
     for sample, image in images:

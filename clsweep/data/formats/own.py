@@ -19,9 +19,9 @@ from clsweep.data.notes import Notes
 from clsweep.data.own_settings import OwnDataset
 from clsweep.data.raw import Picture, RawDataset, Rows
 from clsweep.errors import InputError
-from clsweep.plugins import blame
+from clsweep.plugins import failures
 from clsweep.store.cache import cache_folder
-from clsweep.store.origins import Absent
+from clsweep.store.origins import MissingSource
 from clsweep.store.stamps import as_inputs
 
 _EVENTS = frozenset({"open", "os.listdir", "os.scandir"})
@@ -48,7 +48,9 @@ def read_own(settings: OwnDataset, notes: Notes) -> RawDataset:
     firsts = (entry[0] for own in entries.values() for entry in own if isinstance(entry, tuple | list) and entry)
     paths = [os.fsdecode(each) for each in firsts if isinstance(each, str | os.PathLike)]
     if not entries["train"] or (paths and not any(map(os.path.exists, paths))):
-        raise Absent(f"train image 0 is {paths[0]}, which is not a file." if paths else "`images` lists no images.")
+        raise MissingSource(
+            f"train image 0 is {paths[0]}, which is not a file." if paths else "`images` lists no images."
+        )
     notes.depend_on(as_inputs([*opened, *paths]), settings)
     train, test = (
         [_labelled(entry, f"{split} image {number}") for number, entry in enumerate(own)]
@@ -62,8 +64,8 @@ def _listed(settings: OwnDataset, split: Any) -> list[Any]:
     try:
         return list(settings.images(split))
     except Exception as error:  # the user's own code
-        kind = Absent if isinstance(error, FileNotFoundError) else InputError
-        raise kind(f"`images` failed: {blame.in_full(error)}") from None
+        kind = MissingSource if isinstance(error, FileNotFoundError) else InputError
+        raise kind(f"`images` failed: {failures.describe_in_full(error)}") from None
 
 
 def _rank(name: str) -> tuple[bool, int, str]:

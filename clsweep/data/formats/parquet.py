@@ -21,7 +21,7 @@ from clsweep.data.formats.folders import check_no_packed_test_set
 from clsweep.data.formats.paths import names_an_image
 from clsweep.data.formats.splits import REST, given_names, is_plain, matches, role_of, shared_folders, splits_in_paths
 from clsweep.data.io.files import File, parts_of, reading
-from clsweep.data.io.tables import Table, heading_of, text_of
+from clsweep.data.io.tables import TextColumns, heading_of, text_of
 from clsweep.data.notes import Notes, ask, key_line, note_strays, reachable, some_files, some_of
 from clsweep.data.own_settings import OwnParquet
 from clsweep.data.raw import RawDataset, Rows
@@ -60,7 +60,7 @@ class _Rows:
                 columns.setdefault(name, [""] * len(lines)).extend(own.get(name, [""] * count))
             self.files += [file.place] * count
             lines += range(count)
-        self.table = Table(files[0].place, columns, lines, "row", order=list(columns))
+        self.table = TextColumns(files[0].place, columns, lines, "row", order=list(columns))
 
     def labels(self, column: str, names: list[str]) -> list[str]:
         """`names` serve the files that have none of their own."""

@@ -11,7 +11,7 @@ import fsspec
 from clsweep.data.io.workspace import Workspace, writing_scratch
 from clsweep.errors import ClsweepError
 from clsweep.settings import digest
-from clsweep.store import s3_patience, urls
+from clsweep.store import filesystems, urls
 from clsweep.store.cache import cache_folder
 
 if TYPE_CHECKING:
@@ -141,7 +141,7 @@ def _http_blocks(filesystem: fsspec.AbstractFileSystem, url: str, start: int, de
 def _may_pass(error: BaseException) -> bool:
     if (status := _status(error)) is not None:
         return status in _PASSING_STATUSES
-    lasting = (ClsweepError, FileNotFoundError, PermissionError, ValueError, ImportError, s3_patience.Silence)
+    lasting = (ClsweepError, FileNotFoundError, PermissionError, ValueError, ImportError, filesystems.ServerTimeout)
     return isinstance(error := urls.underlying(error), Exception) and not isinstance(error, lasting)
 
 

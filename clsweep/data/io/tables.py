@@ -24,7 +24,7 @@ _NUMBER = re.compile(r"[-+]?\d{1,18}(\.\d*|,\d\d?)?([eE][-+]\d\d?)?")
 
 
 @dataclass(frozen=True)
-class Table:
+class TextColumns:
     place: str
     #: By heading, or without a header by number from 1. A gap is an empty text.
     columns: dict[str, list[str]]
@@ -87,7 +87,7 @@ def read_table(
     is_value: Callable[[str], bool] = lambda _: False,
     encoding: str | None = None,
     quote: Callable[[str], str] = str,
-) -> Table:
+) -> TextColumns:
     """JSON or YAML if `place`, the file's name, ends so; and else delimited text.
 
     `headings`, as `heading_of` spells them, tell a header from a title, and `is_value` knows a cell that only a row can
@@ -128,7 +128,7 @@ class _Delimited:
     is_value: Callable[[str], bool]
     quote: Callable[[str], str]
 
-    def read(self, text: str) -> Table:
+    def read(self, text: str) -> TextColumns:
         declared = re.match(r'"?sep=(.)"?\n', text)  # Excel's own hint
         text = text[declared.end() - 1 :] if declared else text
         # R writes a gap as a bare NA among quoted names. The added space hides a quoted one from pandas.
@@ -152,7 +152,9 @@ class _Delimited:
                 )
         columns = _columns(header, [cells for _, cells in rows], self.place)
         titles = [" ".join(cells).strip() for _, cells in lines[:at]]
-        return Table(self.place, columns, [number for number, _ in rows], "line", bool(header), titles, marks_gaps)
+        return TextColumns(
+            self.place, columns, [number for number, _ in rows], "line", bool(header), titles, marks_gaps
+        )
 
     def _separator(self, start: str) -> str:
         """The one that sets most headings apart, or else most values. Spaces need such evidence, or R's quotes."""
@@ -231,7 +233,7 @@ def _parse(text: str, separator: str, gaps: list[str], place: str) -> list[list[
     return [[cell if isinstance(cell, str) else "" for cell in row] for row in frame.to_numpy().tolist()]
 
 
-def _structured(text: str, suffix: str, place: str) -> Table:
+def _structured(text: str, suffix: str, place: str) -> TextColumns:
     """A list of records, of rows or of values, or a mapping of columns."""
     import pandas as pd
     from ruamel.yaml import YAML, YAMLError
@@ -247,7 +249,7 @@ def _structured(text: str, suffix: str, place: str) -> Table:
         raise InputError(f"{place} is no list of records, and no mapping of columns, in {suffix}: {cause}") from None
     header = [] if isinstance(frame.columns, pd.RangeIndex) else list(map(str, frame.columns))
     rows = [[text_of(value).strip() for value in row] for row in frame.to_numpy().tolist()]
-    return Table(place, _columns(header, rows, place), range(1, len(rows) + 1), "entry", bool(header))
+    return TextColumns(place, _columns(header, rows, place), range(1, len(rows) + 1), "entry", bool(header))
 
 
 def text_of(value: object) -> str:

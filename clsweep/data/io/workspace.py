@@ -15,13 +15,13 @@ from clsweep.store.cache import cache_folder
 T = TypeVar("T")
 
 #: What is being done, how much of it is done, and the total if that is known.
-Progress = Callable[[str, int, int | None], None]
+ProgressCallback = Callable[[str, int, int | None], None]
 
 
 @dataclass(frozen=True)
 class Workspace:
     folder: Path
-    progress: Progress
+    progress: ProgressCallback
     _stack: ExitStack
     notes: Notes = field(default_factory=Notes)
 
@@ -44,7 +44,7 @@ class Workspace:
 
 
 @contextmanager
-def open_workspace(progress: Progress) -> Iterator[Workspace]:
+def open_workspace(progress: ProgressCallback) -> Iterator[Workspace]:
     with ExitStack() as stack:
         # The system's temporary folder is often small, or in memory.
         with writing_scratch():

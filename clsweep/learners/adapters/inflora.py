@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from clsweep.backbones.edits import Layer, LowRank
-from clsweep.learners.adapters.inflora_settings import InfLoRASettings
 from clsweep.learners.adapters.low_rank import Folded, zero_up
+from clsweep.learners.adapters.settings import InfLoRASettings
 from clsweep.learners.base import Learner, Phase, Setup, Task
 from clsweep.learners.batch import Batch
 from clsweep.learners.parts import Head, coda_cosine_decay

@@ -12,17 +12,83 @@ from torch import Tensor, nn
 
 from clsweep.backbones.edits import Layer, LowRank
 from clsweep.data.images import send
-from clsweep.learners.adapters.hard_buffer import HardBuffer
 from clsweep.learners.adapters.low_rank import Folded, fresh_down, zero_up
-from clsweep.learners.adapters.online_lora_settings import OnlineLoRASettings
-from clsweep.learners.adapters.plateaus import Plateaus
+from clsweep.learners.adapters.settings import OnlineLoRASettings
 from clsweep.learners.base import Learner, Setup
 from clsweep.learners.batch import Batch, Targets
 from clsweep.learners.parts import Head
+from clsweep.learners.replay.memories import HostState
 
 LAYERS: tuple[Layer, ...] = ("q", "v")
 #: The samples that the importances are estimated from.
 HARDEST = 4
+
+
+class HardBuffer(nn.Module):
+    """The whole batches with the highest loss, as they were augmented.
+
+    The batches lie end to end, the hardest first. During an update the newest follows them. H batches.
+    """
+
+    def __init__(self, capacity: int, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.capacity = capacity
+        # Embedded, the images need not go through the patch projection at every replay.
+        self.tokens_MND: Tensor = nn.Buffer(torch.zeros(0, dtype=dtype))
+        self.labels_M: Tensor = nn.Buffer(torch.zeros(0, dtype=torch.long))
+        self.losses_M: Tensor = nn.Buffer(torch.zeros(0))
+        self.host = HostState()
+        self.host.sizes_H = nn.Buffer(torch.zeros(0, dtype=torch.long))
+
+    def __len__(self) -> int:
+        return len(self.labels_M)
+
+    @property
+    def sizes(self) -> list[int]:
+        return self.host.get_buffer("sizes_H").tolist()
+
+    def add(self, tokens_BND: Tensor, labels_B: Tensor) -> None:
+        self.tokens_MND, self.labels_M = torch.cat([self.tokens_MND, tokens_BND]), torch.cat([self.labels_M, labels_B])
+        self.host.sizes_H = torch.tensor([*self.sizes, len(labels_B)])
+
+    def by_batch(self, values_M: Tensor) -> Tensor:
+        """Each batch's mean."""
+        return torch.stack([values.mean() for values in values_M.split(self.sizes)])
+
+    def keep_hardest(self, losses_H: Tensor) -> None:
+        """The losses are on the CPU."""
+        kept, sizes = losses_H.argsort(descending=True, stable=True)[: self.capacity].tolist(), self.sizes
+        self.tokens_MND, self.labels_M, self.losses_M = (
+            torch.cat([held.split(sizes)[place] for place in kept])
+            for held in (self.tokens_MND, self.labels_M, self.losses_M)
+        )
+        self.host.sizes_H = torch.tensor([sizes[place] for place in kept])
+
+
+class Plateaus(HostState):
+    """The sign that the data has changed and has been learned: the loss rose, and then fell low and stayed."""
+
+    def __init__(self, settings: OnlineLoRASettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.recent: Tensor = nn.Buffer(torch.zeros(0, dtype=torch.float64))
+        self.count = nn.Buffer(torch.tensor(0))
+        # The mean loss above which the detector is armed again. While it is armed this is −∞.
+        self.peak = nn.Buffer(torch.tensor(-torch.inf, dtype=torch.float64))
+
+    def reached(self, loss: Tensor) -> bool:
+        """Takes an update's loss, on the CPU."""
+        settings = self.settings
+        self.recent = torch.cat([self.recent, loss[None]])[-settings.window :]
+        if settings.full_window and len(self.recent) < settings.window:
+            return False
+        variance, mean = torch.var_mean(self.recent, correction=0)
+        if mean <= self.peak:
+            return False
+        is_plateau = bool(mean < settings.plateau_mean and variance < settings.plateau_variance)
+        self.peak.fill_(mean + variance.sqrt() if is_plateau else -torch.inf)
+        self.count.add_(is_plateau)
+        return is_plateau
 
 
 class Encoded(NamedTuple):

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from clsweep.backbones.edits import Layer, LowRank
 from clsweep.learners.adapters.low_rank import fresh_down, in_every_block, zero_up
-from clsweep.learners.adapters.sd_lora_settings import SDLoRASettings
+from clsweep.learners.adapters.settings import SDLoRASettings
 from clsweep.learners.base import Learner, Phase, Setup, Task
 from clsweep.learners.batch import Batch
 from clsweep.learners.parts import Head

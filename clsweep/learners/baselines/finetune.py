@@ -7,7 +7,7 @@ from torch import Tensor
 
 from clsweep.backbones.vit import TrainableViT
 from clsweep.learners.base import Learner, Phase, Setup, Task
-from clsweep.learners.baselines.finetune_settings import FinetuneSettings
+from clsweep.learners.baselines.settings import FinetuneSettings
 from clsweep.learners.batch import Batch
 from clsweep.learners.parts import Head
 

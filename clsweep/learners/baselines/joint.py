@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from clsweep.backbones.vit import TrainableViT
 from clsweep.learners.base import Learner, Phase, Setup, Task
-from clsweep.learners.baselines.joint_settings import JointSettings
+from clsweep.learners.baselines.settings import JointSettings
 from clsweep.learners.batch import Batch, Targets
 from clsweep.learners.parts import Head, cosine_decay
 

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from clsweep.learners.base import Learner, Setup
-from clsweep.learners.baselines.linear_probe_settings import LinearProbeSettings
+from clsweep.learners.baselines.settings import LinearProbeSettings
 from clsweep.learners.parts import Head
 
 

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from clsweep.learners.base import Phase, Setup, Task
 from clsweep.learners.batch import Targets
-from clsweep.learners.distillation.bic_settings import BiCSettings
 from clsweep.learners.distillation.exemplars import Compared, appended, by_class, shuffled
 from clsweep.learners.distillation.resnet import ResNet, ResNetLearner
+from clsweep.learners.distillation.settings import BiCSettings
 from clsweep.learners.distillation.task_heads import LinearHeads
 from clsweep.learners.parts import distillation
 

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from clsweep.learners.base import Phase, Setup, Task
 from clsweep.learners.batch import Targets
-from clsweep.learners.distillation.eeil_pp_settings import EEILSettings
 from clsweep.learners.distillation.exemplars import Compared, shuffled
 from clsweep.learners.distillation.plus_plus import PlusPlusLearner
 from clsweep.learners.distillation.resnet import ResNet
+from clsweep.learners.distillation.settings import EEILSettings
 from clsweep.learners.distillation.task_heads import LinearHeads
 
 TEMPERATURE = 2

@@ -12,7 +12,7 @@ from clsweep.backbones.vit import TrainableViT
 from clsweep.learners.base import Setup, Task
 from clsweep.learners.batch import Targets
 from clsweep.learners.distillation.exemplars import Compared, ExemplarLearner, by_class
-from clsweep.learners.distillation.icarl_settings import ICaRLSettings
+from clsweep.learners.distillation.settings import ICaRLSettings
 from clsweep.learners.distillation.task_heads import LinearHeads
 from clsweep.learners.parts import distillation, pairwise_cosine
 

@@ -10,9 +10,9 @@ from torch import Tensor
 from clsweep.learners.base import Setup
 from clsweep.learners.batch import Targets
 from clsweep.learners.distillation.exemplars import Compared
-from clsweep.learners.distillation.lucir_pp_settings import LUCIRSettings
 from clsweep.learners.distillation.plus_plus import PlusPlusLearner
 from clsweep.learners.distillation.resnet import ResNet
+from clsweep.learners.distillation.settings import LUCIRSettings
 from clsweep.learners.distillation.task_heads import CosineHeads
 from clsweep.learners.parts import cosine_distance
 

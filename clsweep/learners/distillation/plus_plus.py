@@ -13,9 +13,9 @@ from torch.optim import Optimizer
 
 from clsweep.learners.base import Phase, Setup, Task
 from clsweep.learners.batch import Targets
-from clsweep.learners.distillation.exemplar_settings import PlusPlusSettings
 from clsweep.learners.distillation.exemplars import Compared, by_class, shuffled
 from clsweep.learners.distillation.resnet import ResNet, ResNetLearner
+from clsweep.learners.distillation.settings import PlusPlusSettings
 from clsweep.learners.distillation.task_heads import TaskHeads
 from clsweep.learners.parts import cosine_decay
 

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from clsweep.learners.base import Setup
 from clsweep.learners.batch import Batch, Targets
-from clsweep.learners.distillation.podnet_settings import PODNetSettings
 from clsweep.learners.distillation.resnet import ResNet, ResNetLearner, pooled
+from clsweep.learners.distillation.settings import PODNetSettings
 from clsweep.learners.distillation.task_heads import CosineHeads
 from clsweep.learners.parts import cosine_distance
 

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from clsweep.backbones.vit import DTYPES
 from clsweep.learners.base import Phase, Setup, Task
-from clsweep.learners.distillation.exemplar_settings import RECIPES, ResNetSettings
 from clsweep.learners.distillation.exemplars import ExemplarLearner
+from clsweep.learners.distillation.settings import RECIPES, ResNetSettings
 
 
 class ResNet(nn.Module):

@@ -13,8 +13,8 @@ from clsweep.backbones.edits import Prefix
 from clsweep.learners.base import Phase, Setup, Task
 from clsweep.learners.batch import Batch, Targets
 from clsweep.learners.parts import coda_cosine_decay
-from clsweep.learners.prompts.coda_prompt_settings import CODAPromptSettings
-from clsweep.learners.prompts.prompted import Prompted
+from clsweep.learners.prompts.common import Prompted
+from clsweep.learners.prompts.settings import CODAPromptSettings
 
 BLOCKS = 5
 

@@ -12,7 +12,7 @@ from clsweep.backbones.edits import Tokens
 from clsweep.learners.base import Learner, Phase, Setup, Task
 from clsweep.learners.batch import Batch, Targets
 from clsweep.learners.parts import Head, cosine_distance, uniform_parameter
-from clsweep.learners.prompts.dap_settings import DAPSettings
+from clsweep.learners.prompts.settings import DAPSettings
 
 
 class DAP(Learner[Tensor]):

@@ -11,9 +11,8 @@ from clsweep.errors import SettingError
 from clsweep.learners.base import Setup, Task
 from clsweep.learners.batch import Batch, Targets
 from clsweep.learners.parts import cosine_distance, uniform_parameter
-from clsweep.learners.prompts.dualprompt_settings import DualPromptSettings
-from clsweep.learners.prompts.pools import Matched, choose
-from clsweep.learners.prompts.prompted import Prompted
+from clsweep.learners.prompts.common import Matched, Prompted, choose
+from clsweep.learners.prompts.settings import DualPromptSettings
 
 GENERAL_BLOCKS, EXPERT_BLOCKS = (0, 1), (2, 3, 4)
 

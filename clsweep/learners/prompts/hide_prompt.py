@@ -17,7 +17,7 @@ from clsweep.learners.batch import Batch, Targets
 from clsweep.learners.gaussians import Gaussians, align
 from clsweep.learners.kmeans import clusters
 from clsweep.learners.parts import Head, cosine_decay, uniform_parameter
-from clsweep.learners.prompts.hide_prompt_settings import HiDePromptSettings
+from clsweep.learners.prompts.settings import HiDePromptSettings
 
 BLOCKS, TEMPERATURE, COSINE_FLOOR = 5, 0.8, 1e-5
 #: Features in a step of alignment.

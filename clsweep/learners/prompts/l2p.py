@@ -9,9 +9,8 @@ from clsweep.backbones.edits import Tokens
 from clsweep.learners.base import Setup
 from clsweep.learners.batch import Batch, Targets
 from clsweep.learners.parts import uniform_parameter
-from clsweep.learners.prompts.l2p_settings import L2PSettings
-from clsweep.learners.prompts.pools import Matched, choose
-from clsweep.learners.prompts.prompted import Prompted
+from clsweep.learners.prompts.common import Matched, Prompted, choose
+from clsweep.learners.prompts.settings import L2PSettings
 
 
 class L2P(Prompted[Matched]):

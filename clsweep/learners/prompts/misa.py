@@ -9,7 +9,7 @@ from torch import Tensor
 from clsweep.learners.batch import Batch
 from clsweep.learners.parts import cosine_distance
 from clsweep.learners.prompts.dualprompt import DualPrompt
-from clsweep.learners.prompts.misa_settings import MISASettings
+from clsweep.learners.prompts.settings import MISASettings
 
 
 class MISA(DualPrompt):

@@ -13,7 +13,7 @@ from clsweep.backbones.edits import Tokens
 from clsweep.learners.base import Learner, Setup, Task
 from clsweep.learners.batch import Batch, Targets
 from clsweep.learners.parts import Head, cosine_distance, pairwise_cosine
-from clsweep.learners.prompts.mvp_settings import MVPSettings
+from clsweep.learners.prompts.settings import MVPSettings
 
 SHARED_BLOCKS, SHARED_LENGTH = (0, 1), 5
 POOL_BLOCKS, POOL_LENGTH = (2, 3, 4), 20

@@ -16,7 +16,7 @@ from clsweep.learners.base import Learner, Phase, Setup, Task
 from clsweep.learners.batch import Batch, Targets
 from clsweep.learners.kmeans import clusters
 from clsweep.learners.parts import cosine_decay
-from clsweep.learners.prompts.s_prompts_settings import SPromptsSettings
+from clsweep.learners.prompts.settings import SPromptsSettings
 
 #: How many of a task's features are kept, only to measure the routing.
 ROUTING_SAMPLES = 256

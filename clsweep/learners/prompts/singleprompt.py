@@ -9,8 +9,8 @@ from clsweep.backbones.edits import Prefix
 from clsweep.learners.base import Setup
 from clsweep.learners.batch import Batch
 from clsweep.learners.parts import uniform_parameter
-from clsweep.learners.prompts.prompted import Prompted
-from clsweep.learners.prompts.singleprompt_settings import SinglePromptSettings
+from clsweep.learners.prompts.common import Prompted
+from clsweep.learners.prompts.settings import SinglePromptSettings
 
 BLOCKS = 5
 

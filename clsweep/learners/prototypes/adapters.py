@@ -16,7 +16,7 @@ from clsweep.backbones.vit import ViT
 from clsweep.data.images import send
 from clsweep.learners.batch import Batch, Targets
 from clsweep.learners.parts import pairwise_cosine
-from clsweep.learners.prototypes.adapter_settings import AdapterSettings
+from clsweep.learners.prototypes.settings import AdapterSettings
 
 _SCALE = 0.1
 

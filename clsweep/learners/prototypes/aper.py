@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from clsweep.learners.base import Setup
 from clsweep.learners.batch import Batch
 from clsweep.learners.parts import pairwise_cosine
-from clsweep.learners.prototypes.aper_settings import APERSettings
-from clsweep.learners.prototypes.first_task import FirstTaskAdapted
+from clsweep.learners.prototypes.closed_form import FirstTaskAdapted
+from clsweep.learners.prototypes.settings import APERSettings
 
 
 class APER(FirstTaskAdapted):

@@ -15,7 +15,7 @@ from clsweep.learners.base import Learner, Phase, Setup, Task
 from clsweep.learners.batch import Batch, Targets
 from clsweep.learners.parts import cosine_decay, pairwise_cosine
 from clsweep.learners.prototypes.adapters import Adapters, adapter_edits
-from clsweep.learners.prototypes.ease_settings import EASESettings
+from clsweep.learners.prototypes.settings import EASESettings
 
 
 class EASE(Learner[Tensor]):

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from clsweep.data.images import send
 from clsweep.learners.base import Setup, Task
-from clsweep.learners.prototypes.first_task import FirstTaskAdapted
-from clsweep.learners.prototypes.ranpac_settings import HELD_OUT_EVERY, RanPACSettings
+from clsweep.learners.prototypes.closed_form import FirstTaskAdapted
 from clsweep.learners.prototypes.ridge import PENALTIES, PROJECTED_AT_ONCE, Sums, System, best_penalty, solve_from
+from clsweep.learners.prototypes.settings import HELD_OUT_EVERY, RanPACSettings
 from clsweep.learners.prototypes.triangles import product
 
 _DTYPES = {"fp64": torch.float64, "fp32": torch.float32}

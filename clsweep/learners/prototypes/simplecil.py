@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from clsweep.learners.base import Setup
 from clsweep.learners.parts import pairwise_cosine
 from clsweep.learners.prototypes.closed_form import ClosedForm
-from clsweep.learners.prototypes.simplecil_settings import SimpleCILSettings
+from clsweep.learners.prototypes.settings import SimpleCILSettings
 
 
 class SimpleCIL(ClosedForm):

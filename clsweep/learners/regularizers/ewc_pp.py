@@ -11,7 +11,7 @@ from clsweep.backbones.vit import TrainableViT
 from clsweep.learners.base import Learner, Setup, Task
 from clsweep.learners.batch import Batch, Targets
 from clsweep.learners.parts import Head
-from clsweep.learners.regularizers.ewc_pp_settings import EWCSettings
+from clsweep.learners.regularizers.settings import EWCSettings
 
 
 class EWC(Learner[Tensor]):

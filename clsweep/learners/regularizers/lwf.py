@@ -9,7 +9,7 @@ from clsweep.learners.base import Setup, TrainingData
 from clsweep.learners.baselines.linear_probe import LinearProbe
 from clsweep.learners.batch import Targets
 from clsweep.learners.parts import distillation
-from clsweep.learners.regularizers.lwf_settings import LwFSettings
+from clsweep.learners.regularizers.settings import LwFSettings
 
 
 class LwF(LinearProbe):

@@ -15,7 +15,7 @@ from clsweep.learners.base import Learner, Phase, Setup, Task
 from clsweep.learners.batch import Batch, Targets
 from clsweep.learners.gaussians import Gaussians, align
 from clsweep.learners.parts import Head
-from clsweep.learners.regularizers.slca_settings import SLCASettings
+from clsweep.learners.regularizers.settings import SLCASettings
 
 DRAWS_A_CLASS, TEMPERATURE = 256, 0.1
 

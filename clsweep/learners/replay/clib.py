@@ -12,8 +12,8 @@ from clsweep.learners.base import Phase, Setup, Task, TrainingData
 from clsweep.learners.baselines.linear_probe import LinearProbe
 from clsweep.learners.batch import Targets
 from clsweep.learners.replay.adaptive_rate import AdaptiveRate
-from clsweep.learners.replay.clib_settings import CLIBSettings
 from clsweep.learners.replay.memories import BalancedMemory
+from clsweep.learners.replay.settings import CLIBSettings
 
 
 class CLIB(LinearProbe):

@@ -1,7 +1,7 @@
 """Experience Replay (Rolnick et al., 2019) on a frozen backbone."""
 
 from clsweep.learners.baselines.linear_probe import LinearProbe
-from clsweep.learners.replay.er_settings import ERSettings
+from clsweep.learners.replay.settings import ERSettings
 
 
 class ER(LinearProbe):

@@ -9,7 +9,7 @@ from clsweep.learners.base import Phase, Setup, Task, TrainingData
 from clsweep.learners.baselines.linear_probe import LinearProbe
 from clsweep.learners.parts import cosine_decay
 from clsweep.learners.replay.memories import BalancedMemory
-from clsweep.learners.replay.rainbow_memory_settings import RainbowMemorySettings
+from clsweep.learners.replay.settings import RainbowMemorySettings
 
 WARM_UP, FLOOR = 0.1, 0.01
 

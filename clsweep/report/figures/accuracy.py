@@ -11,10 +11,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from clsweep.history import LIMITS, History
-from clsweep.report.breakdown import Matrix
-from clsweep.report.caveats.aids import marked
 from clsweep.report.figures.cells import (
-    Cell,
+    ScoredCell,
     all_cells,
     cells_by_row,
     choice_notes,
@@ -25,10 +23,12 @@ from clsweep.report.figures.cells import (
     spread_footnotes,
 )
 from clsweep.report.figures.chart import COLOURS, MOST_PANELS, Chart, heat_map, legend, name_ticks, panels, wrapped
+from clsweep.report.footnotes import marked
+from clsweep.report.matrix import AccuracyMatrix
 from clsweep.report.model import Report
 from clsweep.report.scores import ScoredTable
 from clsweep.report.statistics import FEWEST_SEEDS
-from clsweep.runs import Run
+from clsweep.runs.run import Run
 
 _MOST_MARKED = 20
 
@@ -94,15 +94,15 @@ def matrix_charts(report: Report, table: ScoredTable) -> Iterator[Chart]:
             " others. Reading down a column shows forgetting."
         )
         draw, notes = partial(_draw_matrices, report, cells), gap_notes(cells) + seed_notes(cells[0])
-        basis = footnotes(table, cells)
-        yield Chart("task-matrix", "Accuracy task by task", caption, draw, table.name, table, notes, basis)
+        foot = footnotes(table, cells)
+        yield Chart("task-matrix", "Accuracy task by task", caption, draw, table.name, table, notes, foot)
 
 
 def _has_matrix(run: Run) -> bool:
     return run.tasks > 1 and not run.learner.only_metrics
 
 
-def _curve_chart(report: Report, table: ScoredTable, curve: Curve, rows: list[list[Cell]]) -> Chart:
+def _curve_chart(report: Report, table: ScoredTable, curve: Curve, rows: list[list[ScoredCell]]) -> Chart:
     shown = first_and_best(rows, len(COLOURS))
     columns = list(dict.fromkeys(cell.column.label for row in shown for cell in row))
     notes = [
@@ -117,11 +117,13 @@ def _curve_chart(report: Report, table: ScoredTable, curve: Curve, rows: list[li
     )
     draw = partial(_draw_curves, report, curve, shown, columns[:MOST_PANELS])
     drawn = (cell for row in shown for cell in row if cell.column.label in columns[:MOST_PANELS])
-    basis = spread_footnotes(report, table, drawn)
-    return Chart(curve.kind, curve.title, caption, draw, table.name, table, notes, basis)
+    foot = spread_footnotes(report, table, drawn)
+    return Chart(curve.kind, curve.title, caption, draw, table.name, table, notes, foot)
 
 
-def _draw_curves(report: Report, curve: Curve, rows: list[list[Cell]], columns: list[str], figure: Figure) -> None:
+def _draw_curves(
+    report: Report, curve: Curve, rows: list[list[ScoredCell]], columns: list[str], figure: Figure
+) -> None:
     by_column = dict(zip(columns, panels(figure, len(columns), height=3.3, sharey=True), strict=True))
     entries = {}
     for row, colour in zip(rows, COLOURS, strict=False):
@@ -143,7 +145,7 @@ def _draw_curves(report: Report, curve: Curve, rows: list[list[Cell]], columns: 
     legend(figure, entries)
 
 
-def _draw_band(axes: Axes, by_seed: list[list[tuple[int, float | None]]], cell: Cell, colour: str) -> None:
+def _draw_band(axes: Axes, by_seed: list[list[tuple[int, float | None]]], cell: ScoredCell, colour: str) -> None:
     # Batches end with their tasks, so the seeds' nth evaluations lie a few samples apart.
     length = min(map(len, by_seed))
     x, y = np.array([points[:length] for points in by_seed], dtype=float).reshape(len(by_seed), length, 2).T
@@ -156,10 +158,10 @@ def _draw_band(axes: Axes, by_seed: list[list[tuple[int, float | None]]], cell: 
         axes.fill_between(x, low, high, color=colour, linewidth=0)
 
 
-def _draw_matrices(report: Report, cells: list[Cell], figure: Figure) -> None:
+def _draw_matrices(report: Report, cells: list[ScoredCell], figure: Figure) -> None:
     grid = panels(figure, len(cells), across=2 if len(cells) <= 4 else 3, width=3.6, height=2.9)
     for axes, cell in zip(grid, cells, strict=True):
-        matrix = Matrix.of(cell.histories(report))
+        matrix = AccuracyMatrix.of(cell.histories(report))
         image = heat_map(axes, matrix.values, 0, cmap="viridis", vmin=0, vmax=100)
         axes.set(title=wrapped(cell.marked_label), xlabel="classes of task", ylabel="after task")
         if matrix.is_of_domains:

@@ -18,7 +18,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from clsweep.experiment.tables import label_of
 from clsweep.history import METRICS
-from clsweep.report.caveats.aids import MARK
+from clsweep.report.footnotes import MARK
 from clsweep.report.phrases import one_line
 
 DPI = 170

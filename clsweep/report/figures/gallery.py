@@ -24,7 +24,7 @@ _CSS_PIXELS_AN_INCH = 100
 
 
 @dataclass(frozen=True)
-class Picture:
+class RenderedChart:
     name: str
     chart: Chart
     png: bytes
@@ -36,7 +36,7 @@ class Picture:
 
 @dataclass(frozen=True)
 class Gallery:
-    pictures: list[Picture]
+    pictures: list[RenderedChart]
     left_out: int
 
     @classmethod
@@ -51,7 +51,9 @@ class Gallery:
             kinds[chart.kind] += 1
             turns[name] = kinds[chart.kind]
         chosen = set(sorted(every, key=turns.__getitem__)[:most])
-        pictures = [Picture(name, chart, chart.render("png")[0]) for name, chart in every.items() if name in chosen]
+        pictures = [
+            RenderedChart(name, chart, chart.render("png")[0]) for name, chart in every.items() if name in chosen
+        ]
         return cls(pictures, len(every) - len(pictures))
 
 
@@ -65,7 +67,7 @@ def despite_damage(report: Report, draw: Callable[[Report], T]) -> T:
             owners = {path_of(each): key for key, each in results.items() for path_of in (history_path, model_path)}
             if (path := next((each for each in owners if store.where(each) == error.place), None)) is None:
                 raise
-            store.pass_over(path, "is damaged" if store.exists(path) else "is missing")
+            store.warn_damaged(path, "is damaged" if store.exists(path) else "is missing")
             # All histories are checked now, or each damaged one would cost another drawing.
             sound = {result["id"] for result, _ in report.store.with_histories(results.values())}
             report = report.without({owners[path], *(results.keys() - sound)})

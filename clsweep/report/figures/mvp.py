@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from clsweep.report.figures.cells import all_cells
 from clsweep.report.figures.chart import Chart, heat_map, wrapped
 from clsweep.report.model import Report
-from clsweep.runs import Run
+from clsweep.runs.run import Run
 
 _COMPONENTS = ("mask", "contrastive", "gsf", "afs")
 _NOTES = ("prompt_counts", "key_drift")

@@ -5,7 +5,7 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
-from clsweep.report.figures.cells import Cell, all_cells, choice_notes
+from clsweep.report.figures.cells import ScoredCell, all_cells, choice_notes
 from clsweep.report.figures.chart import COLOURS, MOST_PANELS, Chart, legend, panels, wrapped
 from clsweep.report.model import Report
 from clsweep.report.scores import ScoredTable
@@ -33,7 +33,7 @@ def _name_of(key: str) -> str:
     return name if name and entry.isdigit() else key
 
 
-def _draw(report: Report, cells: list[Cell], names: list[str], figure: Figure) -> None:
+def _draw(report: Report, cells: list[ScoredCell], names: list[str], figure: Figure) -> None:
     by_name, entries = dict(zip(names, panels(figure, len(names), height=2.6), strict=True)), {}
     for cell, colour in zip(cells, COLOURS, strict=False):
         [history] = report.store.histories([report.results[cell.done(report)[0].key]])

@@ -13,9 +13,8 @@ from matplotlib.lines import Line2D
 from matplotlib.transforms import offset_copy
 
 from clsweep.metrics import limits_of, sign_of
-from clsweep.report.caveats.aids import MARK, marked
 from clsweep.report.figures.cells import (
-    Cell,
+    ScoredCell,
     all_cells,
     choice_notes,
     first_and_best,
@@ -38,6 +37,7 @@ from clsweep.report.figures.chart import (
     value_text,
     write_in,
 )
+from clsweep.report.footnotes import MARK, marked
 from clsweep.report.model import Report
 from clsweep.report.phrases import joined
 from clsweep.report.scores import ScoredTable
@@ -53,18 +53,18 @@ _BARS = (
 
 
 @dataclass(frozen=True)
-class Line:
+class Series:
     label: str
     #: By the value of the key.
-    cells: dict[Any, Cell]
+    cells: dict[Any, ScoredCell]
 
 
 @dataclass(frozen=True)
-class Level:
+class ReferenceLine:
     """A cell that has no place on the x axis, and is drawn across it."""
 
     label: str
-    cell: Cell
+    cell: ScoredCell
     colour: str
     style: Any = "--"
 
@@ -85,7 +85,7 @@ def pair_charts(_report: Report, table: ScoredTable) -> Iterator[Chart]:
     for keys in combinations(values, 2):
         within = [cell for cell in cells if set(keys) <= set(cell.swept)]
         if _measured(within):
-            rest = max(within, key=lambda cell: cell.merit).label_without(*keys)
+            rest = max(within, key=lambda cell: cell.rank).label_without(*keys)
             shown = [cell for cell in within if cell.label_without(*keys) == rest]
             notes = gap_notes(shown) + ([f"Shows only {rest}, which has the best cell."] if shown != within else [])
             names = [key_text(key) for key in keys]
@@ -93,17 +93,17 @@ def pair_charts(_report: Report, table: ScoredTable) -> Iterator[Chart]:
                 _draw_pair, shown, {key: values[key] for key in keys}, _measured(shown)[:2] or _measured(within)[:1]
             )
             caption = "Means over seeds. A cell has no colour if it lacks seeds, or has help that others lack."
-            basis = footnotes(table, shown)
-            yield Chart("grid", " × ".join(names), caption, draw, joined(table.name, *names), table, notes, basis)
+            foot = footnotes(table, shown)
+            yield Chart("grid", " × ".join(names), caption, draw, joined(table.name, *names), table, notes, foot)
 
 
-def _measured(cells: list[Cell]) -> list[str]:
+def _measured(cells: list[ScoredCell]) -> list[str]:
     """The first few of the metrics that have a value in these cells."""
     found = dict.fromkeys(metric for cell in cells for metric, score in cell.scores.items() if score.summary)
     return list(found)[:_MOST_METRICS]
 
 
-def _swept_values(cells: list[Cell]) -> dict[str, list[Any]]:
+def _swept_values(cells: list[ScoredCell]) -> dict[str, list[Any]]:
     values: dict[str, dict[Any, None]] = {}
     for cell in cells:
         for key, value in cell.swept.items():
@@ -111,17 +111,19 @@ def _swept_values(cells: list[Cell]) -> dict[str, list[Any]]:
     return {key: list(own) for key, own in values.items() if len(own) > 1}
 
 
-def _key_chart(report: Report, table: ScoredTable, cells: list[Cell], key: str) -> Iterator[Chart]:
-    groups: dict[str, list[Cell]] = {}
+def _key_chart(report: Report, table: ScoredTable, cells: list[ScoredCell], key: str) -> Iterator[Chart]:
+    groups: dict[str, list[ScoredCell]] = {}
     for cell in cells:
         if key in cell.swept:
             groups.setdefault(cell.label_without(key), []).append(cell)
     shown = first_and_best(list(groups.values()), len(COLOURS))
     if not (metrics := _measured([cell for group in shown for cell in group])):
         return
-    lines = [Line(group[0].label_without(key), {cell.swept[key]: cell for cell in group}) for group in shown]
+    lines = [Series(group[0].label_without(key), {cell.swept[key]: cell for cell in group}) for group in shown]
     others = [cell for cell in cells if key not in cell.swept]
-    levels = [Level(cell.label, cell, FAINT, style) for cell, style in zip(others, ("--", ":", "-."), strict=False)]
+    levels = [
+        ReferenceLine(cell.label, cell, FAINT, style) for cell, style in zip(others, ("--", ":", "-."), strict=False)
+    ]
     notes = [
         *gap_notes(cells),
         *choice_notes(len(shown), len(groups), "lines: the first and the best"),
@@ -129,13 +131,13 @@ def _key_chart(report: Report, table: ScoredTable, cells: list[Cell], key: str) 
     ]
     draw = partial(_draw_lines, key_text(key), lines, levels, metrics)
     title = f"Sensitivity to {key_text(key)}"
-    basis = spread_footnotes(report, table, _drawn(lines, levels))
-    yield Chart("sensitivity", title, _BARS, draw, joined(table.name, key_text(key)), table, notes, basis)
+    foot = spread_footnotes(report, table, _drawn(lines, levels))
+    yield Chart("sensitivity", title, _BARS, draw, joined(table.name, key_text(key)), table, notes, foot)
 
 
-def _lambda_chart(report: Report, table: ScoredTable, cells: list[Cell]) -> Chart | None:
+def _lambda_chart(report: Report, table: ScoredTable, cells: list[ScoredCell]) -> Chart | None:
     """Cells are matched by their settings, so named rows serve as well as a grid."""
-    groups: dict[str, dict[Any, Cell]] = {}
+    groups: dict[str, dict[Any, ScoredCell]] = {}
     for cell in cells:
         if "lambda" in cell.runs[0].learner.effective():
             settings = cell.runs[0].settings()
@@ -149,20 +151,22 @@ def _lambda_chart(report: Report, table: ScoredTable, cells: list[Cell]) -> Char
     for group, colour in zip(compared[:_MOST_LEVELS], COLOURS, strict=False):
         dynamic = group.pop("dynamic")
         rest = dynamic.label_without(_LAMBDA) if len(compared) > 1 else ""
-        lines.append(Line(joined("fixed λ", rest), group))
-        levels.append(Level(joined("dynamic λ", rest), dynamic, colour if len(compared) > 1 else COLOURS[1]))
+        lines.append(Series(joined("fixed λ", rest), group))
+        levels.append(ReferenceLine(joined("dynamic λ", rest), dynamic, colour if len(compared) > 1 else COLOURS[1]))
     notes = gap_notes(used) + choice_notes(len(lines), len(compared), "comparisons")
     caption = f"{_BARS} The dashed line and its band are the dynamic λ."
     draw = partial(_draw_lines, "fixed λ", lines, levels, metrics)
-    basis = spread_footnotes(report, table, _drawn(lines, levels))
-    return Chart("lambda", "Fixed against dynamic λ", caption, draw, table.name, table, notes, basis)
+    foot = spread_footnotes(report, table, _drawn(lines, levels))
+    return Chart("lambda", "Fixed against dynamic λ", caption, draw, table.name, table, notes, foot)
 
 
-def _drawn(lines: list[Line], levels: list[Level]) -> list[Cell]:
+def _drawn(lines: list[Series], levels: list[ReferenceLine]) -> list[ScoredCell]:
     return [*(cell for line in lines for cell in line.cells.values()), *(level.cell for level in levels)]
 
 
-def _draw_lines(name: str, lines: list[Line], levels: list[Level], metrics: list[str], figure: Figure) -> None:
+def _draw_lines(
+    name: str, lines: list[Series], levels: list[ReferenceLine], metrics: list[str], figure: Figure
+) -> None:
     for axes, metric in zip(panels(figure, len(metrics), width=3.7), metrics, strict=True):
         places = place_values(axes, [value for line in lines for value in line.cells])
         for index, line in enumerate(lines):
@@ -181,7 +185,7 @@ def _draw_lines(name: str, lines: list[Line], levels: list[Level], metrics: list
         legend(figure, entries)
 
 
-def _draw_line(axes: Axes, line: Line, places: dict[Any, float], metric: str, colour: str, shift: float) -> None:
+def _draw_line(axes: Axes, line: Series, places: dict[Any, float], metric: str, colour: str, shift: float) -> None:
     """Lines are `shift` points apart, so that their bars do not hide one another."""
     cells = [line.cells[value] for value in sorted(line.cells, key=places.__getitem__)]
     scores = [cell.scores[metric] for cell in cells]
@@ -202,7 +206,7 @@ def _draw_line(axes: Axes, line: Line, places: dict[Any, float], metric: str, co
             axes.annotate(MARK, point, (shift + 4, 3), textcoords="offset points", color=colour)
 
 
-def _draw_pair(cells: list[Cell], values: dict[str, list[Any]], metrics: list[str], figure: Figure) -> None:
+def _draw_pair(cells: list[ScoredCell], values: dict[str, list[Any]], metrics: list[str], figure: Figure) -> None:
     (across, xs), (down, ys) = values.items()
     height, is_mixed = min(4.5, 1.6 + 0.35 * len(ys)), not all(cell.is_helped for cell in cells)
     for axes, metric in zip(panels(figure, len(metrics), width=4.2, height=height), metrics, strict=True):

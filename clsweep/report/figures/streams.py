@@ -15,7 +15,7 @@ from clsweep.report.figures.cells import choice_notes
 from clsweep.report.figures.chart import MOST_PANELS, Chart, heat_map, name_ticks, panels, plain_logarithms, wrapped
 from clsweep.report.model import Report, stream_key
 from clsweep.report.phrases import joined
-from clsweep.runs import Run, dataset_info
+from clsweep.runs.run import Run, dataset_info
 from clsweep.store.files import redact
 
 #: For each task, its training images of each class.
@@ -51,8 +51,8 @@ def planned_stream_chart(plan: Plan) -> Chart:
 
 def _planned(plan: Plan, run: Run) -> Composition:
     from clsweep.data.images import Images
-    from clsweep.engine.layout import tasks_of
     from clsweep.engine.stream import Stream
+    from clsweep.engine.task_split import tasks_of
 
     manifest = plan.manifest(run.dataset)
     assert manifest is not None

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from clsweep.report.model import Report
 from clsweep.report.phrases import one_line
-from clsweep.report.text import Grid, Text, conclusions, grids, progress, warnings
+from clsweep.report.text import TextCell, TextTable, conclusions, grids, progress, warnings
 
 #: A float cannot break across pages, and LaTeX holds only so many that it has not placed.
 _LINES_A_FLOAT, _LINES_A_HEAD, _FLOATS_WAITING = 45, 3, 16
@@ -58,8 +58,8 @@ def _character(character: str) -> str:
     return f"(U+{ord(character):04X})"  # pdflatex would stop at it
 
 
-def _floats(grid: Grid) -> Iterator[str]:
-    headings, parts = [Text(heading) for heading in grid.headings], _parts(grid)
+def _floats(grid: TextTable) -> Iterator[str]:
+    headings, parts = [TextCell(heading) for heading in grid.headings], _parts(grid)
     foot = sum(math.ceil(len(note) / _CHARACTERS_ACROSS) for note in grid.footnotes)
     step = max(1, (_LINES_A_FLOAT - foot) // len(parts) - _LINES_A_HEAD)
     for start in range(0, len(grid.rows), step):
@@ -75,7 +75,7 @@ def _floats(grid: Grid) -> Iterator[str]:
         yield "\n".join([*lines, r"\end{table}"])
 
 
-def _parts(grid: Grid) -> list[list[int]]:
+def _parts(grid: TextTable) -> list[list[int]]:
     """The columns, in sets that each fit across a page and begin with the labels."""
     widths = [
         2 + max(len(heading), *(len(row[at].text) for row in grid.rows)) for at, heading in enumerate(grid.headings)
@@ -89,13 +89,13 @@ def _parts(grid: Grid) -> list[list[int]]:
     return parts
 
 
-def _tabular(rows: list[list[Text]]) -> list[str]:
+def _tabular(rows: list[list[TextCell]]) -> list[str]:
     """Where it is wider than the text, it reaches into both margins alike."""
     opening = rf"  \medskip\centerline{{\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}"
     head, *body = map(_row, rows)
     return [opening, r"    \toprule", head, r"    \midrule", *body, r"    \bottomrule", r"  \end{tabular}}"]
 
 
-def _row(cells: list[Text]) -> str:
+def _row(cells: list[TextCell]) -> str:
     texts = (rf"\textbf{{{escape(cell.text)}}}" if cell.is_best else escape(cell.text) for cell in cells)
     return rf"    {' & '.join(texts)} \\"

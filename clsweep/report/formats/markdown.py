@@ -5,7 +5,7 @@ import re
 
 from clsweep.report.model import Report
 from clsweep.report.phrases import one_line
-from clsweep.report.text import Grid, conclusions, failure_lines, grids, progress, warnings
+from clsweep.report.text import TextTable, conclusions, failure_lines, grids, progress, warnings
 
 # An underscore inside a word, and brackets that no "(" follows, are not markup: a_auc and intervals stay readable.
 _MARKUP = re.compile(r"[\\`*|$~#]|(?<![^\W_])_|_(?![^\W_])|(?<=\])\(")
@@ -23,7 +23,7 @@ def escape(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", html.escape(one_line(text), quote=False))
 
 
-def _table(grid: Grid) -> str:
+def _table(grid: TextTable) -> str:
     lines = [
         [escape(heading) for heading in grid.headings],
         [":--", *["--:"] * (len(grid.headings) - 1)],

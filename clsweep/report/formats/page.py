@@ -6,19 +6,19 @@ from dataclasses import dataclass
 import jinja2
 
 from clsweep import __version__
-from clsweep.report.caveats import grounds
-from clsweep.report.figures.gallery import Gallery, Picture
+from clsweep.report import provenance
+from clsweep.report.figures.gallery import Gallery, RenderedChart
 from clsweep.report.model import Report
 from clsweep.report.scores import ScoredTable
-from clsweep.report.text import Grid, conclusions, failure_lines, progress, search_grids, table_grids, warnings
+from clsweep.report.text import TextTable, conclusions, failure_lines, progress, search_grids, table_grids, warnings
 from clsweep.store.files import Record
 
 
 @dataclass(frozen=True)
-class Section:
+class PageSection:
     title: str
-    grids: list[Grid]
-    pictures: list[Picture]
+    grids: list[TextTable]
+    pictures: list[RenderedChart]
 
 
 def as_html(report: Report, gallery: Gallery) -> str:
@@ -41,20 +41,20 @@ def as_html(report: Report, gallery: Gallery) -> str:
         sections=_sections(report, gallery.pictures),
         left_out=gallery.left_out,
         settings=_shared_settings(report),
-        inputs={"Data": grounds.datasets(report), "Weights": grounds.backbones(report)},
+        inputs={"Data": provenance.datasets(report), "Weights": provenance.backbones(report)},
         definitions=_definitions_shown(report),
         version=__version__,
     )
 
 
-def _sections(report: Report, pictures: list[Picture]) -> list[Section]:
-    def of(subject: object) -> list[Picture]:
+def _sections(report: Report, pictures: list[RenderedChart]) -> list[PageSection]:
+    def of(subject: object) -> list[RenderedChart]:
         return [picture for picture in pictures if _is_same(picture.chart.subject, subject)]
 
-    sections = [Section(table.title, table_grids(report, table), of(table)) for table in report.tables]
-    if report.course is not None:
-        sections.append(Section("Search", search_grids(report), of(report.course)))
-    sections.append(Section("A closer look", [], of(None)))
+    sections = [PageSection(table.title, table_grids(report, table), of(table)) for table in report.tables]
+    if report.search_state is not None:
+        sections.append(PageSection("Search", search_grids(report), of(report.search_state)))
+    sections.append(PageSection("A closer look", [], of(None)))
     return [section for section in sections if section.grids or section.pictures]
 
 
@@ -68,10 +68,10 @@ def _is_same(subject: object, other: object) -> bool:
 def _definitions_shown(report: Report) -> dict[str, dict[str, str]]:
     """By protocol, those of the metrics that the page shows."""
     shown = {metric for table in report.tables for metric in table.metrics}
-    shown.update(report.course.search.objectives if report.course else ())
+    shown.update(report.search_state.search.objectives if report.search_state else ())
     return {
         protocol.replace("_", "-"): {metric: text for metric, text in own.items() if metric in shown}
-        for protocol, own in grounds.definitions(report).items()
+        for protocol, own in provenance.definitions(report).items()
     }
 
 

@@ -3,12 +3,12 @@
 from dataclasses import asdict
 
 from clsweep.experiment.tune_section import unsearched
-from clsweep.report.caveats import grounds
-from clsweep.report.caveats.aids import help_at_test, memory
+from clsweep.report import provenance
+from clsweep.report.footnotes import help_at_test, memory
 from clsweep.report.model import Report
 from clsweep.report.scores import ScoredTable, Tuning
 from clsweep.report.text import column_caption, conclusions, footnotes, warnings
-from clsweep.runs import Run
+from clsweep.runs.run import Run
 from clsweep.search.trials import Trial, pareto_front, signs
 from clsweep.store.files import Record
 
@@ -23,18 +23,18 @@ def report_record(report: Report) -> Record:
         "runs": [run_record(report, run) for run in report.runs],
         "tables": [_table_record(report, table) for table in report.tables],
         "notes": [*report.experiment.notes, *warnings(report)],
-        "datasets": list(map(asdict, grounds.datasets(report))),
-        "backbones": list(map(asdict, grounds.backbones(report))),
-        "definitions": grounds.definitions(report),
+        "datasets": list(map(asdict, provenance.datasets(report))),
+        "backbones": list(map(asdict, provenance.backbones(report))),
+        "definitions": provenance.definitions(report),
     }
-    if (course := report.course) is None:
+    if (state := report.search_state) is None:
         return record
     return record | {
-        "objectives": course.search.objectives,
-        "trials": [_trial_record(report, trial) for trial in course.trials],
-        "pareto_front": [trial.number for trial in pareto_front(course.trials, signs(course.search.objectives))],
-        "winner": course.finalists[0].number if course.finalists else None,
-        "against_defaults": {verdict.objective: asdict(verdict.difference) for verdict in report.verdicts},
+        "objectives": state.search.objectives,
+        "trials": [_trial_record(report, trial) for trial in state.trials],
+        "pareto_front": [trial.number for trial in pareto_front(state.trials, signs(state.search.objectives))],
+        "winner": state.finalists[0].number if state.finalists else None,
+        "against_defaults": {comparison.objective: asdict(comparison.difference) for comparison in report.comparisons},
         "conclusions": conclusions(report),
     }
 
@@ -64,7 +64,7 @@ def _table_record(report: Report, table: ScoredTable) -> Record:
             "row": row.label,
             "column": column.label,
             "runs": [run.id for run in table.runs[r][c]],
-            "metrics": {metric: asdict(figure) for metric, figure in table.figures[r][c].items()},
+            "metrics": {metric: asdict(score) for metric, score in table.scores[r][c].items()},
             "test_time_help": help_at_test(table.runs[r][c][0]),
             "replay_memory": memory(table.runs[r][c][0]),
             "feature_similarity": table.similarities[r][c],
@@ -89,14 +89,14 @@ def _table_record(report: Report, table: ScoredTable) -> Record:
 def _tuning_record(tuning: Tuning) -> Record:
     return {
         "winner": tuning.winner and {"number": tuning.winner.number, "params": tuning.winner.params},
-        "untuned": {metric: asdict(figure) for metric, figure in tuning.untuned.items()},
+        "untuned": {metric: asdict(score) for metric, score in tuning.untuned.items()},
         "gains": {metric: gain and asdict(gain) for metric, gain in tuning.gains.items()},
-        "trials": len(tuning.course.trials),
-        "searched": tuning.course.search.keys,
-        "not_searched": unsearched(tuning.course.search),
-        "failures": {trial.number: trial.failure for trial in tuning.course.trials if trial.failure},
+        "trials": len(tuning.search_state.trials),
+        "searched": tuning.search_state.search.keys,
+        "not_searched": unsearched(tuning.search_state.search),
+        "failures": {trial.number: trial.failure for trial in tuning.search_state.trials if trial.failure},
         "runs": tuning.runs_worth,
-        "seconds": tuning.course.seconds,
+        "seconds": tuning.search_state.seconds,
     }
 
 
@@ -107,7 +107,7 @@ def _trial_record(report: Report, trial: Trial) -> Record:
         "params": trial.params,
         "value": trial.values[0] if trial.values else None,
         "values": trial.values,
-        "streams": report.course and report.course.reach(trial),
+        "streams": report.search_state and report.search_state.reach(trial),
         "failure": trial.failure,
         "footnotes": report.trials_remarks([trial]),
         "test_time_help": help_at_test(*report.trial_runs(trial)),

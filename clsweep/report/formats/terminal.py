@@ -6,7 +6,7 @@ from rich.table import Table
 from rich.text import Text
 
 from clsweep.report.model import Report
-from clsweep.report.text import Grid, conclusions, failure_lines, grids, warnings
+from clsweep.report.text import TextTable, conclusions, failure_lines, grids, warnings
 
 _FAILURES_SHOWN = 10
 
@@ -26,7 +26,7 @@ def print_report(report: Report, console: Console) -> None:
     print_failures(report, console)
 
 
-def print_grid(grid: Grid, console: Console) -> None:
+def print_grid(grid: TextTable, console: Console) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for index, heading in enumerate(grid.headings):
         table.add_column(Text(heading), justify="right" if index else "left", overflow="fold")

@@ -6,16 +6,14 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from clsweep.report.caveats.aids import help_at_test, memory
-from clsweep.report.caveats.collapse import collapse_note, is_collapsed
-from clsweep.report.caveats.remarks import remarks
+from clsweep.report.footnotes import help_at_test, memory, remarks
 from clsweep.report.model import Report
+from clsweep.report.notes import collapse_note, failure_notes, is_collapsed, unsearched_note
 from clsweep.report.phrases import one_line
-from clsweep.report.scores import Figure, ScoredTable, Tuning
+from clsweep.report.scores import Score, ScoredTable, Tuning
 from clsweep.report.text import seed_advice
-from clsweep.report.tuning import failure_notes, unsearched_note
-from clsweep.runs import Run
-from clsweep.search.course import Course, trial_label
+from clsweep.runs.run import Run
+from clsweep.search.state import SearchState, trial_label
 from clsweep.store.files import Record
 
 _COLUMNS = (
@@ -29,8 +27,8 @@ _LAST_COLUMNS = ("test_time_help", "replay_memory", "feature_similarity", "size"
 def as_csv(report: Report) -> str:
     advice, warning = seed_advice(report), collapse_note(report)
     lines = [line for table in report.tables for line in _table_lines(table, advice, warning)]
-    if report.course is not None:
-        lines += _trial_lines(report, report.course)
+    if report.search_state is not None:
+        lines += _trial_lines(report, report.search_state)
     text = io.StringIO()
     columns = dict.fromkeys([*_COLUMNS, *(column for line in lines for column in line if column not in _LAST_COLUMNS)])
     writer = csv.DictWriter(text, [*columns, *_LAST_COLUMNS], lineterminator="\n")
@@ -44,17 +42,17 @@ def _table_lines(table: ScoredTable, advice: str | None, warning: str | None) ->
     for r, row in enumerate(table.rows):
         for c, column in enumerate(table.columns):
             similarity = table.similarities[r][c]
-            grounds = _aids(table.runs[r][c][:1]) | {"feature_similarity": similarity, "size": sizes[c]}
-            hidden = [*remarks([(row.label, table.bases[r][c])]), *table.contrasts]
+            context = _advantages(table.runs[r][c][:1]) | {"feature_similarity": similarity, "size": sizes[c]}
+            hidden = [*remarks([(row.label, table.caveats[r][c])]), *table.contrasts]
             if table.tunings:
-                course = table.tunings[r][c].course
-                hidden += [*filter(None, [unsearched_note(course)]), *failure_notes(course)]
-            for metric, score in table.figures[r][c].items():
+                state = table.tunings[r][c].search_state
+                hidden += [*filter(None, [unsearched_note(state)]), *failure_notes(state)]
+            for metric, score in table.scores[r][c].items():
                 place = {"table": table.name, "row": row.label, "column": column.label, "metric": metric}
                 notes = [advice if score.difference else None, warning if is_collapsed(similarity) else None]
                 note = {"note": " ".join(filter(None, [*notes, *hidden]))}
                 tuning = _tuning(table.tunings[r][c], metric) if table.tunings else {}
-                yield place | _numbers(score) | row.swept | column.swept | tuning | grounds | note
+                yield place | _numbers(score) | row.swept | column.swept | tuning | context | note
 
 
 def _tuning(tuning: Tuning, metric: str) -> Record:
@@ -63,16 +61,16 @@ def _tuning(tuning: Tuning, metric: str) -> Record:
     return {
         **{"untuned_mean": untuned and untuned.mean, "untuned_sd": untuned and untuned.sd},
         **{"gain": gain and gain.mean, "gain_low": low, "gain_high": high},
-        **{"tuning_runs": tuning.runs_worth, "tuning_seconds": tuning.course.seconds},
+        **{"tuning_runs": tuning.runs_worth, "tuning_seconds": tuning.search_state.seconds},
         **(tuning.winner.params if tuning.winner else {}),
     }
 
 
-def _aids(runs: list[Run]) -> Record:
+def _advantages(runs: list[Run]) -> Record:
     return {"test_time_help": help_at_test(*runs), "replay_memory": memory(*runs)}
 
 
-def _numbers(score: Figure) -> Record:
+def _numbers(score: Score) -> Record:
     numbers: Record = asdict(score.summary) if score.summary else {"n": 0}
     numbers |= {"failed": score.failed, "pending": score.pending, "undefined": score.undefined, "best": score.is_best}
     if score.difference:
@@ -83,14 +81,14 @@ def _numbers(score: Figure) -> Record:
     return numbers
 
 
-def _trial_lines(report: Report, course: Course) -> Iterator[Record]:
-    for trial in course.trials:
-        grounds = _aids(report.trial_runs(trial)) | {"size": str(report.trials_scale)}
-        grounds["note"] = " ".join(filter(None, [*report.trials_remarks([trial]), trial.failure]))
-        for index, objective in enumerate(course.search.objectives):
+def _trial_lines(report: Report, state: SearchState) -> Iterator[Record]:
+    for trial in state.trials:
+        context = _advantages(report.trial_runs(trial)) | {"size": str(report.trials_scale)}
+        context["note"] = " ".join(filter(None, [*report.trials_remarks([trial]), trial.failure]))
+        for index, objective in enumerate(state.search.objectives):
             place = {"table": "trials", "row": trial_label(trial), "metric": objective, "state": trial.state}
             score = trial.values[index] if trial.values else None
-            yield {**place, "validation_score": score, "n": course.reach(trial), **trial.params, **grounds}
+            yield {**place, "validation_score": score, "n": state.reach(trial), **trial.params, **context}
 
 
 def csv_field(value: Any) -> Any:

@@ -12,7 +12,7 @@ from clsweep.backbones.edits import Edit, Prefix, Tokens
 from clsweep.backbones.vit import ViT
 
 if TYPE_CHECKING:
-    from clsweep.engine.train import Model
+    from clsweep.engine.train import ModelContext
 
 
 class _FirstViT(ViT):
@@ -36,7 +36,7 @@ class _FirstViT(ViT):
         return as_prefix(self.model.blocks[block_index], prompts_LD.to(self.dtype))
 
 
-def for_stored_code(model: "Model") -> "Model":
+def for_stored_code(model: "ModelContext") -> "ModelContext":
     """Its ViT shares the weights, and takes the old arguments too."""
     if (vit := copy.copy(model.setup.vit)) is not None:
         vit.__class__ = _FirstViT

@@ -20,10 +20,10 @@ from clsweep.data.settings import DatasetSettings
 from clsweep.engine.features import shard_name, shards_of
 from clsweep.errors import StoreError, counted
 from clsweep.learners.batch import Batch
-from clsweep.store.feature_files import unpacked
+from clsweep.maintenance.inventory import Inventory
+from clsweep.maintenance.verify import Fault, Findings
+from clsweep.store.feature_files import unpack_shard
 from clsweep.store.files import Record, Store
-from clsweep.upkeep.inventory import Inventory
-from clsweep.upkeep.verify import Fault, Findings
 
 #: Of each split of a set, unless all are asked for.
 PIXELS_SAMPLED = 256 * 224**2
@@ -86,7 +86,7 @@ def _compare(store: Store, folder: str, about: Record, limits: set[int | None], 
         for name, (images, rows_N) in shards.items():
             # Counted from the end, where a file that was being written has its zeros.
             sampled = torch.arange(len(rows_N) - 1, -1, -step)
-            if (stored_ND := unpacked(store.read_bytes(f"{folder}/{name}"))) is not None:
+            if (stored_ND := unpack_shard(store.read_bytes(f"{folder}/{name}"))) is not None:
                 errors.append(_errors(torch.from_numpy(stored_ND)[sampled], encode(images, rows_N[sampled])))
                 probe = images, rows_N[:_BATCH]
         total += count

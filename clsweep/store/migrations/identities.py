@@ -8,16 +8,16 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from clsweep.errors import ClsweepError
+from clsweep.plugins.analysis import changes_itself
 from clsweep.plugins.code import Code
-from clsweep.plugins.habits import changes_itself
-from clsweep.plugins.kept import fetch, keep
+from clsweep.plugins.stored import load_code, save_code
 from clsweep.settings import digest
 from clsweep.store.files import Store
 from clsweep.store.results import Results
 
 if TYPE_CHECKING:
-    from clsweep.experiment.file import Experiment
-    from clsweep.runs import Run
+    from clsweep.experiment.file import ExperimentSpec
+    from clsweep.runs.run import Run
 
 _PATH = "code/first.json"
 
@@ -34,7 +34,7 @@ def present_identity(store: Store, identity: str) -> str:
 def stored_code_changes_itself(store: Store, identity: str, name: str) -> bool:
     """If so, a run from before such changes were trained and saved is superseded."""
     try:
-        code = fetch(store, present_identity(store, identity), name)
+        code = load_code(store, present_identity(store, identity), name)
     except ClsweepError:  # `store verify` reports it
         return False
     return code is not None and changes_itself(code.modules)
@@ -47,7 +47,7 @@ def copy_identities(source: Store, target: Store) -> None:
 class FirstRelease:
     """Finds an experiment's runs under the ids that the first release gave them."""
 
-    def __init__(self, store: Store, experiment: "Experiment") -> None:
+    def __init__(self, store: Store, experiment: "ExperimentSpec") -> None:
         self._store, self._experiment = store, experiment
         self._found: dict[str, Code] = {}
 
@@ -69,7 +69,7 @@ class FirstRelease:
     def remember(self) -> None:
         """After this the runs are found, and can predict, whatever becomes of the file's comments or of the file."""
         for first, code in self._found.items():
-            keep(self._store, code)
+            save_code(self._store, code)
             _add(self._store, {first: code.identity})
 
     @cached_property

@@ -18,6 +18,26 @@ _HELPERS = {
     "replay": "memories adaptive_rate",
     "distillation": "exemplars herding plus_plus resnet task_heads",
 }
+#: a4b0bcc had a module NAME_settings for each of these.
+_SETTINGS = {
+    "baselines": "linear_probe finetune joint",
+    "prompts": "l2p dualprompt coda_prompt mvp dap singleprompt s_prompts hide_prompt flyprompt misa",
+    "adapters": "online_lora inflora sd_lora",
+    "prototypes": "closed_form adapter first_task simplecil ranpac aper ease",
+    "replay": "er rainbow_memory clib",
+    "regularizers": "lwf ewc_pp slca",
+    "distillation": "exemplar icarl bic eeil_pp lucir_pp podnet",
+}
+#: Its other modules that are now a part of another.
+_MERGED = {
+    "adapters.hard_buffer": "adapters.online_lora",
+    "adapters.plateaus": "adapters.online_lora",
+    "distillation.herding": "distillation.exemplars",
+    "prompts.pools": "prompts.common",
+    "prompts.prompted": "prompts.common",
+    "prompts.router": "prompts.flyprompt",
+    "prototypes.first_task": "prototypes.closed_form",
+}
 #: Both below `clsweep.learners`. A new path may have moved again.
 MOVED = {
     **{
@@ -27,6 +47,12 @@ MOVED = {
         for suffix in ("", "_settings")
     },
     **{name: f"{family}.{name}" for family, names in _HELPERS.items() for name in names.split()},
+    **{
+        f"{family}.{name}_settings": f"{family}.settings"
+        for family, names in _SETTINGS.items()
+        for name in names.split()
+    },
+    **_MERGED,
     "closed_form_keys": "prototypes.closed_form_settings",
     "exemplar_keys": "distillation.exemplar_settings",
 }

@@ -13,7 +13,7 @@ from clsweep.store.origins import Source
 from clsweep.store.walk import walk
 
 if TYPE_CHECKING:
-    from clsweep.store.sources import Pointer
+    from clsweep.store.sources import SourceRecord
 
 
 def upgraded_pointer(record: Record) -> Record:
@@ -22,7 +22,7 @@ def upgraded_pointer(record: Record) -> Record:
     return {"revision": 1, "superseded": [old] if old else []} | record
 
 
-def corrected(new: "Pointer", old: "Pointer | None", source: Source) -> "Pointer":
+def corrected(new: "SourceRecord", old: "SourceRecord | None", source: Source) -> "SourceRecord":
     """With a note if a fix has changed the fingerprint, and with every fingerprint that fixes have replaced."""
     misread, note = new.supersedes, None
     if old and old.fingerprint == new.fingerprint:
@@ -48,7 +48,7 @@ def paths_in_runs(source: Source, section: str, runs: Iterable[Record], here: Pa
             yield paths
 
 
-def _has_the_same_files(old: "Pointer", new: "Pointer", source: Source) -> bool:
+def _has_the_same_files(old: "SourceRecord", new: "SourceRecord", source: Source) -> bool:
     """The first two revisions had one `stamp`, which is taken again in their way."""
     if old.revision > 2:
         return (old.stamps, old.inputs_stamp) == (new.stamps, new.inputs_stamp)

@@ -74,7 +74,7 @@ class OldSearch:
         trials = record.get("trials")
         if isinstance(trials, list) and all(self._is_trial(*each) for each in enumerate(trials, first_number)):
             return trials
-        self.store.pass_over(path)
+        self.store.warn_damaged(path)
         return None
 
     def _is_trial(self, number: int, trial: Any) -> bool:

@@ -1,9 +1,8 @@
 """Earlier releases kept no record of their commands. One is inferred from what became of a sweep's runs."""
 
-from clsweep.store.commands import Command, State, finished_at, paused_runs
+from clsweep.store.commands import Command, CommandState, finished_at, paused_runs
 from clsweep.store.files import Record, Store
-from clsweep.store.index import read_results
-from clsweep.store.results import Results
+from clsweep.store.results import Results, read_results
 
 #: The tags that they wrote in MLflow. Any other tag on one of their runs is a user's.
 MLFLOW_TAGS = [
@@ -13,11 +12,11 @@ MLFLOW_TAGS = [
 ]
 
 
-def inferred_command(store: Store, key: str, sweep_id: str, waves: dict[str, Record]) -> Command:
+def inferred_command(store: Store, key: str, sweep_id: str, run_lists: dict[str, Record]) -> Command:
     """It stands for all the commands that wrote these files of `sweeps/KEY/`. Its id is empty."""
     # The last that a command wrote has the user's own metrics.
-    names = sorted(waves, key=lambda name: (any("own_metrics" in run for run in waves[name]["runs"]), name))
-    runs, stored = {run["id"]: run for name in names for run in waves[name]["runs"]}, Results(store)
+    names = sorted(run_lists, key=lambda name: (any("own_metrics" in run for run in run_lists[name]["runs"]), name))
+    runs, stored = {run["id"]: run for name in names for run in run_lists[name]["runs"]}, Results(store)
     outcomes = stored.outcomes()
     results = read_results(store, key, outcomes.done_among(runs))
     failures = stored.failures(outcomes.failed.intersection(runs))
@@ -34,8 +33,8 @@ def inferred_command(store: Store, key: str, sweep_id: str, waves: dict[str, Rec
     tested = [run for run in runs.values() if not run["validation"]]
     filled = {run["labels"]["name"] for run in tested if run["id"] in results}
     lacking = {run["id"] for run in tested if run["labels"]["name"] not in filled}
-    state: State = "failed" if lacking & failures.keys() else "stopped" if lacking or not tested else "finished"
-    title, description = (waves[names[0]][each] for each in ("title", "description"))
+    state: CommandState = "failed" if lacking & failures.keys() else "stopped" if lacking or not tested else "finished"
+    title, description = (run_lists[names[0]][each] for each in ("title", "description"))
     return Command(
-        "", sweep_id, title, description, min(times), max(times), state, waves=names, runs=attempts, attachments=key
+        "", sweep_id, title, description, min(times), max(times), state, run_lists=names, runs=attempts, attachments=key
     )

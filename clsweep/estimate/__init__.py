@@ -1,0 +1,1 @@
+"""What `plan` predicts: the operations that runs take, and how fast machines do them."""

@@ -1,0 +1,108 @@
+"""The settings of the low-rank learners. Checking a file reads these, so nothing here imports torch."""
+
+from typing import Any, Literal
+
+from clsweep.data.settings import DatasetSettings
+from clsweep.errors import SettingError
+from clsweep.learners.phases import BACKWARD, Passes, Phase, TaskOutline
+from clsweep.learners.settings import HeadSettings
+from clsweep.settings import setting
+from clsweep.train_settings import TrainSettings
+
+#: A pass that also sums each block's xxᵀ, in forward passes.
+_STATISTICS = 1.1
+
+
+class OnlineLoRASettings(HeadSettings):
+    """Online-LoRA (Wei et al., 2025): a new low-rank update at each plateau of the loss, and replay of hard batches."""
+
+    rank: int = setting(4, "of the update to each block's query and value", ge=1, le=1000)
+    hard_batches: int = setting(4, "whole batches that the hard buffer holds, and every update replays", ge=1, le=100)
+    penalty_weight: float = setting(2000.0, "λ, the weight of the pull of important entries towards zero", ge=0)
+    window: int = setting(5, "recent losses that a plateau is judged by", ge=1, le=10_000)
+    plateau_mean: float = setting(5.2, "a plateau's mean is below this; a loss is summed over all its batches", ge=0)
+    plateau_variance: float = setting(0.02, "a plateau's variance is below this", ge=0)
+    full_window: bool = setting(True, "look for no plateau until the window is full")
+    masked: bool = setting(False, "apply train.logit_mask; otherwise all classes compete, unseen ones too")
+    fold_form: Literal["paper", "released", "released_disjoint"] = setting(
+        "paper", "add BA to the weight, or A and B to a stored A and B; released_disjoint also restarts A at zero"
+    )
+    importance_form: Literal["paper", "released"] = setting(
+        "paper", "from the hardest samples' cross-entropies, or from the hardest batch's highest logit"
+    )
+
+    protocols = ("online",)
+
+    def inert(self) -> set[str]:
+        return set() if self.penalty_weight else {"importance_form"}
+
+    def inert_in(self, task_aware: bool) -> set[str]:
+        return set() if self.masked else {"train.logit_mask"}
+
+    def train_defaults(self, task_aware: bool, dataset: DatasetSettings) -> dict[str, Any]:
+        return {"lr": 0.0002, "batch_size": 64, "updates": 1, "augment": "crop_flip"}
+
+    def check_run(self, task_aware: bool, train: TrainSettings, tasks: int) -> None:
+        if train.cutmix:
+            raise SettingError("train.cutmix", f"{self.name} keeps hard images with one label each. Set it to 0.")
+
+    def training_passes(self, task_aware: bool) -> Passes:
+        return Passes(own=(1 + BACKWARD) * (1 + self.hard_batches))
+
+    def own_memory(self, train: TrainSettings) -> int:
+        return self.hard_batches * (train.batch_size + min(train.buffer, train.batch_size))
+
+    def default_space(self, task_aware: bool) -> dict[str, Any]:
+        return {
+            "train.lr": {"low": 1e-4, "high": 0.01, "log": True},
+            "learner.masked": [False, True],
+            "learner.head": ["linear", "cosine"],
+            "learner.penalty_weight": {"low": 1, "high": 1e4, "log": True},
+            "learner.plateau_mean": {"low": 1, "high": 15, "log": True},
+            "learner.plateau_variance": {"low": 0.005, "high": 0.5, "log": True},
+        }
+
+
+class InfLoRASettings(HeadSettings):
+    """InfLoRA (Liang and Li, 2024): a low-rank update for each task, in directions that old tasks do not use."""
+
+    rank: int = setting(10, "of a task's update to each block's key and value", ge=1, le=1000)
+    threshold: float = setting(0.95, "ε, the share of a task's input that is protected; it rises towards 1", gt=0, le=1)
+
+    protocols = ("task_aware",)
+
+    def train_defaults(self, task_aware: bool, dataset: DatasetSettings) -> dict[str, Any]:
+        return {"lr": 0.0005, "batch_size": 128, "epochs": 50 if dataset.name == "imagenet_r" else 20}
+
+    def declare_phases(self, task: TaskOutline, train: TrainSettings) -> list[Phase]:
+        once = Passes(own=_STATISTICS * (1 if task.is_last else 2))
+        return [Phase(passes=self.training_passes(task.task_aware), once=once)]
+
+    def training_passes(self, task_aware: bool) -> Passes:
+        return Passes(own=1 + BACKWARD)
+
+    def default_space(self, task_aware: bool) -> dict[str, Any]:
+        return super().default_space(task_aware) | {
+            "train.lr": {"low": 1e-4, "high": 0.01, "log": True},
+            "learner.rank": [4, 10, 16],
+            "learner.threshold": [0.9, 0.95, 0.98, 0.99],
+        }
+
+
+class SDLoRASettings(HeadSettings):
+    """SD-LoRA (Wu et al., 2025): a low-rank update for each task, whose magnitude later tasks learn anew."""
+
+    rank: int = setting(10, "of a task's update to each block's query and value", ge=1, le=1000)
+    magnitude: float = setting(0.8, "every α as a task begins", gt=0)
+
+    protocols = ("task_aware",)
+
+    def train_defaults(self, task_aware: bool, dataset: DatasetSettings) -> dict[str, Any]:
+        lr = 0.01 if dataset.name == "imagenet_r" else 0.008
+        return {"optimizer": "sgd", "lr": lr, "batch_size": 128, "epochs": 20}
+
+    def training_passes(self, task_aware: bool) -> Passes:
+        return Passes(own=1 + BACKWARD)
+
+    def default_space(self, task_aware: bool) -> dict[str, Any]:
+        return super().default_space(task_aware) | {"learner.rank": [4, 10, 16]}

@@ -1,0 +1,70 @@
+"""Torch's flags that hold for a whole process, and that a learner's code could leave changed."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import backends
+
+#: A value for each flag, in the order of `_FLAGS`.
+TorchFlags = tuple[Any, ...]
+
+
+def _attribute(owner: object, name: str) -> tuple[Callable[[], Any], Callable[[Any], object]]:
+    return partial(getattr, owner, name), partial(setattr, owner, name)
+
+
+def _matmul_precision() -> str:
+    try:
+        return torch.get_float32_matmul_precision()
+    except RuntimeError:  # only the newer flags below were set, and they say it all
+        return "highest"
+
+
+#: Each is read and written. One that writes others too comes before them.
+_FLAGS: list[tuple[Callable[[], Any], Callable[[Any], object]]] = [
+    (torch.is_grad_enabled, torch.set_grad_enabled),
+    (torch.get_default_dtype, torch.set_default_dtype),
+    (torch.get_default_device, lambda device: torch.set_default_device(None if device.type == "cpu" else device)),
+    (torch.get_num_threads, torch.set_num_threads),
+    (torch.get_deterministic_debug_mode, torch.set_deterministic_debug_mode),
+    (torch.is_anomaly_enabled, torch.set_anomaly_enabled),
+    *(
+        (partial(torch.is_autocast_enabled, kind), partial(torch.set_autocast_enabled, kind))
+        for kind in ("cpu", "cuda")
+    ),
+    (_matmul_precision, torch.set_float32_matmul_precision),
+    *(_attribute(each, "fp32_precision") for each in (backends, backends.cuda.matmul, backends.mkldnn.matmul)),  # type: ignore[attr-defined]
+    _attribute(backends.mkldnn, "enabled"),
+    _attribute(backends.cudnn, "enabled"),
+    _attribute(backends.cudnn, "benchmark"),
+    _attribute(backends.cudnn, "deterministic"),
+    (backends.cuda.flash_sdp_enabled, backends.cuda.enable_flash_sdp),
+    (backends.cuda.mem_efficient_sdp_enabled, backends.cuda.enable_mem_efficient_sdp),
+    (backends.cuda.cudnn_sdp_enabled, backends.cuda.enable_cudnn_sdp),
+    (backends.cuda.math_sdp_enabled, backends.cuda.enable_math_sdp),
+]
+
+
+def current() -> TorchFlags:
+    return tuple(read() for read, _ in _FLAGS)
+
+
+@contextmanager
+def scoped_flags(to: TorchFlags | None = None) -> Iterator[None]:
+    """Set the flags, if any are given, and afterwards put them back, whoever changed them."""
+    before = current()
+    if to is not None:
+        _set(to)
+    try:
+        yield
+    finally:
+        _set(before)
+
+
+def _set(flags: TorchFlags) -> None:
+    for (read, write), value in zip(_FLAGS, flags, strict=True):
+        if read() != value:
+            write(value)

@@ -1,0 +1,111 @@
+import re
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from clsweep.experiment.catalogue import bundled_experiments, sections
+from clsweep.experiment.file import load_experiment
+from clsweep.planning.plan import Plan
+from clsweep.runs.run import cohorts_of
+
+FILES = bundled_experiments()
+DATA_OF_PROFILE = {"demo": "digits", "cpu": "cifar100"}
+SMALL_BACKBONE = "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k"
+every_experiment = pytest.mark.parametrize("name", FILES)
+
+
+@cache
+def load(name, profile=None):
+    return load_experiment(FILES[name], profile)
+
+
+def cells(table):
+    return [cell for row in table.cells for cell in row]
+
+
+@every_experiment
+def test_it_is_named_and_described(name):
+    experiment = load(name)
+    assert experiment.name == name
+    assert len(experiment.description.splitlines()) == 1
+
+
+@every_experiment
+@pytest.mark.parametrize("profile", [None, *DATA_OF_PROFILE])
+def test_it_plans_with_an_empty_store(name, profile, store):
+    plan = Plan(load(name, profile), store)
+    plan.check()
+    assert plan.templates()
+    assert [note for note in plan.experiment.notes if not note.startswith("misa: without")] == []
+
+
+@every_experiment
+@pytest.mark.parametrize("profile", DATA_OF_PROFILE)
+def test_a_profile_is_small_and_shows_nothing_published(name, profile, store):
+    experiment = load(name, profile)
+    for run in Plan(experiment, store).templates():
+        assert (run.dataset.name, run.backbone.name) == (DATA_OF_PROFILE[profile], SMALL_BACKBONE)
+        assert run.backbone.image_size == {"demo": 16, "cpu": 96}[profile]
+        assert (run.dataset.train_per_class or run.dataset.usual_size[1]) * (run.dataset.classes or 10) <= 1500
+        assert run.train.batch_size == 8  # so short a stream learns only from many small steps
+    assert not any(cell.published for table in experiment.tables for cell in cells(table))
+
+
+@pytest.mark.parametrize("name", sorted(FILES.keys() - {"cil_leaderboard", "frozen_features"}))  # those quote several
+def test_every_cell_of_a_papers_table_has_its_published_values_and_no_other_has_any(name):
+    for table in load(name).tables:
+        expected = table.metrics if "(Table" in table.title else []
+        assert all(list(cell.published) == expected for cell in cells(table)), table.title
+
+
+def test_tables_that_report_the_same_run_agree():
+    """The papers repeat runs across tables, so a wrong setting or a miscopied value shows as a disagreement."""
+    figures = {}
+    for table in (table for name in FILES for table in load(name).tables):
+        for cell in cells(table):
+            for metric, figure in cell.published.items():
+                figures.setdefault((cell.run.configuration, metric), []).append(figure)
+    repeated = [each for each in figures.values() if len(each) > 1]
+    assert len(repeated) >= 25
+    assert [each for each in repeated if len(set(each)) > 1] == []
+
+
+@pytest.mark.parametrize("profile", [None, *DATA_OF_PROFILE])
+def test_the_leaderboard_has_every_online_learner_on_equal_terms(profile):
+    without, with_memory = ([cell.run for cell in cells(table)] for table in load("leaderboard", profile).tables)
+    online = {name for name, settings in sections()["learner"].items() if "online" in settings.protocols}
+    assert {run.learner.name for run in without + with_memory} == online
+    for run in without + with_memory:
+        assert (getattr(run.learner, "head", "cosine"), run.train.logit_mask) == ("cosine", "batch")
+    assert len(cohorts_of(without)) == 1
+    assert len({run.train.buffer for run in with_memory}) == 1
+
+
+@pytest.mark.parametrize("profile", [None, *DATA_OF_PROFILE])
+def test_the_class_incremental_leaderboard_has_every_task_aware_learner_on_a_vit(profile):
+    learners = sections()["learner"].items()
+    wanted = {name for name, settings in learners if "task_aware" in settings.protocols and settings.uses_vit}
+    assert {cell.run.learner.name for cell in cells(load("cil_leaderboard", profile).tables[0])} == wanted
+
+
+@every_experiment
+def test_the_docs_give_its_number_of_runs(name, store):
+    page = (Path(__file__).parents[2] / "docs/experiments.md").read_text(encoding="utf-8")
+    [runs] = re.findall(rf"^\| `{name}` \|[^|]*\| ([^|]*) \|", page, re.MULTILINE)
+    trials = sum(search.settings.trials for search in load(name).searches if search.space)
+    assert runs == (f"{trials} trials" if trials else str(len(Plan(load(name), store).table_runs)))
+
+
+@every_experiment
+def test_a_cpu_profile_has_seeds_enough_for_an_interval(name):
+    experiment = load(name, "cpu")
+    assert min([search.settings.final_seeds for search in experiment.searches] or [len(experiment.seeds)]) >= 3
+    assert all(search.is_async for search in experiment.searches)
+
+
+def test_daps_ablation_has_a_control_that_differs_only_in_its_learner():
+    [control] = [table for table in load("dap_ablation").tables if table.name == "control"]
+    for plain, prompted in zip(*control.cells, strict=True):
+        assert (plain.run.learner.name, prompted.run.learner.name) == ("linear_probe", "dap")
+        assert (plain.run.scenario, plain.run.train) == (prompted.run.scenario, prompted.run.train)
