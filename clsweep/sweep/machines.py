@@ -33,7 +33,7 @@ class Machines:
         cleanup: ExitStack,
         stop: Stop,
     ) -> None:
-        self._plan, self._address, self._in_process, self._say, self._cleanup = plan, address, in_process, log, cleanup
+        self._plan, self._address, self._in_process, self._log, self._cleanup = plan, address, in_process, log, cleanup
         self._stop, self._slots, self._counted_at = stop, 0, time.monotonic()
 
     @cached_property
@@ -46,7 +46,7 @@ class Machines:
         scratch = self._cleanup.enter_context(session)
         from clsweep.backends.ray.backend import RayBackend  # only now: Ray reads its environment as it is imported
 
-        return RayBackend(self._plan.store, scratch, self._address, self._stop, self._say)
+        return RayBackend(self._plan.store, scratch, self._address, self._stop, self._log)
 
     @cached_property
     def capacity(self) -> Capacity:
@@ -56,7 +56,7 @@ class Machines:
             nodes = [replace(kind, threads=thread_limit()) for kind in nodes]
         capacity = fit(self._plan.experiment.resources, nodes, 1 if is_alone else self._plan.most_at_once, self._memory)
         capacity = replace(capacity, jobs=1, memory=nodes[0].memory) if is_alone else capacity
-        self._say(f"Jobs run {capacity}.")
+        self._log(f"Jobs run {capacity}.")
         return capacity
 
     @property

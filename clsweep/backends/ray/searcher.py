@@ -41,6 +41,8 @@ class _Abandoned(Exception):
 class _Trial:
     job: Job
     handover: "ray.ObjectRef"
+    #: Failed starts in a row before it. Trials that fail together, as when their node is lost, count as one.
+    attempt: int
     has_begun: bool = False
     crashes: list[Crashed] = field(default_factory=list)
     placement_group: Any = None
@@ -114,7 +116,7 @@ class SweepSearcher(tune.search.Searcher):
         return dict, ()  # Tune pickles its configuration to disk
 
     def _config(self, trial_id: str, job: Job) -> dict[str, Any]:
-        self._trials[trial_id] = _Trial(job, ray.put(Handover(pickle.dumps(job), *self._context)))
+        self._trials[trial_id] = _Trial(job, ray.put(Handover(pickle.dumps(job), *self._context)), self._failed_starts)
         return {
             "runs": [request.labels.get("name", request.run.key) for request in job.requests] or ["frozen features"],
             "params": [request.params for request in job.requests],
@@ -150,7 +152,7 @@ class SweepSearcher(tune.search.Searcher):
             self._remove_placement_group(trial)
         self._sweep.on_job_end(trial.job, trial.cause if has_failed else None, trial.has_begun)
         if not trial.has_begun:
-            self._failed_starts += 1
+            self._failed_starts = max(self._failed_starts, trial.attempt + 1)
             self._sweep.on_event(Noted(trial.cause, f"A worker did not start: {trial.cause}"))
             if self._failed_starts >= _FAILED_STARTS and not self._is_training:
                 raise ClsweepError(f"No worker can start: {trial.cause}")
