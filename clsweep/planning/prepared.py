@@ -127,7 +127,7 @@ class PreparedInputs:
             pointer = SourceRecord.read(memory, source.kind, source.origin)
         is_known = pointer and (pointer.fingerprint == unlike or not pointer.fingerprint.startswith(_UNLIKE))
         if not (pointer and is_known and pointer.holds_for(source, state)):
-            announce = partial(self._say, f"Reading {title_of(settings)}, to see whether the store holds it.")
+            announce = partial(self._log, f"Reading {title_of(settings)}, to see whether the store holds it.")
             pointer = self._read(settings, stored, unlike, announce)
             with suppress(StoreError):
                 pointer.write(memory, source)
@@ -172,9 +172,9 @@ class PreparedInputs:
         )
 
     def _note(self, settings: Wanted, note: str) -> None:
-        self._say(f"Note on {title_of(settings)}: {note}")
+        self._log(f"Note on {title_of(settings)}: {note}")
 
-    def _say(self, message: str) -> None:
+    def _log(self, message: str) -> None:
         if message not in self._said:
             self._said.add(message)
             print(message, file=sys.stderr, flush=True)

@@ -19,7 +19,7 @@ from clsweep.sweep.driver import Options
 
 class Allocation:
     def __init__(self, job: str, plan: Plan, options: Options, log: Callable[[str], None]) -> None:
-        self._job, self._say, self._started_at = job, log, time.monotonic()
+        self._job, self._log, self._started_at = job, log, time.monotonic()
         self._submissions = Submissions(plan.store, plan.experiment.title)
         earlier = self._submissions.open(Submission(job))
         earlier = earlier if is_requeued() else replace(earlier, allocations=0, seconds=0.0)  # ids come round again
@@ -37,21 +37,21 @@ class Allocation:
         self.record(ending)
         if ending is None:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
-            self._say("The job queues itself again.")
+            self._log("The job queues itself again.")
             try:
                 controller.requeue(self._job)
             except controller.SlurmError as error:
                 if not self._is_queued():
                     self.record(ending := f"Slurm did not queue it again ({error}). Submit it again to go on.")
         if ending is not None and reason is not None:
-            self._say(f"The job ends here. {ending}")
+            self._log(f"The job ends here. {ending}")
 
     def fail(self, plan: Plan, error: ClsweepError) -> None:
         """Other nodes may do better, if these got anywhere before they failed."""
         if isinstance(error, InputError) or not _achievements(status := ExperimentStatus(plan)) - self._before:
             self.record(str(error))
         else:
-            self._say(str(error))
+            self._log(str(error))
             self.end(status, Reason.fault)
 
     def record(self, ending: str | None) -> None:
