@@ -181,7 +181,7 @@ class Sweep:
 
     def _is_tried_again(self, run_id: str) -> bool:
         if self.states[run_id] != "running" or not self.retries_errors(run_id):
-            return False
+            return self.states[run_id] == "pending"  # a cohort that goes on in halves says its errors again
         has_diverged = (self.results.failure(run_id) or {}).get("permanent")
         return not has_diverged and self._retries.on_failure(run_id, self.queue.reached.get(run_id, 0)) > 0
 
