@@ -86,11 +86,12 @@ head_start_ray_commands:
   - bash ~/checkout/cluster/mlflow.sh ~/mlflow 5000
   - ray stop
   - >-
-    ulimit -Sn hard;
+    ulimit -Sn hard; export RAY_memory_monitor_refresh_ms=0;
     ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
     --dashboard-host=127.0.0.1 --disable-usage-stats
 
 worker_start_ray_commands:
   - ray stop
   # Ray's SSH wrapper exports OMP_NUM_THREADS=1, which every training process would inherit.
-  - ulimit -Sn hard; unset OMP_NUM_THREADS; ray start --address=$RAY_HEAD_IP:6379
+  # A worker that Ray's memory monitor kills ends the sweep. One that the kernel kills is tried again.
+  - ulimit -Sn hard; unset OMP_NUM_THREADS; export RAY_memory_monitor_refresh_ms=0; ray start --address=$RAY_HEAD_IP:6379

@@ -177,6 +177,10 @@ def test_all_nodes_require_the_same_token(launched):
     assert "RAY_AUTH_MODE=token" in ray_start(worker)
 
 
+def test_memory_is_left_to_the_kernel_whose_kills_tune_survives(launched):
+    assert all("export RAY_memory_monitor_refresh_ms=0;" in ray_start(node) for node in launched["nodes"].values())
+
+
 def test_the_dashboard_is_on_loopback(launched):
     assert re.findall(r"--dashboard-host=(\S+)", ray_start(launched["nodes"]["head"])) == ["127.0.0.1"]
 

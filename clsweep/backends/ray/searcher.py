@@ -41,7 +41,7 @@ class _Abandoned(Exception):
 class _Trial:
     job: Job
     handover: "ray.ObjectRef"
-    #: Failed starts in a row before it. Trials that fail together, as when their node is lost, count as one.
+    #: Failed starts before it, since a job last trained. Trials that fail together, as on a lost node, count as one.
     attempt: int
     has_begun: bool = False
     crashes: list[Crashed] = field(default_factory=list)
@@ -138,7 +138,7 @@ class SweepSearcher(tune.search.Searcher):
 
     def _on_event(self, trial: _Trial, event: Any) -> None:
         if isinstance(event, Began):
-            trial.has_begun, self._failed_starts = True, 0
+            trial.has_begun = True
         elif isinstance(event, Reserved):
             trial.placement_group = event.group
         elif isinstance(event, Crashed):
@@ -147,11 +147,17 @@ class SweepSearcher(tune.search.Searcher):
             self._sweep.on_event(event)
 
     def _on_end(self, trial: _Trial, has_failed: bool) -> None:
-        self._next_look, self._idle_since = 0, time.monotonic()
-        if has_failed and trial.job.capacity.workers > 1:
+        self._next_look = 0
+        if trial.job.capacity.workers == 1:  # only then does its actor hold a slot
+            self._idle_since = time.monotonic()
+        elif has_failed:
             self._remove_placement_group(trial)
         self._sweep.on_job_end(trial.job, trial.cause if has_failed else None, trial.has_begun)
-        if not trial.has_begun:
+        if trial.has_begun:  # whatever fails elsewhere, this slot works
+            self._failed_starts = 0
+            for other in self._trials.values():
+                other.attempt = 0
+        else:
             self._failed_starts = max(self._failed_starts, trial.attempt + 1)
             self._sweep.on_event(Noted(trial.cause, f"A worker did not start: {trial.cause}"))
             if self._failed_starts >= _FAILED_STARTS and not self._is_training:
@@ -206,16 +212,18 @@ class _Housekeeping(tune.Callback):
     def on_trial_error(self, trial: Any, **_: Any) -> None:
         self._searcher.on_trial_error(trial.trial_id, Path(trial.error_file).read_text())
 
-    def on_trial_complete(self, trial: Any, **_: Any) -> None:
-        """Tune keeps every trial until the end, and would keep its job in the object store with it."""
+    def on_trial_start(self, trial: Any, **_: Any) -> None:
+        """Tune keeps every trial until the end. Their jobs would fill the object store, which spills to disk."""
         trial.config["job"] = trial.evaluated_params["job"] = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, ()
 
 
-@ray.remote(num_cpus=0)
+@ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)
 class _StopSignal:
+    """It is restarted, since every job would take its death for a stop."""
+
     def __init__(self) -> None:
         self._event = asyncio.Event()
 

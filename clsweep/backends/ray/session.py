@@ -67,6 +67,8 @@ _PRIVATE = {
     "RAY_worker_register_timeout_seconds": "600",
     # By default, any other program on the machine would starve the training.
     "RAY_worker_niceness": "0",
+    # A trial that Ray kills for want of memory ends all of Tune. One that the kernel or Slurm kills is only retried.
+    "RAY_memory_monitor_refresh_ms": "0",
 }
 _TOKEN = secrets.token_hex(32)  # Ray reads it once in a process
 #: For any Ray that a command starts. Its head also needs `guarded_home`.

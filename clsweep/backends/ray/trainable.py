@@ -1,6 +1,6 @@
 """A job as a Ray Tune trial.
 
-With one worker, the trial's actor trains, and the next trial reuses it with its backbone and compiled blocks. With
+With one worker, the trial's actor trains, and the next trial reuses it with its imports and compiled graphs. With
 several, it runs a `TorchTrainer`. Neither is given a checkpoint: those belong to runs and lie in the store, so that
 runs can be regrouped freely.
 """
@@ -80,6 +80,7 @@ class JobTrial(tune.Trainable):
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self._stages = _stages(new_config, self.trial_id, self._events.put)
+        self.config = new_config | {"job": None}  # it goes back in each result, and Tune keeps the last
         self._running: Future[None] | None = None
         return True
 
@@ -120,7 +121,8 @@ def _train_on_several(config: dict[str, Any], name: str, announce: Callable[[Any
     with _crashes_announced(announce, is_a_lost_peer=True):
         TorchTrainer(
             train_loop,
-            torch_config=Rendezvous(),
+            # Left to itself, torch takes NCCL wherever it sees a GPU, even for workers on the CPU.
+            torch_config=Rendezvous(backend="nccl" if "GPU" in each else "gloo"),
             scaling_config=ScalingConfig(
                 num_workers=config["workers"], use_gpu="GPU" in each, resources_per_worker=each
             ),
