@@ -58,6 +58,20 @@ def test_typed_and_exported_lists(text):
     assert entries(text) == [("my cats/a, b.jpg", "3", ".", None), ("d.png", "4", ".", None)]
 
 
+@pytest.mark.parametrize("key", ["path", "label", "domain", "split"])
+@pytest.mark.parametrize("value", [["cat", "dog"], {"name": "cat"}])
+def test_a_list_or_a_mapping_is_no_value(store, tmp_path, key, value):
+    records = [
+        {"path": f"{split}/{name}/{shade}.png", "label": name, "domain": "day", "split": split}
+        for split in PETS
+        for name, shade in PETS[split]
+    ]
+    records[1][key] = value
+    write(tmp_path / "source", pets() | {"list.json": json.dumps(records).encode()})
+    with pytest.raises(InputError, match=rf"entry 2 of list.json, '{key}' holds a .* Save it as a CSV"):
+        prepare(store, "list", tmp_path / "source/list.json")
+
+
 def test_keys_name_columns_by_heading_or_number():
     assert entries("a.jpg great tit\nb.jpg wren")[0][1] == "great tit"
     assert entries("a.jpg,great\N{NO-BREAK SPACE}tit")[0][1] == "great tit"

@@ -1,5 +1,6 @@
 """Which folders and files are splits. Each layout holds the same pets, and must give the same rows."""
 
+import pandas as pd
 import pytest
 
 from clsweep.errors import InputError
@@ -130,7 +131,19 @@ NOTED = {
     "columns 'year'": {f"year=2024/{split}.parquet": table(rows) for split, rows in PETS.items()},
     "column 'Usage'": {"all.parquet": table(ALL, Usage=["Training"] * 4 + ["PublicTest"] * 2)},
     "column 'fold'": {"train.parquet": table(ALL, fold=["Train"] * 4 + ["Val"] * 2)},
-    "column 'is_valid'": {"all.parquet": table(ALL, is_valid=[False] * 4 + [True] * 2)},
+    **{
+        f"column '{flag}'": {
+            "all.parquet": table(ALL, **{flag: ["train" in flag.lower()] * 4 + ["train" not in flag.lower()] * 2})
+        }
+        for flag in ("is_valid", "Is Test", "IS_TRAIN", "IsTest", "Train", "training")
+    },
+    "paths show the splits 'test', 'train'.": {
+        "all.parquet": pd.DataFrame(
+            {"image": {"bytes": grey(shade), "path": f"{split}/{shade}.png"}, "label": name}
+            for split in PETS
+            for name, shade in PETS[split]
+        ).to_parquet()
+    },
 }
 
 
@@ -181,6 +194,8 @@ def test_classes_called_train_and_test_within_splits(prepared, pattern):
 DOUBTFUL = [
     ("layout", folders("cars_train/{}", "our_test/{}"), {"layout": "split/class"}, PETS),
     ("layout", folders("fit/{}", "score/{}"), {"train_split": "fit", "test_split": "score"}, PETS),
+    ("layout", folders("{}_train", "{}_test") | extra("{}_train") | extra("{}_test"), {"layout": "class"}, None),
+    ("layout", extra("Train {}") | extra("Val {}"), {"layout": "class"}, None),
     ("layout", folders("{}/day", "{}/night"), {"layout": "class"}, None),
     ("train_split", folders("{}", "test/{}"), {"train_split": "."}, PETS),
     ("train_split", folders("{}/{}_train", "{}/{}_test"), {"train_split": "*_train", "test_split": "*_test"}, PETS),

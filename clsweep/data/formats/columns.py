@@ -21,6 +21,7 @@ SPLITS = ("split", "splits", "set", "subset", "partition", "usage")
 
 _MOST_SPLITS = 8
 _FLAGS = {"1": True, "1.0": True, "true": True, "yes": True, "0": False, "0.0": False, "false": False, "no": False}
+_FLAG_HEADING = re.compile(r"[Ii]s[A-Z]|(?i:is[\W_]|(train|test)(ing)?$)")
 #: What NumPy, pandas, Excel and Hugging Face write for a missing label.
 _GAP = re.compile(r"|nan|NaN|n/a|N/A|<NA>|#N/A|#[A-Z/0]+[!?]|-1|-100")
 _GAPS_IN_NUMBERS = ("na", "nan", "none", "null", "?")
@@ -52,7 +53,7 @@ class Columns:
 
     def take(self, name: str) -> list[str]:
         self.unused = [each for each in self.unused if each != name]
-        return self.table.columns[name]
+        return self.table.cells(name)
 
     def named(self, role: str, key: str | int | None) -> str | None:
         """By its heading, or its number from 1. Of `a+b`, the one that this table has."""
@@ -118,7 +119,7 @@ def _as_splits(column: str, cells: list[str]) -> list[str]:
     """A flag, such as fastai's `is_valid` or CUB's `is_training_image`, gives train and test."""
     values = [unicodedata.normalize("NFKC", cell).strip(" .").lower() for cell in cells]
     spellings = dict(zip(values, cells, strict=True)) | {"": "(no split)"}
-    if re.match("is[-_ A-Z]|(train|test)$", column) and (role := role_of(column)) and set(values) <= _FLAGS.keys():
+    if _FLAG_HEADING.match(column) and (role := role_of(column)) and set(values) <= _FLAGS.keys():
         return ["train" if _FLAGS[value] == (role == "train") else "test" for value in values]
     return [spellings[value].strip(" .") for value in values]
 

@@ -179,7 +179,8 @@ def _ask_layout(top: ImageFolder) -> InputError:
     inner = {name for folder in top.folders.values() for name in folder.unwrapped().folders}
     return ask(
         f"Its folders are {some_of(top.folders)}, with {some_of(inner) or 'images'} in them. Nothing says which are"
-        " classes and which are splits. If one of them is the whole data set, name that as the source.",
+        " classes and which are splits. If one of them is the whole data set, name that as the source. A layout that"
+        " is not below needs a list of paths and labels.",
         key_line("layout", "class", f"the classes are {some_of(top.folders, 3)}, and there are no splits"),
         key_line("layout", "split/class", "those are the splits"),
         key_line("layout", "class/split", "those are the classes, with the splits in them"),
@@ -219,4 +220,4 @@ def _hides_splits(classes: Classes) -> bool:
     """Whether these are the names of splits, or have splits in them, or one of them holds all the others again."""
     copies = sum(folder.unwrapped().folders.keys() >= classes.keys() - {name} for name, folder in classes.items())
     holds_splits = any(holds_a_pair(each.folders) for folder in classes.values() for each in folder.descendants())
-    return holds_splits or (holds_a_pair(classes) and all(map(is_plain, classes))) or 0 < copies < len(classes) - 1
+    return holds_splits or (holds_a_pair(classes) and all(map(role_of, classes))) or 0 < copies < len(classes) - 1

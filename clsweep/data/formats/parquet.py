@@ -92,6 +92,9 @@ class _Rows:
             self.types[name] = kind if file.place == self._main else self.types.get(name, kind)
             if _is_scalar(kind) and not _holds_images(name, kind):
                 columns[name] = list(map(_text, parquet.read([name], use_threads=False)[0].to_pylist()))
+            elif _holds_images(name, kind) and pa.types.is_struct(kind) and "path" in kind.names:
+                cells = parquet.read([f"{name}.path"], use_threads=False)[0].to_pylist()
+                columns[name] = [text_of(cell and cell["path"]) or "<image>" for cell in cells]
             else:
                 columns[name] = ["<image>" if _holds_images(name, kind) else f"<{kind}>"] * count
         return columns
@@ -118,9 +121,9 @@ def read_parquet(files: Sequence[File], settings: FromFiles, notes: Notes) -> Ra
     if keys.split_column or "test" not in map(_role, tested):
         rows.table.columns.update({name: rows.labels(name, []) for name in columns.unused if name in rows.names})
         shown = columns.splits(keys.split_column, notes)
-        paths = [list(map(parts_of, cells)) for cells in rows.table.columns.values() if all(map(names_an_image, cells))]
-        if len(paths) == 1 and not (shown or keys.split_column or any(map(_role, set(splits)))):
-            shown = splits_in_paths(paths[0], labels, keys, notes)
+        for cells in () if keys.split_column or any(map(_role, set(splits))) else rows.table.columns.values():
+            if not shown and all(map(names_an_image, cells)):
+                shown = splits_in_paths(list(map(parts_of, cells)), labels, keys, notes)
         splits = shown or splits
     note_unused(columns.unused, notes)
     samples = list(map(Sample, rows.files, repeat("row"), rows.table.lines, labels, splits))

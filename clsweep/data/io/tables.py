@@ -1,5 +1,6 @@
 """The one reader of users' tables: delimited text, JSON and YAML become columns of text."""
 
+import codecs
 import io
 import json
 import logging
@@ -19,6 +20,7 @@ _CHARACTERS_TRIED = 20_000
 _MOST_TITLES = 10
 _NO_SEPARATOR = "\x1f"
 _MOST_CELLS = 100_000_000
+_AS_CSV = "Save it as a CSV file with a header, and one value in each cell."
 #: pandas writes 3 as 3.0 once a column has a gap, and NumPy as 3.000e+00.
 _NUMBER = re.compile(r"[-+]?\d{1,18}(\.\d*|,\d\d?)?([eE][-+]\d\d?)?")
 
@@ -42,6 +44,13 @@ class TextColumns:
 
     def rows(self) -> list[tuple[str, ...]]:
         return list(zip(*self.columns.values(), strict=True))
+
+    def cells(self, name: str) -> list[str]:
+        """Of a column that is to be used."""
+        for row, cell in enumerate(self.columns[name]):
+            if cell in ("<list>", "<dict>"):
+                raise InputError(f"In {self.where(row)}, {name!r} holds a {cell[1:-1]}, and not one value. {_AS_CSV}")
+        return self.columns[name]
 
     def where(self, row: int) -> str:
         return f"{self.unit} {self.lines[row]} of {self.place}"
@@ -111,7 +120,8 @@ def _decoded(content: bytes, place: str, encoding: str | None) -> tuple[str, str
 
     # A byte-order mark decides, if there is one. Excel's plain CSV is cp1252 in the Americas and western Europe.
     expected = [encoding.lower()] if encoding else ["utf-8", "cp1252"]
-    read = UnicodeDammit(content, user_encodings=expected)
+    is_blank = content in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # it would take a lone mark for two letters
+    read = UnicodeDammit(b"" if is_blank else content, user_encodings=expected)
     text, used = read.unicode_markup or "", read.original_encoding or "utf-8"
     if "\0" in text or not (used in expected or used.startswith("utf-")):
         raise InputError(
@@ -245,8 +255,8 @@ def _structured(text: str, suffix: str, place: str) -> TextColumns:
         is_split = isinstance(data, dict) and {"columns", "data"} <= data.keys()  # an `orient` of pandas
         frame = pd.DataFrame(**data if is_split else {"data": data}, dtype=object)
     except (ValueError, TypeError, AttributeError, YAMLError, RecursionError) as error:
-        cause = " ".join(str(error).split())
-        raise InputError(f"{place} is no list of records, and no mapping of columns, in {suffix}: {cause}") from None
+        cause = f"in {suffix}: {' '.join(str(error).split()).rstrip('.')}"
+        raise InputError(f"{place} is no list of records, and no mapping of columns, {cause}. {_AS_CSV}") from None
     header = [] if isinstance(frame.columns, pd.RangeIndex) else list(map(str, frame.columns))
     rows = [[text_of(value).strip() for value in row] for row in frame.to_numpy().tolist()]
     return TextColumns(place, _columns(header, rows, place), range(1, len(rows) + 1), "entry", bool(header))
