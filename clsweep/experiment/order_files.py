@@ -5,7 +5,7 @@ A column is used if a key names it, if its heading is a conventional one, or if 
 
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path, PurePosixPath
@@ -54,7 +54,8 @@ class _OrderFile:
     def __init__(self, path: Path, keys: Mapping[str, str], headings: set[str] = _OF_SAMPLE_ORDERS) -> None:
         self.path, self.keys, content = path, keys, read_bytes(path, _MAX_BYTES)
         text = _printed_array(content, path) or decode(content, str(path), keys.get("encoding")).strip()
-        self.lists, self.used = _lists_in(text, path, keys.get("column")), set[str]()
+        key = keys.get("column", "class_order") if headings is _OF_CLASS_ORDERS else None
+        self.lists, self.used = _lists_in(text, path, key), set[str]()
         if self.lists is None:
             self.table = self._table(content, text, headings)
 
@@ -85,15 +86,30 @@ class _OrderFile:
             is_needed, names = is_needed or named.lower() != "none", self.table.columns
             candidates = [named] if named in names else [n for n in names if heading_of(n) == heading_of(named)]
         if len(candidates) > 1 or (is_needed and not candidates):
-            raise self.question(key, f"has no column '{named}'" if named else "does not show which column is meant")
+            cause = "does not show which column is meant (if each column or line is a task, save a list of lists)"
+            raise self.question(key, f"has no column '{named}'" if named else cause)
         self.used.update(candidates)
-        return self.table.columns[candidates[0]] if candidates else []
+        return self.table.cells(candidates[0]) if candidates else []
+
+    def check_sorted(self, key: str, names: Iterable[str]) -> None:
+        """The order is that of the lines, which these columns may contradict until `key` confirms it."""
+        for name in () if key in self.keys else names:
+            ranks: list[Any] = [number for number in map(number_in, self.table.columns[name]) if number is not None]
+            if not ranks and heading_of(name) in _TASKS:
+                ranks = list(map(self.table.columns[name].index, filter(None, self.table.columns[name])))
+            if ranks != sorted(ranks):
+                advice = f"{some_of([*self.used])} if the lines are in the right order. If not, sort them"
+                raise self.question(key, f"is not sorted by '{name}', which may give the order", advice)
+
+    def counts(self, name: str) -> bool:
+        """Whether the column only counts the lines."""
+        return any(self.table.columns[name] == [str(at + s) for at in range(len(self.table.lines))] for s in (0, 1))
 
     def with_indexes(self, candidates: list[str]) -> list[str]:
         """A saved index may hold the order, unless it just counts the lines or repeats one of these columns."""
-        columns, count = self.table.columns, len(self.table.lines)
-        known = [*(columns[name] for name in candidates), *([str(at + s) for at in range(count)] for s in (0, 1))]
-        indexes = [name for name, cells in columns.items() if is_index(name) and cells not in known]
+        columns = self.table.columns
+        known = [columns[name] for name in candidates]
+        indexes = [name for name in columns if is_index(name) and columns[name] not in known and not self.counts(name)]
         return candidates and [*candidates, *indexes]
 
     def question(self, key: str, cause: str, advice: str = "") -> InputError:
@@ -143,11 +159,7 @@ def _class_column(file: _OrderFile) -> list[str]:
     # The data confirms names, where any numbers from 0 would pass for an order.
     of_names = [name for name in usual if not all(map(_is_a_number, filter(None, columns[name])))]
     entries = file.column("column", of_names or (usual if file.headed(_CLASSES) else file.with_indexes(usual)))
-    for name in file.unused():
-        ranks = [number for number in map(number_in, columns[name]) if number is not None]
-        if ranks != sorted(ranks) and heading_of(name) not in _CLASSES | {"id"}:
-            advice = f"{some_of([*file.used])} if the lines are in the right order. If not, sort them"
-            raise file.question("column", f"is not sorted by '{name}', which may give the order", advice)
+    file.check_sorted("column", (name for name in file.unused() if heading_of(name) not in _CLASSES | {"id"}))
     return entries
 
 
@@ -161,6 +173,8 @@ def read_sample_order(paths: Sequence[Path], keys: Mapping[str, str], notes: lis
         tasks += own
         classes += [""] * (sum(map(len, tasks)) - len(classes))
         notes += file.notes()
+        if file.lists is None and len(own) == 1 and (lines := file.table.lines)[-1] - lines[0] >= len(lines):
+            notes.append(f"{file.path} is one task: a blank line or a comment begins none. A column `task` would.")
     if not tasks:
         raise InputError("it names no file.")
     order, files = SampleOrder.of(tasks, ", ".join(map(str, paths)), classes), list(map(str, paths))
@@ -194,6 +208,8 @@ def _rows(file: _OrderFile) -> list[int]:
             advice = "1 if that is a sample, or 0 if it is pandas' heading"
             raise file.question("row_column", f"has {', '.join(first)} on its first line", advice)
     usual = file.headed(_ROWS) or file.headed(_SAMPLES)
+    if usual and file.counts(usual[0]):  # the rows may then be in another column
+        usual += [name for name in file.headed(_SAMPLES | _IDS) if name not in usual and not file.counts(name)]
     if not usual and "row_column" not in file.keys and file.headed(_IMAGES) and not file.headed(_IDS):
         raise InputError(
             f"{file.path} names images, and not rows. Run `clsweep data show --samples`, which lists both, and in place"
@@ -203,6 +219,7 @@ def _rows(file: _OrderFile) -> list[int]:
     others = [name for name in file.unused() if heading_of(name) not in known]
     is_possible = len(file.unused()) == 1 or others == file.headed(_IDS)
     cells = file.column("row_column", usual or file.with_indexes(others if is_possible else []))
+    file.check_sorted("row_column", file.headed({"order", "position", "rank"}))
     return [_row_number(cell, file.table.where(at)) for at, cell in enumerate(cells)]
 
 
@@ -246,19 +263,21 @@ def _tasks(file: _OrderFile, rows: list[int], classes: list[str]) -> list[list[i
 def _lists_in(text: str, path: Path, key: str | None) -> list[list[Any]] | None:
     """A list or a list of lists, as JSON, YAML, Python and NumPy write them, alone or under a key."""
     text = re.sub(r"np\.\w+\(([^()]*)\)", r"\1", text)  # NumPy 2 prints a list's 3 as np.int64(3)
+    text = re.sub(r"\A((#.*|---)?\n)*", "", text)
+    text = re.sub(r"(?s)\A(?:array|tensor)\((\[.*\])[^\]]*\)\Z", r"\1", text)  # as a notebook shows it
     if re.fullmatch(r"\[[-+.\deE\s,\[\]]*\]", text):
         words = [re.findall(r"[^\s,]+", each) for each in re.findall(r"\[([^\[\]]*)\]", text)]
         if sum(map(len, words)) != len(re.findall(r"[^\s,\[\]]+", text)):
             raise InputError(f"{path} has numbers beside lists, or a bracket that is not closed.")
         return [[word if whole_number(word) is None else whole_number(word) for word in each] for each in words]
-    is_mapping = path.suffix.lower() in (".json", ".yaml", ".yml") and (key or "class_order") in text
+    is_mapping = path.suffix.lower() in (".json", ".yaml", ".yml") and key and key in text
     if not (is_mapping or (re.match(r"\[|- ", text) and not re.match(r"\[\s*\{|- .*: ", text))):
         return None
     try:
         data = YAML(typ="safe").load(text)
     except (YAMLError, ValueError, RecursionError):
         raise InputError(f"{path} begins as a list, and is none. Put commas between its entries.") from None
-    data = data.get(key or "class_order") if isinstance(data, dict) else data
+    data = data.get(key) if isinstance(data, dict) else data
     if not isinstance(data, list) or any(isinstance(each, dict) for each in data):
         return None
     return data if all(isinstance(each, list) for each in data) else [data]

@@ -1,5 +1,6 @@
 """An order of classes or of domains, as the user names them, becomes their numbers."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -90,4 +91,4 @@ def some_of(names: Sequence[str]) -> str:
 
 
 def plain_name(name: str) -> str:
-    return normalize("NFC", name).casefold().replace("_", " ").lstrip("0")  # a spreadsheet turns 007 into 7
+    return re.sub(r"[_\s]", " ", normalize("NFC", name).casefold()).lstrip("0")  # a spreadsheet turns 007 into 7

@@ -87,6 +87,9 @@ def test_class_names_as_people_save_them(saved, content):
         "[2, 0, 1]",
         "label\n2.0\n0.0\n1.0",
         "[np.int64(2), np.int64(0), np.int64(1)]",
+        "array([2, 0,\n       1], dtype=int32)",
+        "tensor([2, 0, 1])",
+        "# seed 3\n[2, 0, 1]",
     ],
 )
 def test_numbers_as_people_save_them(saved, content):
@@ -102,6 +105,7 @@ def test_numbers_as_people_save_them(saved, content):
         "sep=|\nsample_id|task_id\n1200|0\n5|0\n7|1",
         ",row,task\n0,1200,1.0\n1,5,1.0\n2,7,2.0",
         "[[1200, 5], [7]]",
+        "# mine\n---\n- [1200, 5]\n- [7]\n",
         "```\nrow,task,note\n1200,1,a;b\n5,1,c\td\n7,2,\n```",
     ],
 )
@@ -251,6 +255,43 @@ def test_a_column_that_could_be_the_order_is_asked_for(plan_of, saved, content):
     plan = plan_of(CIL, {"scenario.class_order": order, "dataset.classes": 3, "scenario.tasks": 1})
     assert plan.table_runs[0].scenario.class_order == ((1, 2, 0) if last == "rank" else (2, 0, 1))
     assert sum("these columns are not used" in note for note in plan.experiment.notes) == 1
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "row,sample_id,task\n0,5,1\n1,7,1",
+        "row,index,task\n1,5,1\n2,7,1",
+        "row,order,task\n5,2,1\n7,1,1",
+        "row,Position,task\n5,2,1\n7,1,1",
+    ],
+)
+def test_a_column_that_could_order_the_samples_is_asked_for(saved, content):
+    with pytest.raises(InputError, match="row_column: COLUMN"):
+        read_sample_order(saved(content))
+    heading = "row" if "\n5" in content else content.split(",")[1]
+    assert read_sample_order(saved(content), row_column=heading).tasks == [[5, 7]]
+
+
+def test_classes_that_are_not_sorted_by_their_tasks_are_asked_about(saved):
+    assert read_class_order(saved("class,task\nant,B\ncat,B\nbee,A")) == ("ant", "cat", "bee")
+    with pytest.raises(InputError, match="not sorted by 'task'"):
+        read_class_order(saved("class,task\nant,B\nbee,A\ncat,B"))
+
+
+@pytest.mark.parametrize(("between", "is_noted"), [("", False), ("\n", True), ("# task 2\n", True)])
+def test_a_break_between_samples_is_said_to_begin_no_task(saved, between, is_noted):
+    assert read_sample_order(saved(f"5\n6\n{between}7\n"), notes := []).tasks == [[5, 6, 7]]
+    assert any("is one task" in note for note in notes) == is_noted
+
+
+def test_a_class_order_is_not_taken_for_the_samples_beside_it(saved):
+    path = saved('{"class_order": [1, 0], "row": [5, 7]}', "both.json")
+    assert read_sample_order(path, task_column="none").tasks == [[5, 7]]
+
+
+def test_any_space_in_a_class_name_matches():
+    assert class_numbers(["sea\N{NO-BREAK SPACE}lion", "cat"], ["cat", "sea lion"], 2) == (1, 0)
 
 
 CONVENTIONAL = {"column": ["class", "Label"], "row_column": ["Row", "sample_id"], "task_column": ["task", "Session"]}
