@@ -18,6 +18,7 @@ from clsweep.history import History
 from clsweep.settings import digest
 from clsweep.store.files import DamagedFile, Record, Store
 from clsweep.store.migrations.results import is_well_formed_model
+from clsweep.store.redaction import redact_urls
 
 RunStatus = Literal["done", "failed", "paused", "pending"]
 #: Fewer results are read as quickly one by one.
@@ -138,7 +139,8 @@ class Results:
 
     def fail(self, run: Record, reason: str, *, permanent: bool, details: str = "", lines: Sequence[str] = ()) -> None:
         """A permanent failure, such as divergence, would only repeat, so later commands do not try again."""
-        failure = {**run, "reason": reason, "permanent": permanent, "details": details, "lines": list(lines)}
+        reason, details, *lines = map(redact_urls, (reason, details, *lines))
+        failure = {**run, "reason": reason, "permanent": permanent, "details": details, "lines": lines}
         made = {"clsweep": code_version(), "finished_at": datetime.now(UTC).isoformat(timespec="seconds")}
         self.store.write(f"failures/{run['id']}.json", failure | {"provenance": made})
         if permanent:

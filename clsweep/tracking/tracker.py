@@ -5,6 +5,7 @@ Each has a thread of its own, so a slow or dead server delays neither the traini
 
 import getpass
 import os
+import re
 import tempfile
 import threading
 import time
@@ -56,6 +57,7 @@ _RUNS_AT_A_TIME = 500
 _RUNS_QUICK_TO_DRAW = 200
 #: The longest that the end of a command waits for a server, and that an interrupted one waits at all.
 _SECONDS_FOR_A_SERVER, _SECONDS_WHEN_STOPPED = 60, 5
+_SCALAR = re.compile(r"""(["'])(.*?)\1|[^\s,{}\[\]"']+""")
 
 
 class Tracker:
@@ -237,7 +239,7 @@ def _new_command(plan: Plan, earlier: list[Command]) -> Command:
     with suppress(OSError):
         file["digest"] = digest(path.read_bytes().hex())
     arguments = [str(path), *(["--profile", experiment.profile] if experiment.profile else [])]
-    arguments += [word for each in experiment.overrides for word in ("--set", redact(each))]
+    arguments += [word for each in experiment.overrides for word in ("--set", _redacted(each))]
     shown = [*(table.metrics for table in experiment.tables), *(search.objectives for search in experiment.searches)]
     user = ""
     with suppress(KeyError, OSError):  # a container's user may have no name
@@ -255,6 +257,13 @@ def _new_command(plan: Plan, earlier: list[Command]) -> Command:
         process=commands.this_process(),
         metrics=list(dict.fromkeys(str(metric) for metrics in shown for metric in metrics)),
     )
+
+
+def _redacted(assignment: str) -> str:
+    """A list or a mapping may hold several URLs, and must still be YAML afterwards."""
+    if not re.match(r"""[^=]*=\s*[\[{"']""", assignment):
+        return redact(assignment)
+    return _SCALAR.sub(lambda at: f"{at[1]}{redact(at[2])}{at[1]}" if at[1] else redact(at[0]), assignment)
 
 
 def _sweep_id(plan: Plan, file: Record, earlier: list[Command]) -> str:

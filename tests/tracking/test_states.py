@@ -55,6 +55,31 @@ def test_a_failed_sweep_stays_failed_and_no_longer(world, tmp_path, store):
     assert any("diverged" in run["tags"].get("failure", "") for run in live["small"].values())
 
 
+def test_a_url_in_an_error_is_kept_without_its_secrets(file, store, monkeypatch):
+    def fail(*_):
+        raise ValueError("403 for https://ann:hunter2@example.org/x?signature=hunter2")
+
+    monkeypatch.setattr(MVP, "loss", fail)
+    drive(file, store)
+    assert "403 for https://example.org/x" in str(shown(store))
+    assert not [path for path in store.local_path().rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
+
+
+@pytest.mark.parametrize(
+    "assignment",
+    [
+        "dataset.source=https://LOGINh/a.zipQUERY",
+        'dataset.source="https://LOGINh/a.zipQUERY"',
+        "dataset={source: s3://b/a.csv, root: https://LOGINh/a.zipQUERY, side: 16}",
+        "dataset={source: 'https://h/a.csvQUERY', root: 'https://LOGINh/a.zip'}",
+        'dataset={"source":"https://h/a.csv","root":"https://LOGINh/a.zipQUERY"}',
+    ],
+)
+def test_a_command_loses_its_secrets_and_nothing_else(assignment):
+    given = assignment.replace("LOGIN", "ann:hunter2@").replace("QUERY", "?signature=hunter2")
+    assert tracker._redacted(given) == assignment.replace("LOGIN", "").replace("QUERY", "")
+
+
 @pytest.mark.parametrize("is_killed", [False, True])
 def test_a_run_that_was_cut_short_shows_so_until_it_trains_again(file, store, is_killed):
     with interrupt(at=3), killed() if is_killed else interrupt(at=0):
