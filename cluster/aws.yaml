@@ -93,5 +93,5 @@ head_start_ray_commands:
 worker_start_ray_commands:
   - ray stop
   # Ray's SSH wrapper exports OMP_NUM_THREADS=1, which every training process would inherit.
-  # A worker that Ray's memory monitor kills ends the sweep. One that the kernel kills is tried again.
+  # A kill by Ray's memory monitor restarts every job of the sweep, and one by the kernel only its own.
   - ulimit -Sn hard; unset OMP_NUM_THREADS; export RAY_memory_monitor_refresh_ms=0; ray start --address=$RAY_HEAD_IP:6379

@@ -23,7 +23,7 @@ _READS_AT_ONCE = 16
 
 
 class SearchSource:
-    """A `RequestSource`. Only the command that has claimed the search may make one, since it writes the search's log."""
+    """A `RequestSource`. It writes the search's log, so only the command that has claimed the search may make one."""
 
     def __init__(self, state: SearchState) -> None:
         state.resume()

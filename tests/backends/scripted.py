@@ -1,6 +1,5 @@
 """Jobs that train nothing, on a private Ray or on mocks. Each check needs a process that has not imported Ray."""
 
-import os
 import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
@@ -80,7 +79,6 @@ def kill_the_stop_signal():
 
 
 def check_on_ray():
-    os.environ.update(RAY_memory_usage_threshold="0.01")  # to Ray's monitor, the machine is out of memory
     jobs = [ScriptedJob(NAMES[at % len(NAMES)], SECRET.ljust(SIZE)) for at in range(OBJECT_STORE_BYTES // SIZE + 10)]
     assert play([*jobs, kill_the_stop_signal, ScriptedJob("slow")]) == (["done"] * (len(jobs) + 1), [])
     with ThreadPoolExecutor(1) as pool:
@@ -138,17 +136,18 @@ def check_that_the_workers_device_chooses_the_collectives():
         assert trainer.call_args.kwargs["torch_config"].backend == backend
 
 
-def check_that_an_error_of_rays_that_tune_does_not_expect_is_told_in_a_line():
-    from ray.exceptions import OutOfMemoryError
+def check_that_only_the_job_that_ran_out_of_memory_is_blamed():
+    from clsweep.backends.ray.trainable import Began
 
-    from clsweep.backends.ray import backend
-
-    for cause, expected in [(OutOfMemoryError("Low on memory.\nMore"), ClsweepError), (None, RuntimeError)]:
-        error = RuntimeError("Caught unexpected exception")
-        error.__cause__ = cause
-        mocks = patch.multiple(backend, SweepSearcher=Mock(), run_on_tune=Mock(side_effect=error))
-        with mocks, pytest.raises(expected, match="stopped: Low on memory. The" if cause else "Caught"):
-            backend.RayBackend(Mock(), "", None, Stop(), print).run(Mock())
+    for message, blamed in [("name=JobTrial, pid=12, memory used=9GB", ["b"]), ("no process", ["a", "b"])]:
+        searcher = by_hand([ScriptedJob("b"), ScriptedJob("a")])
+        for trial, pid in (("a", 1), ("b", 12)):
+            searcher.suggest(trial)
+            searcher.on_trial_result(trial, {"events": [Began()], "pid": pid})
+        searcher.on_out_of_memory(message)
+        ends = searcher._sweep.on_job_end.call_args_list
+        assert len(ends) == 2
+        assert [end.args[0].name for end in ends if end.kwargs.get("has_begun", True)] == blamed
 
 
 def check_on_mocks():

@@ -20,5 +20,5 @@ def test_no_job_reaches_the_disk_or_is_stopped_by_rays_own_faults_and_ray_starts
 
 
 @pytest.mark.slow
-def test_failed_starts_idle_actors_collectives_and_tunes_errors():
+def test_failed_starts_idle_actors_collectives_and_blame():
     check("check_on_mocks")

@@ -57,13 +57,9 @@ class RayBackend:
             searcher = SweepSearcher(sweep, self.stop, str(self.scratch), marker, self.address in (None, SLURM))
             try:
                 run_on_tune(searcher, str(self.scratch))
-            except Exception as error:
-                # Tune wraps those of Ray's errors that it does not expect, such as a kill by the memory monitor.
-                cause = error.__cause__ if type(error) is RuntimeError else error
-                if not isinstance(cause, ray.exceptions.RayError | ray.tune.TuneError):
-                    raise
+            except (ray.exceptions.RayError, ray.tune.TuneError) as error:
                 if not self.stop.is_due():  # otherwise Ray has gone first, and the earlier checkpoints stand
-                    message = f"Ray Tune has stopped: {_cause(cause)}. The same command goes on from here."
+                    message = f"Ray Tune has stopped: {_cause(error)}. The same command goes on from here."
                     raise ClsweepError(message) from None
 
     @contextmanager

@@ -37,7 +37,7 @@ class _Abandoned(Exception):
     """The sweep is to stop, and waits for none of the trials that are left."""
 
 
-@dataclass
+@dataclass(eq=False)
 class _Trial:
     job: Job
     handover: "ray.ObjectRef"
@@ -46,6 +46,7 @@ class _Trial:
     has_begun: bool = False
     crashes: list[Crashed] = field(default_factory=list)
     placement_group: Any = None
+    pid: int | None = None
     #: What Tune says, if it has failed.
     error: str = ""
 
@@ -53,8 +54,6 @@ class _Trial:
     def cause(self) -> str:
         if self.crashes:
             return min(self.crashes, key=lambda crash: crash.is_a_lost_peer).cause
-        if "low on memory" in self.error:
-            return "its node ran out of memory"
         return self.error.strip().splitlines()[-1] if 'File "' in self.error else "its process died"
 
 
@@ -100,6 +99,8 @@ class SweepSearcher(tune.search.Searcher):
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         self._results.append((trial_id, result["events"]))
+        if trial_id in self._trials:
+            self._trials[trial_id].pid = result.get("pid")
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         if result:
@@ -109,6 +110,20 @@ class SweepSearcher(tune.search.Searcher):
     def on_trial_error(self, trial_id: str, error: str) -> None:
         if trial_id in self._trials:
             self._trials[trial_id].error = error
+
+    def on_out_of_memory(self, message: str) -> None:
+        """Tune has ended with all its trials. Only the one that Ray's message names, if any, is to blame."""
+        self._tell_the_sweep()
+        trials, self._trials = list(self._trials.values()), {}
+        for trial in trials:
+            trial.crashes.append(Crashed("its node ran out of memory", is_a_lost_peer=False))
+        named = [trial for trial in trials if f"pid={trial.pid}," in message] or trials
+        for trial in trials:
+            if trial in named:
+                self._on_end(trial, has_failed=True)
+            else:
+                self._remove_placement_group(trial)
+                self._sweep.on_job_end(trial.job, trial.cause, has_begun=False)
 
     def save(self, checkpoint_path: str) -> None: ...
 
@@ -235,7 +250,19 @@ class _StopSignal:
 
 
 def run_on_tune(searcher: SweepSearcher, scratch: str) -> None:
-    tuner = tune.Tuner(
+    with suppress(_Abandoned):
+        while True:
+            try:
+                _tuner(searcher, scratch).fit()
+                return
+            except RuntimeError as error:  # Tune does not survive a kill by Ray's memory monitor
+                if not isinstance(error.__cause__, ray.exceptions.OutOfMemoryError):
+                    raise
+                searcher.on_out_of_memory(str(error.__cause__))
+
+
+def _tuner(searcher: SweepSearcher, scratch: str) -> Any:
+    return tune.Tuner(
         JobTrial,
         tune_config=tune.TuneConfig(
             search_alg=searcher,
@@ -253,8 +280,6 @@ def run_on_tune(searcher: SweepSearcher, scratch: str) -> None:
             verbose=0,
         ),
     )
-    with suppress(_Abandoned):
-        tuner.fit()
 
 
 def _bundle(capacity: Capacity) -> dict[str, float]:

@@ -26,7 +26,7 @@ from clsweep.torch_environment import torch_environment
 #: Despite its name, this works on Linux too: at 0, Ray stays on loopback unless it is given an address.
 BEYOND_LOOPBACK = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
 #: Ray announces each lost worker or node in a paragraph, where the sweep takes a line.
-_LOSSES = r"A worker died or was killed|Raylet is terminated|The node with node id|\[.*\] \((gcs_server|raylet)\)"
+_LOSSES = r"A worker died or was killed|Raylet is terminated|The node with node id|Task _StopSignal|\[.*\] \((gcs_server|raylet)\)"
 # Ray reads most of these as it is imported.
 _DRIVER = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -67,8 +67,6 @@ _PRIVATE = {
     "RAY_worker_register_timeout_seconds": "600",
     # By default, any other program on the machine would starve the training.
     "RAY_worker_niceness": "0",
-    # A trial that Ray kills for want of memory ends all of Tune. One that the kernel or Slurm kills is only retried.
-    "RAY_memory_monitor_refresh_ms": "0",
 }
 _TOKEN = secrets.token_hex(32)  # Ray reads it once in a process
 #: For any Ray that a command starts. Its head also needs `guarded_home`.

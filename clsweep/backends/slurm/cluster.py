@@ -15,11 +15,15 @@ from clsweep.errors import ClsweepError
 from clsweep.slurm.step import JobStep
 from clsweep.store.files import Record
 
+#: Memory is Slurm's to enforce. Ray would kill this job's workers when other jobs fill the node.
+_ON_SHARED_NODES = {"RAY_memory_monitor_refresh_ms": "0"}
+
 
 @contextmanager
 def slurm_session(stop: Stop) -> Iterator[Path]:
     """Like `ray_session`."""
     with ExitStack() as stack:
+        stack.enter_context(environment(_ON_SHARED_NODES))
         with environment(OWN_CLUSTER):  # the token travels in the step's environment, which only its owner can read
             step = stack.enter_context(closing(JobStep("clsweep.backends.slurm.node")))
         messages = step.messages()
