@@ -209,7 +209,8 @@ class Tracker:
                 others = read_commands(self._store, self._key).values()
                 is_alone = not self._uri or sum(each.updated >= self.command.started for each in others) < 2
                 (sync := sync or self._open_sync()).reread()
-                synced = sync.update(not is_alone, has_time)
+                # While this command trained, `ui` may have written states that it never saw.
+                synced = sync.update(not is_alone or bool(self.command.runs), has_time)
                 problem = f"by {counted(synced.left, 'run')}" if synced.left else None
                 if synced.left or not synced.written:
                     break

@@ -165,7 +165,7 @@ class MlflowView:
             tags["state"] = "running"
         elif failure:
             tags |= {"state": "failed", "failure": failure["reason"]}
-        elif attempt["state"] == "paused" and parent and trials[parent].is_over:
+        elif parent and trials[parent].is_over:
             tags["state"] = "interrupted" if trials[parent].tags["state"] == "interrupted" else "stopped early"
         elif member.last.state == "running":
             tags["state"] = "paused" if attempt["state"] == "paused" else "waiting"

@@ -74,9 +74,9 @@ def test_a_search_on_two_workers_outlives_trials_that_are_killed_as_they_start_a
     with Command("run", file, "--store", store) as command:
         wait_for(lambda: command.processes("ray::RayTrainWorker") or command.process.poll(), "Ray Train's workers")
         kill_the_trial(command)
-        gate.reached(2, command)
+        worker = gate.reached(2, command)
         kill_the_trial(command)
-        wait_for(lambda: "A job stopped" in command.output or command.process.poll(), "the trial's death to be noticed")
+        wait_for(lambda: not worker.is_running(), "the trial's workers to end", 120)
         gate.open(2)
         assert command.wait() == 0
 

@@ -26,7 +26,7 @@ from clsweep.torch_environment import torch_environment
 #: Despite its name, this works on Linux too: at 0, Ray stays on loopback unless it is given an address.
 BEYOND_LOOPBACK = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
 #: Ray announces each lost worker or node in a paragraph, where the sweep takes a line.
-_LOSSES = r"A worker died or was killed|Raylet is terminated|The node with node id|Task _StopSignal|\[.*\] \((gcs_server|raylet)\)"
+_LOSSES = r"A worker died|Raylet is terminated|The node with node id|Task _StopSignal|\[.*\] \((gcs_server|raylet)\)"
 # Ray reads most of these as it is imported.
 _DRIVER = {
     "RAY_USAGE_STATS_ENABLED": "0",

@@ -36,6 +36,9 @@ class _FirstViT(ViT):
         return as_prefix(self.model.blocks[block_index], prompts_LD.to(self.dtype))
 
 
+_FirstViT.__name__ = ViT.__name__  # a saved learner that holds its backbone names it by its class
+
+
 def for_stored_code(model: "ModelContext") -> "ModelContext":
     """Its ViT shares the weights, and takes the old arguments too."""
     if (vit := copy.copy(model.setup.vit)) is not None:
