@@ -86,6 +86,7 @@ class SweepSearcher(tune.search.Searcher):
         if not self._next and now >= self._next_look:
             self._next_look = now + _SECONDS_BETWEEN_LOOKS
             if not (self._sweep.has_work() or self._trials):
+                self._signal.set.remote()  # Ray would complain of a call that is still open when it ends
                 return self.FINISHED
             self._next += self._sweep.next_jobs()
             self._note_a_long_wait(now)
