@@ -5,6 +5,7 @@ import subprocess
 import sys
 import urllib.request
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import psutil
@@ -36,17 +37,23 @@ def runs_in_mlflow(port, token):
     return []
 
 
-def assert_the_nodes_are_clean_and_sought_no_way_out():
-    """The kernel counts each socket that is aimed at an address with no route."""
+def sockets_with_no_route():
+    """The kernel counts them, on each node."""
     counters = slurm("srun", "--nodes=2", *A_SHARE, "grep", "^Ip:", "/proc/net/snmp").splitlines()
     column = counters[0].split().index("OutNoRoutes")
-    assert [line.split()[column] for line in counters if "OutNoRoutes" not in line] == ["0", "0"]
+    return sum(int(line.split()[column]) for line in counters if "OutNoRoutes" not in line)
+
+
+def assert_the_nodes_are_clean_and_sought_no_way_out(before, ray_nodes):
+    """`ray start` looks the route to a public address up once, and sends nothing there."""
+    assert sockets_with_no_route() - before <= ray_nodes
     assert list(Path(os.environ[OWN]).glob("*-tmp/cl*")) == []
     assert [each for each in psutil.process_iter() if "ray" in each.name() or each.name() == "gcs_server"] == []
 
 
 def test_a_sweep_outlasts_its_time_limit_and_harms_no_other_on_its_nodes(sweep):
     limited, undisturbed = sweep("limited", "slow", **TWO_WORKERS), sweep("other", "hold-60", **TWO_WORKERS)
+    before = sockets_with_no_route()
     undisturbed.submit("--nodes", 2, "--time", 30, *A_SHARE)
     undisturbed.trains_in(0)
     nodes = undisturbed.state("NodeList")
@@ -55,6 +62,7 @@ def test_a_sweep_outlasts_its_time_limit_and_harms_no_other_on_its_nodes(sweep):
     try:
         limited.trains_in(0)
         ui = undisturbed.start("ui", "--port", port := free_port())
+        assert any(f"ssh -N -L {port}:127.0.0.1:{port} " in line for line in islice(ui.stdout, 5))
         token = next(found[1] for line in ui.stdout if (found := re.search(r"token=(\w+)", line)))
         until(lambda: any("anytime_accuracy" in keys for _, keys in runs_in_mlflow(port, token)), "a curve in MLflow")
         assert [status for status, _ in runs_in_mlflow(port, token)] == ["RUNNING"]
@@ -74,7 +82,6 @@ def test_a_sweep_outlasts_its_time_limit_and_harms_no_other_on_its_nodes(sweep):
             process.terminate()
     assert limited.outcomes() == undisturbed.outcomes()
     assert not limited.store.exists("mlflow")
-    assert f"ssh -N -L {port}:127.0.0.1:{port} " in ui.stdout.read()
     ui.wait()
     assert runs_in_mlflow(port, token) == []
     assert f"is running on {nodes}, in allocation 1, with 0:0" in watched
@@ -91,7 +98,7 @@ def test_a_sweep_outlasts_its_time_limit_and_harms_no_other_on_its_nodes(sweep):
     assert "Jobs run 1 at a time, each on 2 workers of 1 CPU." in limited.log
     assert limited.store.names("drivers") == []
     if OWN in os.environ:
-        assert_the_nodes_are_clean_and_sought_no_way_out()
+        assert_the_nodes_are_clean_and_sought_no_way_out(before, ray_nodes=2 * 3)
 
 
 @own_cluster
@@ -132,6 +139,7 @@ def test_a_job_whose_node_loses_its_ray_comes_back(sweep):
 @own_cluster
 def test_a_job_of_one_node_listens_on_loopback_alone_and_keeps_its_folders_private(sweep):
     own = sweep("sweep", "hold-5", **TWO_WORKERS)
+    before = sockets_with_no_route()
     own.submit("--cpus-per-task=2", "--mem=3900M")
     own.trains_in(0)
     sockets = slurm("srun", f"--jobid={own.job}", "--overlap", "ss", "--no-header", "-lntup").splitlines()
@@ -141,6 +149,7 @@ def test_a_job_of_one_node_listens_on_loopback_alone_and_keeps_its_folders_priva
     assert {folder.stat().st_mode & 0o777 for folder in Path(os.environ[OWN]).glob("*-tmp/cl*")} == {0o700}
     (own.folder / "hold-5").unlink()
     own.wait_for("COMPLETED")
+    assert_the_nodes_are_clean_and_sought_no_way_out(before, ray_nodes=1)
 
 
 def test_an_allocation_that_makes_no_progress_is_the_last(sweep):

@@ -20,6 +20,8 @@ from clsweep.slurm.step import answer, hear
 from clsweep.store.cache import scratch_folder
 
 _SECONDS_BETWEEN_LOOKS = 0.2
+#: The `ray` command. It joins a head only with this variable at 1, at which its agents would probe a public address.
+_RAY = f"import os; from ray.scripts.scripts import main; os.environ['{BEYOND_LOOPBACK}'] = '0'; main()"
 
 
 def main() -> None:
@@ -58,10 +60,10 @@ def _start(head: str, scratch: Path, log: IO[str]) -> "subprocess.Popen[bytes]":
         # No port is fixed, as other jobs may share the node.
         **dict.fromkeys(["dashboard-agent-listen-port", "min-worker-port", "max-worker-port"], 0),
     }
-    if address == "127.0.0.1":  # Ray would replace this, and `localhost` in small letters, by its outward address
-        options["address"] = f"LOCALHOST:{head.rpartition(':')[2]}"
+    if address == "127.0.0.1":  # Ray would replace this by its outward address. To Linux, 0.0.0.0 means the same
+        options["address"] = f"0.0.0.0:{head.rpartition(':')[2]}"
         del options["node-ip-address"]
-    command = [sys.executable, "-P", "-m", "ray.scripts.scripts", "start", "--block"]
+    command = [sys.executable, "-P", "-c", _RAY, "start", "--block"]
     return subprocess.Popen(
         [*command, *(f"--{name}={value}" for name, value in options.items())],
         env=os.environ | {BEYOND_LOOPBACK: "1", "RAY_TMPDIR": str(scratch)},
