@@ -27,7 +27,7 @@ available_node_types:
     resources: {CPU: 0}  # keeps training off the head
     node_config:
       LaunchTemplate: {LaunchTemplateName: clsweep-head, Version: $Latest}
-      InstanceType: m6i.xlarge  # only jobs of several workers keep processes here, about 1 GB each
+      InstanceType: m6i.xlarge  # only jobs of several workers keep processes here, 1.4 GB each
       MetadataOptions: {HttpTokens: required}
       BlockDeviceMappings:
         - DeviceName: /dev/xvda

@@ -88,10 +88,10 @@ def test_a_search_on_two_workers_outlives_trials_that_are_killed_as_they_start_a
         torch.testing.assert_close(weights, alone.tensors["head.weight"], atol=1e-3, rtol=0)
 
 
-def test_a_collective_that_cannot_connect_ends_the_command_with_its_own_error(world, tmp_path):
+def test_a_collective_that_cannot_connect_is_told_with_its_own_error(world, tmp_path):
     learner, store = own_learner(tmp_path, "pass", BROKEN_NETWORK), world.store()
     file = world.experiment(tmp_path / "e.yaml", ONLINE, BRIEF, learner, seeds=[1], resources=TWO_WORKERS)
     with Command("run", file, "--store", store) as command:
-        assert command.wait() == 1
-        assert "No worker can start: WorkerLost: NCCL error: no socket interface found" in command.output
+        wait_for(lambda: "did not start" in command.output or command.process.poll() is not None, "the first failure")
+        assert "A worker did not start: WorkerLost: NCCL error: no socket interface found" in command.output
     assert store.names("failures") == []

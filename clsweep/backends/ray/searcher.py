@@ -68,7 +68,8 @@ class SweepSearcher(tune.search.Searcher):
         super().__init__()
         self._sweep, self._stop, self._owns_the_cluster = sweep, stop, owns_the_cluster
         self._signal = _StopSignal.options(label_selector=on_this_node()).remote()  # type: ignore[attr-defined]
-        self._context = marker, self._signal.wait.remote(), scratch
+        self._stopped = self._signal.wait.remote()
+        self._context = marker, self._stopped, scratch
         self._next: deque[Job] = deque()
         self._trials: dict[str, _Trial] = {}
         self._results: deque[tuple[str, list[Any]]] = deque()
@@ -86,7 +87,8 @@ class SweepSearcher(tune.search.Searcher):
         if not self._next and now >= self._next_look:
             self._next_look = now + _SECONDS_BETWEEN_LOOKS
             if not (self._sweep.has_work() or self._trials):
-                self._signal.set.remote()  # Ray would complain of a call that is still open when it ends
+                # Ray would complain of a call that is still open when it ends.
+                ray.wait([self._signal.set.remote(), self._stopped], num_returns=2, timeout=10)
                 return self.FINISHED
             self._next += self._sweep.next_jobs()
             self._note_a_long_wait(now)
