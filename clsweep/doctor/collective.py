@@ -12,6 +12,7 @@ from pathlib import Path
 
 from clsweep.backends.ray.session import LOOPBACK_INTERFACE
 from clsweep.doctor.facts import Facts
+from clsweep.errors import first_line
 from clsweep.store.files import Record
 
 SECONDS_TO_WAIT = 120
@@ -59,7 +60,7 @@ def _all_reduce(backend: str, url: str, rank: int, world: int, device: int) -> N
         dist.init_process_group(backend, url, world_size=world, rank=rank)
         dist.all_reduce(total := torch.ones(1, device="cuda" if backend == "nccl" else "cpu"))
     except RuntimeError as error:
-        sys.exit(f"{socket.gethostname()}: {str(error).strip().splitlines()[0]}")
+        sys.exit(f"{socket.gethostname()}: {first_line(error)}")
     if total.item() != world:
         sys.exit(f"the sum is {total.item():g}, not {world}")
     dist.destroy_process_group()

@@ -15,6 +15,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import clsweep
+from clsweep.errors import first_line
 from clsweep.planning.capacity import Nodes
 from clsweep.slurm.environment import NodeResources
 from clsweep.store.cache import cache_folder
@@ -91,7 +92,7 @@ def _problem(attempt: Callable[[], None]) -> str | None:
     try:
         attempt()
     except Exception as error:  # drivers, compilers and file systems each fail in their own way
-        return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+        return first_line(error)
     return None
 
 

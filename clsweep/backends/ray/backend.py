@@ -14,7 +14,7 @@ from clsweep.backends import JobSource
 from clsweep.backends.ray.searcher import SECONDS_BEFORE_SAYING_SO, SweepSearcher, run_on_tune, waiting_for
 from clsweep.backends.ray.trainable import unshared_store
 from clsweep.backends.stop import Stop
-from clsweep.errors import ClsweepError, InputError
+from clsweep.errors import ClsweepError, InputError, first_line
 from clsweep.planning.capacity import Capacity, Nodes, cpu_has_bf16, launchable_nodes
 from clsweep.slurm.environment import SLURM
 from clsweep.store.files import Store
@@ -91,4 +91,4 @@ def _best_precision(on_gpu: bool) -> Precision:
 
 
 def _cause(error: Exception) -> str:
-    return str(getattr(error, "cause", None) or error).strip().splitlines()[0].rstrip(".")
+    return first_line(getattr(error, "cause", None) or error)

@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from clsweep.errors import ClsweepError, InputError
+from clsweep.errors import ClsweepError, InputError, first_line
 from clsweep.slurm.environment import NodeResources, visible_gpus
 from clsweep.store.cache import scratch_folder
 from clsweep.torch_environment import torch_environment
@@ -155,7 +155,7 @@ def _join(address: str) -> None:
         _wait_for_the_head(address)
         ray.init(address, runtime_env=_runtime_env({}), logging_level=logging.CRITICAL)
     except Exception as error:  # refused, unauthenticated, another version, not an address
-        raise InputError(f"Cannot join the Ray cluster at {address}: {str(error).splitlines()[0]}") from None
+        raise InputError(f"Cannot join the Ray cluster at {address}: {first_line(error)}.") from None
 
 
 def _wait_for_the_head(address: str) -> None:
@@ -201,7 +201,7 @@ def _start(scratch: Path, head: str | None) -> None:
                 **node or {"num_gpus": usable_gpus()},
             )
     except Exception as error:  # Ray raises a bare one when a busy machine is slow to start it
-        raise ClsweepError(f"Ray did not start: {str(error).splitlines()[0]} --in-process needs no Ray.") from None
+        raise ClsweepError(f"Ray did not start: {first_line(error)}. --in-process needs no Ray.") from None
 
 
 def _shut_down(scratch: Path, not_ours: set[psutil.Process]) -> None:
