@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
+from itertools import accumulate
 from statistics import fmean, median
 from typing import Any, Self
 
@@ -73,6 +74,21 @@ DEFINITIONS = {
 
 
 @dataclass(frozen=True)
+class LossPoint:
+    """The means over a few updates within a task."""
+
+    task: int
+    phase: str
+    #: The phase's epochs so far, which may be a fraction.
+    epoch: float
+    #: Those that the means are over, since the point before.
+    updates: int
+    loss: float
+    #: The single numbers that the learner logged.
+    scalars: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Evaluation:
     samples: int
     task: int
@@ -92,6 +108,14 @@ class Evaluation:
     part_totals: list[int] = field(default_factory=list)
     #: Where the tasks are domains: `correct` for each domain that was scored.
     by_domain: dict[str, list[int]] = field(default_factory=dict)
+    #: In task-aware runs: the training loss since the evaluation before, at a few points in each phase.
+    loss_curve: list[LossPoint] = field(default_factory=list)
+    #: At the last evaluation: the confusion matrix's entries above 0, as (true label, predicted label, images).
+    confusion: list[list[int]] = field(default_factory=list)
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        return cls(**{**record, "loss_curve": [LossPoint(**point) for point in record.get("loss_curve", ())]})
 
 
 @dataclass
@@ -114,11 +138,12 @@ class History:
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
-        return cls(**{**record, "evaluations": [Evaluation(**fields) for fields in record["evaluations"]]})
+        return cls(**{**record, "evaluations": list(map(Evaluation.from_record, record["evaluations"]))})
 
     def to_record(self) -> dict[str, Any]:
         """Without the optional fields that are empty."""
-        optional = ("costs", "scalars", "part_totals", "by_domain", "domains", "domain_totals", "only_metrics")
+        optional = {"costs", "domains", "domain_totals", "only_metrics"}
+        optional |= {"scalars", "part_totals", "by_domain", "loss_curve", "confusion"}
         return asdict(self, dict_factory=lambda pairs: {k: v for k, v in pairs if v or k not in optional})
 
     def has_reached(self, evaluation: Evaluation, share: float) -> bool:
@@ -135,12 +160,17 @@ class History:
         *earlier, last = self.evaluations[:count]
         # It stands for a task's end, or for an anytime evaluation, where the metrics would lack one.
         has_anytime = self.task_aware or not all(each.task_end for each in (*earlier, last))
-        twin = [] if last.task_end and has_anytime else [replace(last, task_end=not last.task_end)]
+        twin = [] if last.task_end and has_anytime else [replace(last, task_end=not last.task_end, loss_curve=[])]
         return replace(self, evaluations=[*earlier, last, *twin])
 
     @property
     def task_ends(self) -> list[Evaluation]:
         return [evaluation for evaluation in self.evaluations if evaluation.task_end]
+
+    def loss_curve(self) -> list[tuple[int, LossPoint]]:
+        """Each point with the run's updates so far. Empty for an online run, and for one that stored no points."""
+        points = [point for each in self.evaluations for point in each.loss_curve]
+        return list(zip(accumulate(point.updates for point in points), points, strict=True))
 
     def accuracy(self, evaluation: Evaluation, among: Iterable[int] | None = None) -> float | None:
         """Over the classes seen, or over these positions in `classes`. None if they have no scored image."""

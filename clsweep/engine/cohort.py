@@ -14,10 +14,11 @@ from clsweep.data.images import send
 from clsweep.engine.checkpoints import Position
 from clsweep.engine.checks import check_phase, checked_notes, checked_rows
 from clsweep.engine.cost import measured
-from clsweep.engine.evaluation import Evaluator, FeatureSpread
+from clsweep.engine.evaluation import Confusion, Evaluator, FeatureSpread
 from clsweep.engine.loader import BatchLoader, Update
 from clsweep.engine.member import Diverged, Member
 from clsweep.engine.run_writer import RunWriter
+from clsweep.engine.scalars import LossCurve
 from clsweep.engine.stream import Reservoir
 from clsweep.engine.workers import WorkerLost
 from clsweep.errors import StoreError
@@ -118,6 +119,9 @@ class Cohort:
                 self._update(
                     self.loader.update(rows_B, phase.name, self.stream.starts[task.index + 1], key), task, epoch
                 )
+            if self.run.scenario.task_aware and LossCurve.is_due(step, steps):
+                for member in self.members:
+                    member.mark_loss(task.index, (step + 1) / per_epoch)
             done = self.stream.starts[task.index] + (before + (after - before) * (step + 1) / steps) * len(task.rows)
             self.writer.progressed(self.members, done / len(self.stream.rows))
             if self.writer.checkpoint_is_due(step) or self._members_to_pause():
@@ -181,7 +185,9 @@ class Cohort:
         seen, workers = self.stream.seen(samples), self.loader.workers
         seen_C = send(self.stream.as_mask(seen), workers.device)
         correct = {member: torch.zeros(self.evaluator.cells, device=workers.device) for member in self.members}
-        is_last = task_end and task.index + 1 == len(self.stream.tasks) and self.loader.vit is not None
+        ending = self.members if task_end and task.index + 1 == len(self.stream.tasks) else []
+        confusions = {member: self.evaluator.confusion(len(seen)) for member in ending}
+        is_last = bool(ending) and self.loader.vit is not None
         spreads = {member: FeatureSpread(self.evaluator.totals, len(seen_C)) for member in self.members if is_last}
         has_oracle = any(member.run.learner.is_oracle for member in self.members)
         part = None if task_end else self.evaluator.part(samples // self.run.train.eval_every)
@@ -194,14 +200,23 @@ class Cohort:
                     best_B, predicted_B = logits_BC.max(dim=-1)
                     # A score that is not finite turns its class's count into NaN.
                     correct[member].index_add_(0, scored.cells_B, (predicted_B == labels_B) + 0 * best_B.float())
+                    if confusions:
+                        confusions[member].add(scored, predicted_B)
                     if is_last:
                         spreads[member].add(encoded, labels_B)
         for member in self.members if is_last else ():
             member.feature_similarity = spreads[member].mean_cosine(workers)
-        self._each(lambda member: self._record(member, task, samples, task_end, correct[member], part))
+        self._each(lambda each: self._record(each, task, samples, task_end, correct[each], part, confusions.get(each)))
 
     def _record(
-        self, member: Member, task: Task, samples: int, task_end: bool, correct: Tensor, part: int | None
+        self,
+        member: Member,
+        task: Task,
+        samples: int,
+        task_end: bool,
+        correct: Tensor,
+        part: int | None,
+        confusion: Confusion | None,
     ) -> None:
         correct = self.loader.workers.sum(correct).cpu()
         if not correct.isfinite().all():
@@ -212,8 +227,11 @@ class Cohort:
                 notes["probe"] = self.evaluator.linear_probe(member.learner, self.probe_rows)
         loss, now = member.take_mean_loss(), time.time_ns() // 1_000_000
         counts, totals, by_domain = self.evaluator.counts(correct.long(), len(self.stream.seen(samples)), part)
-        scalars = member.scalars.take_means()
-        evaluation = Evaluation(samples, task.index, task_end, counts, loss, now, notes, scalars, totals, by_domain)
+        scalars, curve = member.scalars.take_means(), member.loss_curve.take_points()
+        confused = [] if confusion is None else confusion.entries()
+        evaluation = Evaluation(
+            samples, task.index, task_end, counts, loss, now, notes, scalars, totals, by_domain, curve, confused
+        )
         member.history.evaluations.append(evaluation)
         self.writer.evaluated(member)
 

@@ -1,6 +1,7 @@
 """Scoring on the classes seen so far. C classes, B batch, N images, D width."""
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
@@ -29,6 +30,8 @@ class ScoredBatch(NamedTuple):
     key: Hashable
     #: Where each image's prediction is counted, among the evaluator's `cells`.
     cells_B: Tensor
+    #: Where the batch begins among the images of this evaluation.
+    start: int
 
 
 class Counts(NamedTuple):
@@ -80,10 +83,13 @@ class Evaluator:
             batch, key = self.loader.plain(self.images, rows_B, oracle), (part, start, len(rows_B))
             batch.entered = dict(self._cached_tokens.get(key, {}))
             labels_B, cells_B = send(torch.stack([self.images.labels_N[rows_B], self._cells_N[rows_B]]), workers.device)
-            yield ScoredBatch(batch, labels_B, key, cells_B)
+            yield ScoredBatch(batch, labels_B, key, cells_B, start)
             if len(rows_B) == size and key not in self._cached_tokens and batch.entered:
                 self._bytes_left -= sum(tokens.nbytes for tokens in batch.entered.values())
                 self._cached_tokens[key] = batch.entered if self._bytes_left >= 0 else {}
+
+    def confusion(self, seen: int) -> "Confusion":
+        return Confusion(self.images.labels_N[self._rows(seen, None)], self.loader.workers)
 
     def _rows(self, seen: int, part: int | None) -> Tensor:
         """Taking every nth gives each part its share of each class."""
@@ -146,6 +152,22 @@ class DomainEvaluator(Evaluator):
 
     def _rows(self, seen: int, part: int | None) -> Tensor:
         return self.rows[self._first_tasks <= self.loader.task]
+
+
+class Confusion:
+    """A confusion matrix, held as each image's prediction, so that it never takes room for every pair of classes."""
+
+    def __init__(self, labels_N: Tensor, workers: Workers) -> None:
+        self._labels_N, self._workers = labels_N, workers
+        self._predicted_N = torch.zeros(len(labels_N), dtype=torch.long, device=workers.device)
+
+    def add(self, scored: ScoredBatch, predicted_B: Tensor) -> None:
+        self._predicted_N[scored.start : scored.start + len(predicted_B)] = predicted_B
+
+    def entries(self) -> list[list[int]]:
+        """Those above 0, over all workers: the true label, the predicted one, and the number of images."""
+        pairs = Counter(zip(self._labels_N.tolist(), self._workers.sum(self._predicted_N).tolist(), strict=True))
+        return [[*pair, count] for pair, count in sorted(pairs.items())]
 
 
 class FeatureSpread:

@@ -37,16 +37,26 @@ def _copy(flags: torch_flags.TorchFlags, shared: Callable[[], Tensor]) -> Tensor
         return shared().clone()
 
 
+def _private_view(
+    flags: torch_flags.TorchFlags, redraw: Callable[[int], Batch], learner: Learner[Any], number: int
+) -> Batch:
+    with torch_flags.scoped_flags(flags):  # as in `_copy`
+        return PrivateBatch(redraw(number), learner)
+
+
 class PrivateBatch(Batch):
     """What follows from images or tokens that the member has changed is computed again, for it alone."""
 
     def __init__(self, shared: Batch, learner: Learner[Any], cache: EvaluationCache | None = None) -> None:
-        self._shared, self._cache, self._copy = shared, cache, partial(_copy, torch_flags.current())
+        flags = torch_flags.current()
+        self._shared, self._cache, self._copy = shared, cache, partial(_copy, flags)
         self._copies: dict[str, Tensor] = {}
         labels_B = private_copy(shared.true_labels_B) if learner.settings.is_oracle else None
         load_images = partial(self._copy, lambda: shared.images_B3SS)
         super().__init__(load_images, learner.setup.vit, shared.task, shared.phase, shared.whole, labels_B)
         self.share = private_copy(shared.share)
+        if (redraw := shared.redraw) is not None:
+            self.redraw = partial(_private_view, flags, redraw, learner)
 
     @cached_property
     def images_B3SS(self) -> Tensor:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import torch
@@ -63,10 +63,18 @@ class BatchLoader:
         with seeded(self.seed, "cutmix", *key):
             mix = CutMix.draw(len(rows_B), self.transforms.size) if torch.rand(()) < self.cutmix else None
         gather = partial(self.workers.gather, whole=len(rows_B))
-        batch = Batch(partial(self._augmented, rows_B, mix, key), self.vit, self.task, phase, gather)
+        share, task = (self.workers.share(len(rows_B)), len(rows_B)), self.task
+
+        def view(number: int) -> Batch:
+            """All views have the same CutMix, so that the targets hold for each."""
+            load = partial(self._augmented, rows_B, mix, (*key, "view", number) if number else key)
+            return Batch(load, self.vit, task, phase, gather, share=share)
+
+        batch = view(0)
+        if self.transforms.augment != "none":
+            batch.redraw = cache(view)
         if not self.is_random:
-            batch.stored = self._stored(self.images, rows_B[self.workers.share(len(rows_B))])
-        batch.share = self.workers.share(len(rows_B)), len(rows_B)
+            batch.stored = self._stored(self.images, rows_B[share[0]])
         device, labels_B = self.workers.device, self.labels_N[rows_B]
         seen_C = self.stream.as_mask(self.stream.seen(samples))
         old_C = self.stream.as_mask(self.stream.seen(self.stream.starts[self.task]))
@@ -76,7 +84,7 @@ class BatchLoader:
         masks = send(torch.stack([seen_C, old_C, present_C, task_C | present_C]), device)
         allowed = {"seen": masks[0], "batch": masks[2], "task": masks[3]}
         mixed = None if mix is None else (send(labels_B[mix.partners_B], device), mix.kept)
-        labels_B, task = send(labels_B, device), self.task
+        labels_B = send(labels_B, device)
         return Update(
             batch, lambda mask: Targets(labels_B, allowed[mask], masks[0], masks[1], rows_B, task, phase, mixed), key
         )

@@ -18,7 +18,7 @@ from clsweep.engine.evaluation_cache import EvaluationCache
 from clsweep.engine.isolation import PrivateBatch, private_copy
 from clsweep.engine.loader import Update
 from clsweep.engine.optimizers import Optimizers, has_gradients, in_full_precision
-from clsweep.engine.scalars import Scalars
+from clsweep.engine.scalars import LossCurve, Scalars
 from clsweep.engine.structure import KEY, Structure
 from clsweep.engine.workers import Workers, each_tensor
 from clsweep.history import History
@@ -60,7 +60,7 @@ class Member:
         # A built-in learner keeps the parameters that it begins with.
         self._structure = None if run.code.is_builtin else Structure(self.learner)
         self._parameters, self.coverage = _Parameters.of(self.learner), OptimizerCoverage(self.learner)
-        self.phase, self.scalars = Phase(), Scalars(workers)
+        self.phase, self.scalars, self.loss_curve = Phase(), Scalars(workers), LossCurve(workers)
         self.seconds = 0.0
         #: The mean cosine between the features of different classes, once the last evaluation is done.
         self.feature_similarity: float | None = None
@@ -208,6 +208,9 @@ class Member:
             what = "a parameter" if checks[0] else "the loss"
             raise Diverged(f"diverged: {what} was no longer finite after {samples} samples. Try a lower train.lr.")
 
+    def mark_loss(self, task: int, epoch: float) -> None:
+        self.loss_curve.mark(task, self.phase.name, epoch, self._loss_sum, self._updates, self.scalars)
+
     def take_mean_loss(self) -> float | None:
         mean = self._loss_sum.item() / self._updates if self._updates else None
         self._loss_sum.zero_()
@@ -236,6 +239,7 @@ class Member:
             "seconds": self.seconds,
             "scaler": self._scaler.state_dict(),
             "scalars": self.scalars.counts,
+            "loss_curve": self.loss_curve.to_record(),
             "optimizers": owners,
             "coverage": self.coverage.to_record(),
         }
@@ -258,7 +262,7 @@ class Member:
         self.history = History.from_record(record["history"])
         self._updates, self.seconds = record["updates"], record["seconds"]
         self.scalars.sums = {name: each.to(self.workers.device, copy=True) for name, each in scopes["scalars"].items()}
-        self.scalars.counts = record["scalars"]
+        self.scalars.counts, self.loss_curve = record["scalars"], LossCurve(self.workers, record["loss_curve"])
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,8 @@ class ModelContext:
         if run.train.normalize == "none":
             statistics = ((0.0,) * 3, (1.0,) * 3)
         classes = len(manifest.kept_counts(run.dataset, "train"))
-        setup = Setup(vit, classes, run.tasks, run.scenario.task_aware, size, run.train)
+        names = tuple(manifest.class_names[:classes])
+        setup = Setup(vit, classes, run.tasks, run.scenario.task_aware, size, run.train, class_names=names)
         transforms = Transforms(run.dataset, run.train.augment, size, torch.tensor(statistics), device, run.train.view)
         return cls(manifest, setup, transforms)
 

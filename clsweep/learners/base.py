@@ -32,6 +32,8 @@ class Setup:
     train: TrainSettings
     #: By key, the tensors in the files that the settings attach. A finished model is made again without them.
     attached: Mapping[str, Tensor] = field(default_factory=dict)
+    #: By label. They are part of the data's fingerprint, and so of the run's id.
+    class_names: tuple[str, ...] = ()
 
 
 class InputStatistics(NamedTuple):

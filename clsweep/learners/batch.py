@@ -38,6 +38,12 @@ class Batch:
     entered: dict[int, Tensor] = field(default_factory=dict)
     #: In training: these samples' places in the whole batch, and its size.
     share: tuple[Tensor, int] | None = None
+    #: In training with random augmentation: gives the view of a number above 0.
+    redraw: Callable[[int], "Batch"] | None = None
+
+    def augmented_view(self, number: int = 1) -> "Batch":
+        """The same images under another draw of `train.augment` for each number. With no draw it is this batch."""
+        return self if self.redraw is None or number == 0 else self.redraw(number)
 
     def uniform(self, *shape: int) -> Tensor:
         """In training: draws from [0, 1) for each sample, on the CPU, that are the same for any number of workers."""

@@ -79,5 +79,8 @@ def test_two_workers_give_one_workers_gradients_losses_and_predictions(world, on
     on_two, on_one = outcome(shared_store, run.id), outcome(store, run.id)
     assert [each.correct for each in on_two.evaluations] == [each.correct for each in on_one.evaluations]
     assert on_two.metrics == on_one.metrics
+    assert on_two.evaluations[-1].confusion == on_one.evaluations[-1].confusion
+    curves = [[point.loss for point in each.evaluations[-1].loss_curve] for each in (on_two, on_one)]
+    assert curves[0] == pytest.approx(curves[1], abs=1e-4)
     if case in ("mvp", "dap"):
         assert 1 in {size for size, _, _ in expected}

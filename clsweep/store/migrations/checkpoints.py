@@ -12,7 +12,7 @@ from clsweep.store.files import Record
 def upgraded_checkpoint(record: Record, learner: nn.Module) -> Record:
     """Nothing noted which parameters an optimiser held, so all count as held."""
     coverage = {"held": [name for name, _ in learner.named_parameters()], "starved": []}
-    return {"scalars": {}, "optimizers": {}, "coverage": coverage} | record
+    return {"scalars": {}, "loss_curve": [], "optimizers": {}, "coverage": coverage} | record
 
 
 def owners_by_place(make_optimizer: Callable[[], Any], learner: nn.Module) -> list[Record]:
