@@ -15,3 +15,8 @@ class Resources(Settings):
     checkpoint_seconds: float = setting(120.0, "time between checkpoints within a task", ge=0)
     compile: bool = setting(True, "on a GPU, run the frozen backbone through torch.compile")
     deterministic: bool = setting(True, "false allows faster kernels, with which a run does not repeat bit for bit")
+
+    @property
+    def gpus_per_job(self) -> float:
+        """As a budget counts them: a worker without a GPU counts as one."""
+        return self.workers * (1 if self.gpus_per_worker in ("auto", 0) else float(self.gpus_per_worker))

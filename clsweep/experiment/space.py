@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, Literal
 
+from clsweep.errors import counted
 from clsweep.experiment.reader import FilePosition
 from clsweep.experiment.resolver import Contradiction, Overlay, Resolver, assignment
 from clsweep.experiment.tables import Variant, check_size
@@ -13,9 +14,14 @@ from clsweep.experiment.values import alternatives
 from clsweep.runs.run import Run
 from clsweep.settings import Settings, setting
 
+#: What `trials` comes to where only a budget of training is given.
+UNLIMITED_TRIALS = 100_000
+
 
 class SearchSettings(Settings):
     trials: int = setting(64, "configurations to try; raising it extends the search", ge=1)
+    max_runs: float | None = setting(None, "a budget for the trials' training, in whole runs' worth", gt=0)
+    max_gpu_hours: float | None = setting(None, "the same in GPU-hours; a worker without a GPU counts as one", gt=0)
     schedule: Literal["async", "rounds"] = setting(
         "async", "async decides whenever a slot is free; rounds waits for all running trials, and so repeats exactly"
     )
@@ -28,7 +34,9 @@ class SearchSettings(Settings):
     eval_parts: int | Literal["auto"] = setting(
         "auto", "`train.eval_parts` for the validation runs; auto takes up to 8, of 500 images or more", ge=1
     )
-    warm_start: bool = setting(False, "begin with the space's configurations that the store has scored")
+    warm_start: bool | Literal["auto"] = setting(
+        "auto", "auto takes over the trials from before the space was changed; true takes any that the store has scored"
+    )
     finalists: int = setting(3, "best configurations to retrain and score on the test set", ge=1)
     final_seeds: int = setting(5, "fresh seeds for that", ge=1, le=1000)
     sampler_seed: int = setting(0, "seeds the proposals", ge=0)
@@ -36,7 +44,17 @@ class SearchSettings(Settings):
 
     def inert(self) -> set[str]:
         """What can change without making it another search."""
-        return {"trials", "finalists", "final_seeds", "max_minutes"}
+        return {"trials", "finalists", "final_seeds", "max_minutes", "max_runs", "max_gpu_hours"}
+
+    @property
+    def budget(self) -> str:
+        """In words."""
+        limits = [
+            self.trials < UNLIMITED_TRIALS and counted(self.trials, "trial"),
+            self.max_runs and f"{self.max_runs:g} runs' worth of training",
+            self.max_gpu_hours and f"{self.max_gpu_hours:g} GPU-hours",
+        ]
+        return " or ".join(map(str, filter(None, limits))) or counted(self.trials, "trial")
 
 
 SEARCH_KEYS = ("space", "across", "objective", *SearchSettings.fields())
@@ -103,6 +121,8 @@ class Search:
     labels: dict[str, str] = field(default_factory=dict)
     #: Whether the file itself says `schedule: async`. One that names none may mean a stored search in rounds.
     asks_for_async: bool = False
+    #: Whether a table compares its winner with that of another search, which must then have had as much tuning.
+    has_rivals: bool = False
 
     @property
     def is_async(self) -> bool:

@@ -38,6 +38,8 @@ class Rules:
     worst: bool = False
     #: Decide only while no trial is running.
     barrier: bool = False
+    max_runs: float = math.inf
+    max_gpu_hours: float = math.inf
 
     def streams(self, rung: int) -> int:
         return self.rungs[rung].streams
@@ -69,6 +71,8 @@ def rules_of(search: "Search", seeds: int, plan: "Plan | None" = None) -> Rules:
         settings.finalists,
         worst=settings.aggregate == "worst",
         barrier=not search.is_async,
+        max_runs=settings.max_runs or math.inf,
+        max_gpu_hours=settings.max_gpu_hours or math.inf,
     )
 
 

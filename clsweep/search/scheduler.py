@@ -4,7 +4,7 @@ With a barrier it decides only while no trial is running. Nothing then depends o
 
 Its whole state follows from its decisions, so a record of those resumes it. Each is a dictionary whose `do` is
 
-propose    a new trial, with its `params`, begins the first rung
+propose    a new trial, with its `params`, begins the first rung. The store may have `stored` rungs of it, `free` or not
 score      it has these `scores` at its rung: for each stream or for all, each objective and then the accuracy so far
 fail       it has none, for this `reason`. A later `score` takes it back into the ranking
 promote    it begins the next rung
@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 
+from clsweep.search.budget import Budget
 from clsweep.search.ranking import best_first
 from clsweep.search.rules import Rules
 from clsweep.search.trials import Trial, pareto_front
@@ -31,14 +32,14 @@ Propose = Callable[[list[Trial], list[Trial], int], list[Trial]]
 
 class Scheduler:
     def __init__(self, rules: Rules) -> None:
-        self.rules = rules
+        self.rules, self.budget = rules, Budget(rules)
         self.trials: list[Trial] = []
         self.finalists: list[int] | None = None
         #: By trial: the rung that it is on or last was on, and the seconds that its runs had taken by then.
         self.rung: list[int] = []
         self.seconds: list[float] = []
-        #: Trials taken from the store, which the budget does not count.
-        self._free = 0
+        #: How many trials were taken from the store, and how many of those the budget does not count.
+        self.reused = self._free = 0
         self._is_used_up = False
         self._gains: list[dict[int, np.ndarray]] = [{} for _ in rules.rungs]
         #: By failed trial: its gains at the rungs that it had passed.
@@ -49,7 +50,8 @@ class Scheduler:
 
     @property
     def trials_left(self) -> int:
-        return 0 if self._is_used_up else max(0, self.rules.trials + self._free - len(self.trials))
+        left = min(self.rules.trials + self._free - len(self.trials), self.budget.new_trials)
+        return 0 if self._is_used_up else max(0, int(left))
 
     @property
     def running(self) -> list[int]:
@@ -68,17 +70,20 @@ class Scheduler:
             decisions = self._round(propose)
         return decisions + self._stop_the_hopeless(propose is not None) + self._conclude(propose is not None)
 
-    def tell(self, number: int, scores: list[list[float | None]], seconds: float = 0.0) -> list[Decision]:
-        return self.decide([{"do": "score", "trial": number, "scores": scores, "seconds": seconds}])
+    def tell(
+        self, number: int, scores: list[list[float | None]], seconds: float = 0.0, gpus: float = 1
+    ) -> list[Decision]:
+        return self.decide([{"do": "score", "trial": number, "scores": scores, "seconds": seconds, "gpus": gpus}])
 
     def fail(self, number: int, reason: str) -> list[Decision]:
         is_news = self.trials[number].failure != reason
         return self.decide([{"do": "fail", "trial": number, "reason": reason}] if is_news else [])
 
-    def adopt(self, trials: list[Trial], are_free: bool) -> list[Decision]:
+    def adopt(self, trials: list[Trial], are_free: bool, stored: int = 0) -> list[Decision]:
         return self.decide(
             {"do": "propose", "trial": each.number, "params": each.params, "sampled": each.sampled}
             | ({"free": True} if are_free else {})
+            | ({"stored": stored} if stored else {})
             for each in trials
         )
 
@@ -100,6 +105,7 @@ class Scheduler:
             self.rung.append(0)
             self.seconds.append(0.0)
             self._free += decision.get("free", False)
+            self.reused += "free" in decision or "stored" in decision
         trial, rung = self.trials[number], self.rung[number]
         self._running[rung].discard(number)
         self._paused[rung].discard(number)
@@ -126,6 +132,7 @@ class Scheduler:
         made = list(decisions)
         for decision in made:
             self._apply(decision)
+            self.budget.record(decision)
         return made
 
     def _score(self, trial: Trial, scores_SO: np.ndarray) -> None:
@@ -168,12 +175,12 @@ class Scheduler:
         for number in _best_challenger(trial.number for trial in self.ranked()) if closed == len(promotable) else ():
             if self.trials[number].state == "pruned":  # those that went on have failed
                 promotable[self.rung[number]].append(number)
-        return promotable
+        return [list(filter(self.budget.allows_promotion, numbers)) for numbers in promotable]
 
     def _fill(self, free: int, slots: int, propose: Propose | None) -> list[Decision]:
         """Promotions, then new trials: full cohorts of them, unless the budget would then not fill the slots."""
         decisions: list[Decision] = []
-        filling = math.ceil(self.rules.trials * self.rules.cohorts(0) / max(1, slots))
+        filling = math.ceil((len(self.trials) + self.trials_left) * self.rules.cohorts(0) / max(1, slots))
         while free > 0:
             if promoted := self._promote(propose is not None):
                 decisions += promoted
@@ -195,7 +202,8 @@ class Scheduler:
     def _promote(self, may_propose: bool) -> list[Decision]:
         """A cohort from the highest rung that has any to promote."""
         numbers = next(filter(None, reversed(self._promotable(may_propose))), [])
-        return self.decide({"do": "promote", "trial": number} for number in numbers[: self.rules.batch])
+        affordable = filter(self.budget.allows_promotion, numbers[: self.rules.batch])  # each after the one before
+        return [each for number in affordable for each in self.decide([{"do": "promote", "trial": number}])]
 
     def _new_trials(self, propose: Propose, most: int) -> list[Decision]:
         count, failed = min(most, self.trials_left), [trial for trial in self.trials if trial.state == "failed"]
@@ -203,7 +211,7 @@ class Scheduler:
         return self.adopt(new, are_free=False) + self.decide([{"do": "used up"}] if len(new) < count else [])
 
     def _stop_the_hopeless(self, may_propose: bool) -> list[Decision]:
-        """Those outside the best share of all that their rung will ever hold."""
+        """Those outside the best share of all that their rung will ever hold, and those beyond the budget."""
         decisions: list[Decision] = []
         expected = len(self.trials) + (self.trials_left if may_propose else 0)
         for rung, paused in enumerate(self._paused):
@@ -212,7 +220,8 @@ class Scheduler:
             most = len(order) if is_closed else max(expected, len(order) + len(self._running[rung]))
             spared = {0, *_best_challenger(order)}
             hopeless = [n for n in order[math.ceil(most / self.rules.halving) :] if n in paused and n not in spared]
-            decisions += self.decide({"do": "stop", "trial": number} for number in hopeless)
+            hopeless += [n for n in order if is_closed and n in paused and not self.budget.allows_promotion(n)]
+            decisions += self.decide({"do": "stop", "trial": number} for number in dict.fromkeys(hopeless))
             expected = math.ceil(expected / self.rules.halving)
         return decisions
 

@@ -2,15 +2,14 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from clsweep.experiment.resolver import Contradiction
 from clsweep.metrics import OwnMetric, value_of
 from clsweep.planning.requests import Request
+from clsweep.search import reuse
 from clsweep.search.scheduler import Decision
 from clsweep.search.state import RESULT_LOST, SearchState
 from clsweep.search.trials import Trial
@@ -27,6 +26,7 @@ class SearchSource:
 
     def __init__(self, state: SearchState) -> None:
         state.resume()
+        reuse.record_family(state)
         self.state, self._scheduler, self._log = state, state.scheduler, state.log
         self._search, self._rules, self._results, self._trials = state.search, state.rules, state.results, state.trials
         self._deadline = time.monotonic() + 60 * (state.settings.max_minutes or math.inf)
@@ -90,24 +90,12 @@ class SearchSource:
         if not self._search.space:  # nothing to tune, so nothing to score
             rest: list[Decision] = [{"do": "stop", "trial": 0}, {"do": "finalists", "trials": [0], "used_up": True}]
             return scheduler.adopt([Trial(0, {})], are_free=False) + scheduler.decide(rest)
-        if not self.state.settings.warm_start:
+        if not (stored := reuse.stored_trials(self.state)):
             return []
-        defaults = scheduler.adopt(self._propose([], [], 1), are_free=False)
-        return defaults + scheduler.adopt(self._sampler.admit(self._stored_trials()), are_free=True)
-
-    def _stored_trials(self) -> Iterator[Trial]:
-        """Those of the space whose first rung costs nothing. A score on the test set is never among them."""
-        from clsweep.search.sampler import trial_with
-
-        results, seed, share = self._results, self.state.streams[0][0], self._rules.rungs[0].share
-        done = results.results(sorted(results.outcomes().done))
-        for record in [*done.values(), *filter(None, map(results.paused, sorted(results.started())))]:
-            if (record["seed"], record["validation"]) == (seed, self.state.settings.validation):
-                trial = trial_with(self._search, record["settings"])
-                with suppress(Contradiction):
-                    keys = [run.key for run in self.state.validation_runs(trial, 0)]
-                    if keys[0] == record["id"] and all(results.progress(key, share) for key in keys):
-                        yield trial
+        decisions = scheduler.adopt(self._propose([], [], 1), are_free=False)
+        for each in stored:
+            decisions += scheduler.adopt(self._sampler.admit([each.trial]), reuse.is_free(self.state), each.rungs)
+        return decisions
 
     def _hand_out(self, numbers: Iterable[int]) -> None:
         by_rung: dict[int, list[Trial]] = {}
@@ -139,7 +127,8 @@ class SearchSource:
         unmeasured = [metrics[own.index(None)] for own in scores if None in own]
         if unmeasured and share == 1:
             return self._scheduler.fail(trial.number, self._why_unmeasured(trial, unmeasured[0]))
-        return self._scheduler.tell(trial.number, scores, sum(progress.seconds for progress in reached))
+        seconds, gpus = sum(each.seconds for each in reached), self.state.plan.experiment.resources.gpus_per_job
+        return self._scheduler.tell(trial.number, scores, seconds, gpus)
 
     def _obstacle(self, params: dict[str, Any]) -> str | None:
         return self.state.plan.measures.objective_obstacle(self._search, params)

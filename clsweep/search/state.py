@@ -36,7 +36,7 @@ class SearchState:
         unused = (seed for seed in count(_FIRST_FINAL_SEED) if seed not in seeds)
         self.final_seeds = list(islice(unused, self.settings.final_seeds))
         self.rules, self._identity = rules_of(search, len(seeds), plan), _identity(plan, search)
-        self.folder = f"searches/{digest(self._identity)}"
+        self.folder = self._folder()
         old = self._old_search(self.store)
         self._old = None if old and old.is_replaced_by(self.folder) else old
         if self._old:
@@ -90,7 +90,7 @@ class SearchState:
         for rung in range(len(self.rules.rungs)):
             runs += trials * (self.rules.training(rung + 1) - self.rules.training(rung))
             trials = min(trials, math.ceil(trials / self.rules.halving) + 1)
-        return runs
+        return min(runs, self.scheduler.budget.most_runs)
 
     def compared(self, finalists: list[Trial]) -> list[Trial]:
         """The defaults, and then the finalists."""
@@ -141,6 +141,15 @@ class SearchState:
     def defaults_requests(self) -> list[Request]:
         """The final runs of the defaults, which are known before anything is tried."""
         return self.final_requests([Trial(0, {})])
+
+    def _folder(self) -> str:
+        """A search that began while `warm_start` was off by default goes on where it is."""
+        own, cold = (
+            f"searches/{digest([settings, *self._identity[1:]])}"
+            for settings in (self._identity[0], self._identity[0] | {"warm_start": False})
+        )
+        may_be_cold = self.settings.warm_start == "auto" and not self.plan.store.names(own)
+        return cold if may_be_cold and self.plan.store.names(cold) else own
 
     def _old_search(self, store: Store) -> rounds.OldSearch | None:
         if self.search.asks_for_async or self.search.labels:

@@ -1,0 +1,51 @@
+"""A search whose space has changed takes over the trials that the store has scored."""
+
+import math
+
+import pytest
+
+from tests.search.kit import simulate
+
+LR = {"train.lr": {"low": 1e-4, "high": 0.1, "log": True}}
+WIDER = {"train.lr": {"low": 1e-5, "high": 1, "log": True}}
+
+
+def score(run):
+    return dict.fromkeys(["a_auc", "a_last"], -abs(math.log10(run.train.lr) + 2))
+
+
+def rates(trials):
+    return [trial.params["train.lr"] for trial in trials]
+
+
+@pytest.mark.parametrize(
+    ("space", "least"),
+    [(WIDER, 0), ({"train.lr": LR["train.lr"] | {"low": 1e-3}}, 1e-3), (LR | {"train.weight_decay": [0, 0.1]}, 0)],
+    ids=["wider", "narrower", "another key"],
+)
+@pytest.mark.parametrize("has_family", [True, False], ids=["", "from an earlier release"])
+def test_the_trials_within_the_new_space_cost_nothing_and_its_budget_goes_to_new_ones(
+    planned, space, least, has_family
+):
+    first, before = simulate(plan := planned(space=LR), score)
+    if not has_family:
+        plan.store.remove(f"{first.folder}/family.json")
+    second, after = simulate(planned(store=plan.store, space=space, trials=3), score)
+    kept = [rate for rate in rates(first.trials[1:]) if rate >= least]
+    assert rates(second.trials)[1:-2] == kept != []
+    assert second.scheduler.reused == len(kept)
+    assert len([run for run in after if run.validation]) == 2
+    assert {run.key for run in before}.isdisjoint(run.key for run in after)
+
+
+@pytest.mark.parametrize("apart", [{"sampler_seed": 1}, {"warm_start": False}, {"schedule": "rounds"}], ids=str)
+def test_a_search_that_is_meant_to_stand_alone_takes_nothing_over(planned, apart):
+    simulate(plan := planned(space=LR, **{key: apart[key] for key in apart.keys() & {"schedule"}}), score)
+    second, _ = simulate(planned(store=plan.store, space=WIDER, trials=3, **apart), score)
+    assert (second.scheduler.reused, len(second.trials)) == (0, 3)
+
+
+def test_a_search_that_began_without_a_warm_start_goes_on_where_it_is(planned):
+    first, _ = simulate(plan := planned(warm_start=False), score)
+    second, trained = simulate(planned(store=plan.store), score)
+    assert (second.folder, second.trials, trained) == (first.folder, first.trials, [])
