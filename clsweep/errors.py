@@ -29,6 +29,14 @@ class SettingError(InputError):
         return f"{self.key}: {self.cause}"
 
 
+class ScenarioMismatch(SettingError):
+    """A learner cannot run in a scenario. A table leaves a dash for it, where it has other cells to show."""
+
+    def __init__(self, key: str, cause: str, need: str = "a task-aware scenario") -> None:
+        super().__init__(key, cause)
+        self.need = need
+
+
 class StoreError(ClsweepError):
     """The store cannot be read or written, or holds something damaged."""
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from clsweep.data.settings import DatasetSettings
-from clsweep.errors import InputError, SettingError
+from clsweep.errors import InputError, ScenarioMismatch, SettingError
 from clsweep.experiment.dropped import LOCATIONS, DroppedKey
 from clsweep.experiment.effects import Effects, has_effect
 from clsweep.experiment.names import DEFAULT_NAMES, builtin_owners, canonical_name, nearest_dotted, nearest_key
@@ -26,6 +26,13 @@ _PLACES_SHOWN = 3
 
 class Contradiction(InputError):
     """A value of the right kind that does not go with the run's other settings, or with its data."""
+
+
+class CannotRun(Contradiction):
+    """The learner of `run` has a `need` that its scenario does not meet."""
+
+    run: Run
+    need: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +156,11 @@ class Resolver:
             run.check()
         except SettingError as error:
             places = {key: [place] for section in own.values() for key, place in section.places.items()}
-            raise self._contradiction(error, places) from None
+            refusal = self._contradiction(error, places)
+            if isinstance(error, ScenarioMismatch):
+                refusal = CannotRun(*refusal.args)
+                refusal.run, refusal.need = run, error.need
+            raise refusal from None
         for section in own.values() if overridden else ():
             for dotted, place in section.places.items():
                 if dotted.partition(".")[2] in section.values:  # null asks for nothing

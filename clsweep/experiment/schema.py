@@ -49,6 +49,8 @@ def experiment_schema() -> Schema:
         "variants": _mapping(
             swept | nested, patternProperties=_OWN_LEARNERS_KEYS, additionalProperties=_ref("overrides")
         ),
+        "columns": _mapping(swept | nested, patternProperties=_OWN_LEARNERS_KEYS, additionalProperties=_ref("column")),
+        "column": _mapping(of_a_run | {"metrics": _ref("metrics")}, patternProperties=_OWN_LEARNERS_KEYS),
         "space": _mapping(searched | nested, patternProperties=_OWN_LEARNERS_KEYS),
         "range": _mapping(_keys(RangeSettings, with_defaults=False), type="object", required=["low", "high"]),
         "metrics": _one_or_list({"anyOf": [*metrics, _OWN_FILE]}),
@@ -76,11 +78,13 @@ def _outline() -> dict[str, Schema]:
     table = {
         "tune": _mapping(tune, description="give each cell a search of its own, at an equal budget"),
         "title": text | {"description": "shown above the table"},
+        "label": text | {"description": "for LaTeX's \\ref; by default, tab: and the table's name"},
+        "reference": text | {"description": "the row that the others are compared with; by default, the first"},
         "set": _described("overrides", "overrides for every cell"),
-        "rows": _by_name(_ref("overrides"), description="named overrides; the first is the baseline"),
+        "rows": _by_name(_ref("overrides"), description="named overrides"),
         "grid": _described("variants", "a row for each combination of these keys' values"),
-        "columns": _described("variants", "keys with lists of values, or named overrides"),
-        "metrics": _described("metrics", "what each cell shows"),
+        "columns": _described("columns", "keys with lists of values, or named overrides"),
+        "metrics": _described("metrics", "each column shows those that its scenario has"),
         **_keys(TableSwitches, with_defaults=False),
         "published": _by_name(_one_or_list(text), description=figures),
     }

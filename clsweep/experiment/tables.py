@@ -2,8 +2,9 @@
 
 import math
 import re
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
@@ -11,6 +12,7 @@ from clsweep.errors import InputError, SettingError, suggest
 from clsweep.experiment.reader import FilePosition, YamlMapping, shown
 from clsweep.experiment.resolver import (
     Assignment,
+    CannotRun,
     Contradiction,
     Overlay,
     Resolver,
@@ -20,7 +22,7 @@ from clsweep.experiment.resolver import (
     read_layer,
 )
 from clsweep.experiment.values import absolute, as_list, as_text, checked, read_settings, read_text
-from clsweep.history import METRICS
+from clsweep.history import DEFINITIONS, METRICS
 from clsweep.metrics import OwnMetric
 from clsweep.plugins.code import Code, is_file
 from clsweep.runs.run import SECTIONS, Run
@@ -29,13 +31,23 @@ from clsweep.settings import Settings, setting
 from clsweep.store.files import redact
 
 MAX_RUNS = 100_000
-TABLE_KEYS = ("title", "set", "rows", "grid", "columns", "metrics", "extremes", "matrices", "published", "tune")
+TABLE_KEYS = (
+    *("title", "label", "set", "rows", "grid", "columns", "metrics", "reference"),
+    *("delta", "math", "extremes", "matrices", "published", "tune"),
+)
+#: What a named row or column may hold beside a run's keys.
+ROW_KEYS: tuple[str, ...] = ()
+COLUMN_KEYS = ("metrics",)
+_FORMULA = re.compile(r"(?<!\\)\$(?:\\.|[^$\\])+\$")
+_LABEL = re.compile(r"[A-Za-z0-9:._-]+")
 _PUBLISHED = re.compile(r"(-?\d+(?:\.\d+)?)\s*%?(?:\s*(?:±|\+-|\+/-)\s*(\d+(?:\.\d+)?)\s*%?)?")
 # A copy of the data at another place, and rounding, leave a run the paper's.
 _INCIDENTAL = {"dataset.source": None, "train.precision": None}
 
 
 class TableSwitches(Settings):
+    delta: bool = setting(True, "show each row's paired difference from the reference row")
+    math: bool = setting(False, "typeset what stands between two $ in the title and the names")
     extremes: bool = setting(False, "show the best and the worst seed too")
     matrices: bool = setting(False, "show each cell's accuracy task by task")
 
@@ -62,23 +74,42 @@ class Cell:
     published: dict[str, Published]
     #: The table's `set`, the row's overrides and the column's.
     layers: tuple[Overlay, ...] = field(default=(), compare=False)
+    #: What the learner needs and the scenario lacks. The run is then unchecked, and is never planned.
+    obstacle: str | None = None
 
 
 @dataclass(frozen=True)
 class Table:
     name: str
     title: str
-    #: The first row is the baseline of paired differences.
     rows: list[Heading]
     columns: list[Heading]
     #: By row, then column.
     cells: list[list[Cell]]
-    metrics: list[str]
+    #: By column.
+    column_metrics: list[list[str]]
+    #: The row from which paired differences are taken.
+    reference: int = 0
+    #: For LaTeX, if the file gives one.
+    label: str = ""
+    #: The mathematics in its title and its names, each with its dollar signs.
+    formulas: frozenset[str] = frozenset()
+    delta: bool = True
     #: Whether to show the best and the worst seed too.
     extremes: bool = False
     is_tuned: bool = False
     #: Whether to show each cell's accuracy task by task.
     matrices: bool = False
+
+    @property
+    def metrics(self) -> list[str]:
+        """Those that any column shows."""
+        return list(dict.fromkeys(metric for own in self.column_metrics for metric in own))
+
+    def runnable(self) -> Iterator[tuple[Heading, Heading, Cell]]:
+        """Each cell that has runs, after its row and its column."""
+        for row, cells in zip(self.rows, self.cells, strict=True):
+            yield from ((row, *each) for each in zip(self.columns, cells, strict=True) if not each[1].obstacle)
 
 
 @dataclass(frozen=True)
@@ -87,6 +118,8 @@ class Variant:
 
     label: str | None
     layer: Overlay
+    #: Its keys that are not a run's, if it has any.
+    own: YamlMapping | None = field(default=None, compare=False)
 
     def heading(self, run: Run) -> Heading:
         if self.label is not None:
@@ -127,10 +160,10 @@ def check_size(runs: int, place: FilePosition) -> None:
         raise place.error(f"this makes {runs:,} runs, and a plan holds at most {MAX_RUNS:,}.")
 
 
-def read_variants(block: YamlMapping) -> list[Variant]:
+def read_variants(block: YamlMapping, own_keys: Collection[str] = ()) -> list[Variant]:
     """Named mappings of overrides; or keys with lists of values, for their product."""
     if all(_is_named(key, value) for key, value in block.items()):
-        return _named_variants(block)
+        return _named_variants(block, own_keys)
     lists = [(key, as_list(values), place) for key, values, place in dotted_keys(block).entries() if values is not None]
     for key, values, place in lists:
         if not values:
@@ -147,11 +180,18 @@ def _is_named(key: str, value: Any) -> bool:
     return value is None and not is_run_key(key)
 
 
-def _named_variants(block: YamlMapping) -> list[Variant]:
+def _named_variants(block: YamlMapping, own_keys: Collection[str]) -> list[Variant]:
     for label, value, place in block.entries():
         if is_run_key(label) and not isinstance(value, YamlMapping | None):
             raise place.error(f"a row is a name with its overrides. Put {label} and its values under `grid`.")
-    return [Variant(label, read_layer(block.block(label))) for label in block]
+    return [_named_variant(label, block.block(label), own_keys) for label in block]
+
+
+def _named_variant(label: str, block: YamlMapping, own_keys: Collection[str]) -> Variant:
+    of_a_run, own = (YamlMapping(block.place, is_merged=block.is_merged) for _ in range(2))
+    for key, value, place in block.entries():
+        (own if key.lower() in own_keys else of_a_run).add(key, value, place)
+    return Variant(label, read_layer(of_a_run), own.lowered() or None)
 
 
 def read_metrics(block: YamlMapping, key: str, default: list[str]) -> list[str]:
@@ -179,8 +219,16 @@ def _metric(name: str, place: FilePosition) -> str:
     return own
 
 
-def default_metrics(run: Run) -> list[str]:
-    return ["a_avg", "a_last"] if run.scenario.task_aware else ["a_auc", "a_last"]
+def default_metrics(*runs: Run) -> list[str]:
+    """Those that all these runs have."""
+    return ["a_avg" if any(run.scenario.task_aware for run in runs) else "a_auc", "a_last"]
+
+
+def protocol_of(run: Run) -> str:
+    """A key of `DEFINITIONS`."""
+    if run.scenario.tasks_are_domains:
+        return "domain_incremental"
+    return "task_aware" if run.scenario.task_aware else "online"
 
 
 @dataclass(frozen=True)
@@ -195,8 +243,8 @@ class _Layout:
     def read(cls, name: str, block: YamlMapping) -> "_Layout":
         block = block.only(TABLE_KEYS)
         grid = read_variants(block.block("grid"))
-        rows = [*_named_variants(block.block("rows")), *grid] or [Variant(name, ())]
-        columns = read_variants(block.block("columns")) or [Variant("", ())]
+        rows = [*_named_variants(block.block("rows"), ROW_KEYS), *grid] or [Variant(name, ())]
+        columns = read_variants(block.block("columns"), COLUMN_KEYS) or [Variant("", ())]
         check_size(len(rows) * len(columns), block.place)
         in_grid = {each.dotted for each in rows[-1].layer if each.is_swept}
         for each in columns[0].layer:
@@ -208,13 +256,37 @@ class _Layout:
         """A mistake at the end of a large grid should not wait for all the cells before it."""
         first_with = {each: row for row in reversed(self.rows) for each in row.layer if each.is_swept}
         for row in reversed(dict.fromkeys(first_with.values())):
-            resolver.resolve(self.shared, row.layer, self.columns[0].layer)
+            with suppress(CannotRun):
+                resolver.resolve(self.shared, row.layer, self.columns[0].layer)
 
-    def runs(self, resolver: Resolver, overridden: bool) -> list[list[Run]]:
-        return [
-            [resolver.resolve(self.shared, row.layer, column.layer, overridden=overridden) for column in self.columns]
-            for row in self.rows
+    def cells(self, resolver: Resolver, overridden: bool) -> list[list[Cell]]:
+        """A table in which nothing can run is refused."""
+        refusals: list[CannotRun] = []
+
+        def cell(*layers: Overlay) -> Cell:
+            try:
+                return Cell(resolver.resolve(*layers, overridden=overridden), {}, layers)
+            except CannotRun as refusal:
+                refusals.append(refusal)
+                return Cell(refusal.run, {}, layers, refusal.need)
+
+        cells = [[cell(self.shared, row.layer, column.layer) for column in self.columns] for row in self.rows]
+        if len(refusals) == len(self.rows) * len(self.columns):
+            raise refusals[0]
+        return cells
+
+    def metrics(self, cells: list[list[Cell]]) -> list[list[str]]:
+        """By column. Of the table's metrics, a column leaves out those that only another column's protocol has."""
+        columns = [
+            [cell.run for cell in column if not cell.obstacle] or [column[0].run] for column in zip(*cells, strict=True)
         ]
+        defined = [{metric for each in set(map(protocol_of, runs)) for metric in DEFINITIONS[each]} for runs in columns]
+        shared, anywhere = read_metrics(self.block, "metrics", []), set().union(*defined)
+        found = []
+        for variant, runs, own in zip(self.columns, columns, defined, strict=True):
+            suited = [metric for metric in shared if metric in own or metric not in anywhere] or default_metrics(*runs)
+            found.append(read_metrics(variant.own, "metrics", suited) if variant.own else suited)
+        return found
 
 
 def read_tables(
@@ -232,34 +304,88 @@ def read_tables(
 
 
 def _table(layout: _Layout, as_written: YamlMapping, resolver: Resolver, notes: list[str]) -> Table:
-    block, runs = layout.block, layout.runs(resolver, overridden=True)
-    columns = _distinct([tuple(run.configuration for run in column) for column in zip(*runs, strict=True)])
-    rows = _distinct([row.label or tuple(run.configuration for run in runs[r]) for r, row in enumerate(layout.rows)])
+    block, cells = layout.block, layout.cells(resolver, overridden=True)
+    metrics, keys = layout.metrics(cells), [list(map(_identity, row)) for row in cells]
+    columns = _distinct([(column, *own) for column, own in zip(zip(*keys, strict=True), metrics, strict=True)])
+    rows = _distinct([row.label or tuple(keys[r]) for r, row in enumerate(layout.rows)])
     pinned = flattened([*layout.rows, *layout.columns], layout.shared, resolver, f"table '{layout.name}'")
     notes += pinned or _collapsing(layout, len(rows), len(columns))
     published = {}
     if block.block("published") and not as_written.lowered().get("published"):  # they come with the profile
-        published = _published(layout, runs)
+        published = _published(layout, cells)
     elif block.block("published"):
         with suppress(Contradiction):  # the file is not whole without its overrides, so no run of it is the paper's
             original = _Layout.read(layout.name, as_written)
-            published = _published(original, original.runs(resolver, overridden=False))
-    headings = [layout.rows[r].heading(runs[r][0]) for r in rows]
+            published = _published(original, original.cells(resolver, overridden=False))
+    headings = [layout.rows[r].heading(cells[r][0].run) for r in rows]
 
-    def cell(label: str, row: int, column: int) -> Cell:
-        run, layers = runs[row][column], (layout.shared, layout.rows[row].layer, layout.columns[column].layer)
-        return Cell(run, published.get((label, _comparable(run)), {}) if published else {}, layers)
+    def with_figures(label: str, cell: Cell) -> Cell:
+        return replace(cell, published=published.get((label, _comparable(cell.run)), {})) if published else cell
 
-    return Table(
+    switches = read_settings(TableSwitches, f"tables.{layout.name}", block).values()
+    has_math, title = switches.pop("math"), read_text(block, "title") or layout.name
+    names = [title, *(each.label or "" for each in (*layout.rows, *layout.columns))]
+    table = Table(
         layout.name,
-        read_text(block, "title") or layout.name,
+        title,
         headings,
-        [layout.columns[c].heading(runs[0][c]) for c in columns],
-        [[cell(heading.label, r, c) for c in columns] for r, heading in zip(rows, headings, strict=True)],
-        read_metrics(block, "metrics", default_metrics(runs[0][0])),
+        [layout.columns[c].heading(cells[0][c].run) for c in columns],
+        [[with_figures(row.label, cells[r][c]) for c in columns] for r, row in zip(rows, headings, strict=True)],
+        [metrics[c] for c in columns],
+        reference=_reference(block, [row.label for row in headings]),
+        label=_label(block),
+        formulas=_formulas(names, block.places["math"]) if has_math else frozenset(),
         is_tuned=block.get("tune") is not None,
-        **read_settings(TableSwitches, f"tables.{layout.name}", block).values(),
+        **switches,
     )
+    notes += _dash_notes(table)
+    return table
+
+
+def _identity(cell: Cell) -> str:
+    return _comparable(cell.run) if cell.obstacle else cell.run.configuration
+
+
+def _reference(block: YamlMapping, labels: list[str]) -> int:
+    written = read_text(block, "reference")
+    return labels.index(_row_named(written, labels, block.places["reference"])) if written else 0
+
+
+def _row_named(written: str, labels: Collection[str], place: FilePosition) -> str:
+    found = written if written in labels else next((each for each in labels if each.lower() == written.lower()), None)
+    if found is None:
+        raise place.error(f"the table has no row '{written}'. {suggest(written, labels)}")
+    return found
+
+
+def _label(block: YamlMapping) -> str:
+    if (label := read_text(block, "label")) and not _LABEL.fullmatch(label):
+        raise block.places["label"].error(f"a label holds only letters, digits and : . _ -, unlike {shown(label)}.")
+    return label
+
+
+def _formulas(names: list[str], place: FilePosition) -> frozenset[str]:
+    """Those that would take the rest of a LaTeX table with them are refused."""
+    found = [formula for name in names for formula in _FORMULA.findall(" ".join(name.split()))]
+    for formula in found:
+        bare = re.sub(r"\\[^\\]", "", formula)
+        if special := re.search(r"[%#&]", bare):
+            raise place.error(f"in the mathematics {formula}, write {special[0]} as \\{special[0]}.")
+        while (shorter := re.sub(r"\{[^{}]*\}", "", bare)) != bare:
+            bare = shorter
+        if re.search(r"[{}]", bare):
+            raise place.error(f"in the mathematics {formula}, the braces do not pair up.")
+    return frozenset(found)
+
+
+def _dash_notes(table: Table) -> list[str]:
+    cells = (cell for row in table.cells for cell in row if cell.obstacle)
+    found = dict.fromkeys((cell.run.learner.name, cell.run.scenario.name, cell.obstacle) for cell in cells)
+    return [
+        f"table '{table.name}' has a dash for {label_of('learner.name', learner)}"
+        f" in {label_of('scenario.name', scenario)}, because it needs {need}."
+        for learner, scenario, need in found
+    ]
 
 
 def flattened(variants: list[Variant], shared: Overlay, resolver: Resolver, varier: str) -> list[str]:
@@ -283,21 +409,19 @@ def _collapsing(layout: _Layout, rows: int, columns: int) -> list[str]:
     ]
 
 
-def _published(layout: _Layout, runs: list[list[Run]]) -> dict[tuple[str, str], dict[str, Published]]:
+def _published(layout: _Layout, cells: list[list[Cell]]) -> dict[tuple[str, str], dict[str, Published]]:
     """By row label and by the settings that the figures were published for."""
-    by_label = {row.heading(own[0]).label: own for row, own in zip(layout.rows, runs, strict=True)}
-    spellings = {label.lower(): label for label in by_label} | {label: label for label in by_label}
-    metrics, found = read_metrics(layout.block, "metrics", default_metrics(runs[0][0])), {}
+    by_label = {row.heading(own[0].run).label: own for row, own in zip(layout.rows, cells, strict=True)}
+    places = [(column, metric) for column, own in enumerate(layout.metrics(cells)) for metric in own]
+    found: dict[tuple[str, str], dict[str, Published]] = {}
     for written, values, place in layout.block.block("published").entries():
-        label = spellings.get(written) or spellings.get(written.lower())
-        if label is None:
-            raise place.error(f"the table has no row '{written}'. {suggest(written, by_label)}")
-        figures, wanted = [_figure(value, place) for value in as_list(values)], len(layout.columns) * len(metrics)
-        if len(figures) != wanted:
-            raise place.error(f"give {wanted} figures, one for each metric of each column. null skips one.")
-        for column, run in enumerate(by_label[label]):
-            own = zip(metrics, figures[column * len(metrics) :], strict=False)
-            found[label, _comparable(run)] = {metric: figure for metric, figure in own if figure is not None}
+        label, figures = _row_named(written, by_label, place), [_figure(value, place) for value in as_list(values)]
+        if len(figures) != len(places):
+            order = ", ".join(metric for _, metric in places)
+            raise place.error(f"give {len(places)} figures, for each metric of each column: {order}. null skips one.")
+        for (column, metric), figure in zip(places, figures, strict=True):
+            if figure is not None:
+                found.setdefault((label, _comparable(by_label[label][column].run)), {})[metric] = figure
     return found
 
 

@@ -101,10 +101,11 @@ class MetricChecks:
             yield f"a part of the space is not searched, for there {cause}"
 
     def notes_on(self, table: Table) -> Iterator[str]:
-        runs = [cell.run for row in table.cells for cell in row]
-        # An upper bound beside other learners is expected to lack most metrics.
-        noted = [run for run in runs if not run.learner.only_metrics] or runs
+        cells = [each for row in table.cells for each in zip(row, table.column_metrics, strict=True)]
         for metric in table.metrics:
+            runs = [cell.run for cell, shown in cells if metric in shown and not cell.obstacle]
+            # An upper bound beside other learners is expected to lack most metrics.
+            noted = [run for run in runs if not run.learner.only_metrics] or runs
             if causes := [cause for run in noted if (cause := self.why_missing(metric, run))]:
                 where = f" in {len(causes):,} of its {len(runs):,} cells" if len(causes) < len(runs) else ""
                 yield f"table '{table.name}' will have no {metric}{where}: {causes[0]}"

@@ -119,7 +119,7 @@ class Plan:
     @property
     def _cells(self) -> list[Run]:
         tables = (table for table in self.experiment.tables if not table.is_tuned)
-        return [cell.run for table in tables for row in table.cells for cell in row]
+        return [cell.run for table in tables for _, _, cell in table.runnable()]
 
     def check(self, will_train: bool = True) -> None:
         """Everything that can be checked without reading a source or downloading anything.

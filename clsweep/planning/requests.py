@@ -52,10 +52,9 @@ def run_name(*parts: str, seed: int) -> str:
 def table_requests(plan: "Plan") -> list[Request]:
     requests = []
     for table in (table for table in plan.experiment.tables if not table.is_tuned):
-        for row, cells in zip(table.rows, table.cells, strict=True):
-            for column, cell in zip(table.columns, cells, strict=True):
-                place = {"table": table.name, "row": row.label, "column": column.label}
-                for run in plan.seeded(cell.run):
-                    name = run_name(row.label, column.label, seed=run.seed)
-                    requests.append(Request(run, labels={**place, "name": name}))
+        for row, column, cell in table.runnable():
+            place = {"table": table.name, "row": row.label, "column": column.label}
+            for run in plan.seeded(cell.run):
+                name = run_name(row.label, column.label, seed=run.seed)
+                requests.append(Request(run, labels={**place, "name": name}))
     return merged(requests)

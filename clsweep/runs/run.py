@@ -8,7 +8,7 @@ from typing import Any
 from clsweep.backbones.settings import BackboneSettings, Weights
 from clsweep.data.manifest import Manifest
 from clsweep.data.settings import DATASETS, DatasetSettings
-from clsweep.errors import SettingError
+from clsweep.errors import ScenarioMismatch, SettingError
 from clsweep.learners.registry import LearnerCode
 from clsweep.learners.settings import LearnerSettings
 from clsweep.plugins.analysis import attributes_read
@@ -163,10 +163,12 @@ class Run:
         """Raise `SettingError` if the sections do not go together."""
         task_aware, name = self.scenario.task_aware, self.learner.name
         if ("task_aware" if task_aware else "online") not in self.learner.protocols:
-            needs = f"{'an online' if task_aware else 'a task-aware'} scenario: {self._fitting(not task_aware)}"
-            raise SettingError("learner.name", f"{name} cannot run in {self.scenario.name}. It needs {needs}.")
+            need = f"{'an online' if task_aware else 'a task-aware'} scenario"
+            cause = f"{name} cannot run in {self.scenario.name}. It needs {need}: {self._fitting(not task_aware)}."
+            raise ScenarioMismatch("learner.name", cause, need)
         if self.train.logit_mask == "task" and not task_aware:
-            raise SettingError("train.logit_mask", f"{self.scenario.name} tells the learner of no tasks to mask by.")
+            cause = f"{self.scenario.name} tells the learner of no tasks to mask by."
+            raise ScenarioMismatch("train.logit_mask", cause, "known tasks to mask its logits by")
         if self.scenario.classes_recur:
             self._check_recurrence()
         self.learner.check_run(task_aware, self.train, self.scenario.tasks)
@@ -249,7 +251,8 @@ class Run:
     def _check_recurrence(self) -> None:
         if reason := self.needs_new_classes_because:
             cause = f"{self.learner.name} cannot run in {self.scenario.name}, whose classes recur, because {reason}."
-            raise SettingError("learner.name", f"{cause} It needs tasks of new classes: {self._fitting(True)}.")
+            need = "tasks of new classes"
+            raise ScenarioMismatch("learner.name", f"{cause} It needs {need}: {self._fitting(True)}.", need)
 
     def _fitting(self, task_aware: bool) -> str:
         """The scenarios of this protocol that the learner can run in."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from clsweep.data.settings import DatasetSettings
-from clsweep.errors import SettingError
+from clsweep.errors import ScenarioMismatch
 from clsweep.learners.phases import BACKWARD, Passes, Phase, TaskOutline
 from clsweep.learners.prototypes.ridge_cost import PRICES, WIDTH, RidgeCost, most_for_dual, projecting, solved_at
 from clsweep.learners.settings import LearnerSettings
@@ -125,7 +125,7 @@ class RanPACSettings(FirstTaskSettings):
 
     def check_run(self, task_aware: bool, train: TrainSettings, tasks: int) -> None:
         if self.adapt and not task_aware:
-            raise SettingError("learner.adapt", "it trains on the first task, so it needs a task-aware scenario.")
+            raise ScenarioMismatch("learner.adapt", "it trains on the first task, so it needs a task-aware scenario.")
 
     def declare_phases(self, task: TaskOutline, train: TrainSettings) -> list[Phase]:
         [phase] = super().declare_phases(task, train)
