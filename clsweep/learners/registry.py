@@ -87,11 +87,17 @@ class LearnerCode:
         """For a method that nothing calls any more. Without it the learner would train otherwise than it says."""
         if self.own is None:
             return None
-        removed = {"phases": self.learner_class(), **dict.fromkeys(("schedule", "passes"), self.settings_class())}
-        for name, owner in removed.items():
+        learner, settings = self.learner_class(), self.settings_class()
+        removed = [
+            (learner, "phases", "declare_phases"),
+            *((settings, name, "declare_phases") for name in ("schedule", "passes")),
+        ]
+        if any(each.__module__ == "clsweep.learners.prompts.mvp" for each in learner.__mro__):
+            removed.append((learner, "_key_loss", "key_loss"))
+        for owner, name, successor in removed:
             if inspect.isfunction(getattr(owner, name, None)):
                 cause = f"{owner.__name__} defines `{name}`, which clsweep no longer calls."
-                return SettingError("learner.name", f"{cause} Use `declare_phases`, as CHANGELOG.md describes.")
+                return SettingError("learner.name", f"{cause} Use `{successor}`, as CHANGELOG.md describes.")
         return None
 
     def settings_class(self) -> type[LearnerSettings]:

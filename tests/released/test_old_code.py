@@ -2,6 +2,7 @@
 
 import json
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -64,6 +65,19 @@ def test_a_removed_hook_is_refused_by_a_sweep_and_by_the_engine(world, tmp_path,
     with pytest.raises(InputError, match=f"defines `{hook}`.*CHANGELOG.md"):
         experiment.run(in_process=True, quiet=True)
     assert f"defines `{hook}`" in failure_of(world, keys)
+
+
+def test_a_variation_that_replaces_mvps_private_key_loss_is_refused(world, tmp_path):
+    text = "from clsweep.learners.prompts.mvp import MVP\nclass Own(MVP):\n    def _key_loss(self, encoded): return 0"
+    (tmp_path / "own.py").write_text(text)
+    assert "Use `key_loss`" in failure_of(world, ONLINE | {"learner.name": f"{tmp_path}/own.py:Own"})
+
+
+def test_a_stored_models_code_may_still_choose_from_a_pool():
+    text = "from clsweep.learners.prompts.pools import choose"
+    choose = run_file(Code("learner", "own.py:Own", (("own.py", text),))).choose
+    entries_BK, distances_BK = choose(SimpleNamespace(features_BD=torch.eye(3).flip(0)), torch.eye(3), 1)
+    assert (entries_BK.tolist(), distances_BK.tolist()) == ([[2], [1], [0]], [[0]] * 3)
 
 
 def test_a_setting_may_have_a_removed_hooks_name(world, tmp_path):

@@ -21,6 +21,7 @@ BLOCKS = 5
 
 class CODAPrompt(Prompted[Tensor]):
     settings: CODAPromptSettings
+    overridable = ("make_query", "weigh_components", "classification_loss", "orthogonality_loss")
 
     def __init__(self, settings: CODAPromptSettings, setup: Setup) -> None:
         super().__init__(settings, setup)
@@ -46,20 +47,34 @@ class CODAPrompt(Prompted[Tensor]):
 
     def edits(self, batch: Batch) -> list[Prefix]:
         keys_NMD, attention_NMD, prompts_NMF = self.active(batch.task)
-        # cos(q ⊙ A, K), as two matrix products in place of a B × M × D tensor.
-        products_NBM = batch.features_BD @ (attention_NMD * F.normalize(keys_NMD, dim=-1)).mT
-        lengths_NBM = (batch.features_BD.square() @ attention_NMD.square().mT).clamp(min=1e-24).sqrt()
-        prefixes = ((products_NBM / lengths_NBM) @ prompts_NMF).unflatten(-1, (2, -1, self.vit.width))
+        weights_NBM = self.weigh_components(self.make_query(batch), keys_NMD, attention_NMD)
+        prefixes = (weights_NBM @ prompts_NMF).unflatten(-1, (2, -1, self.vit.width))
         return [Prefix(block, prefix) for block, prefix in enumerate(prefixes)]
+
+    def make_query(self, batch: Batch) -> Tensor:
+        """B × D, which the keys are compared with: the frozen feature."""
+        return batch.features_BD
+
+    def weigh_components(self, query_BD: Tensor, keys_NMD: Tensor, attention_NMD: Tensor) -> Tensor:
+        """N × B × M, for N blocks and the M components so far: cos(query ⊙ attention, key)."""
+        # Two matrix products, in place of a B × M × D tensor.
+        products_NBM = query_BD @ (attention_NMD * F.normalize(keys_NMD, dim=-1)).mT
+        lengths_NBM = (query_BD.square() @ attention_NMD.square().mT).clamp(min=1e-24).sqrt()
+        return products_NBM / lengths_NBM
 
     def logits(self, encoded: Tensor) -> Tensor:
         return self.head(encoded)
 
     def loss(self, encoded: Tensor, targets: Targets) -> Tensor:
-        loss = super().loss(encoded, targets)
+        loss = self.classification_loss(encoded, targets)
         if self.settings.orthogonality_weight == 0:
             return loss
-        return loss + self.settings.orthogonality_weight * sum(map(_orthogonality_penalty, self.active(targets.task)))
+        return loss + self.settings.orthogonality_weight * self.orthogonality_loss(encoded, targets)
+
+    def orthogonality_loss(self, encoded: Tensor, targets: Targets) -> Tensor:
+        """Of the keys, the attention vectors and the prompts. `orthogonality_weight` multiplies it."""
+        keys, attention, prompts = map(_orthogonality_penalty, self.active(targets.task))
+        return keys + attention + prompts
 
     def lr_factor(self, task: Task, phase: Phase, epoch: int) -> float:
         return coda_cosine_decay(epoch, self.setup.train.epochs)

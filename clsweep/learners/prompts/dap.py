@@ -1,6 +1,6 @@
 """DAP (Hong et al., 2024): one general prompt, held between a boosting and a stabilizing anchor.
 
-B batch, L prompt length, D width, T tasks, C classes.
+B batch, L prompt length, D width, F a flattened prompt, T tasks, C classes.
 """
 
 from dataclasses import replace
@@ -9,14 +9,16 @@ import torch
 from torch import Tensor, nn
 
 from clsweep.backbones.edits import Tokens
-from clsweep.learners.base import Learner, Phase, Setup, Task
+from clsweep.learners.base import Phase, Setup, Task
 from clsweep.learners.batch import Batch, Targets
 from clsweep.learners.parts import Head, cosine_distance, uniform_parameter
+from clsweep.learners.prompts.common import PromptLearner
 from clsweep.learners.prompts.settings import DAPSettings
 
 
-class DAP(Learner[Tensor]):
+class DAP(PromptLearner[Tensor]):
     settings: DAPSettings
+    overridable = ("classification_loss", "boosting_loss", "stabilizing_loss", "stability", "stabilizing_anchor")
 
     def __init__(self, settings: DAPSettings, setup: Setup) -> None:
         super().__init__(settings, setup)
@@ -59,14 +61,22 @@ class DAP(Learner[Tensor]):
         return self.head(encoded)
 
     def loss(self, encoded: Tensor, targets: Targets) -> Tensor:
-        loss = targets.cross_entropy(self.logits(encoded))
+        loss = self.classification_loss(encoded, targets)
         if targets.phase == "boosting" or self.settings.prompts == "general":
             return loss
-        general, stability = self.general_LD.flatten(), self.stability()
-        loss = loss + (1 - stability) * cosine_distance(general, self.boosting_LD.detach().flatten())
+        general_F, stability = self.general_LD.flatten(), self.stability()
+        loss = loss + (1 - stability) * self.boosting_loss(general_F)
         if self.settings.anchor_form == "released" and targets.task == 0:
             return loss
-        return loss + stability * cosine_distance(general, self.stabilizing_anchor().flatten())
+        return loss + stability * self.stabilizing_loss(general_F)
+
+    def boosting_loss(self, general_F: Tensor) -> Tensor:
+        """The flattened general prompt's distance to `boosting_LD`, which 1 − λ multiplies."""
+        return cosine_distance(general_F, self.boosting_LD.detach().flatten())
+
+    def stabilizing_loss(self, general_F: Tensor) -> Tensor:
+        """Its distance to the stabilizing anchor, which λ multiplies."""
+        return cosine_distance(general_F, self.stabilizing_anchor().flatten())
 
     def stability(self) -> Tensor | float:
         """λ, Eq. 6: 1 for the largest task yet, and 0 for the first."""
@@ -75,7 +85,7 @@ class DAP(Learner[Tensor]):
         return (self.size - self.smallest) / (self.largest - self.smallest + 1e-10)
 
     def stabilizing_anchor(self) -> Tensor:
-        """Eq. 3, up to its length."""
+        """L × D: Eq. 3, up to its length."""
         if self.settings.anchor_form == "released":
             return self.weighted_sum_LD
         return self.weighted_sum_LD + self.boosting_LD.detach() / self.size

@@ -9,15 +9,15 @@ from torch import Tensor, nn
 from clsweep.backbones.edits import Edit, Prefix, Tokens
 from clsweep.errors import SettingError
 from clsweep.learners.base import Setup, Task
-from clsweep.learners.batch import Batch, Targets
+from clsweep.learners.batch import Batch
 from clsweep.learners.parts import cosine_distance, uniform_parameter
-from clsweep.learners.prompts.common import Matched, Prompted, choose
+from clsweep.learners.prompts.common import Matched, PromptPool, nearest
 from clsweep.learners.prompts.settings import DualPromptSettings
 
 GENERAL_BLOCKS, EXPERT_BLOCKS = (0, 1), (2, 3, 4)
 
 
-class DualPrompt(Prompted[Matched]):
+class DualPrompt(PromptPool):
     settings: DualPromptSettings
 
     def __init__(self, settings: DualPromptSettings, setup: Setup) -> None:
@@ -44,22 +44,16 @@ class DualPrompt(Prompted[Matched]):
         edits = self._edits(GENERAL_BLOCKS, self.general)
         if self.setup.task_aware and batch.phase is not None:
             edits += self._edits(EXPERT_BLOCKS, self.experts[batch.task])
-            distances_B1 = cosine_distance(batch.features_BD, self.keys[batch.task])[:, None]
+            distances_B1 = cosine_distance(self.make_query(batch), self.keys[batch.task])[:, None]
         else:
             learned = batch.task + 1 if self.setup.task_aware else len(self.keys)
             entries_B1, distances_B1 = self.match(batch, torch.stack(list(self.keys)[:learned]))
             edits += self._edits(EXPERT_BLOCKS, torch.stack(list(self.experts)[:learned], dim=1), entries_B1)
         return Matched(batch.encode(edits), distances_B1)
 
-    def match(self, batch: Batch, keys_PD: Tensor) -> tuple[Tensor, Tensor]:
-        """Each sample's expert, and its distance to the key."""
-        return choose(batch, keys_PD, 1, vote=self.setup.task_aware and self.settings.vote_at_test)
-
-    def logits(self, encoded: Matched) -> Tensor:
-        return self.head(encoded.features_BD)
-
-    def loss(self, encoded: Matched, targets: Targets) -> Tensor:
-        return super().loss(encoded, targets) + self.settings.key_weight * encoded.distances_BK.mean()
+    def select_entries(self, batch: Batch, distances_BP: Tensor) -> Tensor:
+        """B × 1 experts, from each query's 1 − cos to `keys`. Task-aware training takes the task's own, unasked."""
+        return nearest(batch, distances_BP, 1, vote=self.setup.task_aware and self.settings.vote_at_test)
 
     def _load(self, key: str, prompts: list[Tensor], deciding: str) -> None:
         """A file has an entry for each prompt, whose tokens run block by block."""

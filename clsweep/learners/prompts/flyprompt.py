@@ -60,6 +60,7 @@ class Routed(NamedTuple):
 
 class FlyPrompt(Prompted[Routed]):
     settings: FlyPromptSettings
+    overridable = ("route", "classification_loss")
     training_only = ("router.sums.", "retired_ENLD")
 
     def __init__(self, settings: FlyPromptSettings, setup: Setup) -> None:
@@ -88,13 +89,15 @@ class FlyPrompt(Prompted[Routed]):
         return Routed(batch.encode(edits), experts_B)
 
     def route(self, features_BD: Tensor) -> Tensor:
+        """Each test image's expert, from its frozen feature."""
         self._solve()
         scores_BE = self.router(features_BD)
         if self.settings.idle_experts == "frozen":  # an untrained expert scores 0, which can be the most
             scores_BE = scores_BE.masked_fill(send(self.samples_E == 0, scores_BE.device), -torch.inf)
         return scores_BE.argmax(dim=1)
 
-    def loss(self, encoded: Routed, targets: Targets) -> Tensor:
+    def classification_loss(self, encoded: Routed, targets: Targets) -> Tensor:
+        """The mean cross-entropy of `head` alone."""
         return targets.cross_entropy(self.head(encoded.features_BD))
 
     def logits(self, encoded: Routed) -> Tensor:

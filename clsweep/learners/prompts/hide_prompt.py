@@ -12,11 +12,12 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from clsweep.backbones.edits import Prefix
-from clsweep.learners.base import Learner, Phase, Setup, Task
+from clsweep.learners.base import Phase, Setup, Task
 from clsweep.learners.batch import Batch, Targets
 from clsweep.learners.gaussians import Gaussians, align
 from clsweep.learners.kmeans import clusters
 from clsweep.learners.parts import Head, cosine_decay, uniform_parameter
+from clsweep.learners.prompts.common import PromptLearner
 from clsweep.learners.prompts.settings import HiDePromptSettings
 
 BLOCKS, TEMPERATURE, COSINE_FLOOR = 5, 0.8, 1e-5
@@ -36,8 +37,9 @@ class Predictor(nn.Module):
         return self.head(self.norm(features_BD + self.mlp(features_BD)))
 
 
-class HiDePrompt(Learner[Tensor]):
+class HiDePrompt(PromptLearner[Tensor]):
     settings: HiDePromptSettings
+    overridable = ("route", "classification_loss", "contrastive_loss", "predictor_loss")
     training_only = ("prompted.", "unprompted.", "centres_KD")
 
     def __init__(self, settings: HiDePromptSettings, setup: Setup) -> None:
@@ -86,6 +88,7 @@ class HiDePrompt(Learner[Tensor]):
         return self.prompt.lerp(self.finished.mean(dim=0), self.settings.prompt_momentum)
 
     def route(self, features_BD: Tensor) -> Tensor:
+        """Each test image's task, from its frozen feature: that of the class which `predictor` names."""
         return self.task_of_class_C[self._seen_only(self.predictor(features_BD)).argmax(dim=-1)]
 
     def logits(self, encoded: Tensor) -> Tensor:
@@ -93,10 +96,18 @@ class HiDePrompt(Learner[Tensor]):
 
     def loss(self, encoded: Tensor, targets: Targets) -> Tensor:
         if targets.phase == "predictor":
-            return targets.cross_entropy(self.predictor(encoded))
+            return self.predictor_loss(encoded, targets)
+        contrast = self.contrastive_loss(encoded, targets)
+        return self.classification_loss(encoded, targets) + self.settings.contrast_weight * contrast
+
+    def contrastive_loss(self, encoded: Tensor, targets: Targets) -> Tensor:
+        """Keeps the features apart, from one another and from `centres_KD`. `contrast_weight` multiplies it."""
         rows_ND = torch.cat([self.centres_KD, encoded])
-        contrast = F.cross_entropy(rows_ND @ rows_ND.T / TEMPERATURE, torch.arange(len(rows_ND), device=encoded.device))
-        return super().loss(encoded, targets) + self.settings.contrast_weight * contrast
+        return F.cross_entropy(rows_ND @ rows_ND.T / TEMPERATURE, torch.arange(len(rows_ND), device=encoded.device))
+
+    def predictor_loss(self, encoded: Tensor, targets: Targets) -> Tensor:
+        """The whole loss of the phase `predictor`, whose features are the frozen ones."""
+        return targets.cross_entropy(self.predictor(encoded))
 
     def end_task(self, task: Task) -> None:
         prompted_ND = task.data.encode(self, task.rows)

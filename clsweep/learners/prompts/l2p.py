@@ -7,13 +7,13 @@ from torch import Tensor
 
 from clsweep.backbones.edits import Tokens
 from clsweep.learners.base import Setup
-from clsweep.learners.batch import Batch, Targets
+from clsweep.learners.batch import Batch
 from clsweep.learners.parts import uniform_parameter
-from clsweep.learners.prompts.common import Matched, Prompted, choose
+from clsweep.learners.prompts.common import Matched, PromptPool, nearest
 from clsweep.learners.prompts.settings import L2PSettings
 
 
-class L2P(Prompted[Matched]):
+class L2P(PromptPool):
     settings: L2PSettings
 
     def __init__(self, settings: L2PSettings, setup: Setup) -> None:
@@ -22,13 +22,11 @@ class L2P(Prompted[Matched]):
         self.prompts_PLD = uniform_parameter(settings.pool_size, settings.prompt_length, self.vit.width)
 
     def encode(self, batch: Batch) -> Matched:
-        vote = self.setup.task_aware and (batch.phase is not None or self.settings.vote_at_test)
-        entries_BK, distances_BK = choose(batch, self.keys_PD, self.settings.top_k, vote)
+        entries_BK, distances_BK = self.match(batch, self.keys_PD)
         prompts_BLD = self.prompts_PLD[entries_BK].flatten(1, 2) + self.vit.class_position_D
         return Matched(batch.encode([Tokens(0, prompts_BLD, read=True)]), distances_BK)
 
-    def logits(self, encoded: Matched) -> Tensor:
-        return self.head(encoded.features_BD)
-
-    def loss(self, encoded: Matched, targets: Targets) -> Tensor:
-        return super().loss(encoded, targets) + self.settings.key_weight * encoded.distances_BK.mean()
+    def select_entries(self, batch: Batch, distances_BP: Tensor) -> Tensor:
+        """B × K indices into the pool, from each query's 1 − cos to `keys_PD`. Task-aware, a training batch votes."""
+        vote = self.setup.task_aware and (batch.phase is not None or self.settings.vote_at_test)
+        return nearest(batch, distances_BP, self.settings.top_k, vote)

@@ -18,5 +18,5 @@ class MISA(DualPrompt):
     def match(self, batch: Batch, keys_PD: Tensor) -> tuple[Tensor, Tensor]:
         if self.settings.training_choice == "nearest" or batch.phase is None or batch.task >= len(keys_PD):
             return super().match(batch, keys_PD)
-        distances_B1 = cosine_distance(batch.features_BD, keys_PD[batch.task])[:, None]
+        distances_B1 = cosine_distance(self.make_query(batch), keys_PD[batch.task])[:, None]
         return torch.zeros_like(distances_B1, dtype=torch.long), distances_B1

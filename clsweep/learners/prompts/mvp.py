@@ -10,9 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from clsweep.backbones.edits import Tokens
-from clsweep.learners.base import Learner, Setup, Task
+from clsweep.learners.base import Setup, Task
 from clsweep.learners.batch import Batch, Targets
 from clsweep.learners.parts import Head, cosine_distance, pairwise_cosine
+from clsweep.learners.prompts.common import PromptLearner, checked_entries
 from clsweep.learners.prompts.settings import MVPSettings
 
 SHARED_BLOCKS, SHARED_LENGTH = (0, 1), 5
@@ -25,8 +26,9 @@ class Chosen(NamedTuple):
     entries_BK: Tensor
 
 
-class MVP(Learner[Chosen]):
+class MVP(PromptLearner[Chosen]):
     settings: MVPSettings
+    overridable = ("make_query", "select_entries", "classification_loss", "scale_features", "focal_loss", "key_loss")
 
     def __init__(self, settings: MVPSettings, setup: Setup) -> None:
         super().__init__(settings, setup)
@@ -41,31 +43,67 @@ class MVP(Learner[Chosen]):
         self.earlier_keys_PD = nn.Buffer(self.keys_PD.detach().clone())
 
     def encode(self, batch: Batch) -> Chosen:
-        query_BD = batch.early_features_BD
-        cost_BP = 1 - pairwise_cosine(query_BD, self.keys_PD.detach())
-        if self.settings.contrastive:
-            cost_BP = cost_BP * (self.counts_P + 1)
-        entries_BK = cost_BP.topk(self.settings.top_k, largest=False).indices
+        query_BD = self.make_query(batch)
+        distances_BP = 1 - pairwise_cosine(query_BD, self.keys_PD.detach())
+        entries_BK = checked_entries(self.select_entries(batch, distances_BP), distances_BP)
         shared = [Tokens(block, self.shared_prompts[i]) for i, block in enumerate(SHARED_BLOCKS)]
         chosen = [Tokens(block, self.pool_prompts[:, i], chosen_BK=entries_BK) for i, block in enumerate(POOL_BLOCKS)]
         return Chosen(batch.encode(shared + chosen), query_BD, entries_BK)
+
+    def make_query(self, batch: Batch) -> Tensor:
+        """B × D, which the keys are compared with: the frozen class token before the last block."""
+        return batch.early_features_BD
+
+    def select_entries(self, batch: Batch, distances_BP: Tensor) -> Tensor:
+        """B × K indices into the pool, from each query's 1 − cos to `keys_PD`. `counts_P` has each entry's uses."""
+        cost_BP = distances_BP * (self.counts_P + 1) if self.settings.contrastive else distances_BP
+        return cost_BP.topk(self.settings.top_k, largest=False).indices
 
     def logits(self, encoded: Chosen) -> Tensor:
         return self.head(encoded.features_BD) * self._mask(encoded)
 
     def loss(self, encoded: Chosen, targets: Targets) -> Tensor:
         """Eq. 7."""
-        settings, features_BD = self.settings, encoded.features_BD
-        if settings.afs and settings.head == "linear":  # Eq. 4 to 6
-            benefit_B = cosine_distance(features_BD, self.head.weight[targets.labels_B]).detach() + settings.margin
-            features_BD = features_BD / benefit_B[:, None]
-        losses_B = targets.sample_losses(self.head(features_BD) * self._mask(encoded))
+        return self.classification_loss(encoded, targets) + self.key_loss(encoded, targets)
+
+    def classification_loss(self, encoded: Chosen, targets: Targets) -> Tensor:
+        """The mean cross-entropy of the scaled features, mixed with the focal loss by `alpha`."""
+        settings = self.settings
+        losses_B = targets.sample_losses(self.head(self.scale_features(encoded, targets)) * self._mask(encoded))
         loss = losses_B.mean()
-        if settings.gsf:  # Eq. 3
-            focus_B = self.ignore_scores(encoded, targets) ** settings.gamma
-            focal = (focus_B * losses_B).mean() if settings.gsf_form == "paper" else focus_B.mean() * loss
-            loss = (1 - settings.alpha) * loss + settings.alpha * focal
-        return loss + self._key_loss(encoded)
+        if not settings.gsf:
+            return loss
+        return (1 - settings.alpha) * loss + settings.alpha * self.focal_loss(encoded, targets, losses_B, loss)
+
+    def scale_features(self, encoded: Chosen, targets: Targets) -> Tensor:
+        """B × D, which the head is trained on: AFS, Eq. 4 to 6."""
+        features_BD = encoded.features_BD
+        if not self.settings.afs or self.settings.head != "linear":
+            return features_BD
+        benefit_B = cosine_distance(features_BD, self.head.weight[targets.labels_B]).detach() + self.settings.margin
+        return features_BD / benefit_B[:, None]
+
+    def focal_loss(self, encoded: Chosen, targets: Targets, losses_B: Tensor, mean_loss: Tensor) -> Tensor:
+        """GSF, Eq. 3, from each sample's cross-entropy and their mean."""
+        focus_B = self.ignore_scores(encoded, targets) ** self.settings.gamma
+        return (focus_B * losses_B).mean() if self.settings.gsf_form == "paper" else focus_B.mean() * mean_loss
+
+    def key_loss(self, encoded: Chosen, targets: Targets) -> Tensor:
+        """CVPT, or without `contrastive` the mean distance from the query to the chosen keys."""
+        to_query_BP = 1 - pairwise_cosine(encoded.query_BD, self.keys_PD)
+        to_chosen = to_query_BP.gather(1, encoded.entries_BK).flatten()
+        if not self.settings.contrastive:
+            return to_chosen.mean()
+        to_key_PP, temperature_P = 1 - pairwise_cosine(self.keys_PD, self.keys_PD), self.counts_P + 1
+        if self.settings.contrastive_form == "paper":  # Eq. 1
+            positive = (to_query_BP / temperature_P).exp().sum()
+            negative = (to_key_PP / temperature_P).exp().sum()
+            return F.softplus(positive.log() - negative.log())
+        entries = encoded.entries_BK.flatten()
+        temperatures = temperature_P[entries]
+        negative = (to_key_PP[entries][..., None] / temperatures).exp().mean()
+        positive = (to_chosen[:, None] / temperatures).exp().mean()
+        return -(negative / (negative + positive) + 1e-6).log()
 
     @torch.no_grad()
     def ignore_scores(self, encoded: Chosen, targets: Targets) -> Tensor:
@@ -92,19 +130,3 @@ class MVP(Learner[Chosen]):
 
     def _mask(self, encoded: Chosen) -> Tensor | float:
         return 2 * self.masks_PC[encoded.entries_BK].mean(dim=1).sigmoid() if self.settings.mask else 1.0
-
-    def _key_loss(self, encoded: Chosen) -> Tensor:
-        to_query_BP = 1 - pairwise_cosine(encoded.query_BD, self.keys_PD)
-        to_chosen = to_query_BP.gather(1, encoded.entries_BK).flatten()
-        if not self.settings.contrastive:
-            return to_chosen.mean()
-        to_key_PP, temperature_P = 1 - pairwise_cosine(self.keys_PD, self.keys_PD), self.counts_P + 1
-        if self.settings.contrastive_form == "paper":  # Eq. 1
-            positive = (to_query_BP / temperature_P).exp().sum()
-            negative = (to_key_PP / temperature_P).exp().sum()
-            return F.softplus(positive.log() - negative.log())
-        entries = encoded.entries_BK.flatten()
-        temperatures = temperature_P[entries]
-        negative = (to_key_PP[entries][..., None] / temperatures).exp().mean()
-        positive = (to_chosen[:, None] / temperatures).exp().mean()
-        return -(negative / (negative + positive) + 1e-6).log()

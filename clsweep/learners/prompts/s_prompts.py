@@ -12,10 +12,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from clsweep.backbones.edits import Tokens
-from clsweep.learners.base import Learner, Phase, Setup, Task
+from clsweep.learners.base import Phase, Setup, Task
 from clsweep.learners.batch import Batch, Targets
 from clsweep.learners.kmeans import clusters
 from clsweep.learners.parts import cosine_decay
+from clsweep.learners.prompts.common import PromptLearner
 from clsweep.learners.prompts.settings import SPromptsSettings
 
 #: How many of a task's features are kept, only to measure the routing.
@@ -27,8 +28,9 @@ class Routed(NamedTuple):
     tasks_B: Tensor
 
 
-class SPrompts(Learner[Routed]):
+class SPrompts(PromptLearner[Routed]):
     settings: SPromptsSettings
+    overridable = ("route", "classification_loss")
     training_only = ("witness",)
 
     def __init__(self, settings: SPromptsSettings, setup: Setup) -> None:
@@ -65,6 +67,7 @@ class SPrompts(Learner[Routed]):
         return Routed(batch.encode([Tokens(0, prompt, kept=True)]), tasks_B)
 
     def route(self, units_BD: Tensor) -> Tensor:
+        """Each test image's task, from its frozen feature at unit length: that of the nearest of `centres_KD`."""
         return self.centre_tasks_K[torch.cdist(units_BD, self.centres_KD, p=1).argmin(dim=1)]
 
     def logits(self, encoded: Routed) -> Tensor:
@@ -72,7 +75,8 @@ class SPrompts(Learner[Routed]):
         logits_BTC = logits_BTC.masked_fill(~self.has_class_TC, -torch.inf)
         return logits_BTC.take_along_dim(encoded.tasks_B[:, None, None], dim=1)[:, 0]
 
-    def loss(self, encoded: Routed, targets: Targets) -> Tensor:
+    def classification_loss(self, encoded: Routed, targets: Targets) -> Tensor:
+        """The mean cross-entropy of the task's own head, over the task's classes."""
         own = replace(targets, allowed_C=self.has_class_TC[targets.task])
         return own.cross_entropy(self.heads[targets.task](encoded.features_BD))
 

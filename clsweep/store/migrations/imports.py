@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection
 
 _FAMILIES = {
     "baselines": "linear_probe finetune",
@@ -59,7 +59,7 @@ MOVED = {
 _PACKAGE = "clsweep.learners."
 
 
-def provide_moved(module: str, names: Iterable[str]) -> None:
+def provide_moved(module: str, names: Collection[str]) -> None:
     """Before `from MODULE import NAMES`, or a plain import, in a user's file."""
     for old in (module, *(f"{module}.{name}" for name in names)):
         if old.startswith(_PACKAGE) and (path := old.removeprefix(_PACKAGE)) in MOVED:
@@ -68,3 +68,6 @@ def provide_moved(module: str, names: Iterable[str]) -> None:
             parent, _, name = old.rpartition(".")
             sys.modules[old] = importlib.import_module(_PACKAGE + path)
             setattr(importlib.import_module(parent), name, sys.modules[old])
+    if "choose" in names and module.startswith(_PACKAGE):
+        choose = importlib.import_module("clsweep.store.migrations.prompts").choose
+        vars(importlib.import_module(f"{_PACKAGE}prompts.common"))["choose"] = choose
