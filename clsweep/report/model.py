@@ -1,8 +1,9 @@
 """Everything that a report says, gathered from the store. Each format only draws it."""
 
 import copy
+import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from statistics import mean
@@ -17,6 +18,7 @@ from clsweep.report.matrix import AccuracyMatrix
 from clsweep.report.scale import Scale, Scales
 from clsweep.report.scores import Score, ScoredTable, Tuning, WinnerComparison
 from clsweep.report.statistics import Difference, paired_difference, summarise
+from clsweep.report.typeset import formulas_of
 from clsweep.runs.run import Run
 from clsweep.search.state import SearchState, trial_label
 from clsweep.search.trials import Trial
@@ -26,6 +28,7 @@ from clsweep.store.migrations.results import missing_metrics
 
 #: Cells of a table, by row and column.
 Places = frozenset[tuple[int, int]]
+_NO_CAVEATS = Caveats({}, ())
 
 
 class Report(ExperimentStatus):
@@ -165,29 +168,31 @@ class Report(ExperimentStatus):
 
     def _tuned(self, table: Table) -> ScoredTable:
         by_search = {id(state.search): state for state in self.search_states}
-        states = [[by_search[id(search)] for search in row] for row in self.experiment.tunings[table.name]]
-        untuned = [[state.final_runs(Trial(0, {}))[0] for state in row] for row in states]
-        runs = [[state.final_runs(next(iter(state.finalists), Trial(0, {})))[0] for state in row] for row in states]
+        states = [[by_search.get(id(search)) for search in row] for row in self.experiment.tunings[table.name]]
+        untuned = [[state.final_runs(Trial(0, {}))[0] if state else [] for state in row] for row in states]
+        runs = [[state.final_runs(_leader(state))[0] if state else [] for state in row] for row in states]
         before = self._of_table(table, untuned)
         # What was published is not tuned, and until a cell has a winner the untuned runs do not speak for it.
         unpublished = replace(table, cells=[[replace(cell, published={}) for cell in row] for row in table.cells])
         waiting = frozenset(
-            (r, c) for r, row in enumerate(states) for c, state in enumerate(row) if not state.finalists
+            (r, c) for r, row in enumerate(states) for c, state in enumerate(row) if state and not state.finalists
         )
         scored = self._of_table(unpublished, runs, waiting)
 
-        def tuning(r: int, c: int) -> Tuning:
-            gains: dict[str, Difference | None] = dict.fromkeys(table.metrics)
-            for metric in table.metrics if any(winner.number for winner in states[r][c].finalists) else ():
+        def tuning(r: int, c: int) -> Tuning | None:
+            if (state := states[r][c]) is None:
+                return None
+            gains: dict[str, Difference | None] = dict.fromkeys(table.column_metrics[c])
+            for metric in gains if any(winner.number for winner in state.finalists) else ():
                 own, base = self._values(runs[r][c], metric), self._values(untuned[r][c], metric)
                 if len(own) == len(base) == len(runs[r][c]):
-                    gains[metric] = paired_difference(own, base, len(runs), limits_of(metric))
-            return Tuning(states[r][c], before.scores[r][c], gains)
+                    gains[metric] = paired_difference(own, base, len(scored.rows_in(c)), limits_of(metric))
+            return Tuning(state, before.scores[r][c], gains)
 
-        def caveats(state: SearchState, untuned_runs: list[Run]) -> Caveats:
-            return self._final_caveats(state, next(iter(state.finalists), Trial(0, {})), untuned_runs)[0]
+        def caveats(state: SearchState | None, untuned_runs: list[Run]) -> Caveats:
+            return self._final_caveats(state, _leader(state), untuned_runs)[0] if state else _NO_CAVEATS
 
-        seeds = len(runs[0][0])
+        seeds = max(len(own) for row in runs for own in row)
         return replace(
             scored,
             caveats=[list(map(caveats, *row)) for row in zip(states, untuned, strict=True)],
@@ -199,23 +204,31 @@ class Report(ExperimentStatus):
     def _of_table(
         self, table: Table, runs: list[list[list[Run]]] | None = None, waiting: Places = frozenset()
     ) -> ScoredTable:
-        runs = runs or [[self.plan.seeded(cell.run) for cell in row] for row in table.cells]
-        scores = self._scores(runs, table.metrics, [[cell.published for cell in row] for row in table.cells], waiting)
+        runs = runs or [[[] if cell.obstacle else self.plan.seeded(cell.run) for cell in row] for row in table.cells]
+        published = [[cell.published for cell in row] for row in table.cells]
         return ScoredTable(
             table.name,
             table.title,
             table.rows,
             table.columns,
-            table.metrics,
+            table.column_metrics,
             runs=runs,
-            scores=scores,
+            scores=self._scores(runs, table.column_metrics, published, table.reference, waiting),
             similarities=self._similarities(runs),
             scale=self._scales.of_table(table),
             column_scales=self._scales.of_columns(table),
             caveats=[
-                [self._caveats(cell.run, cell.layers, own) for cell, own in zip(*row, strict=True)]
+                [
+                    self._caveats(cell.run, cell.layers, own) if own else _NO_CAVEATS
+                    for cell, own in zip(*row, strict=True)
+                ]
                 for row in zip(table.cells, runs, strict=True)
             ],
+            obstacles=[[cell.obstacle for cell in row] for row in table.cells],
+            label=table.label or latex_label(table.name),
+            formulas=table.formulas | formulas_of(table.metrics),
+            reference=table.reference,
+            delta=table.delta,
             extremes=table.extremes,
             matrices=table.matrices,
         )
@@ -225,7 +238,7 @@ class Report(ExperimentStatus):
         runs = [state.final_runs(trial) for trial in trials]
         rows = [Heading(trial_label(trial), {}) for trial in trials]
         columns = [variant.heading(own[0]) for variant, own in zip(state.search.across, runs[0], strict=True)]
-        metrics = list(dict.fromkeys([*state.search.objectives, *default_metrics(runs[0][0][0])]))
+        metrics = [list(dict.fromkeys([*state.search.objectives, *default_metrics(own[0])])) for own in runs[0]]
         scores = self._scores(runs, metrics, [[{} for _ in row] for row in runs])
         by_column = [[cell[0] for cell in column] for column in zip(*runs, strict=True)]
         return ScoredTable(
@@ -240,6 +253,9 @@ class Report(ExperimentStatus):
             scale=self._scales.of_search([run for column in by_column for run in column], is_final=True),
             column_scales=[self._scales.of_search(column, is_final=True) for column in by_column],
             caveats=[self._final_caveats(state, trial) for trial in trials],
+            obstacles=[[None] * len(columns) for _ in rows],
+            label=latex_label(self.experiment.name),
+            formulas=formulas_of([metric for own in metrics for metric in own]),
         )
 
     def _similarities(self, runs: list[list[list[Run]]]) -> list[list[float | None]]:
@@ -252,47 +268,55 @@ class Report(ExperimentStatus):
     def _scores(
         self,
         runs: list[list[list[Run]]],
-        metrics: list[str],
+        metrics: list[list[str]],
         published: list[list[dict[str, Published]]],
+        reference: int = 0,
         waiting: Places = frozenset(),
     ) -> list[list[dict[str, Score]]]:
         scores: list[list[dict[str, Score]]] = [[{} for _ in row] for row in runs]
-        for c, column in enumerate(zip(*runs, strict=True)):
-            for metric in metrics:
+        for c, shown in enumerate(metrics):
+            cells = {r: row[c] for r, row in enumerate(runs) if row[c]}
+            for metric in shown:
                 own, unknown = [row[c].get(metric) for row in published], {r for r, at in waiting if at == c}
-                for r, score in enumerate(self._column(column, metric, own, unknown)):
+                for r, score in self._column(cells, metric, own, reference, unknown):
                     scores[r][c][metric] = score
         return scores
 
     def _column(
-        self, cells: tuple[list[Run], ...], metric: str, published: list[Published | None], waiting: set[int]
-    ) -> list[Score]:
-        values = [[] if r in waiting else self._values(runs, metric) for r, runs in enumerate(cells)]
-        summaries = [summarise(own) if own else None for own in values]
-        is_whole = [len(own) == len(runs) for own, runs in zip(values, cells, strict=True)]
-        may_win = [whole and not help_at_test(runs[0]) for whole, runs in zip(is_whole, cells, strict=True)]
-        means = [summary.mean for summary, may in zip(summaries, may_win, strict=True) if summary and may]
-        is_contest = len(means) > 1 and len({_data(runs[0]) for runs in cells}) == 1
-        best = (min if sign_of(metric) < 0 else max)(means) if is_contest else None
-        scores = []
-        for r, (runs, summary) in enumerate(zip(cells, summaries, strict=True)):
-            is_paired = r > 0 and is_whole[r] and is_whole[0] and stream_key(runs[0]) == stream_key(cells[0][0])
+        self,
+        cells: dict[int, list[Run]],
+        metric: str,
+        published: list[Published | None],
+        reference: int,
+        waiting: set[int],
+    ) -> Iterator[tuple[int, Score]]:
+        """`cells` holds the rows that can run."""
+        values = {r: [] if r in waiting else self._values(runs, metric) for r, runs in cells.items()}
+        summaries = {r: summarise(own) for r, own in values.items() if own}
+        whole = {r for r, runs in cells.items() if len(values[r]) == len(runs)}
+        means = {r: summaries[r].mean for r in whole if not help_at_test(cells[r][0])}
+        is_contest = len(means) > 1 and len({_data(runs[0]) for runs in cells.values()}) == 1
+        best = (min if sign_of(metric) < 0 else max)(means.values()) if is_contest else None
+        for r, runs in cells.items():
+            difference = None
+            if r != reference and {r, reference} <= whole and stream_key(runs[0]) == stream_key(cells[reference][0]):
+                difference = paired_difference(values[r], values[reference], len(cells) - 1, limits_of(metric))
             statuses = ["pending" if r in waiting else self.status(run) for run in runs]
-            scores.append(
-                Score(
-                    summary,
-                    statuses.count("failed"),
-                    statuses.count("pending"),
-                    statuses.count("done") - len(values[r]),
-                    paired_difference(values[r], values[0], len(cells) - 1, limits_of(metric)) if is_paired else None,
-                    published[r],
-                    may_win[r] and summary is not None and summary.mean == best,
-                )
-            )
-        return scores
+            failed, pending, done = map(statuses.count, ("failed", "pending", "done"))
+            is_best = r in means and means[r] == best
+            yield r, Score(summaries.get(r), failed, pending, done - len(values[r]), difference, published[r], is_best)
 
     def _values(self, runs: list[Run], metric: str) -> list[float]:
         return [value for run in runs if (value := self.metrics(run).get(metric)) is not None]
+
+
+def latex_label(name: str) -> str:
+    return f"tab:{'-'.join(re.findall(r'[A-Za-z0-9_.]+', name)) or 'results'}"
+
+
+def _leader(state: SearchState) -> Trial:
+    """The winner, or the untuned settings until there is one."""
+    return next(iter(state.finalists), Trial(0, {}))
 
 
 def stream_key(run: Run) -> str:

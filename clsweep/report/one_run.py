@@ -9,9 +9,10 @@ from ruamel.yaml import YAML
 from clsweep.errors import InputError
 from clsweep.experiment.effects import has_effect
 from clsweep.plugins.code import is_file
+from clsweep.report.grid import TextCell, TextTable
 from clsweep.report.matrix import AccuracyMatrix
 from clsweep.report.output import write_file
-from clsweep.report.text import TextCell, TextTable, matrix_grid
+from clsweep.report.text import matrix_grid
 from clsweep.runs.stored import stored_run
 from clsweep.scenarios.samples import SampleOrder
 from clsweep.store.files import Record, Store

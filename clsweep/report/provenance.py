@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from clsweep.experiment.tables import protocol_of
 from clsweep.history import DEFINITIONS
 from clsweep.report.model import Report
 from clsweep.runs.run import Run
@@ -29,15 +30,9 @@ def backbones(report: Report) -> list[Input]:
 
 def definitions(report: Report) -> dict[str, dict[str, str]]:
     """By protocol, for those that the report's runs follow, and then by metric."""
-    protocols = dict.fromkeys(_protocol(run) for run in _runs(report))
+    protocols = dict.fromkeys(protocol_of(run) for run in _runs(report))
     own = {str(metric): metric.definition for metric in report.experiment.own_metrics}
     return {protocol: DEFINITIONS[protocol] | own for protocol in protocols}
-
-
-def _protocol(run: Run) -> str:
-    if run.scenario.tasks_are_domains:
-        return "domain_incremental"
-    return "task_aware" if run.scenario.task_aware else "online"
 
 
 def _runs(report: Report) -> list[Run]:

@@ -33,13 +33,16 @@ class Size:
     #: Whether the images are a data set's usual number, because it is not in the store.
     is_estimate: bool = field(compare=False)
 
+    @property
+    def images(self) -> str:
+        if not (self.training_images and self.classes):
+            return "training images not yet counted"
+        about = "about " if self.is_estimate else ""
+        return f"{about}{amount(self.training_images, 'training image')} in {amount(self.classes)} classes"
+
     def __str__(self) -> str:
-        images = "training images not yet counted"
-        if self.training_images and self.classes:
-            about = "about " if self.is_estimate else ""
-            images = f"{about}{amount(self.training_images, 'training image')} in {amount(self.classes)} classes"
         parts = [
-            f"{images} ({listed(self.datasets, 'or')})" if self.datasets else images,
+            f"{self.images} ({listed(self.datasets, 'or')})" if self.datasets else self.images,
             self.image_size and f"{listed(self.backbones, 'or')} at {amount(self.image_size)} px",
             self.updates and f"{amount(self.updates, 'update')} a batch",
             self.epochs and amount(self.epochs, "epoch"),
@@ -58,6 +61,10 @@ class Scale:
     def with_seeds(self, seeds: int) -> "Scale":
         """For a tuned table, which shows its searches' final seeds."""
         return replace(self, size=replace(self.size, seeds=seeds))
+
+    @property
+    def is_changed(self) -> bool:
+        return self.full_size not in (None, self.size)
 
     def __str__(self) -> str:
         if self.full_size is None:
@@ -129,7 +136,11 @@ class Scales:
         labels = {row.label for row in table.rows}
         full = [cell for row, cell in written if row.label in labels] or [cell for _, cell in written]
         searches = self._written.tunings.get(table.name)
-        seeds = searches[0][0].settings.final_seeds if searches else len(self._written.seeds)
+        seeds = (
+            next(each for row in searches for each in row if each).settings.final_seeds
+            if searches
+            else len(self._written.seeds)
+        )
         full_size = self._size([cell.run for cell in full], seeds)
         return Scale(size, full_size, any(cell.published for _, cell in written))
 
@@ -167,9 +178,12 @@ def _cells(table: Table) -> list[tuple[Heading, Cell]]:
 
 
 def _columns(table: Table) -> list[tuple[str, list[tuple[Heading, Cell]]]]:
-    """Each column's label, and its cells with their rows."""
+    """Each column's label, and the cells that can run there with their rows."""
     by_column = zip(table.columns, zip(*table.cells, strict=True), strict=True)
-    return [(column.label, list(zip(table.rows, cells, strict=True))) for column, cells in by_column]
+    return [
+        (column.label, [each for each in zip(table.rows, cells, strict=True) if not each[1].obstacle])
+        for column, cells in by_column
+    ]
 
 
 def _backbone(run: Run) -> str:

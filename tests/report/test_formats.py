@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import shutil
 import subprocess
 
@@ -56,7 +57,8 @@ def test_markdown_holds_names_as_text_and_the_best_in_bold(awkward):
     document = render(awkward, "md")
     texts, markup = inline_texts(document)
     assert set(HOSTILE) <= set(texts)
-    assert markup == {"strong_open", "strong_close"}
+    assert markup == {"strong_open", "strong_close", "html_inline"}
+    assert set(re.findall("<[^>]*>", document)) == {"<sub>", "</sub>"}
     assert "| **55.33 ± 6.51** |" in document
     assert "$" not in document.replace("\\$", "")  # GitHub would read mathematics
 
@@ -86,7 +88,7 @@ def test_csv_gives_each_swept_key_a_column(world, tmp_path):
 def test_latex_compiles_with_names_as_text_and_the_best_in_bold(awkward, tmp_path):
     fragment = render(awkward, "latex")
     assert fragment.count(r"\textbf") == 1
-    assert r"\textbf{55.33 $\pm$ 6.51}" in fragment
+    assert r"\textbf{55.33}{\scriptsize$\,\pm\,$6.51}" in fragment
     text = typeset(fragment, tmp_path)
     for expected in (HOSTILE[0], "5%&c#1", "x|y$\\frac${z}", "=1+1", "[a](b)*c*", "αγλρ", "±·×", "(U+4E2D)"):
         assert expected in text
@@ -104,5 +106,5 @@ def test_a_long_and_wide_table_loses_nothing_off_the_page(world, tmp_path):
     }
     report = Report(planned(world, tmp_path, ONLINE, seeds=[1], tables={"t": {"rows": rows, "metrics": metrics}}))
     fragment = render(report, "latex")
-    assert fragment.count(r"\begin{tabular}") > fragment.count(r"\begin{table}") > 1
+    assert fragment.count(r"\begin{table*}") > 1
     assert typeset(fragment, tmp_path).count("1pending") == 60 * 4

@@ -2,10 +2,15 @@
 
 import html
 import re
+from collections.abc import Collection
+from functools import partial
 
+from clsweep.report.compute import Compute
+from clsweep.report.grid import TextTable
 from clsweep.report.model import Report
-from clsweep.report.phrases import one_line
-from clsweep.report.text import TextTable, conclusions, failure_lines, grids, progress, warnings
+from clsweep.report.phrases import joined, one_line
+from clsweep.report.text import appendix_grids, conclusions, failure_lines, grids, progress, warnings
+from clsweep.report.typeset import tagged
 
 # An underscore inside a word, and brackets that no "(" follows, are not markup: a_auc and intervals stay readable.
 _MARKUP = re.compile(r"[\\`*|$~#]|(?<![^\W_])_|_(?![^\W_])|(?<=\])\(")
@@ -19,15 +24,25 @@ def as_markdown(report: Report) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def escape(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", html.escape(one_line(text), quote=False))
+def as_markdown_appendix(report: Report) -> str:
+    blocks = [f"# {escape(report.experiment.title)}: appendix", *map(_table, appendix_grids(report))]
+    return "\n\n".join([*blocks, "## Compute", escape(Compute(report).statement())]) + "\n"
+
+
+def escape(text: str, formulas: Collection[str] = ()) -> str:
+    """`formulas` become Unicode with HTML's subscripts, which needs no viewer that reads mathematics."""
+    return tagged(one_line(text), formulas, lambda piece: _MARKUP.sub(r"\\\g<0>", html.escape(piece, quote=False)))
 
 
 def _table(grid: TextTable) -> str:
+    """No cell can span columns, so each heading names its groups."""
+    text = partial(escape, formulas=grid.formulas)
     lines = [
-        [escape(heading) for heading in grid.headings],
-        [":--", *["--:"] * (len(grid.headings) - 1)],
-        *([f"**{escape(cell.text)}**" if cell.is_best else escape(cell.text) for cell in row] for row in grid.rows),
+        [text(joined(*path)) for path in zip(*grid.groups, grid.headings, strict=True)],
+        [":--", *[":--" if grid.is_prose else "--:"] * (len(grid.headings) - 1)],
     ]
+    for at, row in enumerate(grid.rows):
+        label, *cells = (f"**{text(cell.text)}**" if cell.is_best else text(cell.text) for cell in row)
+        lines.append([f"&emsp;{label}" if at in grid.details else label, *cells])
     table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-    return "\n\n".join([f"## {escape(grid.title)}", table, *map(escape, [grid.caption, *grid.footnotes])])
+    return "\n\n".join([f"## {text(grid.title)}", table, *map(text, [grid.caption, *grid.footnotes])])

@@ -4,10 +4,12 @@ from dataclasses import asdict
 
 from clsweep.experiment.tune_section import unsearched
 from clsweep.report import provenance
+from clsweep.report.comparison import caption, footnotes
+from clsweep.report.compute import Compute
 from clsweep.report.footnotes import help_at_test, memory
 from clsweep.report.model import Report
 from clsweep.report.scores import ScoredTable, Tuning
-from clsweep.report.text import column_caption, conclusions, footnotes, warnings
+from clsweep.report.text import conclusions, warnings
 from clsweep.runs.run import Run
 from clsweep.search.trials import Trial, pareto_front, signs
 from clsweep.store.files import Record
@@ -26,6 +28,7 @@ def report_record(report: Report) -> Record:
         "datasets": list(map(asdict, provenance.datasets(report))),
         "backbones": list(map(asdict, provenance.backbones(report))),
         "definitions": provenance.definitions(report),
+        "compute": Compute(report).record(),
     }
     if (state := report.search_state) is None:
         return record
@@ -65,10 +68,11 @@ def _table_record(report: Report, table: ScoredTable) -> Record:
             "column": column.label,
             "runs": [run.id for run in table.runs[r][c]],
             "metrics": {metric: asdict(score) for metric, score in table.scores[r][c].items()},
-            "test_time_help": help_at_test(table.runs[r][c][0]),
-            "replay_memory": memory(table.runs[r][c][0]),
+            "needs": table.obstacles[r][c],
+            "test_time_help": help_at_test(*table.runs[r][c][:1]),
+            "replay_memory": memory(*table.runs[r][c][:1]),
             "feature_similarity": table.similarities[r][c],
-            **({"tuning": _tuning_record(table.tunings[r][c])} if table.tunings else {}),
+            **({"tuning": _tuning_record(tuning)} if table.tunings and (tuning := table.tunings[r][c]) else {}),
             **({"matrix": (own := report.matrix(table.runs[r][c])) and asdict(own)} if table.matrices else {}),
         }
         for r, row in enumerate(table.rows)
@@ -77,13 +81,14 @@ def _table_record(report: Report, table: ScoredTable) -> Record:
     columns = [
         {
             "column": column.label,
+            "metrics": table.column_metrics[c],
             **asdict(table.column_scales[c]),
-            "caption": column_caption(report, table, c),
-            "footnotes": footnotes(table, c),
+            "caption": caption(report, table, range(c, c + 1)),
+            "footnotes": footnotes(table, range(c, c + 1)),
         }
         for c, column in enumerate(table.columns)
     ]
-    return {"name": table.name, "cells": cells, "columns": columns}
+    return {"name": table.name, "reference": table.rows[table.reference].label, "cells": cells, "columns": columns}
 
 
 def _tuning_record(tuning: Tuning) -> Record:

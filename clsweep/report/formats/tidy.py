@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from clsweep.report.comparison import dash_notes
 from clsweep.report.footnotes import help_at_test, memory, remarks
 from clsweep.report.model import Report
 from clsweep.report.notes import collapse_note, failure_notes, is_collapsed, unsearched_note
 from clsweep.report.phrases import one_line
+from clsweep.report.score_text import seed_advice
 from clsweep.report.scores import Score, ScoredTable, Tuning
-from clsweep.report.text import seed_advice
 from clsweep.runs.run import Run
 from clsweep.search.state import SearchState, trial_label
 from clsweep.store.files import Record
@@ -41,17 +42,24 @@ def _table_lines(table: ScoredTable, advice: str | None, warning: str | None) ->
     sizes = list(map(str, table.column_scales))
     for r, row in enumerate(table.rows):
         for c, column in enumerate(table.columns):
+            if table.obstacles[r][c]:
+                dash = {"n": 0, "best": False, "note": dash_notes(table, range(r, r + 1), range(c, c + 1))[0]}
+                place = {"table": table.name, "row": row.label, "column": column.label}
+                yield from (
+                    place | {"metric": each} | row.swept | column.swept | dash for each in table.column_metrics[c]
+                )
+                continue
             similarity = table.similarities[r][c]
             context = _advantages(table.runs[r][c][:1]) | {"feature_similarity": similarity, "size": sizes[c]}
             hidden = [*remarks([(row.label, table.caveats[r][c])]), *table.contrasts]
-            if table.tunings:
-                state = table.tunings[r][c].search_state
+            if tuned := table.tunings and table.tunings[r][c]:
+                state = tuned.search_state
                 hidden += [*filter(None, [unsearched_note(state)]), *failure_notes(state)]
             for metric, score in table.scores[r][c].items():
                 place = {"table": table.name, "row": row.label, "column": column.label, "metric": metric}
                 notes = [advice if score.difference else None, warning if is_collapsed(similarity) else None]
                 note = {"note": " ".join(filter(None, [*notes, *hidden]))}
-                tuning = _tuning(table.tunings[r][c], metric) if table.tunings else {}
+                tuning = _tuning(tuned, metric) if tuned else {}
                 yield place | _numbers(score) | row.swept | column.swept | tuning | context | note
 
 

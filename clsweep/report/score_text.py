@@ -1,0 +1,51 @@
+"""Scores and differences as a table's cells give them."""
+
+from itertools import count, islice
+
+from clsweep.report.model import Report
+from clsweep.report.scores import Score
+from clsweep.report.statistics import FEWEST_SEEDS, Difference
+
+#: In place of the score of a method that cannot run.
+DASH = "–"
+
+
+def measured(score: Score) -> str:
+    gaps = gaps_of(score)
+    if score.summary is None:
+        return ", ".join(gaps) or "n/a"
+    text = mean_and_sd(score.summary.mean, score.summary.sd)
+    if score.undefined:
+        gaps.append(f"{score.undefined} n/a")
+    return f"{text} (n = {score.summary.n}; {', '.join(gaps)})" if gaps else text
+
+
+def gaps_of(score: Score) -> list[str]:
+    return [f"{seeds} {kind}" for kind, seeds in (("failed", score.failed), ("pending", score.pending)) if seeds]
+
+
+def signed(difference: Difference | None) -> str:
+    if difference is None:
+        return ""
+    interval = difference.interval
+    return f"{difference.mean:+z.2f}" + (f" [{interval[0]:+z.2f}, {interval[1]:+z.2f}]" if interval else "")
+
+
+def mean_and_sd(mean: float, sd: float | None) -> str:
+    return f"{mean:z.2f}" if sd is None else f"{mean:z.2f} ± {sd:.2f}"
+
+
+def seed_advice(report: Report) -> str | None:
+    """Why the tables have no intervals, and how to get them. None if they have seeds enough."""
+    if any(state.search.labels and len(state.final_seeds) < FEWEST_SEEDS for state in report.search_states):
+        return f"An interval needs at least {FEWEST_SEEDS} seeds: raise the table's tune.final_seeds."
+    seeds = (
+        report.search_states[0].final_seeds
+        if report.search_states and not report.plan.table_runs
+        else report.experiment.seeds
+    )
+    if len(seeds) >= FEWEST_SEEDS:
+        return None
+    enough = [*seeds, *islice(count(max(seeds) + 1), FEWEST_SEEDS - len(seeds))]  # the finished runs still count
+    override = f"search.final_seeds={FEWEST_SEEDS}" if report.search_state else f'"seeds={enough}"'
+    return f"An interval needs at least {FEWEST_SEEDS} seeds: run again with --set {override}."
