@@ -78,15 +78,11 @@ def run(
         print_changes(before, console)
     print_work(before, console, in_process=in_process)
     try:
-        report = driver.run()
+        report = driver.run(lambda report: (print_summary if driver.stopped_by else print_report)(report, console))
     except ClsweepError as error:
         if allocation:
             allocation.fail(plan, error)
         raise
-    if driver.stopped_by:
-        print_summary(report, console)
-    else:
-        print_report(report, console)
     if report.search_state is not None and report.search_state.finalists and not driver.stopped_by:
         console.print(f"The winner as an experiment file: {plan.store}/{report.search_state.folder}/winner.yaml")
     if allocation:

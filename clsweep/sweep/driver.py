@@ -4,6 +4,7 @@ import math
 import random
 import time
 import uuid
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
@@ -75,7 +76,8 @@ class Driver:
         self.display = Display(console)
         self.log = self.display.log
 
-    def run(self) -> Report:
+    def run(self, show: Callable[[Report], None] = lambda _: None) -> Report:
+        """`show` gets the report as soon as it is known, before MLflow's figures are drawn."""
         try:
             with closing(Claims(self.store)) as claims:
                 if self.options.fresh:
@@ -91,8 +93,11 @@ class Driver:
                 self._tracker.close("failed" if isinstance(error, Exception) else "stopped")
             raise
         state: commands.CommandState = "stopped" if self.stopped_by else "finished" if report.is_complete else "failed"
-        if self._tracker and (problem := self._tracker.close(state, report)):
-            self.log(problem)
+        try:
+            show(report)
+        finally:
+            if self._tracker and (problem := self._tracker.close(state, report)):
+                self.log(problem)
         return report
 
     def _run_again(self, claims: Claims, rerun: Rerun) -> Report:
@@ -126,7 +131,6 @@ class Driver:
                 cleanup.enter_context(heeding_slurm(job, stop))
             machines = Machines(self.plan, address, self.options.in_process, self.log, cleanup, stop)
             self._prepare()
-            # Only now: MLflow's import would hold up preparing, but not Ray's start.
             self._tracker = open_tracker(self.plan, self.options.mlflow, write_attachments)
             watcher = Watcher(self.display, self._tracker, self._cost)
             if not self.plan.is_ready:

@@ -11,7 +11,8 @@ import sys
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
@@ -21,7 +22,7 @@ import psutil
 from clsweep.errors import ClsweepError, InputError, StoreError, first_line
 from clsweep.settings import digest
 from clsweep.slurm.environment import own_job
-from clsweep.store.cache import cache_folder
+from clsweep.store.cache import cache_folder, cached
 from clsweep.store.files import Store
 from clsweep.store.redaction import scrub
 
@@ -61,7 +62,7 @@ def database_in(folder: Path) -> Path:
     try:
         with write_lock(folder):
             if not database.exists():
-                _open(draft)
+                _create(draft)
                 draft.replace(database)
             elif not _is_readable(database):
                 _upgrade(database, draft)
@@ -124,6 +125,21 @@ def _open(database: Path) -> "MlflowClient":
     database.touch()
     # MLflow keeps its connections by URI, so a file that takes another's place needs a URI of its own.
     return _client(f"{database_uri(database)}?timeout=20.{database.stat().st_ino}")
+
+
+def _create(database: Path) -> None:
+    """MLflow takes a second to make an empty one, so the cache keeps a copy."""
+
+    def make(copy: Path) -> None:
+        _open(database)
+        shutil.copyfile(database, copy)
+
+    with suppress(StoreError):
+        empty = cached(f"empty-mlflow-{version('mlflow')}.db", make)
+        if not database.exists():
+            shutil.copyfile(empty, database)
+            return
+    _open(database)
 
 
 def _is_readable(database: Path) -> bool:

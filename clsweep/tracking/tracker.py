@@ -49,6 +49,8 @@ if TYPE_CHECKING:
 
 Attach = Callable[[Report, Path], None]
 _SECONDS_BETWEEN_WRITES, _SECONDS_BETWEEN_REMOTE_WRITES, _SECONDS_BETWEEN_ATTEMPTS = 2, 10, 30
+#: MLflow takes seconds of a core to start, which the first job needs more. It waits for that, but no longer than this.
+_SECONDS_FOR_THE_FIRST_JOB = 30
 #: The end of a command writes so many runs to MLflow, and more only for so long. `ui` or `sync` writes the rest.
 _RUNS_AT_THE_END, _SECONDS_AT_THE_END = 100, 5
 #: While MLflow is far behind, what is training gets its turn after so many.
@@ -69,7 +71,7 @@ class Tracker:
         self._earlier = [each for each in earlier if each.sweep == self.command.sweep]
         self._asked: set[str] = set()
         self._lock, self._writing, self._has_news = threading.Lock(), threading.Lock(), False
-        self._is_over = threading.Event()
+        self._is_over, self._may_sync = threading.Event(), threading.Event()
         self._problem: str | None = None
         self._save()
         self._syncer = threading.Thread(target=self._keep_syncing, name="mlflow", daemon=True)
@@ -85,6 +87,7 @@ class Tracker:
 
     def observe(self, event: Event) -> None:
         runs = self.command.runs
+        self._may_sync.set()
         with self._lock:
             if isinstance(event, Progressed):
                 for run_id in (each for each in event.run_ids if runs.get(each, {}).get("state") != "running"):
@@ -174,6 +177,7 @@ class Tracker:
                 self._store.write(command_path(self._key, self.command.id), record)
             if state != "running":
                 self._is_over.set()
+                self._may_sync.set()
 
     def _keep_saving(self) -> None:
         while not self._is_over.wait(
@@ -184,6 +188,7 @@ class Tracker:
 
     def _keep_syncing(self) -> None:
         sync, pause = None, 0.0
+        self._may_sync.wait(_SECONDS_FOR_THE_FIRST_JOB)
         while not self._is_over.wait(pause):
             began = time.monotonic()
             try:
