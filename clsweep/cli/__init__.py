@@ -1,5 +1,7 @@
 """The command line. Commands import what they need, so that `--help` and mistakes in a file answer at once."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -49,6 +51,7 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Print the ver
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or Python would take a second to collect the modules that it is about to leave
     try:
         _run()
     except SystemExit as end:

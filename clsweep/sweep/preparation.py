@@ -6,6 +6,7 @@ from functools import partial
 from clsweep.backbones.settings import BackboneSettings
 from clsweep.data.settings import DatasetSettings
 from clsweep.errors import InputError
+from clsweep.imports import long_imports
 from clsweep.planning.plan import Plan
 from clsweep.planning.prepared import Wanted, title_of
 from clsweep.settings import digest
@@ -86,11 +87,13 @@ def _has_files(plan: Plan, settings: Wanted) -> bool:
 def _prepare(plan: Plan, settings: Wanted, display: Display) -> None:
     with plan.experiment.resolver.located():
         if isinstance(settings, DatasetSettings):
-            from clsweep.data.prepare import prepare_dataset
+            with long_imports():
+                from clsweep.data.prepare import prepare_dataset
 
             prepare_dataset(plan.store, settings, display.preparing)
         else:
-            from clsweep.backbones.prepare import prepare_backbone
+            with long_imports():
+                from clsweep.backbones.prepare import prepare_backbone
 
             prepare_backbone(plan.store, settings)
     plan.prepared.note_prepared(settings)

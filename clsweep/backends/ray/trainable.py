@@ -20,6 +20,7 @@ from ray import tune
 from clsweep.backends.job import Job
 from clsweep.backends.ray.session import unmuted
 from clsweep.errors import ClsweepError
+from clsweep.imports import long_imports
 from clsweep.plugins import failures
 
 if TYPE_CHECKING:
@@ -140,7 +141,7 @@ class _Worker:
         self._handover, self._announce = handover, announce
 
     def begin(self) -> None:
-        with _crashes_announced(self._announce), unmuted():
+        with _crashes_announced(self._announce), unmuted(), long_imports():
             handover: Handover = ray.get(self._handover)
             self._job: Job = pickle.loads(handover.job)
             self._stop = handover.stop.future()  # looking at it costs a step nothing
