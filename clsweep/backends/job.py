@@ -86,9 +86,8 @@ class Job:
         if workers.device.type == "cuda":
             memory = self.capacity.gpus * torch.cuda.get_device_properties(workers.device).total_memory
             workers = replace(workers, compiles=self.compiles_on_gpus)
-        writer = RunWriter(
-            self.store, workers, announce, self.checkpoint_seconds, origin=self.origin, stopping=stopping
-        )
+        origin = self.origin | {"gpus": self.capacity.gpus * workers.count}
+        writer = RunWriter(self.store, workers, announce, self.checkpoint_seconds, origin=origin, stopping=stopping)
         watchdog = Watchdog(self.store, announce, stopping, self.grace_seconds, give_up)
         with watchdog.watching(), _announced(compiled.log, announce), suppress(Stopped):
             if self.features is not None:

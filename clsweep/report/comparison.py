@@ -18,13 +18,18 @@ from clsweep.report.words import setting_words, value_words
 
 #: What a cell may add to its score: the word for it, and its text.
 _Detail = tuple[str, Callable[[Score], str]]
+#: With more scores across a paper's page, Δ and its interval take a line each.
+_MOST_INTERVALS_ACROSS = 5
 
 
 def comparison_grid(report: Report, table: ScoredTable, for_paper: bool = False) -> TextTable:
     """A paper's keeps to a narrow page, and leaves what is only for its author to the comments."""
     everywhere = range(len(table.columns))
     figures = [(c, metric) for c in everywhere for metric in table.column_metrics[c]]
-    details = [each for each in _details(table) if any(each[1](score) for score in _scores(table, everywhere))]
+    is_crowded = for_paper and len(figures) > _MOST_INTERVALS_ACROSS
+    details = [
+        each for each in _details(table, is_crowded) if any(each[1](score) for score in _scores(table, everywhere))
+    ]
     # A detail stands beside its score where there is room, and else on a line below.
     has_room = len(figures) * (1 + len(details)) <= 2 if for_paper else len(table.columns) == 1
     beside, below = (details, []) if has_room else ([], details)
@@ -77,7 +82,9 @@ def footnotes(table: ScoredTable, columns: range, for_paper: bool = False) -> li
         size = [f"Trained with {scale.size}."] * scale.is_changed if for_paper else [str(scale)]
         tunings = [(name, row[c]) for name, row in zip(table.row_names, table.tunings or (), strict=False)]
         fixed = [f"{name}: {note}" for name, own in tunings if own and (note := unsearched_note(own.search_state))]
-        return [*size, *replay_notes(rows), *fixed, *table.remarks(c)]
+        unpaired = table.delta and not table.runs[table.reference][c]
+        no_delta = [f"There is no Δ, since {named([table.row_names[table.reference]])} cannot run."] * unpaired
+        return [*size, *no_delta, *replay_notes(rows), *fixed, *table.remarks(c)]
 
     helped = [
         (joined(table.row_names[r], "" if _is_helped(table, r) else table.column_names[c]), table.runs[r][c][0])
@@ -102,8 +109,11 @@ def dash_notes(table: ScoredTable, rows: range, columns: range) -> list[str]:
     ]
 
 
-def _details(table: ScoredTable) -> Iterator[_Detail]:
-    if table.delta:
+def _details(table: ScoredTable, is_crowded: bool) -> Iterator[_Detail]:
+    if table.delta and is_crowded:
+        yield "Δ", lambda score: signed(score.difference).partition(" ")[0]
+        yield f"{LEVEL:.0%} interval", lambda score: signed(score.difference).partition(" ")[2]
+    elif table.delta:
         yield "Δ", lambda score: signed(score.difference)
     if table.extremes:
         yield "range over seeds", lambda s: f"{s.summary.lowest:z.2f} to {s.summary.highest:z.2f}" if s.summary else ""
@@ -137,12 +147,20 @@ def _groups(table: ScoredTable) -> list[list[str]]:
 
 def by_column(table: ScoredTable, columns: range, notes_of: Callable[[int], list[str]]) -> list[str]:
     """Each note once. One that does not hold for all these columns names its own."""
-    found: dict[str, list[str]] = {}
+    found: dict[str, list[int]] = {}
     filled = list(filter(table.rows_in, columns))
     for column in filled:
         for note in notes_of(column):
-            found.setdefault(note, []).append(table.column_names[column])
-    return [note if len(names) == len(filled) else f"{listed(names)}: {note}" for note, names in found.items()]
+            found.setdefault(note, []).append(column)
+
+    def names(own: list[int]) -> str:
+        for level in _groups(table):
+            headings = list(dict.fromkeys(level[c] for c in own))
+            if own == [c for c in filled if level[c] in headings]:
+                return listed(headings)
+        return "; ".join(table.column_names[c] for c in own)
+
+    return [note if own == filled else f"{names(own)}: {note}" for note, own in found.items()]
 
 
 def _statistics(table: ScoredTable, columns: range) -> str:

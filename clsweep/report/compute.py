@@ -49,7 +49,7 @@ class Compute:
 
     def statement(self) -> str:
         report, states = self.report, self._trial_states
-        tested = [run.key for run in report.with_status("done") if not run.validation]
+        tested = [run.key for run in report.runs if not run.validation and report.status(run) in ("done", "failed")]
         if not self._timed:
             return "Nothing has been trained yet."
         sentences = [
@@ -75,18 +75,20 @@ class Compute:
     def _timed(self) -> dict[str, tuple[float, Device]]:
         """By run id. A run that was stopped left no result, so its time is what its search's log has."""
         report = self.report
-        records = report.failures | report.results
         timed = {
-            run.key: (record["seconds"], Device.of(record.get("provenance", {})))
+            run.key: (result["seconds"], Device.of(result.get("provenance", {})))
             for run in report.runs
-            if "seconds" in (record := records.get(run.key, {}))
+            if "seconds" in (result := report.results.get(run.key, {}))
         }
-        devices = Counter(device for _, device in timed.values()) or Counter([Device.of({})])
+        # Only a result names its hardware.
+        [(usual, _)] = Counter([device for _, device in timed.values()] or [Device.of({})]).most_common(1)
+        failures = ((run.key, report.failures.get(run.key, {})) for run in report.with_status("failed"))
+        timed |= {key: (failure["seconds"], usual) for key, failure in failures if "seconds" in failure}
         stopped: dict[str, tuple[float, Device]] = {}
         for _, runs, seconds in self._trials:
             rest = [key for key in runs if key not in timed]
             left = seconds - sum(timed[key][0] for key in runs if key in timed)
-            device = next((timed[key][1] for key in runs if key in timed), devices.most_common(1)[0][0])
+            device = next((timed[key][1] for key in runs if key in timed), usual)
             for key in rest if left > 0 else ():
                 stopped[key] = max(stopped.get(key, (0.0, device)), (left / len(rest), device))
         return timed | stopped

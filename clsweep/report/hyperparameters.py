@@ -16,6 +16,7 @@ from clsweep.scenarios.samples import SampleOrder
 from clsweep.store.files import redact
 
 _TUNED = "*"
+_NO_HYPERPARAMETERS = ("dataset.source", "train.linear_probe", "train.measure_cost")
 _NAMES = {"learner.name": "method"}
 #: A row and a column. None stands for all of them.
 _Scope = tuple[int | None, int | None]
@@ -34,9 +35,10 @@ def hyperparameter_grid(table: ScoredTable, for_paper: bool = False) -> TextTabl
                 (f"{text}{_TUNED}" if tuning and tuning.winner else "not tuned yet") if is_tuned else text
             )
     found: dict[_Scope, dict[str, str]] = defaultdict(dict)
+    compares_methods = len(set(by_key["learner.name"].values())) > 1
     for key in sorted(by_key, key=lambda key: SECTIONS.index(key.partition(".")[0])):
-        for scope, text in _scopes(table, key, by_key[key]).items():
-            if text is not None:
+        for scope, text in _scopes(table, key, by_key[key], compares_methods).items():
+            if text is not None and not _is_in_name(table, scope, key, text):
                 found[scope][key] = text
     words = _words(by_key)
     scopes = sorted(found, key=lambda scope: [-1 if each is None else each for each in scope])
@@ -73,7 +75,7 @@ def _settings(run: Run, searched: list[str]) -> Iterator[tuple[str, str | None]]
         settings = getattr(run, section)
         for key, value in settings.values().items():
             dotted, declared = f"{section}.{key}", settings.fields()[key]
-            if dotted == "dataset.source" or not has_effect(run, dotted):
+            if dotted in _NO_HYPERPARAMETERS or not has_effect(run, dotted):
                 continue
             is_plain = value in (None, declared.metadata.get("neutral"), "auto" if section == "dataset" else None)
             if is_plain and section != "learner" and dotted not in searched:
@@ -94,8 +96,8 @@ def _text(dotted: str, value: Any, is_path: bool) -> str:
     return value_words(dotted, value)
 
 
-def _scopes(table: ScoredTable, key: str, values: _Values) -> dict[_Scope, str | None]:
-    """The widest in which the value is the same. A method's own keys and its rate stay with its row."""
+def _scopes(table: ScoredTable, key: str, values: _Values, compares_methods: bool) -> dict[_Scope, str | None]:
+    """The widest in which the value is the same. Among several methods, each keeps its own keys and its rate."""
     by_row: dict[int, set[str | None]] = defaultdict(set)
     columns: dict[int, list[str | None]] = defaultdict(list)
     for (r, c), value in values.items():
@@ -103,12 +105,18 @@ def _scopes(table: ScoredTable, key: str, values: _Values) -> dict[_Scope, str |
         columns[c].append(value)
     is_even = {c: len(set(own)) == 1 and 2 * len(own) > len(table.rows_in(c)) for c, own in columns.items()}
     follows_rows = all(len(own) == 1 for own in by_row.values())
-    is_own = key.startswith("learner.") or key == "train.lr"
+    is_own = compares_methods and (key.startswith("learner.") or key == "train.lr")
     if all(is_even.values()) and not (is_own and follows_rows):
         if len(set(values.values())) == 1 and columns.keys() == {c for _, c in table.places()}:
             return {(None, None): next(iter(values.values()))}
         return {(None, c): own[0] for c, own in columns.items()}
     return {(r, None if len(by_row[r]) == 1 else c): value for (r, c), value in values.items()}
+
+
+def _is_in_name(table: ScoredTable, scope: _Scope, key: str, text: str) -> bool:
+    """As in the column "memory size = 500"."""
+    column = scope[1]
+    return column is not None and key in table.columns[column].swept and text in table.column_names[column]
 
 
 def _words(keys: Iterable[str]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 import pytest
 
 from clsweep.experiment.tables import Published
+from clsweep.planning.plan import Plan
 from tests.experiment.views import labels, values
 
 PUBLISHED = """
@@ -110,6 +111,29 @@ def test_published_figures_do_not_need_the_file_to_be_whole(load):
 
 
 @pytest.mark.parametrize(
+    ("keys", "own", "expected"),
+    [
+        ("", "", ["a_auc a_last", "a_avg a_last"]),
+        ("metrics: [a_auc, plasticity, a_last]", "", ["a_auc a_last", "plasticity a_last"]),
+        ("metrics: a_auc", "", ["a_auc", "a_avg a_last"]),
+        ("metrics: a_last", "Metrics: forgetting", ["a_last", "forgetting"]),
+    ],
+)
+def test_each_column_has_the_metrics_that_suit_it(load, store, keys, own, expected):
+    experiment = load(f"learner: l2p\ntables: {{t: {{columns: {{A: {{}}, B: {{scenario: cil, {own}}}}}, {keys}}}}}")
+    assert list(map(" ".join, experiment.tables[0].column_metrics)) == expected
+    Plan(experiment, store).check()
+    assert experiment.notes == []
+
+
+def test_published_figures_follow_each_columns_metrics(load):
+    table = "columns: {A: {metrics: a_auc}, B: {scenario: cil}}, published: {t: [1, 2, 3]}"
+    [cells] = load(f"learner: l2p\ntables: {{t: {{{table}}}}}").tables[0].cells
+    figures = [{metric: each.mean for metric, each in cell.published.items()} for cell in cells]
+    assert figures == [{"a_auc": 1}, {"a_avg": 2, "a_last": 3}]
+
+
+@pytest.mark.parametrize(
     ("table", "cause"),
     [
         ("{row: {}}", "Did you mean 'rows'?"),
@@ -124,6 +148,15 @@ def test_published_figures_do_not_need_the_file_to_be_whole(load):
         ("{metrics: []}", "at least one metric"),
         ("{extremes: maybe}", "true or false"),
         ("{title: {a: b}}", "title must be text"),
+        ("{rows: {Base: {}}, reference: Bass}", "no row 'Bass'. Did you mean 'Base'?"),
+        ("{label: 'a}b'}", "a label holds only"),
+        ("{delta: maybe}", "true or false"),
+        ("{columns: {a: {metrics: a_auk}}}", "Did you mean 'a_auc'?"),
+        ("{math: true, title: '$5%$'}", r"write % as \%"),
+        (r"{math: true, rows: {'$\hat{x$': {}}}", "braces do not pair"),
+        ("{math: true, columns: {'$}{$': {}}}", "braces do not pair"),
+        ("{rows: {a: {learner: dap}, b: {learner: icarl}}}", "dap cannot run in si_blurry"),
+        ("{rows: {a: {}, b: {learner: er, train.buffer: 0}}}", "needs a memory"),
         ("{published: {tt: [1, 2]}}", "no row 'tt'"),
         ("{published: {t: [1]}}", "give 2 figures"),
         ("{published: {t: [1, high]}}", "68.1±4.9"),

@@ -1,8 +1,6 @@
 import io
 import json
 import re
-import shutil
-import subprocess
 
 import pandas as pd
 import pytest
@@ -15,10 +13,10 @@ from clsweep.report.model import Report
 from clsweep.report.output import render
 from clsweep.report.phrases import one_line
 from tests.kit import ONLINE
+from tests.report.pdf import typeset
 from tests.report.sweeps import HOSTILE, planned
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
-PAPER = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{tables}\end{document}"
 
 
 def inline_texts(document):
@@ -26,18 +24,6 @@ def inline_texts(document):
     inlines = [token.children for token in MARKDOWN.parse(document) if token.type == "inline"]
     kinds = {child.type for children in inlines for child in children}
     return ["".join(child.content for child in children) for children in inlines], kinds - {"text"}
-
-
-def typeset(fragment, folder):
-    """The text of the PDF, with no spaces."""
-    if not (shutil.which("pdflatex") and shutil.which("pdftotext")):
-        pytest.skip("pdflatex and pdftotext are not both installed")
-    (folder / "tables.tex").write_text(fragment, encoding="ascii")
-    (folder / "paper.tex").write_text(PAPER)
-    done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper"], cwd=folder, capture_output=True)
-    assert done.returncode == 0, done.stdout.decode(errors="replace")[-2000:]
-    assert b"Float too large" not in done.stdout
-    return "".join(subprocess.check_output(["pdftotext", "-layout", "paper.pdf", "-"], cwd=folder, text=True).split())
 
 
 @pytest.mark.parametrize("format_name", ["table", "md", "latex"])
