@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, replace
-from itertools import accumulate
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
 from statistics import fmean, median
 from typing import Any, Self
 
@@ -72,6 +73,9 @@ DEFINITIONS = {
     },
 }
 
+_OPTIONAL = {"costs", "domains", "domain_totals", "only_metrics"}
+_OPTIONAL |= {"scalars", "part_totals", "by_domain", "loss_curve", "confusion"}
+
 
 @dataclass(frozen=True)
 class LossPoint:
@@ -117,6 +121,9 @@ class Evaluation:
     def from_record(cls, record: dict[str, Any]) -> Self:
         return cls(**{**record, "loss_curve": [LossPoint(**point) for point in record.get("loss_curve", ())]})
 
+    def to_record(self) -> dict[str, Any]:
+        return _record_of(self, loss_curve=list(map(_record_of, self.loss_curve)))
+
 
 @dataclass
 class History:
@@ -141,16 +148,22 @@ class History:
         return cls(**{**record, "evaluations": list(map(Evaluation.from_record, record["evaluations"]))})
 
     def to_record(self) -> dict[str, Any]:
-        """Without the optional fields that are empty."""
-        optional = {"costs", "domains", "domain_totals", "only_metrics"}
-        optional |= {"scalars", "part_totals", "by_domain", "loss_curve", "confusion"}
-        return asdict(self, dict_factory=lambda pairs: {k: v for k, v in pairs if v or k not in optional})
+        """It shares its lists with the history."""
+        return _record_of(self, evaluations=[each.to_record() for each in self.evaluations])
+
+    def restore(self, record: dict[str, Any]) -> None:
+        """What grows as the run goes on. The rest follows from the run."""
+        self.evaluations, self.costs = list(map(Evaluation.from_record, record["evaluations"])), record["costs"]
+
+    @cached_property
+    def _stream_length(self) -> int:
+        return sum(map(sum, self.stream))
 
     def has_reached(self, evaluation: Evaluation, share: float) -> bool:
         """A share is of the stream's samples or, where the tasks are known, of their number."""
         if self.task_aware:
             return evaluation.task + 1 >= share * len(self.stream) - 1e-9
-        return evaluation.samples >= share * sum(map(sum, self.stream)) - 1e-9
+        return evaluation.samples >= share * self._stream_length - 1e-9
 
     def until(self, share: float) -> "History | None":
         """As if the run had ended at its first evaluation from this share on. None if it has not come that far."""
@@ -193,8 +206,8 @@ class History:
         ends = self.task_ends
         if self.domains:
             return self.domain_matrix(self.domains[: len(ends)])
-        bounds = [0, *(len(end.correct) for end in ends)]
-        return [[self.accuracy(end, range(bounds[j], bounds[j + 1])) for j in range(len(ends))] for end in ends]
+        brought = _brought(ends)
+        return [[self.accuracy(end, positions) for positions in brought] for end in ends]
 
     def metrics(self) -> dict[str, float | None]:
         ends = self.task_ends
@@ -214,8 +227,7 @@ class History:
         return {name: None if only and name.partition(".")[0] not in only else each for name, each in metrics.items()}
 
     def _task_metrics(self) -> dict[str, float | None]:
-        # For each task, its accuracies from its own end on.
-        since = [column[task:] for task, column in enumerate(zip(*self.task_matrix(), strict=True))]
+        since = self._since_each_task()
         lost = [_fall(own[:1], own[-1]) for own in since[:-1]]
         metrics = {
             "forgetting": _mean(lost),
@@ -229,10 +241,30 @@ class History:
                 metrics |= {f"{metric}.{domain}": value for domain, value in values if value is not None}
         return metrics
 
+    def _since_each_task(self) -> list[list[float | None]]:
+        """Its accuracies from its own end on. There may be far more tasks than classes, so most may bring none."""
+        ends = self.task_ends
+        if self.domains:
+            domains = enumerate(self.domains[: len(ends)])
+            return [[self.domain_accuracy(end, domain) for end in ends[task:]] for task, domain in domains]
+        brought = enumerate(_brought(ends))
+        return [[self.accuracy(end, own) for end in ends[task:]] if own else [None] for task, own in brought]
+
     def _class_forgetting(self, position: int) -> float | None:
         *earlier, last = (self.accuracy(end, [position]) or 0.0 for end in self.task_ends)
         best = max(earlier, default=0.0)
         return best - last if best > 0 else None
+
+
+def _record_of(instance: Any, **converted: Any) -> dict[str, Any]:
+    """Without the optional fields that are empty. `asdict` would copy every count, one by one."""
+    values = {each.name: getattr(instance, each.name) for each in fields(instance)} | converted
+    return {name: value for name, value in values.items() if value or name not in _OPTIONAL}
+
+
+def _brought(ends: list[Evaluation]) -> list[range]:
+    """For each task, the positions of its new classes."""
+    return [range(*bounds) for bounds in pairwise([0, *(len(end.correct) for end in ends)])]
 
 
 def _fall(earlier: Iterable[float | None], last: float | None) -> float | None:

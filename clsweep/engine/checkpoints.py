@@ -1,6 +1,10 @@
-"""A run's checkpoints: safetensors files that are named by their position and their checksum."""
+"""A run's checkpoints: safetensors files that are named by their position and their checksum.
 
-import hashlib
+checkpoints/ID/POSITION.SUM.v2.safetensors            the last two
+checkpoints/ID/POSITION.SUM.rebuildable.safetensors   what the last can do without: see `twins`
+checkpoints/ID/history/SUM                            the earlier part of their history: see `history_log`
+"""
+
 import json
 import re
 from typing import NamedTuple
@@ -9,12 +13,14 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from clsweep.engine.history_log import checksum, read_history
 from clsweep.store.files import Record, Store
 from clsweep.store.records import FORMAT
 from clsweep.store.results import checkpoint_folder
 
 _KEPT = 2
-_NAME = re.compile(rf"(\d+)-(\d+)-(\d+)\.(\w+)\.v{FORMAT}\.safetensors")
+#: A v1 file is one that holds all of its history. A release that knows only those passes the others over.
+_CHECKPOINT, _REBUILDABLE = "v[12]", "rebuildable"
 
 
 class Position(NamedTuple):
@@ -27,11 +33,18 @@ class Position(NamedTuple):
 
 class Checkpoint(NamedTuple):
     position: Position
-    content: bytes
+    tensors: dict[str, Tensor]
+    record: Record
 
-    def state(self) -> tuple[dict[str, Tensor], Record]:
-        tensors = safetensors.torch.load(self.content)
-        return tensors, json.loads(tensors.pop("record").numpy().tobytes())
+
+class _File(NamedTuple):
+    position: Position
+    checksum: str
+    path: str
+
+    def read(self, store: Store) -> dict[str, Tensor] | None:
+        content = store.read_bytes(self.path)
+        return None if content is None or checksum(content) != self.checksum else safetensors.torch.load(content)
 
 
 def serialize(tensors: dict[str, Tensor]) -> bytes:
@@ -40,30 +53,50 @@ def serialize(tensors: dict[str, Tensor]) -> bytes:
     return safetensors.torch.save(copies, {"format": str(FORMAT)})
 
 
-def save_checkpoint(store: Store, run_id: str, position: Position, tensors: dict[str, Tensor], record: Record) -> None:
+def save_checkpoint(
+    store: Store,
+    run_id: str,
+    position: Position,
+    tensors: dict[str, Tensor],
+    record: Record,
+    rebuildable: dict[str, Tensor],
+) -> None:
+    folder, place = checkpoint_folder(run_id), "-".join(map(str, position))
     as_tensor = torch.frombuffer(bytearray(json.dumps(record).encode()), dtype=torch.uint8)
-    content, folder = serialize({**tensors, "record": as_tensor}), checkpoint_folder(run_id)
-    place = "-".join(map(str, position))
-    store.write_bytes(f"{folder}/{place}.{_checksum(content)}.v{FORMAT}.safetensors", content)
+    for kind, held in ((_REBUILDABLE, rebuildable), ("v2", {**tensors, "record": as_tensor})):
+        if held:
+            content = serialize(held)
+            store.write_bytes(f"{folder}/{place}.{checksum(content)}.{kind}.safetensors", content)
+    names = store.names(folder)
     # Later ones are torn, or another driver's; either way they must not push this one out.
-    for _, name in [entry for entry in _listed(store, run_id) if entry[0] <= position][_KEPT:]:
-        store.remove(f"{folder}/{name[0]}")
+    stale = [file for file in _files(folder, names, _CHECKPOINT) if file.position <= position][_KEPT:]
+    for file in stale + [file for file in _files(folder, names, _REBUILDABLE) if file.position < position]:
+        store.remove(file.path)
+
+
+def remove_rebuildable(store: Store, run_id: str) -> None:
+    folder = checkpoint_folder(run_id)
+    for file in _files(folder, store.names(folder), _REBUILDABLE):
+        store.remove(file.path)
 
 
 def latest_checkpoint(store: Store, run_id: str) -> Checkpoint | None:
     """The newest one that is whole."""
-    for position, name in _listed(store, run_id):
-        content = store.read_bytes(f"{checkpoint_folder(run_id)}/{name[0]}")
-        if content is not None and _checksum(content) == name[4]:
-            return Checkpoint(position, content)
+    folder = checkpoint_folder(run_id)
+    names = store.names(folder)
+    for file in _files(folder, names, _CHECKPOINT):
+        if (tensors := file.read(store)) is None:
+            continue
+        record = json.loads(tensors.pop("record").numpy().tobytes())
+        if (history := read_history(store, run_id, record["history"])) is not None:
+            beside = (each for each in _files(folder, names, _REBUILDABLE) if each.position == file.position)
+            tensors |= next(filter(None, (each.read(store) for each in beside)), {})
+            return Checkpoint(file.position, tensors, record | {"history": history})
     return None
 
 
-def _listed(store: Store, run_id: str) -> list[tuple[Position, re.Match[str]]]:
-    names = filter(None, map(_NAME.fullmatch, store.names(checkpoint_folder(run_id))))
-    entries = [(Position(*map(int, name.group(1, 2, 3))), name) for name in names]
-    return sorted(entries, key=lambda entry: entry[0], reverse=True)
-
-
-def _checksum(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+def _files(folder: str, names: list[str], kind: str) -> list[_File]:
+    """The newest first."""
+    found = filter(None, (re.fullmatch(rf"(\d+)-(\d+)-(\d+)\.(\w+)\.{kind}\.safetensors", name) for name in names))
+    files = (_File(Position(*map(int, name.group(1, 2, 3))), name[4], f"{folder}/{name[0]}") for name in found)
+    return sorted(files, reverse=True)

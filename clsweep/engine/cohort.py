@@ -260,7 +260,7 @@ class Cohort:
 
     def _task(self, index: int) -> Task:
         old, seen = (self.stream.seen(self.stream.starts[each]) for each in (index, index + 1))
-        old_counts = tuple(map(sum, zip(*self.stream.composition[:index], strict=True)))[: len(old)]
+        old_counts = self.stream.counts_before(index)[: len(old)]
         return Task(index, self.stream.tasks[index], seen[len(old) :], old, self.loader, old_counts)
 
     def _epoch_order(self, task: Task, phase: Phase, rows: Tensor, epoch: int) -> Tensor:

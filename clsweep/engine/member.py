@@ -1,6 +1,5 @@
 """One run inside a cohort: its learner, its optimisers and its history."""
 
-import copy
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -24,6 +23,7 @@ from clsweep.engine.workers import Workers, each_tensor
 from clsweep.history import History
 from clsweep.learners.base import Learner, Phase, Setup, Task
 from clsweep.learners.phases import TaskOutline
+from clsweep.learners.twins import Twin
 from clsweep.randomness import seeded, seeded_beyond_torch
 from clsweep.runs.run import Run
 from clsweep.store.files import Record
@@ -51,7 +51,7 @@ class Member:
     def __init__(self, run: Run, setup: Setup, history: History, workers: Workers) -> None:
         if refusal := run.code.refusal:
             raise refusal
-        self.run, self.history, self.workers = run, copy.deepcopy(history), workers
+        self.run, self.history, self.workers = run, history, workers
         with self.contained("import"):
             learner_class = run.code.learner_class(anew=True)
         with self.contained("initial weights"):
@@ -227,6 +227,7 @@ class Member:
         return state if self._structure is None else state | self._structure.changes(left_out)
 
     def state(self) -> tuple[dict[str, Tensor], Record]:
+        """All but the history, which `HistoryLog` adds."""
         self._follow_parameters()
         tensors, owners = {f"learner/{name}": tensor for name, tensor in self._tensors().items()}, {}
         names: dict[Tensor, str] = {parameter: name for name, parameter in self.learner.named_parameters()}
@@ -234,7 +235,6 @@ class Member:
             entries, owners[scope] = optimizers.state(names)
             tensors |= {f"{scope}/{name}": tensor for name, tensor in entries.items()}
         record = {
-            "history": self.history.to_record(),
             "updates": self._updates,
             "seconds": self.seconds,
             "scaler": self._scaler.state_dict(),
@@ -259,7 +259,7 @@ class Member:
         self.coverage.restore(record["coverage"])
         self._loss_sum.copy_(scopes["loss_sum"][""])
         self._scaler.load_state_dict(record["scaler"])
-        self.history = History.from_record(record["history"])
+        self.history.restore(record["history"])
         self._updates, self.seconds = record["updates"], record["seconds"]
         self.scalars.sums = {name: each.to(self.workers.device, copy=True) for name, each in scopes["scalars"].items()}
         self.scalars.counts, self.loss_curve = record["scalars"], LossCurve(self.workers, record["loss_curve"])
@@ -283,7 +283,7 @@ class _Parameters:
 def load_state(
     learner: Learner[Any], saved: dict[str, Tensor], structure: Structure | None = None, device: torch.device = _CPU
 ) -> None:
-    """Like `load_state_dict`, but tensors take the saved shapes, and training-only state may be absent."""
+    """Like `load_state_dict`, but tensors take the saved shapes, and what is optional may be absent."""
     if structure is not None:
         structure.restore(saved, device)
     present = learner.state_dict()
@@ -291,5 +291,6 @@ def load_state(
     for name, tensor in learner.state_dict(keep_vars=True).items():
         if name in state and (state[name].shape, state[name].dtype) != (tensor.shape, tensor.dtype):
             tensor.data = torch.empty_like(state[name], device=tensor.device)
-    kept = {name: tensor for name, tensor in present.items() if name.startswith(tuple(learner.training_only))}
+    optional = (*learner.training_only, *(learner.rebuildable if isinstance(learner, Twin) else ()))
+    kept = {name: tensor for name, tensor in present.items() if name.startswith(optional)}
     learner.load_state_dict(kept | state)

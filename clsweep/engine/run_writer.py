@@ -4,11 +4,14 @@ import time
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from weakref import WeakKeyDictionary
 
-from clsweep.engine.checkpoints import Position, save_checkpoint, serialize
+from clsweep.engine.checkpoints import Position, remove_rebuildable, save_checkpoint, serialize
 from clsweep.engine.events import Ended, Evaluated, Event, Paused, Progressed
+from clsweep.engine.history_log import HistoryLog
 from clsweep.engine.member import Diverged, Member
 from clsweep.engine.provenance import provenance
+from clsweep.engine.twins import split_state
 from clsweep.engine.workers import Workers
 from clsweep.plugins import failures
 from clsweep.plugins.stored import save_code
@@ -42,6 +45,7 @@ class RunWriter:
 
     def __post_init__(self) -> None:
         self._saved_at = self._announced_at = self._charged_at = time.monotonic()
+        self._logs = WeakKeyDictionary[Member, HistoryLog]()
 
     def begin(self) -> None:
         self._saved_at = self._charged_at = time.monotonic()
@@ -60,7 +64,11 @@ class RunWriter:
         self.charge(members)
         if self.workers.is_first:
             for member in members:
-                save_checkpoint(self.store, member.run.key, position, *member.state())
+                tensors, record = member.state()
+                needed, rebuildable = split_state(member, tensors)
+                log = self._logs.setdefault(member, HistoryLog(self.store, member.run.key))
+                record["history"] = log.tail(member.history)
+                save_checkpoint(self.store, member.run.key, position, needed, record, rebuildable)
         self._saved_at = time.monotonic()
 
     def charge(self, members: Sequence[Member]) -> None:
@@ -77,13 +85,15 @@ class RunWriter:
 
     def evaluated(self, member: Member) -> None:
         if self.workers.is_first:
-            latest = replace(member.history, evaluations=member.history.evaluations[-1:])
+            latest = replace(member.history, stream=[], costs={}, evaluations=member.history.evaluations[-1:])
             self.announce(Evaluated(member.run.key, latest))
 
     def pause(self, member: Member) -> None:
         """Once its checkpoint is written."""
         if self.workers.is_first:
             Results(self.store).pause(member.run.to_record(), member.history, member.seconds)
+            if member.run.twin_key is not None:
+                remove_rebuildable(self.store, member.run.key)
             self.announce(Paused(member.run.key))
 
     def finish(self, member: Member) -> None:

@@ -22,7 +22,13 @@ class Stream:
         #: In order of arrival, so the classes seen at any time are a prefix of it.
         self.classes = torch.tensor(list(first_at))
         self._arrivals = list(first_at.values())
-        self.composition = [labels_N[rows].bincount(minlength=classes)[self.classes].tolist() for rows in tasks]
+        counts_TC = torch.stack([labels_N[rows].bincount(minlength=classes)[self.classes] for rows in tasks])
+        self.composition: list[list[int]] = counts_TC.tolist()
+        self._counts_before_TC = counts_TC.cumsum(dim=0) - counts_TC
+
+    def counts_before(self, task: int) -> tuple[int, ...]:
+        """The samples that each of `classes` has in the earlier tasks."""
+        return tuple(self._counts_before_TC[task].tolist())
 
     def seen(self, samples: int) -> Tensor:
         """The classes among the first `samples` of the stream."""

@@ -32,6 +32,7 @@ from clsweep.engine.member import Member
 from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.stream import Stream
 from clsweep.engine.task_split import TaskSplit
+from clsweep.engine.twins import join_twins
 from clsweep.engine.workers import Workers, deterministic
 from clsweep.errors import SettingError, first_line
 from clsweep.history import History
@@ -214,14 +215,16 @@ def _train_some(waiting: deque[Run], context: CohortContext, writer: RunWriter, 
     while waiting and budget > 0:
         run = waiting.popleft()
         checkpoint = writer.workers.from_first(partial(latest_checkpoint, writer.store, run.key))
+        position = checkpoint.position if checkpoint else Position()
         try:
             # A user's learner may also override what it inherits from torch, such as `state_dict`.
             with nullcontext() if run.code.is_builtin else calling(run, "start"):
                 member = context.member(run)
                 if checkpoint is not None:
                     with member.contained("restore"):
-                        member.restore(*checkpoint.state())
-                budget -= member.size_in_bytes
+                        member.restore(checkpoint.tensors, checkpoint.record)
+                shared_bytes = join_twins(member, by_position.get(position, ()), context.loader)
+                budget -= member.size_in_bytes - shared_bytes
         except NOT_A_MEMBERS_FAULT:
             raise
         except (Exception, SystemExit) as error:  # a user's learner can raise anything
@@ -229,8 +232,9 @@ def _train_some(waiting: deque[Run], context: CohortContext, writer: RunWriter, 
         else:
             if until < 1 and member.history.until(until) is not None:  # it was cut off just after its checkpoint
                 writer.pause(member)
-                continue
-            by_position.setdefault(checkpoint.position if checkpoint else Position(), []).append(member)
+            else:
+                by_position.setdefault(position, []).append(member)
+        del checkpoint  # or its tensors would be held while the cohort trains
     for position, members in by_position.items():
         context.cohort(members, writer).train(position, until)
 

@@ -1,6 +1,7 @@
 """What runs will cost, from their sizes and their declared phases. It guides `plan` and the cutting of cohorts."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -15,6 +16,8 @@ from clsweep.scenarios.base import ClassCounts
 #: Numbers that a block keeps for the backward pass, for each token and unit of width.
 _ACTIVATIONS = 14
 _TEST_BATCH = 32
+#: The algebra of n twins costs about n to this power times that of one.
+_TWINS_POWER = 0.4
 #: The width and depth that a word in a ViT's name stands for.
 _SIZES = {"tiny": (192, 12), "small": (384, 12), "base": (768, 12), "large": (1024, 24), "huge": (1280, 32)}
 
@@ -130,7 +133,10 @@ def total_operations(plan: Plan, runs: Sequence[Run]) -> OperationCounts | None:
         works = [work for run in cohort if (work := estimate(plan, run))]
         if len(works) < len(cohort):
             return None
-        total = sum((work.own for work in works), total + max((work.shared for work in works), key=lambda s: s.flops))
+        twins = Counter(run.twin_key for run in cohort if run.twin_key is not None)
+        for run, work in zip(cohort, works, strict=True):
+            total += replace(work.own, float64=work.own.float64 * max(1, twins[run.twin_key]) ** (_TWINS_POWER - 1))
+        total += max((work.shared for work in works), key=lambda each: each.flops)
     return total + features_left(plan, runs)
 
 

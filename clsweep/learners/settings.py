@@ -36,6 +36,8 @@ class LearnerSettings(Settings):
     needs_new_classes_because: ClassVar[str | None] = None
     #: True for a learner that picks its own rows, through `rehearse` or a phase's `rows`. It gets a cohort to itself.
     picks_rows: ClassVar[bool] = False
+    #: A built-in learner's keys on which most of its state does not depend. Runs that differ only in these are twins.
+    twin_keys: ClassVar[tuple[str, ...]] = ()
 
     def train_defaults(self, task_aware: bool, dataset: DatasetSettings) -> dict[str, Any]:
         """Defaults for the `train` section, above the scenario's."""
@@ -93,6 +95,10 @@ class LearnerSettings(Settings):
     def image_size(self, stored: int) -> int:
         """The input's side, for a learner that does not use the ViT."""
         return stored
+
+    @property
+    def can_be_twin(self) -> bool:
+        return bool(self.twin_keys)
 
     @property
     def is_oracle(self) -> bool:

@@ -113,6 +113,21 @@ class Run:
         batching = tuple(getattr(self.train, key) for key in _SHARED_BY_A_COHORT)
         return self.dataset, self.backbone, self.scenario, self.seed, self.validation, batching, schedule
 
+    @cached_property
+    def twin_key(self) -> Hashable | None:
+        """Equal for runs that can share most of their state. A user's subclass may read any setting anywhere."""
+        if not (self.code.is_builtin and self.learner.can_be_twin):
+            return None
+        common = tuple(pair for pair in self.learner.values().items() if pair[0] not in self.learner.twin_keys)
+        return self.cohort_key, self.train, common
+
+    @property
+    def cheap_keys(self) -> set[str]:
+        """The dotted keys in which twins differ, if a twin adds little to a job: no pass through the backbone."""
+        keys = self.learner.twin_keys if self.code.is_builtin else ()
+        is_cheap = keys and self.learner.needs_only_features(self.scenario.task_aware, self.train)
+        return {f"learner.{key}" for key in keys} if is_cheap else set()
+
     @property
     def plugins(self) -> list[Code]:
         """The user's own code that the run needs."""

@@ -10,11 +10,14 @@ from clsweep.search.trials import signs
 if TYPE_CHECKING:
     from clsweep.experiment.space import Search
     from clsweep.planning.plan import Plan
+    from clsweep.runs.run import Run
 
 #: A pause later than this would save too little.
 _LAST_PAUSE = 0.7
 #: After one task nothing has been forgotten yet, so methods hardly differ.
 _FEWEST_TASKS = 2
+#: So many cost little more than eight, and cover a range as well as a sampler that learns.
+_TWINS_AT_ONCE = 128
 
 
 class Rung(NamedTuple):
@@ -67,13 +70,20 @@ def rules_of(search: "Search", seeds: int, plan: "Plan | None" = None) -> Rules:
         signs(search.objectives),
         settings.trials,
         settings.halving,
-        settings.batch,
+        _TWINS_AT_ONCE if _tries_only_twins(search, runs) else settings.batch,
         settings.finalists,
         worst=settings.aggregate == "worst",
         barrier=not search.is_async,
         max_runs=settings.max_runs or math.inf,
         max_gpu_hours=settings.max_gpu_hours or math.inf,
     )
+
+
+def _tries_only_twins(search: "Search", runs: list["Run"]) -> bool:
+    """A file that sets `batch` keeps it, and so does a budget of training, which one such batch might use up."""
+    settings = search.settings
+    is_free = settings.batch == Rules.batch and not (settings.max_runs or settings.max_gpu_hours)
+    return is_free and all(run.cheap_keys and run.cheap_keys.issuperset(search.keys) for run in runs)
 
 
 def pauses(first: float, halving: int, tasks: int | None) -> list[float]:

@@ -61,6 +61,8 @@ class RequestQueue:
             kind, alike = next(chain(sound, self._waiting.items()))
             cohorts.append(alike[: self._size(alike, share)])
             del alike[: len(cohorts[-1])]
+            if self._cohort_size is None:
+                cohorts[-1] += _take_twins(cohorts[-1], alike)
             if not alike:
                 del self._waiting[kind]
         return cohorts
@@ -86,3 +88,13 @@ class RequestQueue:
                 return count
             taken += cost
         return len(costs)
+
+
+def _take_twins(cohort: list[Request], waiting: list[Request]) -> list[Request]:
+    """Those that cost the cohort little. On another slot they would repeat most of its work, and end no sooner."""
+    keys = {each.run.twin_key for each in cohort if each.run.cheap_keys} - {None}
+    if not keys:
+        return []
+    twins = [each for each in waiting if each.run.twin_key in keys]
+    waiting[:] = [each for each in waiting if each.run.twin_key not in keys]
+    return twins

@@ -31,7 +31,7 @@ INHERENT = {
     # Whether the loss is on a plateau, and which batches stay in the buffer, are the host's choice too.
     "online_lora-online": {"OnlineLoRA.after_update"},
     # An evaluation's first batch solves for the weights, and reads each penalty's success and error.
-    "ranpac-online": {"factorise", "_series", "best_penalty"},
+    "ranpac-online": {"factorise", "_series", "best_penalty", "System.columns"},
     "flyprompt-online": {"factorise"},
 }
 

@@ -66,6 +66,39 @@ def test_small_penalties_share_a_factorisation_and_get_their_own_solutions(monke
         torch.testing.assert_close(system.weights(solution), fit(inputs, truth, penalty), atol=1e-14, rtol=1e-10)
 
 
+@settings(max_examples=25, deadline=None, derandomize=True, database=None)
+@given(st.lists(st.floats(-3, 5).map(lambda power: 10**power), min_size=1, max_size=6), st.booleans())
+def test_each_of_several_penalties_gets_the_plain_fit_and_the_very_numbers_that_it_gets_alone(penalties, is_dual):
+    inputs, truth = normal("inputs", 140, 150), normal("truth", 140, 3) * torch.tensor([1, 0, 1])
+    system = ridge.System.of([sums_of(inputs, truth)], as_is, 140 * is_dual)
+    for penalty, (used, weights) in ridge.solve_each(system, penalties).items():
+        assert used == penalty
+        assert torch.equal(weights, ridge.solve_each(system, [penalty])[penalty][1])
+        torch.testing.assert_close(weights, fit(inputs, truth, penalty), atol=1e-10, rtol=0)
+
+
+@pytest.mark.parametrize(("outputs", "factorisations"), [(2, 3), (100, 20)], ids=["shared", "too dear to share"])
+def test_penalties_near_a_power_of_ten_share_its_factorisation(monkeypatch, outputs, factorisations):
+    shifts, factorise = [], triangles.factorise
+    monkeypatch.setattr(triangles, "factorise", lambda panels, shift: shifts.append(shift) or factorise(panels, shift))
+    system = ridge.System.of([sums_of(normal("inputs", 200, 150), normal("truth", 200, outputs))], as_is, 0)
+    solved = ridge.solve_each(system, torch.logspace(0, 2, 20, dtype=torch.float64).tolist())
+    assert (len(solved), len(shifts)) == (20, factorisations)
+    assert torch.equal(solved[100][1], ridge.solve_from(system, 100.0)[1])
+
+
+def test_in_fp32_on_a_singular_matrix_sharing_predicts_as_well_as_solving_apart():
+    inputs, truth, probe = (normal("inputs", 100, 150) + 1).relu(), normal("truth", 100, 2), normal("probe", 50, 150)
+    sums = ridge.Sums(150, torch.float32)
+    sums.add(inputs, truth)
+    system = ridge.System.of([sums], torch.Tensor.float, 0)
+    for penalty, shared in ridge.solve_each(system, torch.logspace(-6, 4, 41).tolist()).items():
+        apart = ridge.solve_from(system, penalty)
+        errors = [(probe @ (weights - fit(inputs, truth, used).float())).norm() for used, weights in (shared, apart)]
+        assert shared[0] == apart[0]
+        assert errors[0] <= 10 * errors[1]
+
+
 def test_a_lambda_that_rounding_would_swallow_is_raised():
     sums = sums_of(torch.full((1, 4), 2.0**20), torch.ones(1, 1))
     penalty, weights = ridge.solve_from(ridge.System.of([sums], as_is, 0), 1e-8)

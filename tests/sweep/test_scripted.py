@@ -22,6 +22,7 @@ class FakeRun(NamedTuple):
     key: str
     cohort_key: int
     learner = train = None
+    cheap_keys = frozenset()
 
     def to_record(self):
         return {"id": self.key}

@@ -3,35 +3,74 @@
 N samples, D width, M projection size, C classes.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Self
 
 import torch
 from torch import Tensor, nn
 
 from clsweep.data.images import send
-from clsweep.learners.base import Setup, Task
+from clsweep.learners.base import Setup, Task, TrainingData
 from clsweep.learners.prototypes.closed_form import FirstTaskAdapted
-from clsweep.learners.prototypes.ridge import PENALTIES, PROJECTED_AT_ONCE, Sums, System, best_penalty, solve_from
+from clsweep.learners.prototypes.ridge import (
+    PENALTIES,
+    PROJECTED_AT_ONCE,
+    Sums,
+    System,
+    best_penalty,
+    is_dual,
+    solve_each,
+    solve_from,
+)
 from clsweep.learners.prototypes.settings import HELD_OUT_EVERY, RanPACSettings
 from clsweep.learners.prototypes.triangles import product
+from clsweep.learners.twins import Twin
 
 _DTYPES = {"fp64": torch.float64, "fp32": torch.float32}
 
 
-class RanPAC(FirstTaskAdapted):
+@dataclass
+class _Twins:
+    """What runs that differ only in λ compute once. The first to need a thing computes it for all."""
+
+    penalties: list[float]
+    #: The samples in their sums.
+    absorbed: int
+    #: By λ, those that are still to be collected.
+    solutions: dict[float, tuple[float, Tensor]] = field(default_factory=dict)
+    #: The latest test batch's features, and their projection.
+    projected: tuple[Tensor, Tensor] | None = None
+    _error: Exception | None = None
+
+    @contextmanager
+    def changing_sums(self) -> Iterator[None]:
+        """An error may leave them half changed, so it is every twin's."""
+        if self._error is not None:
+            raise self._error
+        try:
+            yield
+        except Exception as error:
+            self._error = error
+            raise
+
+
+class RanPAC(FirstTaskAdapted, Twin):
     settings: RanPACSettings
     training_only = (*FirstTaskAdapted.training_only, "fitted.", "held_out.", "absorbed", "solved")
+    rebuildable = ("projection_DM", "fitted.", "weights_MC", "solved")
 
     def __init__(self, settings: RanPACSettings, setup: Setup) -> None:
         super().__init__(settings, setup)
         self.size, self.dtype = settings.projection_size or self.vit.width, _DTYPES[settings.algebra]
         self.projection_DM = nn.Buffer(torch.randn(self.vit.width, settings.projection_size))
         self.weights_MC = nn.Buffer(torch.zeros(self.size, setup.classes, dtype=self.dtype))
-        self.penalty = nn.Buffer(torch.zeros((), dtype=torch.float64))
+        self.penalty = nn.Buffer(torch.tensor(self._fixed_penalty or 0.0, dtype=torch.float64))
         self.fitted, self.held_out = self._new_sums(), self._new_sums()
         # The samples in the sums, and how many of them the weights know of.
         self.absorbed, self.solved = nn.Buffer(torch.tensor(0)), nn.Buffer(torch.tensor(0))
+        self._twins: _Twins | None = None
 
     def project(self, features_ND: Tensor) -> Tensor:
         """The product is in fp32, as the features are. It is the sums that are sensitive to rounding."""
@@ -41,12 +80,11 @@ class RanPAC(FirstTaskAdapted):
 
     def logits(self, encoded: Tensor) -> Tensor:
         self._solve()
-        return (self.project(encoded) @ self.weights_MC).float()
+        return (self._project_once(encoded) @ self.weights_MC).float()
 
     def absorb(self, features_ND: Tensor, targets_NC: Tensor) -> None:
-        count, fixed = len(features_ND), self.settings.lambda_
-        if fixed != "auto":
-            self.penalty.fill_(fixed)
+        count = len(features_ND)
+        if self._fixed_penalty:
             self.fitted.add(features_ND, targets_NC)
         elif self.settings.chooses_on_latest_task(self.setup.task_aware):
             self._absorb_choosing_penalty(features_ND, targets_NC)
@@ -70,6 +108,52 @@ class RanPAC(FirstTaskAdapted):
 
     def notes(self) -> dict[str, float | list[float]]:
         return {"lambda": float(self.penalty)}
+
+    def lead(self, tasks: Sequence[Tensor], data: TrainingData) -> None:
+        assert self._fixed_penalty
+        if self.fitted.is_empty:
+            self._absorb_again(tasks, data)
+        self._twins = _Twins([self._fixed_penalty], int(self.absorbed))
+
+    def follow(self, first: Self) -> None:
+        assert self._fixed_penalty and first._twins
+        self.projection_DM, self.fitted, self._twins = first.projection_DM, first.fitted, first._twins
+        self._twins.penalties.append(self._fixed_penalty)
+
+    @property
+    def _fixed_penalty(self) -> float | None:
+        return None if self.settings.lambda_ == "auto" else self.settings.lambda_
+
+    def _project_once(self, features_BD: Tensor) -> Tensor:
+        if (twins := self._twins) is None or not features_BD.is_cpu:  # a GPU would take longer to answer `equal`
+            return self.project(features_BD)
+        if twins.projected is None or not torch.equal(twins.projected[0], features_BD):
+            twins.projected = features_BD, self.project(features_BD)
+        return twins.projected[1]
+
+    def _absorb_rows(self, rows: Tensor, data: TrainingData) -> None:
+        if (twins := self._twins) is None:
+            super()._absorb_rows(rows, data)
+        elif twins.absorbed > self.absorbed:
+            self.absorbed.add_(len(rows))
+        else:
+            with twins.changing_sums():
+                super()._absorb_rows(rows, data)
+            twins.absorbed, twins.solutions = int(self.absorbed), {}
+
+    def _absorb_again(self, tasks: Sequence[Tensor], data: TrainingData) -> None:
+        """Up to its position. Samples are folded where the run solved, so that the sums round as they did."""
+        train, reached = self.setup.train, int(self.absorbed)
+        self.absorbed.zero_()
+        for task in filter(len, tasks):
+            steps = [task] if self.setup.task_aware else task.split(train.batch_size)
+            for rows in steps:
+                if (before := int(self.absorbed)) == reached:
+                    return
+                self._absorb_rows(rows, data)
+                has_solved = rows is steps[-1] or (before + len(rows)) // train.eval_every > before // train.eval_every
+                if has_solved and not is_dual([self.fitted], self.settings.most_for_dual):
+                    self.fitted.fold(self.project)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """The counts stay on the CPU wherever the learner goes, so that reading them never waits for the device."""
@@ -96,13 +180,23 @@ class RanPAC(FirstTaskAdapted):
             return
         parts, most = [each for each in (self.fitted, self.held_out) if not each.is_empty], self.settings.most_for_dual
         if self.held_out.is_empty:  # λ is known already, or the samples are too few to choose it
-            chosen = float(self.penalty) or (PENALTIES[-1] if self.setup.task_aware else 0.0)
+            chosen = self._fixed_penalty or float(self.penalty) or (PENALTIES[-1] if self.setup.task_aware else 0.0)
         else:
             chosen = best_penalty(System.of([self.fitted], self.project, most), self.held_out, self.project)
-        penalty, weights_MC = solve_from(System.of(parts, self.project, most), chosen)
+        penalty, weights_MC = self._twins_solution() or solve_from(System.of(parts, self.project, most), chosen)
         self.penalty.fill_(penalty)
         self.weights_MC.copy_(weights_MC)
         self.solved.copy_(self.absorbed)
+
+    def _twins_solution(self) -> tuple[float, Tensor] | None:
+        if (penalty := self._fixed_penalty) is None:
+            return None
+        twins = self._twins or _Twins([penalty], int(self.absorbed))
+        if penalty not in twins.solutions:
+            with twins.changing_sums():
+                system = System.of([self.fitted], self.project, self.settings.most_for_dual)
+                twins.solutions = solve_each(system, twins.penalties)
+        return twins.solutions.pop(penalty, None)
 
 
 def _shuffled_ranks(features_ND: Tensor) -> Tensor:

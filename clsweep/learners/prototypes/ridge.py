@@ -3,8 +3,11 @@
 N samples, D width of a feature, M inputs, C outputs, P penalties.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count, groupby
 
 import torch
 from torch import Tensor, nn
@@ -16,9 +19,13 @@ PENALTIES = [10.0**power for power in range(-8, 9)]
 PROJECTED_AT_ONCE = 1024
 #: A series whose terms shrink more slowly would cost more than the next factorisation.
 _SLOWEST_DECAY = 0.1
+#: A solve's own rounding is larger, by the matrix's condition number.
+_SMALLEST_TERM = 1e-12
 
 #: From features to the regression's inputs.
 Projection = Callable[[Tensor], Tensor]
+#: The weights, by penalty. None where that is lost in rounding.
+Solved = dict[float, Tensor | None]
 
 
 class Sums(nn.Module):
@@ -85,6 +92,11 @@ class Sums(nn.Module):
             self.cross_MC = self.cross_MC.new_zeros(self.size, outputs)
 
 
+def is_dual(sums: Sequence[Sums], most_for_dual: int) -> bool:
+    """Whether all the samples are still waiting, and are no more than this many."""
+    return not any(each.has_folded for each in sums) and sum(len(each.waiting_ND) for each in sums) <= most_for_dual
+
+
 @dataclass(frozen=True)
 class System:
     """(A + λI)X = B, where A is the sum of the parts. The weights are X or, in the dual form, HᵀX."""
@@ -95,14 +107,18 @@ class System:
 
     @classmethod
     def of(cls, sums: Sequence[Sums], project: Projection, most_for_dual: int) -> "System":
-        """In the dual form if all the samples are still waiting, and are no more than this many."""
-        if any(each.has_folded for each in sums) or sum(len(each.waiting_ND) for each in sums) > most_for_dual:
+        if not is_dual(sums, most_for_dual):
             for each in sums:
                 each.fold(project)
             return cls([each.gram for each in sums], torch.stack([each.cross_MC for each in sums]).sum(dim=0))
         inputs_NM = project(torch.cat([each.waiting_ND for each in sums]))
         truth_NC = torch.cat([each.waiting_NC for each in sums]).to(inputs_NM.dtype)
         return cls([triangles.square_of(inputs_NM)], truth_NC, inputs_NM)
+
+    @property
+    def columns(self) -> Tensor:
+        """Those of B that are not zero. The other classes get no weights at any penalty."""
+        return self.right.any(dim=0).nonzero()[:, 0]
 
     def factor(self, penalty: float) -> Panels | None:
         """None if λ is lost in the rounding of A."""
@@ -113,17 +129,82 @@ class System:
         return solution if self.inputs_NM is None else (solution.T @ self.inputs_NM).T
 
 
-def solve_from(system: System, penalty: float) -> tuple[float, Tensor]:
+def solve_from(system: System, penalty: float, tried: Solved | None = None) -> tuple[float, Tensor]:
     """The least penalty, from this one up, that can be solved with, and its weights."""
-    for tried in [penalty, *(each for each in PENALTIES if each > penalty)]:
-        if (factor := system.factor(tried)) is not None:
-            return tried, system.weights(triangles.substitute(factor, system.right))
+    tried = {} if tried is None else tried
+    for each in [penalty, *(each for each in PENALTIES if each > penalty)]:
+        if each not in tried:
+            factor = system.factor(each)
+            tried[each] = None if factor is None else system.weights(triangles.substitute(factor, system.right))
+        if (weights_MC := tried[each]) is not None:
+            return each, weights_MC
     raise ValueError("no ridge penalty gives a solution: the features are not finite, or too large for the precision")
+
+
+def solve_each(system: System, penalties: Iterable[float]) -> dict[float, tuple[float, Tensor]]:
+    """Like `solve_from`, for those that have a solution. Penalties near one power of ten share its factorisation.
+
+    No answer depends on which others are asked for.
+    """
+    wanted, tried, found = sorted(set(penalties)), Solved(), {}
+    for power, near in groupby(wanted, _nearest_power):
+        tried |= _solve_near(system, power, list(near))
+    for penalty in wanted:
+        with suppress(ValueError):
+            found[penalty] = solve_from(system, penalty, tried)
+    return found
+
+
+def _nearest_power(penalty: float) -> float:
+    return float(f"1e{round(math.log10(penalty))}") if 0 < penalty < math.inf else penalty
+
+
+def _solve_near(system: System, shift: float, penalties: list[float]) -> Solved:
+    """Those of the penalties that one factorisation of A + σI gives.
+
+    With S = (A + σI)⁻¹, r = λ/σ and q = (1 − √r) / (1 + √r), the solution at λ is (1 + 2 Σₖ qᵏ Tₖ(2σS − I)) SB / √r.
+    The Tₖ are Chebyshev's polynomials, and only q depends on λ.
+    """
+    columns, roots = system.columns, {each: math.sqrt(each / shift) for each in penalties if each != shift}
+    decays = {each: (1 - root) / (1 + root) for each, root in roots.items()}
+    least = math.log(max(torch.finfo(system.right.dtype).eps, _SMALLEST_TERM))
+    lengths = {each: math.ceil(least / math.log(abs(decay))) if decay else 0 for each, decay in decays.items()}
+    # A run that is alone pays for its series too, so that may cost no more than two factorisations.
+    lengths = {each: length for each, length in lengths.items() if 3 * length * len(columns) <= len(system.right)}
+    if not (lengths or shift in penalties):
+        return {}
+    if (factor := system.factor(shift)) is None:
+        return {shift: None}
+    solved: Solved = {}
+    if shift in penalties:
+        solved[shift] = system.weights(triangles.substitute(factor, system.right))
+    terms = _chebyshev_terms(factor, shift, system.right[:, columns])
+    totals: dict[float, Tensor] = {}
+    for degree, term in zip(range(max(lengths.values(), default=-1) + 1), terms, strict=False):
+        for each in (each for each, length in lengths.items() if degree <= length):
+            share = (2 * decays[each] ** degree if degree else 1) / roots[each]
+            totals[each] = totals[each].add_(term, alpha=share) if degree else share * term
+            if degree == lengths[each]:
+                weights = system.weights(totals.pop(each))
+                solved[each] = weights.new_zeros(len(weights), system.right.shape[1]).index_copy_(1, columns, weights)
+    return solved
+
+
+def _chebyshev_terms(factor: Panels, shift: float, right: Tensor) -> Iterator[Tensor]:
+    """Tₖ(2σS − I)SB. None is larger than the first, unless rounding has spoilt A: then they end."""
+    earlier = term = triangles.substitute(factor, right)
+    limit = 2 * float(term.norm())
+    for degree in count():
+        if not float(term.norm()) <= limit:
+            return
+        yield term
+        stepped = 2 * shift * triangles.substitute(factor, term) - term
+        earlier, term = term, 2 * stepped - earlier if degree else stepped
 
 
 def best_penalty(fitted: System, held_out: Sums, project: Projection) -> float:
     """The one whose weights have the least error. The larger wins a tie."""
-    columns = fitted.right.any(dim=0).nonzero()[:, 0]  # the other classes get no weights at any penalty
+    columns = fitted.columns
     solutions = dict(_solutions(fitted, fitted.right[:, columns])) if len(columns) and not held_out.is_empty else {}
     if not solutions:
         return PENALTIES[-1]

@@ -71,7 +71,8 @@ class FirstTaskSettings(ClosedFormSettings, AdapterSettings):
         [phase] = super().declare_phases(task, train)
         if not self.adapts:
             return [phase]
-        return [replace(phase, passes=TUNING_PASSES) if task.index == 0 else replace(phase, epochs=0)]
+        adapting = replace(phase, passes=TUNING_PASSES, twin_key=(self.bottleneck, self.dropout))
+        return [adapting if task.index == 0 else replace(phase, epochs=0)]
 
     def absorbing_passes(self, task_aware: bool) -> Passes:
         return Passes(own=1) if self.adapts else super().absorbing_passes(task_aware)
@@ -105,6 +106,12 @@ class RanPACSettings(FirstTaskSettings):
         neutral="fp64",
     )
     adapt: bool = setting(False, "task-aware: train adapters on the first task, as the full method does", neutral=False)
+
+    twin_keys = ("lambda",)
+
+    @property
+    def can_be_twin(self) -> bool:
+        return self.lambda_ != "auto"  # which keeps its held-out samples in sums of their own
 
     @property
     def adapts(self) -> bool:
