@@ -85,7 +85,7 @@ class Sleepers:
     def ask(self, free: int, slots: int) -> list[Request]:
         numbers = range(self.given, self.given + min(free, self.unasked))
         self.given += len(numbers)
-        runs: list[Any] = [SimpleNamespace(key=str(number), cohort_key=number) for number in numbers]
+        runs: list[Any] = [SimpleNamespace(key=str(number), cohort_key=number, cheap_keys=()) for number in numbers]
         return list(map(Request, runs))
 
     def tell(self, settled: Sequence[Request]) -> None:

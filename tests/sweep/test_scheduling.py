@@ -25,7 +25,11 @@ AWS = [Nodes(0, 0), Nodes(8, 1, count=4)]
 
 
 def fake_runs(sizes):
-    return [SimpleNamespace(key=(group, i), cohort_key=group) for group, size in enumerate(sizes) for i in range(size)]
+    return [
+        SimpleNamespace(key=(group, i), cohort_key=group, cheap_keys=())
+        for group, size in enumerate(sizes)
+        for i in range(size)
+    ]
 
 
 def play(sizes, slots, cohort_size=None, joining=0):
