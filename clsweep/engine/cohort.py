@@ -299,8 +299,9 @@ class Cohort:
         except (Exception, SystemExit) as error:
             if not on_every_worker and self.loader.workers.count > 1:
                 raise  # the other workers may not have met it, and would wait for this member for ever
+            self.writer.charge(self.members)
             for member in members:
                 self.members.remove(member)
-                self.writer.fail(member.run, error)
+                self.writer.fail(member.run, error, member.seconds)
             if not self.members:
                 raise _NoMemberLeft from None

@@ -113,12 +113,11 @@ class RunWriter:
             Results(self.store).finish(result, member.history, serialize(member.model()))
             self.announce(Ended(member.run.key))
 
-    def fail(self, run: Run, error: BaseException) -> None:
+    def fail(self, run: Run, error: BaseException, seconds: float = 0.0) -> None:
         if self.workers.is_first:
             diverged = isinstance(error, Diverged)
             reason = str(error) if isinstance(error, Diverged | BadScenario) else failures.describe_briefly(error)
             details = "" if diverged else "".join(traceback.format_exception(error))
-            Results(self.store).fail(
-                run.to_record(), reason, permanent=diverged, details=details, lines=failures.user_code_lines(error)
-            )
+            record, lines = run.to_record() | {"seconds": seconds}, failures.user_code_lines(error)
+            Results(self.store).fail(record, reason, permanent=diverged, details=details, lines=lines)
             self.announce(Ended(run.key, reason))

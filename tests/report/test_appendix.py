@@ -20,7 +20,7 @@ from clsweep.report.words import key_words, value_words
 from clsweep.store.results import Results
 from tests.kit import ONLINE, TASK_AWARE
 from tests.report.pdf import TWO_COLUMNS, typeset
-from tests.report.sweeps import finish, planned
+from tests.report.sweeps import finish, planned, trained
 from tests.search.kit import BASE, SEARCH, drive
 
 ROWS = {
@@ -88,6 +88,13 @@ def test_compute_counts_each_run_once_on_what_it_had(world, tmp_path, provenance
     statement = Compute(Report(plan)).statement()
     assert f"4 runs, which took {expected}." in statement
     assert statement.endswith("1 failed run that recorded no time. The experiment is not finished: it lacks 1 run.")
+
+
+def test_compute_counts_a_run_that_diverged(world, tmp_path):
+    report = trained(planned(world, tmp_path, BASE, {"train.optimizer": "sgd", "train.lr": 1e38}, seeds=[1]))
+    [failure], [total] = report.failures.values(), Compute(report).record()["total"]
+    assert 3600 * total["hours"] == pytest.approx(failure["seconds"])
+    assert failure["seconds"] > 0
 
 
 @pytest.fixture(scope="module")
