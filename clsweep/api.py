@@ -73,6 +73,18 @@ class Experiment:
         )
         return curves.join(pd.DataFrame([row[-1] for row in rows]))
 
+    def loss_curves(self) -> pd.DataFrame:
+        """The training loss within the tasks of each finished task-aware run, and the numbers that it logged."""
+        report = Report(self._plan())
+        rows = [
+            (result["id"], updates, point.task, point.phase, point.epoch, point.loss, point.scalars)
+            for result, history in report.store.with_histories(report.results.values())
+            for updates, point in history.loss_curve()
+        ]
+        curves = pd.DataFrame([row[:-1] for row in rows], columns=["id", "updates", "task", "phase", "epoch", "loss"])
+        logged = pd.DataFrame([row[-1] for row in rows])
+        return curves.join(logged.rename(columns={name: f"{name}_logged" for name in curves}))
+
     def study(self, *, table: str | None = None, row: str | None = None, column: str | None = None) -> "optuna.Study":
         """A copy of the search so far, with its validation scores. The labels choose a cell of a tuned table."""
         from clsweep.search.study import as_study

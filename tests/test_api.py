@@ -2,14 +2,18 @@ import re
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import clsweep
-from tests.kit import ONLINE, TASK_AWARE
+from clsweep.check.synthetic import write_domains
+from clsweep.tracking.location import connect
+from tests.kit import ONLINE, TASK_AWARE, outcome
 from tests.sweep.commands import GATED, Command
 
 ROOT = Path(__file__).parents[1]
@@ -60,15 +64,63 @@ def test_image_files_are_classified_as_the_test_set_was(world, trained):
         {**TASK_AWARE, "learner.name": "dap"},
         {**TASK_AWARE, "learner.name": "coda_prompt"},
         {**TASK_AWARE, "learner.name": "icarl"},
+        {**TASK_AWARE, "learner.name": "l2p", "learner.vote_at_test": True, "learner.top_k": 1},
     ],
-    ids=["mvp", "dap", "coda_prompt", "icarl"],
+    ids=["mvp", "dap", "coda_prompt", "icarl", "a batch that votes"],
 )
-def test_loading_reproduces_the_stored_accuracy(world, settings):
+def test_loading_reproduces_the_stored_predictions(world, settings):
     run, store = world.run(settings), world.store()
     [stored] = world.train(run, store=store)
-    assert clsweep.load_model(run.id, store=store.local_path()).test_accuracy() == pytest.approx(
-        stored.metrics["a_last"]
+    model = clsweep.load_model(run.id, store=store.local_path())
+    assert model.test_accuracy() == pytest.approx(stored.metrics["a_last"])
+    assert confusion_of(model) == stored.evaluations[-1].confusion
+    assert model.features(model.test_images([0, 1])).ndim == 2
+
+
+def confusion_of(model):
+    labels = model.test_predictions()[["true_class", "predicted_class"]].map(model.class_names.index)
+    return [[*pair, count] for pair, count in sorted(Counter(map(tuple, labels.to_numpy().tolist())).items())]
+
+
+def test_test_images_their_predictions_and_their_features_line_up(world, trained):
+    _, store, _, results = trained
+    model, files = clsweep.load_model(results["id"][0], store=store), sorted(world.folder.glob("images/test/*/*.png"))
+    predictions, features_ND = model.test_predictions(), model.features(model.test_images())
+    assert predictions["true_class"].tolist() == [file.parent.name for file in files]
+    assert predictions["predicted_class"].tolist() == model.predict(files)
+    assert torch.equal(features_ND, model.features(files))
+    wrong = predictions.query("not correct").index
+    assert model.predict(model.test_images(wrong)) == predictions.loc[wrong, "predicted_class"].tolist() != []
+    torch.testing.assert_close(model.features(files[3]), features_ND[3:4], atol=1e-4, rtol=0)
+    assert (features_ND.shape, model.features([]).shape) == ((48, 32), (0, 32))
+    for images, message in ((model.test_images([48]), "no test image 48"), (features_ND, "not a Tensor")):
+        with pytest.raises(clsweep.InputError, match=message):
+            model.features(images)
+
+
+@pytest.mark.slow
+def test_a_learner_that_draws_at_random_on_domains_has_its_losses_and_its_own_predictions(world, tmp_path, monkeypatch):
+    monkeypatch.setattr("clsweep.sweep.driver.write_attachments", lambda *_: None)
+    write_domains(tmp_path / "lights")
+    (tmp_path / "noisy.py").write_text(
+        "import torch\nfrom clsweep.learners import LinearProbe\nclass Noisy(LinearProbe):\n"
+        "    def logits(self, encoded):\n        self.log(epoch=7)\n"
+        "        return super().logits(encoded) + 9 * torch.rand(len(encoded), 6)"
     )
+    keys = {"dataset.name": "domains", "dataset.source": "lights", "scenario.name": "domain", "train.epochs": 2}
+    file = world.experiment(tmp_path / "e.yaml", keys, {"learner.name": "noisy.py:Noisy"}, seeds=[1])
+    experiment = clsweep.load_experiment(file, store=(store := world.store()).local_path())
+    [result] = experiment.run(in_process=True, quiet=True).to_dict("records")
+    model = clsweep.load_model(result["id"], store=store.local_path())
+    assert confusion_of(model) == outcome(store, result["id"]).evaluations[-1].confusion
+    for domain, share in model.test_predictions().groupby("domain")["correct"].mean().items():
+        assert 100 * share == pytest.approx(result[f"a_last.{domain}"])
+    losses = experiment.loss_curves()
+    assert losses.groupby("task")["loss"].mean().tolist() == pytest.approx(experiment.curves()["loss"].tolist())
+    assert (losses["epoch"].max(), set(losses["epoch_logged"])) == (2, {7})
+    [logged] = (client := connect(store, None)).search_runs(["1"], "tags.seed = '1'")
+    points = client.get_metric_history(logged.info.run_id, "loss_by_update")
+    assert sorted([point.step, point.value] for point in points) == losses[["updates", "loss"]].to_numpy().tolist()
 
 
 def test_a_learner_predicts_with_the_code_that_trained_it_and_no_other(world, tmp_path):

@@ -90,7 +90,8 @@ class MlflowView:
         values = result["metrics"] | {"seconds": result["seconds"]}
         final = [Point(name, value, last.time, last.samples) for name, value in values.items() if value is not None]
         own = [point._replace(time=last.time) for point in run.points]
-        points = _accepted([*_points(curve_of(history)), *final, *own])
+        losses = [Point("loss_by_update", point.loss, last.time, updates) for updates, point in history.loss_curve()]
+        points = _accepted([*_points(curve_of(history)), *losses, *final, *own])
         return replace(run, started=started, ended=last.time, points=points)
 
     def _sweep_run(self) -> MlflowRun:

@@ -64,7 +64,8 @@ def test_it_trains_resumes_and_loads(world, name):
     rows, images = torch.arange(12), context.evaluator.images
     batch = context.loader.plain(images, rows, oracle=False)
     expected = seen_logits(member.learner, batch, torch.ones(6, dtype=torch.bool))
-    torch.testing.assert_close(TrainedModel(store, run.id, "cpu")._logits(images, rows), expected, atol=1e-4, rtol=1e-4)
+    model = TrainedModel(store, run.id, "cpu")
+    torch.testing.assert_close(model.logits(model.test_images(range(12))), expected, atol=1e-4, rtol=1e-4)
 
     def save_then_die(steps):
         if next(steps) == 3:
@@ -111,9 +112,9 @@ def test_what_would_not_train_or_be_saved_fails_early_and_is_named(world, name):
 
 def test_what_could_not_be_saved_is_never_taken_for_what_init_left(world):
     run, store = run_of(world, "UsesWhatIsLost"), world.store()
-    context, _ = trained(world, run, store)
+    trained(world, run, store)
     with pytest.raises(LookupError, match=r"No checkpoint can hold self\.scales\.0"):
-        TrainedModel(store, run.id, "cpu")._logits(context.evaluator.images, torch.arange(2))
+        TrainedModel(store, run.id, "cpu").test_accuracy()
 
 
 @pytest.mark.parametrize(
