@@ -8,6 +8,7 @@ PATHS = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGES = {path.name: path.read_text(encoding="utf-8") for path in PATHS}
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 _CLASSES = {"lora.py": "LoRA", "recurring.py": "Recurring", "listed.py": "Listed", "weakest.py": "WeakestClass"}
+_CLASSES |= {"spread.py": "Spread", "growing.py": "Growing", "distilled.py": "Distilled"}
 
 
 def blocks(page, *languages):

@@ -22,6 +22,7 @@ from tests.examples import blocks, example
 pytestmark = pytest.mark.slow
 
 QUICKER = {
+    "spread.yaml": ["seeds=[1]", "scenario.tasks=2"],
     "first.yaml": ["tables.methods.tune.trials=2", "tables.methods.tune.final_seeds=1"],
     "tuned.yaml": ["search.trials=2", "search.final_seeds=1", "search.finalists=1", "seeds=[1]"],
 }
@@ -36,7 +37,7 @@ class Reader:
         self.tiny += ["dataset.name=folder", "dataset.source=my_images", f"dataset.side={SIDE}"]
         self.tiny += ["train.batch_size=24", "train.updates=1", "train.eval_every=24", "train.augment=none"]
         shutil.copytree(world.folder / "images" / "train", folder / "my_images")
-        for name in ("first.yaml", "tuned.yaml", "prompts.yaml", "lora.py"):
+        for name in ("first.yaml", "tuned.yaml", "prompts.yaml", "spread.yaml", "spread.py"):
             (folder / name).write_text(example(name), encoding="utf-8")
         weights = safetensors.torch.load_file(world.folder / "vit" / "model.safetensors")
         wrapped = {f"module.{name}": 0.9 * tensor for name, tensor in weights.items()}
@@ -145,10 +146,11 @@ def test_a_second_command_trains_nothing_again(reader):
     assert {path: path.stat().st_mtime_ns for path in results.iterdir()} == before
 
 
-def test_the_own_learners_experiment_trains(reader):
-    (reader.folder / "lora.yaml").write_text(*blocks("own-learner.md", "yaml"))
-    trained = reader.enters("clsweep run lora.yaml --set seeds=[1] --set scenario.tasks=2")
-    assert re.findall(r"\nrank=(\d+) +\d+\.\d\d", trained) == ["1", "4", "16"]
+def test_a_variation_is_described_checked_and_compared_with_its_parent(reader):
+    listed, checked, trained = reader.follows("own-learner.md")
+    assert "select_entries(self, batch, distances_BP)" in listed
+    assert "All checks passed" in checked
+    assert re.findall(r"\n(MVP|Ours) +\d+\.\d\d", trained) == ["MVP", "Ours"]
 
 
 def test_the_slurm_submission_makes_a_batch_script(reader):

@@ -19,11 +19,18 @@ def init(
     print("\n".join(copy_experiment(name, path)))
 
 
-def list_() -> None:
+def list_(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="Only this: mvp, cifar100, train, FILE.py:CLASS...")
+    ] = None,
+) -> None:
     """List learners, scenarios, data sets and bundled experiments, with their settings."""
-    from clsweep.cli.listing import print_catalogue
+    from clsweep.cli.listing import print_catalogue, print_one
 
-    print_catalogue(terminal())
+    if name is None:
+        print_catalogue(terminal())
+    else:
+        print_one(terminal(), name)
 
 
 def schema() -> None:

@@ -1,19 +1,25 @@
 """What `clsweep list` prints."""
 
 import dataclasses
+import inspect
 import textwrap
 from collections.abc import Iterable
+from pathlib import Path
 
 from rich.console import Console
 
+from clsweep.errors import InputError, suggest
 from clsweep.experiment.catalogue import bundled_experiments, sections, summary
-from clsweep.experiment.names import DEFAULT_NAMES
+from clsweep.experiment.names import DEFAULT_NAMES, letters
 from clsweep.experiment.reader import read_file
 from clsweep.experiment.values import bounds, words
+from clsweep.learners.registry import LearnerCode
 from clsweep.learners.settings import LearnerSettings
+from clsweep.plugins.code import installed, is_file
 from clsweep.scenarios.settings import ScenarioSettings
 from clsweep.settings import Settings
 
+_LEGEND = "Each key is followed by its default, its meaning and [the values that it takes]."
 _WIDEST = 120
 _KEY_WIDTH, _DEFAULT_WIDTH = 22, 12
 _MEANING_COLUMN = _KEY_WIDTH + _DEFAULT_WIDTH + 6
@@ -23,22 +29,84 @@ _REMARKS = {"train": "the scenario, the learner and the data set may replace the
 
 
 def print_catalogue(console: Console) -> None:
-    console.print("Each key is followed by its default, its meaning and [the values that it takes].")
-    for section, owners in sections().items():
-        remark = _REMARKS.get(section) if section in owners else f"by default {DEFAULT_NAMES[section]}"
-        console.print(f"\n{section}{f' ({remark})' if remark else ''}", style="bold")
-        first, *others = owners.values()
-        shared = [key for key, field in first.fields().items() if all(o.fields().get(key) is field for o in others)]
-        _print_keys(console, first, shared)
-        for name, owner in owners.items() if others else ():
-            _print_entry(console, f"{name}{_protocols(owner)}", summary(owner))
-            _print_keys(console, owner, (key for key in owner.fields() if key not in shared))
-            _print_space(console, name, owner)
+    console.print(f"{_LEGEND}\n`clsweep list NAME` describes one thing.")
+    for section in sections():
+        _print_section(console, section)
+    _print_experiments(console)
+
+
+def print_one(console: Console, written: str) -> None:
+    """A section, one of a section's names, a bundled experiment, or a user's learner."""
+    catalogue, experiments = sections(), bundled_experiments()
+    entries = [(section, name, owner) for section, owners in catalogue.items() for name, owner in owners.items()]
+    known = [*catalogue, *(name for _, name, _ in entries), "experiments", *experiments]
+    spellings = {letters(f"{name}s"): name for name in catalogue} | {letters(name): name for name in known}
+    name = spellings.get(letters(written.strip()), written)
+    if name == "experiments":
+        _print_experiments(console)
+    elif name in experiments:
+        _print_experiment(console, name, experiments[name])
+    elif name in catalogue:
+        console.print(_LEGEND)
+        _print_section(console, name)
+    elif name in known:
+        for entry in (entry for entry in entries if entry[1] == name):
+            _print_alone(console, *entry)
+    elif is_file(name) or name.endswith(".py") or name in installed("learner").names:
+        path, _, class_name = name.rpartition(":")
+        name = f"{Path(path).expanduser().resolve()}:{class_name}" if is_file(name) else name
+        _print_alone(console, "learner", name, LearnerCode.find(name).settings_class())
+    else:
+        raise InputError(f"There is nothing called {written!r} to describe. {suggest(written, known)}")
+
+
+def _print_section(console: Console, section: str) -> None:
+    owners = sections()[section]
+    remark = _REMARKS.get(section) if section in owners else f"by default {DEFAULT_NAMES[section]}"
+    console.print(f"\n{section}{f' ({remark})' if remark else ''}", style="bold")
+    first, *others = owners.values()
+    shared = [key for key, field in first.fields().items() if all(o.fields().get(key) is field for o in others)]
+    _print_keys(console, first, shared)
+    for name, owner in owners.items() if others else ():
+        _print_entry(console, f"{name}{_protocols(owner)}", summary(owner))
+        _print_keys(console, owner, (key for key in owner.fields() if key not in shared))
+        _print_space(console, name, owner)
+
+
+def _print_alone(console: Console, section: str, name: str, owner: type[Settings]) -> None:
+    console.print(_LEGEND)
+    _print_entry(console, f"{section}: {name}{_protocols(owner)}", summary(owner))
+    _print_keys(console, owner, owner.fields())
+    _print_space(console, name, owner)
+    if section == "learner":
+        _print_methods(console, LearnerCode.find(name))
+
+
+def _print_methods(console: Console, code: LearnerCode) -> None:
+    """It comes last, since only this imports torch."""
+    learner, imported = code.learner_class(), ""
+    if code.is_builtin:
+        imported = f" `from clsweep.learners import {learner.__name__}, {code.settings_class().__name__}`"
+    console.print()
+    _print_wrapped(console, "  ", f"To vary it, subclass it:{imported}" if imported else "To vary it, subclass it.")
+    names = getattr(learner, "overridable", ())
+    _print_wrapped(console, "  ", f"Override any method of `Learner`{', or one of these.' if names else '.'}")
+    for name in names:
+        method = getattr(learner, name)
+        console.print(f"\n    {name}({', '.join(inspect.signature(method).parameters)})", style="cyan")
+        _print_wrapped(console, "      ", (inspect.getdoc(method) or "").partition("\n")[0])
+
+
+def _print_experiments(console: Console) -> None:
     console.print("\nexperiments (`clsweep init NAME` copies one)", style="bold")
     for name, path in bundled_experiments().items():
-        document = read_file(path)
-        profiles = ", ".join(document.block("profiles")) or "none"
-        _print_entry(console, name, f"{document.get('description', '')} Profiles: {profiles}.")
+        _print_experiment(console, name, path)
+
+
+def _print_experiment(console: Console, name: str, path: Path) -> None:
+    document = read_file(path)
+    profiles = ", ".join(document.block("profiles")) or "none"
+    _print_entry(console, name, f"{document.get('description', '')} Profiles: {profiles}.")
 
 
 def _protocols(owner: type[Settings]) -> str:
@@ -71,7 +139,7 @@ def _print_keys(console: Console, owner: type[Settings], keys: Iterable[str]) ->
         default = str(field.default).lower() if isinstance(field.default, bool | None) else str(field.default)
         limits = ", ".join(f"{_SIGNS[name]} {limit:,}" for name, limit in bounds(owner, key).items())
         accepted = " | ".join(filter(None, [limits, *words(owner, key)]))
-        meaning = field.metadata["description"] + (f" [{accepted}]" if accepted else "")
+        meaning = field.metadata.get("description", "") + (f" [{accepted}]" if accepted else "")
         lead = f"    {key:<{_KEY_WIDTH}} {default:<{_DEFAULT_WIDTH}} "
         if len(lead) > _MEANING_COLUMN:
             console.print(lead.rstrip())

@@ -47,8 +47,8 @@ def canonical_name(section: str, written: Any, place: FilePosition) -> str:
         is_there = os.path.exists(place.folder / name)  # noqa: PTH110 (Path's own raises for a name too long)
         is_path = is_there or name.startswith((".", "/", "~")) or "://" in name
         return absolute(name, place, needs_beside="config.json") if is_path else name.lower()
-    spelled = {_letters(known): known for known in (*DATASETS, *SCENARIOS, *builtin_names())}
-    return spelled.get(_letters(name), name)
+    spelled = {letters(known): known for known in (*DATASETS, *SCENARIOS, *builtin_names())}
+    return spelled.get(letters(name), name)
 
 
 def homes_of(key: str) -> list[str]:
@@ -76,7 +76,8 @@ def did_you_mean(keys: list[str]) -> str:
     return f"Did you mean {' or '.join(map(repr, keys))}?"
 
 
-def _letters(name: str) -> str:
+def letters(name: str) -> str:
+    """Equal for the spellings of one name."""
     return name.lower().replace("++", "pp").translate(str.maketrans("", "", "-_ "))
 
 

@@ -9,6 +9,7 @@ from clsweep.cli import app
 from clsweep.errors import InputError
 from clsweep.experiment.catalogue import bundled_experiments, sections
 from clsweep.experiment.file import load_experiment
+from tests.examples import example
 from tests.experiment.views import meaning
 
 
@@ -60,6 +61,36 @@ def test_list_names_everything_within_a_screens_width(clsweep):
     assert {*sections(), *owners, *keys, *bundled_experiments()} <= {line.split()[0] for line in lines if line}
     assert "alpha 0.5 α, the weight of GSF [>= 0, <= 1]" in [" ".join(line.split()) for line in lines]
     assert max(map(len, lines)) <= 120
+
+
+@pytest.mark.parametrize(
+    ("name", "shown", "left_out"),
+    [
+        ("MVP", ["alpha", "head", "import MVP, MVPSettings", "key_loss(self, encoded, targets)"], "l2p"),
+        ("ewc++", ["learner: ewc_pp", "import EWC, EWCSettings"], "one of these"),
+        ("si-blurry", ["scenario: si_blurry (online)", "tasks"], "ticl"),
+        ("cifar100", ["dataset: cifar100", "train_per_class"], "cub200"),
+        ("train", ["logit_mask"], "cohort_size"),
+        ("learners", ["mvp (online)", "l2p"], "cub200"),
+        ("mvp_ablation", ["Profiles: "], "mvp_alpha"),
+        ("experiments", ["mvp_ablation", "mvp_alpha"], "cohort_size"),
+        ("spread.py:Spread", ["the keys' overlap", "alpha", "select_entries"], "l2p"),
+    ],
+)
+def test_list_describes_one_thing(clsweep, name, shown, left_out):
+    Path("spread.py").write_text(example("spread.py"), encoding="utf-8")
+    listed = clsweep("list", name)
+    assert [words for words in shown if words not in listed] == []
+    assert left_out not in listed
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("mpv", "Did you mean 'mvp'"), ("", "nothing called"), ("gone.py:X", "cannot read"), ("a.py", "FILE.py:CLASS")],
+)
+def test_list_refuses_what_it_does_not_know(clsweep, name, cause):
+    with pytest.raises(InputError, match=cause):
+        clsweep("list", name)
 
 
 @pytest.mark.parametrize(("command", "text", "code"), [("run", "gamma: 1", 2), ("plan", "learner.gamma: 1", 0)])

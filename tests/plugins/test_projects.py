@@ -117,7 +117,7 @@ def test_an_error_in_training_gives_the_users_own_line(world, tmp_path):
     with pytest.raises(AssertionError):
         world.train(run, store=store)
     assert (
-        "lora.py, line 39, in loss: return fit + self.settings.decy * size" in Results(store).failure(run.id)["reason"]
+        "lora.py, line 34, in loss: return fit + self.settings.decy * size" in Results(store).failure(run.id)["reason"]
     )
 
 
