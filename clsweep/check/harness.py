@@ -92,7 +92,7 @@ class Harness:
 def outcome_of(store: Store, run: Run) -> Outcome:
     results = Results(store)
     if (failure := results.failure(run.key)) is not None:
-        raise RunFailed("\n".join([failure["reason"], *(f"from {line}" for line in failure["lines"][-2::-1])]))
+        raise RunFailed(f"{failure['reason']}\n{failure['details']}".strip())
     result = results.find(run.key)
     [history] = results.histories([result])
     timeless = replace(history, evaluations=[replace(each, time=0) for each in history.evaluations])

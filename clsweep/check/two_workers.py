@@ -27,11 +27,13 @@ def training(runs: list[Run], store: Store) -> Iterator[list[subprocess.Popen[by
     """They start at once, and work while the other checks are made."""
     (job := store.local_path("job")).write_bytes(pickle.dumps((runs, store)))
     environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    environment["PYTHONBREAKPOINT"] = "0"  # the terminal belongs to the other checks
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
     workers = [
         subprocess.Popen(
             [sys.executable, "-m", __name__, job, rank],
             env=environment,
+            stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )

@@ -24,7 +24,7 @@ from clsweep.cli.tracking import mlflow_errors
 from clsweep.errors import InputError, counted
 
 if TYPE_CHECKING:
-    from clsweep.store.files import Store
+    from clsweep.store.files import Record, Store
 
 
 _ROWS_SHOWN, _SETTINGS_SHOWN = 200, 4
@@ -109,9 +109,7 @@ def predict(
 
 
 def show(
-    run_id: Annotated[
-        str, typer.Argument(metavar="RUN_ID", help="A finished run's id or its beginning, or MLflow's id of it.")
-    ],
+    run_id: Annotated[str, typer.Argument(metavar="RUN_ID", help="A run's id or its beginning, or MLflow's id of it.")],
     store: StoreUrl = STORE,
     storage_options: StorageOptions = None,
     out: Annotated[
@@ -120,7 +118,7 @@ def show(
     trust_code: TrustCode = False,
     mlflow: Mlflow = None,
 ) -> None:
-    """Print a finished run's settings, curve and provenance."""
+    """Print a finished run's settings, curve and provenance, or a failed run's whole traceback."""
     from clsweep.report.formats.terminal import print_grid
     from clsweep.report.one_run import run_grids, write_repetition
     from clsweep.store.results import Results
@@ -128,11 +126,30 @@ def show(
     opened, console = open_store(store, storage_options), terminal()
     if re.fullmatch(r"[\da-f]{32}", run_id := run_id.strip().lower()):
         run_id = _own_id(opened, mlflow, run_id)
+    if out is None and (failure := _failure(opened, run_id)) is not None:
+        from clsweep.data.notes import printable
+
+        text = f"Run {failure['id']} failed: {failure['reason']}\n{failure.get('details', '')}"
+        print("\n".join(map(printable, text.splitlines())))
+        return
     result = Results(opened).find(run_id)
     for grid in run_grids(opened, result):
         print_grid(grid, console)
     if out is not None:
         console.print(f"\n{write_repetition(opened, result, out.expanduser(), trust_code)} repeats it.")
+
+
+def _failure(store: "Store", beginning: str) -> "Record | None":
+    """That of the one run whose id begins so, if it has failed."""
+    from clsweep.store.results import Results
+
+    outcomes = Results(store).outcomes()
+    matches = sorted(each for each in (*outcomes.done, *outcomes.failed) if beginning and each.startswith(beginning))
+    if outcomes.failed.isdisjoint(matches):
+        return None
+    if len(matches) > 1:
+        raise InputError(f"{len(matches)} runs' ids begin with {beginning}, such as {matches[0]} and {matches[1]}.")
+    return Results(store).failure(matches[0])
 
 
 def _own_id(store: "Store", uri: str | None, mlflow_id: str) -> str:

@@ -3,8 +3,10 @@
 import inspect
 import linecache
 import os
+import sys
 import threading
 import traceback
+from bdb import BdbQuit
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import PurePath
@@ -14,6 +16,7 @@ from typing import NoReturn
 from clsweep.plugins.importer import PREFIX
 
 _LINES_SHOWN = 4
+_NO_TERMINAL = "the debugger has quit. A breakpoint needs a terminal, and `--in-process`"
 #: The packages whose entry points have been loaded.
 installed_packages: set[str] = set()
 SECONDS_FOR_THREADS = 10.0
@@ -34,8 +37,14 @@ def lines_among(frames: Iterable[tuple[FrameType, int]]) -> list[str]:
     return lines[-_LINES_SHOWN:]
 
 
+def interrupt_if_quit(error: BaseException) -> None:
+    """Someone who quits the debugger at a terminal means the command, and not only this run."""
+    if isinstance(error, BdbQuit) and sys.stdin is not None and sys.stdin.isatty():
+        raise KeyboardInterrupt from None
+
+
 def describe_briefly(error: BaseException) -> str:
-    what = f"{type(error).__name__}: {error}".splitlines()[0]
+    what = _NO_TERMINAL if isinstance(error, BdbQuit) else f"{type(error).__name__}: {error}".splitlines()[0]
     return f"{what} ({lines[-1]})" if (lines := user_code_lines(error)) else what
 
 

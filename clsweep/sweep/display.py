@@ -1,9 +1,12 @@
 """Progress: a live bar in a terminal, and a line now and then in a log."""
 
+import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from datetime import timedelta
+from typing import Any, TextIO, cast
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
@@ -25,7 +28,16 @@ class Display:
             BarColumn(),
             TextColumn("{task.fields[state]}", markup=False),
         )
-        self._bar = Progress(*columns, console=console, transient=True, disable=not console.is_interactive)
+        self._bar = Progress(
+            *columns,
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+            disable=not console.is_interactive,
+        )
+        self._streams: ExitStack | None = None
+        self._is_mid_line = False
         self._task = self._bar.add_task("", state="", visible=False)
         self._title, self._log = "", _Log(console)
         self._progress = _Progress()
@@ -37,6 +49,9 @@ class Display:
         self._log.close()
         if self.console.is_interactive:
             self._bar.stop()
+        if self._streams is not None:
+            self._streams.close()
+            self._streams = None
 
     def preparing(self, what: str, done: int, total: int | None) -> None:
         self._show(what, done / total if total else None, f"{done:,}" + (f" of {total:,}" if total else ""))
@@ -66,10 +81,39 @@ class Display:
 
     def _show(self, title: str, fraction: float | None, state: str, at_once: bool = False) -> None:
         if self.console.is_interactive:
-            self._bar.start()
+            self._start_bar()
             self._bar.update(self._task, description=title, total=1, completed=fraction or 0, state=state, visible=True)
         else:
             self._log.show(f"{title}: {state}", at_once)
+
+    def _start_bar(self) -> None:
+        """Any other output takes the bar away until the next event, so a debugger's prompt is never drawn over."""
+        if self._streams is None:
+            self.console.file = self.console.file  # or it would follow `sys.stdout`
+            self._streams = ExitStack()
+            self._streams.enter_context(redirect_stdout(cast(TextIO, _Watched(sys.stdout, self._give_way))))
+            self._streams.enter_context(redirect_stderr(cast(TextIO, _Watched(sys.stderr, self._give_way))))
+        if not self._is_mid_line:
+            self._bar.start()
+
+    def _give_way(self, text: str) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()
+        self._is_mid_line = not text.endswith("\n") if text else self._is_mid_line
+
+
+class _Watched:
+    """A stream that says what it is about to write."""
+
+    def __init__(self, stream: TextIO, before_write: Callable[[str], None]) -> None:
+        self._stream, self._before_write = stream, before_write
+
+    def write(self, text: str) -> int:
+        self._before_write(text)
+        return self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
 
 
 class _Progress:

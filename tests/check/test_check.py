@@ -76,9 +76,11 @@ def test_a_learner_that_cannot_learn_is_told_which_parameters_get_no_gradient(ha
     assert "No gradient ever reaches downs, head.bias, head.weight" in finding.text
 
 
-def test_an_error_shows_each_of_the_users_lines(harness, tmp_path):
+def test_an_error_shows_its_whole_traceback(harness, tmp_path):
     methods = "    def logits(self, encoded):\n        return encoded @ encoded\n"
-    with pytest.raises(RunFailed, match=r"(?s)in logits: return encoded @ encoded.*from lora\.py, line \d+, in loss"):
+    with pytest.raises(
+        RunFailed, match=r"(?s)in logits: return encoded @ encoded.*Traceback.*lora\.py., line \d+, in loss.*in logits"
+    ):
         spoilt(harness, tmp_path, "", methods).trains()
 
 

@@ -1,5 +1,6 @@
 """Joining a Ray cluster, or starting a private one that stays on loopback and ends with the command."""
 
+import io
 import logging
 import os
 import secrets
@@ -10,6 +11,7 @@ import sys
 import tempfile
 import threading
 import time
+from bdb import BdbQuit
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
@@ -134,6 +136,12 @@ def _runtime_env(variables: dict[str, str]) -> dict[str, Any]:
 def mute() -> None:
     """The driver prints what any of Ray's processes prints. Only a job is to be heard, and not Ray's own helpers."""
     sys.stdout = sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
+    # A debugger finds no terminal here and quits, which fails its run. Ray's own would wait on a port for ever.
+    sys.stdin, sys.breakpointhook = io.StringIO(), _quit_debugging
+
+
+def _quit_debugging(*_: object, **__: object) -> None:
+    raise BdbQuit
 
 
 @contextmanager
