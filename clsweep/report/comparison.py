@@ -194,7 +194,8 @@ def _paper_caption(table: ScoredTable) -> str:
         if metric in METRICS
     ]
     bold = ["The best mean is in bold."] * any(score.is_best for score in _scores(table, everywhere))
-    return " ".join([*meanings, _statistics(table, everywhere), *bold])
+    tuned = ["Hyperparameters were tuned on validation data, with other seeds."] * bool(table.tunings)
+    return " ".join([*meanings, *tuned, _statistics(table, everywhere), *bold])
 
 
 def _names(table: ScoredTable, section: str) -> list[str]:

@@ -51,7 +51,7 @@ def test_all_four_kinds_and_logged_scalars_reach_the_store_mlflow_and_the_report
     assert result["weakest_class"] == 100 * min(history.evaluations[-1].correct) / 8
     trained = curves.dropna(subset="loss")
     assert list(trained.loss) == pytest.approx(list(trained.fit + 0.01 * trained["size"]))
-    assert "weakest_class" in render(report, "md")
+    assert "Weakest class" in render(report, "md")
     assert "fares worst" in json.loads(render(report, "json"))["definitions"]["online"]["weakest_class"]
     assert charts(report)["scalars-t"].render("png")[0].startswith(b"\x89PNG")
     for _ in ("as it was logged", "rebuilt"):

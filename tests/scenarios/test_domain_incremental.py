@@ -70,7 +70,7 @@ def test_each_domain_is_counted_as_its_images_are_classified(plan_of, trained, l
 
     text = render(report := Report(plan), "md")
     assert "| after | dim | dark | bright | night |" in text
-    assert "forgetting in each domain" in text
+    assert "Forgetting in each domain" in text
     assert charts(report)["task-matrix-t"].render("png")[0].startswith(b"\x89PNG")
     again = Plan(load_experiment(write_repetition(plan.store, result, tmp_path / "again")), plan.store)
     assert again.table_runs[0].id == result["id"]

@@ -87,7 +87,7 @@ def test_its_tasks_can_be_domains_with_the_built_in_ones_scores_and_costs(plan_o
         )
         assert users == built_in
         assert ("a_last.dim" in users[0], "a_last.bright" in users[0]) == (not validation, True)
-    assert "a_last in each domain" in render(Report(plans[1]), "md")
+    assert "A<sub>last</sub> in each domain" in render(Report(plans[1]), "md")
 
 
 def test_it_can_refuse_a_metric_and_a_learner(plan_of, own, domains, monkeypatch):

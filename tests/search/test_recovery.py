@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from clsweep.errors import StoreError
+from clsweep.report.formats.latex import as_latex_appendix
 from clsweep.report.model import Report
 from clsweep.report.output import render
 from clsweep.sweep.retries import FRUITLESS_ATTEMPTS
@@ -115,7 +116,7 @@ def test_a_tuned_cell_tries_again_too_and_its_table_gives_the_cause(planned, tro
     tune["space"] = SMALL["space"] | {"train.logit_mask": None, "learner.head": None}
     trouble(at("first rung", OSError("the disk is away"))[0])
     report = drive(plan := planned(tables={"t": {"tune": tune}}))
-    assert "failed: OSError: the disk is away." in render(report, "latex")
+    assert "failed: OSError: the disk is away." in as_latex_appendix(report)
     trouble(lambda _: None)
     assert drive(plan).search_states[0].finalists[0].params == {"train.lr": BEST}
 

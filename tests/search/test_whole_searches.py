@@ -12,6 +12,7 @@ import pytest
 from clsweep.errors import ClsweepError, InputError
 from clsweep.learners.registry import LearnerCode, builtin_names
 from clsweep.report.figures.gallery import charts
+from clsweep.report.formats.latex import as_latex_appendix
 from clsweep.report.model import Report
 from clsweep.report.output import render
 from clsweep.search.sampler import Sampler
@@ -165,7 +166,10 @@ def test_a_tuned_table_gives_each_row_an_equal_search_and_tests_its_winner_on_fr
     assert float(probe["gain"]) == pytest.approx(float(probe["mean"]) - float(probe["untuned_mean"]))
     assert float(probe["gain"]) > 10
     assert float(probe["tuning_runs"]) > float(means["tuning_runs"]) == 0
-    assert all("what tuning gave" in render(report, name) for name in ("table", "md", "latex"))
+    assert all(
+        "what tuning gave" in text
+        for text in (render(report, "table"), render(report, "md"), as_latex_appendix(report))
+    )
 
 
 @pytest.mark.parametrize("name", builtin_names())
