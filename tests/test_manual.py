@@ -74,7 +74,8 @@ def tutorial(world, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         # Figures take most of the time, so each report draws only its first, and MLflow gets none.
         patch.setattr("clsweep.sweep.driver.write_attachments", lambda *_: None)
-        patch.setattr("clsweep.report.figures.gallery.charts", lambda report: dict(islice(charts(report).items(), 1)))
+        for module in ("gallery", "files"):
+            patch.setattr(f"clsweep.report.figures.{module}.charts", lambda *of: dict(islice(charts(*of).items(), 1)))
         yield reader, reader.follows("tutorial.md")
 
 
@@ -122,7 +123,7 @@ def test_the_search_names_a_winner(reader):
 def test_reports_come_as_latex_and_figures(reader):
     reader.follows("reports.md", "tables.tex")
     assert r"\toprule" in reader.reads("tables.tex")
-    assert {path.suffix for path in reader.folder.glob("figures/*")} == {".pdf", ".png"}
+    assert {path.suffix for path in reader.folder.glob("figures/*")} == {".pdf", ".png", ".tex", ".txt"}
 
 
 def test_a_model_predicts(reader):

@@ -75,5 +75,4 @@ def show(
         if samples:
             write_sample_list(planned, dataset, listed := out / f"{name}-samples{suffix}.csv")
             console.print(f"The training images are listed in {listed}.")
-    write_planned_stream(planned, stream := out / f"{name}-stream.png")
-    console.print(f"The stream is drawn in {stream}.")
+    console.print(write_planned_stream(planned, out / f"{name}-stream.png"))

@@ -16,8 +16,8 @@ from clsweep.errors import InputError, counted
 from clsweep.planning.plan import Plan
 from clsweep.report.figures.contact_sheet import contact_sheet
 from clsweep.report.formats.terminal import print_grid
+from clsweep.report.grid import TextCell, TextTable
 from clsweep.report.output import write_file
-from clsweep.report.text import TextCell, TextTable
 from clsweep.store.sources import SourceRecord
 
 _DUPLICATES_LISTED = 20
@@ -48,8 +48,9 @@ def show_dataset(plan: Plan, settings: DatasetSettings, sheet: Path, console: Co
     if len(duplicates) > _DUPLICATES_LISTED:
         console.print(f"  and {counted(len(duplicates) - _DUPLICATES_LISTED, 'more pair')}")
     names = manifest.class_names[: settings.classes]
-    write_file(sheet, *contact_sheet(names, train, test).render("png"))
-    console.print(f"The contact sheet is in {sheet}.")
+    chart = contact_sheet(names, train, test)
+    write_file(sheet, *chart.render("png"))
+    console.print(" ".join([f"The contact sheet is in {sheet}.", *chart.notes]))
 
 
 def _counts(manifest: Manifest, settings: DatasetSettings) -> TextTable:

@@ -48,8 +48,7 @@ def plan(
         from clsweep.report.output import write_planned_stream
 
         keep_out_of_sources(draw.parent, planned)
-        write_planned_stream(planned, draw)
-        print(f"The stream is drawn in {draw}.")
+        print(write_planned_stream(planned, draw))
 
 
 def prepare(

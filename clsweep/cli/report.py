@@ -20,6 +20,8 @@ from clsweep.cli.arguments import (
 )
 from clsweep.errors import InputError
 
+_NARROWEST, _WIDEST = 2.5, 12
+
 
 def report(
     file: ExperimentFile,
@@ -31,24 +33,35 @@ def report(
         Format | None, typer.Option("--format", case_sensitive=False, help="By default, that of --out's suffix.")
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="PATH", help="Write to a file.")] = None,
-    figures: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the figures, as PDF and PNG.")] = None,
+    figures: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the figures and captions.")] = None,
+    figure_rows: Annotated[
+        list[str] | None, typer.Option(metavar="NAME,NAME", help="Draw only these rows, in this order.")
+    ] = None,
+    figure_width: Annotated[
+        float | None, typer.Option(metavar="INCHES", help="Of --figures. By default 3.25, a paper's column.")
+    ] = None,
 ) -> None:
     """Print or write the results."""
+    if figure_width is not None and not _NARROWEST <= figure_width <= _WIDEST:
+        raise InputError(f"--figure-width is in inches, from {_NARROWEST} to {_WIDEST}.")
     planned = open_plan(file, profile, overrides, store, storage_options)
     from clsweep.report.formats.terminal import print_report
     from clsweep.report.model import Report
     from clsweep.report.output import format_of, render, write_figures, write_report
 
     results, format_name = Report(planned), format_ or format_of(out)
+    if figures is None and (figure_width or (figure_rows and format_name != "html")):
+        raise InputError(f"--figure-{'width' if figure_width else 'rows'} needs --figures DIR.")
+    rows = figure_rows or []
     if out is None and format_name == Format.table:
         print_report(results, terminal())
     elif out is None:
-        sys.stdout.write(render(results, format_name))
+        sys.stdout.write(render(results, format_name, rows))
     elif out.expanduser().exists() and out.expanduser().samefile(file):
         raise InputError(f"--out {out} is the experiment file itself.")
     else:
-        write_report(results, format_name, out)
+        write_report(results, format_name, out, rows)
     if figures is not None:
         keep_out_of_sources(figures, planned)
-        count = write_figures(results, figures)
+        count = write_figures(results, figures, rows, figure_width)
         print(f"Figures in {figures}: {count}." if count else "There is nothing to draw yet.", file=sys.stderr)

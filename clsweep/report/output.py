@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from clsweep.errors import InputError
@@ -30,13 +30,13 @@ def format_of(path: Path | None) -> str:
     return _BY_SUFFIX.get(path.suffix.lower(), "table") if path else "table"
 
 
-def render(report: Report, format_name: str) -> str:
+def render(report: Report, format_name: str, figure_rows: Sequence[str] = ()) -> str:
     writers: dict[str, Callable[[Report], str]] = {
         "table": _as_table,
         "md": as_markdown,
         "csv": as_csv,
         "latex": as_latex,
-        "html": _as_page,
+        "html": lambda own: _as_page(own, figure_rows),
         "json": _as_json,
         "winner": _as_winner,
         "optuna": lambda own: _as_studies(own, is_sqlite=False).decode(),
@@ -44,29 +44,32 @@ def render(report: Report, format_name: str) -> str:
     return writers[format_name](report)
 
 
-def write_report(report: Report, format_name: str, path: Path) -> None:
+def write_report(report: Report, format_name: str, path: Path, figure_rows: Sequence[str] = ()) -> None:
     is_database = format_name == "optuna" and path.suffix.lower() in _SQLITE_SUFFIXES
-    write_file(path, _as_studies(report, is_sqlite=True) if is_database else render(report, format_name).encode())
+    content = _as_studies(report, is_sqlite=True) if is_database else render(report, format_name, figure_rows).encode()
+    write_file(path, content)
 
 
-def write_figures(report: Report, folder: Path) -> int:
-    """Every figure as PDF and PNG. Gives their number."""
-    from clsweep.report.figures.gallery import charts, despite_damage
+def write_figures(report: Report, folder: Path, rows: Sequence[str] = (), width: float | None = None) -> int:
+    """Every figure with its caption, `width` inches wide. Gives their number."""
+    from clsweep.report.figures.files import figure_files
 
-    suffixes = ("pdf", "png")
-    drawn = despite_damage(report, lambda own: {name: chart.render(*suffixes) for name, chart in charts(own).items()})
-    for name, contents in drawn.items():
-        for suffix, content in zip(suffixes, contents, strict=True):
+    figures = figure_files(report, folder.expanduser().resolve().name, rows, width)
+    for name, files in figures.items():
+        for suffix, content in files.items():
             write_file(folder / f"{name}.{suffix}", content)
-    return len(drawn)
+    return len(figures)
 
 
-def write_planned_stream(plan: Plan, path: Path) -> None:
+def write_planned_stream(plan: Plan, path: Path) -> str:
+    """Gives a sentence on where it is, and on what it leaves out."""
     if path.suffix.lower() not in _IMAGE_SUFFIXES:
         raise InputError(f"--draw {path} must end in one of {', '.join(_IMAGE_SUFFIXES)}.")
     from clsweep.report.figures.streams import planned_stream_chart
 
-    write_file(path, *planned_stream_chart(plan).render(path.suffix[1:].lower()))
+    chart = planned_stream_chart(plan)
+    write_file(path, *chart.render(path.suffix[1:].lower()))
+    return " ".join([f"The stream is drawn in {path}.", *chart.notes])
 
 
 def write_attachments(report: Report, folder: Path) -> None:
@@ -83,6 +86,7 @@ def write_attachments(report: Report, folder: Path) -> None:
     write_file(folder / "report.html", as_html(report, gallery).encode())
     for picture in gallery.pictures:
         write_file(folder / "figures" / f"{picture.name}.png", picture.png)
+        write_file(folder / "figures" / f"{picture.name}.txt", picture.chart.caption_file.encode())
 
 
 def write_file(path: Path, content: bytes) -> None:
@@ -100,11 +104,11 @@ def _as_table(report: Report) -> str:
     return text.getvalue()
 
 
-def _as_page(report: Report) -> str:
+def _as_page(report: Report, figure_rows: Sequence[str]) -> str:
     from clsweep.report.figures.gallery import Gallery
     from clsweep.report.formats.page import as_html
 
-    return as_html(report, Gallery.draw(report, _FIGURES_A_PAGE))
+    return as_html(report, Gallery.draw(report, _FIGURES_A_PAGE, figure_rows))
 
 
 def _as_json(report: Report) -> str:

@@ -124,5 +124,6 @@ def test_a_report_shows_its_last_accuracy_alone_and_never_as_the_best(world, tmp
     assert {metric for metric, figure in joint.items() if figure.summary} == {"a_last"}
     assert not joint["a_last"].is_best
     [curves] = [chart for chart in charts(report).values() if chart.kind == "accuracy"]
-    assert curves.render("png")[0].startswith(b"\x89PNG")
-    assert curves.title == ("Anytime accuracy" if scenario is ONLINE else "Accuracy at the task ends")
+    [axes] = curves.figure().axes
+    assert list(axes.lines[0].get_ydata()) == [joint["a_last"].summary.mean] * 2  # a level, across the stream
+    assert axes.get_xlabel() == ("Samples seen" if scenario is ONLINE else "Tasks learned")

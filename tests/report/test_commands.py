@@ -9,12 +9,13 @@ from clsweep.errors import InputError
 from clsweep.report.output import render, write_attachments
 from tests.report.sweeps import made_up
 
-SIGNATURES = {".png": b"\x89PNG", ".pdf": b"%PDF"}
+SIGNATURES = {".png": b"\x89PNG", ".pdf": b"%PDF", ".tex": b"% Ne"}
+FIGURES = {"accuracy-t": b"Accu", "classes-t": b"Accu", "stream": b"The "}
 
 
 @pytest.fixture(scope="module")
 def report(world, tmp_path_factory):
-    """One task, so that the only figures are the curve and the stream."""
+    """One task, so that the only figures are the curve, the classes and the stream."""
     return made_up(
         world, tmp_path_factory.mktemp("small"), {"a": [50.0, 52.0], "b": [51.0, 54.0]}, {"scenario.tasks": 1}
     )
@@ -40,17 +41,36 @@ def test_the_suffix_gives_the_format_unless_one_is_named(report, tmp_path, name,
     assert (tmp_path / "new" / name).read_text(encoding="utf-8") == render(report, format_name)
 
 
-def test_figures_are_written_as_pdf_and_png_beside_a_clean_output(report, tmp_path):
+def test_figures_are_written_with_their_captions_beside_a_clean_output(report, tmp_path):
     assert clsweep("report", report, "--format", "csv", "--figures", tmp_path).stdout == render(report, "csv")
     files = {path.name: path.read_bytes()[:4] for path in tmp_path.iterdir()}
-    assert files == {name + suffix: start for name in ("accuracy-t", "stream") for suffix, start in SIGNATURES.items()}
+    assert files == {
+        **{name + suffix: start for name in FIGURES for suffix, start in SIGNATURES.items()},
+        **{f"{name}.txt": start for name, start in FIGURES.items()},
+        "classes-t.csv": b"clas",
+    }
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--figures", "unused", "--figure-rows", "a,bb"], "no table has a row 'bb'. Did you mean 'b'"),
+        (["--format", "html", "--figure-rows", "c"], "no table has a row 'c'"),
+        (["--figure-rows", "a"], "needs --figures"),
+        (["--figure-width", "5"], "needs --figures"),
+        *((["--figures", "unused", "--figure-width", width], "in inches") for width in ("0", "240", "nan")),
+    ],
+)
+def test_a_mistaken_option_of_the_figures_is_explained(report, options, message):
+    with pytest.raises(InputError, match=message):
+        clsweep("report", report, *options)
 
 
 def test_attachments_hold_the_tables_the_page_and_the_figures(report, tmp_path):
     write_attachments(report, tmp_path)
     tables = {f"tables.{suffix}" for suffix in ("txt", "md", "csv", "tex")}
     files = {path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*.*")}
-    assert files == {*tables, "report.html", "figures/accuracy-t.png", "figures/stream.png"}
+    assert files == {*tables, "report.html", *(f"figures/{name}.{end}" for name in FIGURES for end in ("png", "txt"))}
     assert (tmp_path / "tables.tex").read_text() == render(report, "latex")
 
 

@@ -1,20 +1,28 @@
 import math
+import re
 import shutil
+import subprocess
 from html import unescape
+from itertools import combinations, pairwise
 
 import matplotlib
 import numpy as np
 import pytest
 import safetensors.numpy
-from matplotlib.figure import Figure
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from matplotlib.text import Text
 
 from clsweep.planning.plan import Plan
-from clsweep.report.figures import chart as style
+from clsweep.report.figures.axes import place_values
+from clsweep.report.figures.canvas import STYLE, Canvas
+from clsweep.report.figures.chart import Chart
 from clsweep.report.figures.gallery import Gallery, charts
 from clsweep.report.figures.search import importances
 from clsweep.report.figures.streams import planned_stream_chart
 from clsweep.report.model import Report
 from clsweep.report.output import render, write_figures
+from clsweep.report.text import search_grids
 from clsweep.store.files import Store
 from clsweep.store.results import Results, history_path, model_path
 from tests.kit import ONLINE, TASK_AWARE
@@ -24,9 +32,16 @@ L2P = {"learner.name": "l2p", "learner.top_k": 1}
 
 
 def drawn(chart):
-    figure = Figure()
-    chart.draw(figure)
-    return figure.axes
+    return chart.figure().axes
+
+
+def curves(axes):
+    return [line.get_xydata().tolist() for line in axes.lines if len(line.get_xdata())]
+
+
+def texts(chart):
+    """Those that are drawn, as they are given to matplotlib."""
+    return [text.get_text() for text in chart.figure().findobj(Text) if text.get_text()]
 
 
 def pixels(axes):
@@ -40,9 +55,9 @@ def histories(report, runs):
 @pytest.fixture(scope="module")
 def mvp(world, tmp_path_factory):
     rows = {"Baseline": {"learner.mask": False}, "MVP": {}}
-    settings = {"learner.name": "mvp", "train.updates": 1, "train.augment": "none"}
+    keys = {"learner.name": "mvp", "train.updates": 1, "train.augment": "none"}
     folder = tmp_path_factory.mktemp("mvp")
-    return trained(planned(world, folder, ONLINE, settings, seeds=[1, 2], tables={"t": {"rows": rows}}))
+    return trained(planned(world, folder, ONLINE, keys, seeds=[1, 2], tables={"t": {"rows": rows}}))
 
 
 @pytest.fixture(scope="module")
@@ -61,33 +76,82 @@ def pools(world, tmp_path_factory):
 @pytest.mark.slow
 @pytest.mark.parametrize(("path_of", "lost"), [(history_path, slice(3)), (model_path, slice(2, 3))])
 def test_a_damaged_history_or_model_costs_the_figures_only_its_run(mvp, tmp_path, monkeypatch, path_of, lost):
-    def quickly(chart, *suffixes):
+    def quickly(chart, *suffixes, **_):
         notes.extend(chart.notes)
         return [bytes(len(drawn(chart)))] * len(suffixes)
 
     notes = []
-    monkeypatch.setattr(style.Chart, "render", quickly)
+    monkeypatch.setattr(Chart, "render", quickly)
     store = Store(shutil.copytree(mvp.plan.store.local_path(), tmp_path / "store"))
     for run in mvp.runs[lost]:
         store.write_bytes(path_of(mvp.results[run.key]), b"cut")
     report = Report(Plan(mvp.experiment, store))
     on_the_page = render(report, "html").count("data:image/png")
-    assert on_the_page == write_figures(report, tmp_path / "figures") == len(charts(mvp))
+    assert (
+        on_the_page == write_figures(report, tmp_path / "figures") == len(charts(mvp)) - (path_of is history_path)
+    )  # one row has no run left
     assert any("MVP (1 pending)" in note for note in notes)
     assert report.is_complete
 
 
 def test_figures_appear_only_where_they_apply(world, tmp_path, mvp, pools):
     assert list(charts(Report(planned(world, tmp_path, ONLINE)))) == []
-    assert list(charts(mvp)) == ["accuracy-t", "task-matrix-t", "stream", "mvp"]
+    assert list(charts(mvp)) == [
+        "accuracy-t",
+        "task-matrix-t",
+        "classes-t",
+        "confusion-t-baseline",
+        "confusion-t-mvp",
+        "stream",
+        "mvp",
+    ]
     swept = {"sensitivity-t-pool_size", "sensitivity-t-top_k", "grid-t-pool_size-top_k"}
-    assert set(charts(pools)) == {"accuracy-t", "task-matrix-t", "stream", *swept}
+    assert set(charts(pools)) == {"accuracy-t", "task-matrix-t", "classes-t", "stream", *swept}
 
 
 def test_the_anytime_curve_averages_to_a_auc(mvp):
     (axes,) = drawn(charts(mvp)["accuracy-t"])
     means = [row[0]["a_auc"].summary.mean for row in mvp.tables[0].scores]
     assert [line.get_ydata().mean() for line in axes.lines] == pytest.approx(means)
+
+
+@pytest.mark.parametrize("every", [20, 24, 1000])
+def test_an_online_curve_is_over_samples_and_ends_at_the_tables_score(world, tmp_path, every):
+    keys = {"learner.name": "linear_probe", "train.eval_every": every, "train.updates": 1, "train.linear_probe": True}
+    report = trained(planned(world, tmp_path, ONLINE, keys, seeds=[1]))
+    for name, metric in (("accuracy-sweep", "a_last"), ("probe-sweep", "probe_last")):
+        (axes,) = drawn(charts(report)[name])
+        assert axes.get_xlabel() == "Samples seen"
+        assert curves(axes)[0][-1] == [96, report.metrics(report.runs[0])[metric]]
+
+
+def test_a_curve_has_all_the_seeds_of_its_table(world, tmp_path):
+    plan = planned(world, tmp_path, ONLINE, L2P, seeds=list(range(1, 24)))
+    for run in plan.table_runs:
+        finish(plan, run)
+    report = Report(plan)
+    last = curves(drawn(charts(report)["accuracy-sweep"])[0])[0][-1][1]
+    assert last == pytest.approx(report.tables[0].scores[0][0]["a_last"].summary.mean)
+
+
+def test_each_column_has_its_own_axis_and_only_the_rows_that_can_run(world, tmp_path):
+    rows = {"L2P": L2P, "DAP": {"learner.name": "dap"}}
+    plan = planned(world, tmp_path, seeds=[1], tables={"t": {"rows": rows, "columns": {"a": ONLINE, "b": TASK_AWARE}}})
+    for run in plan.table_runs:
+        finish(plan, run)
+    panels = drawn(charts(Report(plan))["accuracy-t"])
+    assert [(axes.get_xlabel(), len(axes.lines)) for axes in panels] == [("Samples seen", 1), ("Tasks learned", 2)]
+
+
+@pytest.mark.parametrize(
+    "rows", [["pool_size=20, top_k=1", "pool_size=5, top_k=2"], ["Pool size = 20, top-k = 1", "POOL_SIZE=5,top_k=2"]]
+)
+def test_the_user_chooses_the_rows_and_their_order(pools, rows):
+    every = charts(pools, rows)
+    legend = [text.get_text() for text in every["accuracy-t"].figure().legends[0].texts]
+    assert legend == ["pool size = 20, top-k = 1", "pool size = 5, top-k = 2"]
+    assert [axes.get_title().replace("\n", " ") for axes in drawn(every["task-matrix-t"])] == legend
+    assert sorted(curves(drawn(every["sensitivity-t-pool_size"])[0])) == [[[5, 25]], [[20, 30]]]
 
 
 def spreads(axes):
@@ -111,7 +175,7 @@ def test_bands_and_bars_need_three_seeds_and_stay_within_the_metric(world, tmp_p
         assert any("at least 3 seeds" in note for note in every[name].footnotes) == (not expected)
 
 
-def test_figures_mark_help_at_test_time_and_never_colour_it_best(world, tmp_path, monkeypatch):
+def test_figures_mark_help_at_test_time_and_never_colour_it_best(world, tmp_path):
     table = {"grid": {"learner.vote_at_test": [False, True], "train.lr": [0.1, 0.2]}, "metrics": ["a_last"]}
     plan = planned(world, tmp_path, TASK_AWARE, L2P, seeds=[1], tables={"t": table})
     for run in plan.table_runs:
@@ -119,11 +183,10 @@ def test_figures_mark_help_at_test_time_and_never_colour_it_best(world, tmp_path
     every = {name: chart for name, chart in charts(Report(plan)).items() if chart.subject}
     np.testing.assert_array_equal(pixels(drawn(every["grid-t-vote_at_test-lr"])[0]), [[50, np.nan], [50, np.nan]])
     assert all("†" not in axes.get_title() for axes in drawn(every["task-matrix-t"]))
-    monkeypatch.setitem(style._STYLE, "svg.fonttype", "none")
     for name in ("accuracy-t", "sensitivity-t-lr", "grid-t-vote_at_test-lr"):
-        text = every[name].render("svg")[0].decode()
-        assert text.count("†") == 3  # two cells, and the footnote
-        assert "This run has" in text
+        image = " ".join(texts(every[name]))
+        assert (image.count("†"), every[name].caption.count("†")) == (2, 1)
+        assert ["This run has" in each for each in (image, every[name].caption_file)] == [False, True]
 
 
 def test_the_matrix_is_the_mean_over_seeds(pools):
@@ -151,10 +214,46 @@ def test_mvp_shows_the_masks_of_a_run_that_has_them(mvp):
 def test_sensitivity_draws_a_line_for_each_value_of_the_other_key(pools):
     chart = charts(pools)["sensitivity-t-pool_size"]
     (axes,) = drawn(chart)  # online runs have no plasticity
-    one, _, two, hollow = (line.get_xydata().tolist() for line in axes.lines)
+    one, two, hollow = curves(axes)
     assert one == [[5, 15], [10, 20], [20, 30]]
     assert (two, hollow) == ([[5, 25], [10, 30], [20, 39]], [[20, 39]])
-    assert chart.notes == ["Incomplete: pool_size=20, top_k=2 (1 failed)."]
+    assert chart.notes == ["Incomplete: pool size = 20, top-k = 2 (1 failed)."]
+
+
+NUMBERS = st.sampled_from([-1, 0, 1e-7, 1e-4, 0.001, 0.1, 0.123456, 0.25, 0.5, 1, 2, 10, 30, 1e5, 1e8])
+
+
+@given(st.lists(NUMBERS | st.sampled_from(["auto", "dynamic", "last 2", "last 10"]), min_size=1, max_size=14))
+@settings(max_examples=25, derandomize=True, deadline=None)
+def test_numbers_rise_along_an_axis_and_words_follow_them(values):
+    canvas = Canvas(3.25, ())
+    (axes,) = canvas.panels(1, 2)
+    places = place_values(canvas, axes, "learner.lambda", values)
+    words = [word for word in ("auto", "dynamic", "last 2", "last 10") if word in values]
+    along = [places[value] for value in (*sorted(set(values) - set(words)), *words)]
+    low, high = axes.get_xlim()
+    assert all(left < right for left, right in pairwise([low, *along, high]))
+
+
+def test_swept_values_are_sorted_on_every_axis_and_in_the_legend(world, tmp_path):
+    table = {
+        "grid": {"learner.lambda": [100, "auto", 1, 10], "learner.projection_size": [30, 0]},
+        "metrics": ["a_last"],
+    }
+    plan = planned(world, tmp_path, TASK_AWARE, {"learner.name": "ranpac"}, seeds=[1], tables={"t": table})
+    for run in plan.table_runs:
+        finish(plan, run, a_last=[1, 10, 100, "auto"].index(run.learner.lambda_) + run.learner.projection_size + 0.25)
+    every = charts(Report(plan))
+    (lines,), (grid,) = drawn(every["sensitivity-t-lambda"]), drawn(every["grid-t-lambda-projection_size"])
+    for axes in (lines, grid):
+        assert [label.get_text() for label in axes.get_xticklabels()] == ["1", "10", "100", "auto"]
+    assert [[y for _, y in line] for line in curves(lines)] == [
+        [0.25, 1.25, 2.25],
+        [3.25],
+        [30.25, 31.25, 32.25],
+        [33.25],
+    ]
+    assert [text.get_text() for text in grid.texts] == [f"{size + at}.25" for size in (0, 30) for at in range(4)]
 
 
 def test_the_grid_leaves_an_incomplete_cell_uncoloured(pools):
@@ -173,20 +272,68 @@ def test_fixed_lambda_is_drawn_against_the_dynamic_one_on_its_own_data(world, tm
     assert list(filter(None, lines)) == [[58, 68], [66, 76], [78, 78], [86, 86]]
 
 
-def test_task_aware_runs_show_task_ends_and_the_probe(world, tmp_path):
-    settings = {"learner.name": "dap", "train.linear_probe": True, "train.epochs": 1}
-    report = trained(planned(world, tmp_path, TASK_AWARE, settings, seeds=[1]))
+@pytest.fixture(scope="module")
+def dap(world, tmp_path_factory):
+    keys = {"learner.name": "dap", "train.linear_probe": True, "train.epochs": 2}
+    return trained(planned(world, tmp_path_factory.mktemp("dap"), TASK_AWARE, keys, seeds=[1]))
+
+
+def test_the_loss_has_a_curve_within_each_task(dap):
+    (history,), (axes,) = histories(dap, dap.runs), drawn(charts(dap)["loss-sweep"])
+    points = [(round(x) - 1, y) for x, y in curves(axes)[0] if not math.isnan(y)]
+    assert points == [(point.task, point.loss) for _, point in history.loss_curve()]
+    assert len(points) > 2 * len(history.task_ends)
+
+
+def test_classes_and_confusions_add_up_to_the_tables_score(mvp):
+    every, names = charts(mvp), mvp.plan.manifest(mvp.runs[0].dataset).class_names
+    (headings, *lines), (by_class,) = every["classes-t"].numbers(), drawn(every["classes-t"])
+    assert (headings, [line[0] for line in lines]) == (["class", "Baseline", "MVP"], list(names))
+    np.testing.assert_allclose(pixels(by_class), [line[1:] for line in lines])
+    scores = [row[0]["a_last"].summary.mean for row in mvp.tables[0].scores]
+    assert pixels(by_class).mean(axis=0) == pytest.approx(scores)
+    confusion = np.nan_to_num(pixels(drawn(every["confusion-t-mvp"])[0]))
+    np.testing.assert_allclose(confusion.diagonal(), pixels(by_class)[:, 1])
+    np.testing.assert_allclose(confusion.sum(axis=1), 100)
+
+
+def test_only_an_imbalanced_stream_has_head_and_tail_classes(dap, mvp):
+    (history,), (axes,) = histories(dap, dap.runs), drawn(charts(dap)["head-tail-sweep"])
+    sizes, last = np.sum(history.stream, axis=0), history.evaluations[-1]
+    assert sorted(sizes) == [6, 6, 9, 9, 16, 16]
+    expected = [history.accuracy(last, np.flatnonzero(among)) for among in (sizes == 16, sizes < 16)]
+    assert [bar.get_width() for bar in axes.patches] == expected
+    assert [text.get_text() for text in axes.texts] == [f"{each:.2f}" for each in expected]
+    assert not any(chart.kind == "head-tail" for chart in charts(mvp).values())
+
+
+def test_task_aware_runs_show_task_ends_and_the_probe(dap):
     for name, metric in (("accuracy-sweep", "a_avg"), ("probe-sweep", "probe_avg")):
-        x, y = drawn(charts(report)[name])[0].lines[0].get_data()
-        assert (x.tolist(), y.mean()) == ([1, 2, 3], pytest.approx(report.metrics(report.runs[0])[metric]))
+        x, y = drawn(charts(dap)[name])[0].lines[0].get_data()
+        assert (x.tolist(), y.mean()) == ([1, 2, 3], pytest.approx(dap.metrics(dap.runs[0])[metric]))
 
 
 def test_names_and_gaps_are_plain_text(awkward, monkeypatch):
-    monkeypatch.setitem(style._STYLE, "svg.fonttype", "none")
+    monkeypatch.setitem(STYLE, "svg.fonttype", "none")
     with matplotlib.rc_context({"text.usetex": True}):  # a user's own matplotlibrc
         text = unescape(charts(awkward)["accuracy-t"].render("svg")[0].decode())
     assert all(f">{name}</text>" in text for name in HOSTILE)
-    assert "broken (1 failed, 1 pending); unstarted (3 pending)" in text
+    assert "broken (1 failed, 1 pending); unstarted (3 pending)" in charts(awkward)["accuracy-t"].caption
+    assert "pending" not in text
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        (r"MVP-$\gamma_0$ at $5", r"MVP-$\gamma_0$ at \$5"),
+        (r"MVP-$\mine$", r"MVP-\$\mine\$"),  # a macro of the paper's
+        (r"$x$ and $\gamma_0$", r"\$x\$ and $\gamma_0$"),
+        ("a long name with " * 4 + r"$\gamma_0$", None),
+    ],
+)
+def test_only_a_tables_formulas_are_mathematics(name, shown):
+    text = Canvas(3.25, [r"$\gamma_0$", r"$\mine$"]).text(name, 2)
+    assert text == shown if shown else text.split() == name.split() and "\n" in text
 
 
 def test_a_large_sweep_reads_few_histories(world, tmp_path, monkeypatch):
@@ -197,19 +344,18 @@ def test_a_large_sweep_reads_few_histories(world, tmp_path, monkeypatch):
     read, original = [], Results.histories
     monkeypatch.setattr(Results, "histories", lambda *given: read.extend(found := original(*given)) or found)
     every = charts(Report(plan))
-    assert not read
     for chart in every.values():
         drawn(chart)
-    assert len(read) == 8 + 2 + 1  # curves, matrices and the stream
-    assert every["accuracy-t"].notes == ["Shows 8 of 45 rows: the first and the best."]
+    assert len(read) == 8 + 1  # the drawn rows, once for all figures, and the stream
+    assert every["accuracy-t"].notes == ["Shows 8 of 45 rows: the reference and the best."]
 
 
 def test_a_limited_gallery_has_each_kind_before_a_second_of_any(pools, monkeypatch):
-    monkeypatch.setattr(style.Chart, "render", lambda *_: [b""])
+    monkeypatch.setattr(Chart, "render", lambda *_: [b""])
     gallery = Gallery.draw(pools, 3)
     assert ([each.chart.kind for each in gallery.pictures], gallery.left_out) == (
         ["accuracy", "sensitivity", "grid"],
-        3,
+        4,
     )
 
 
@@ -222,8 +368,8 @@ def search(world, tmp_path_factory):
         return None if power > -1.5 else {"a_auc": 70 - (power + 2.5) ** 2, "forgetting": 20 + power}
 
     space = {"train.lr": {"low": 1e-5, "high": 0.1, "log": True}, "train.optimizer": ["adam", "sgd"]}
-    settings = {"trials": 24, "sampler": "random", "objective": ["a_auc", "forgetting"], "final_seeds": 2}
-    return searched(world, tmp_path_factory.mktemp("search"), score, space=space, **settings)
+    keys = {"trials": 24, "sampler": "random", "objective": ["a_auc", "forgetting"], "final_seeds": 2}
+    return searched(world, tmp_path_factory.mktemp("search"), score, space=space, **keys)
 
 
 def test_a_searchs_history_marks_failed_trials(search):
@@ -232,6 +378,20 @@ def test_a_searchs_history_marks_failed_trials(search):
         _, best_so_far, failed = axes.lines
         assert best_so_far.get_ydata()[-1] == best(trial.values[index] for trial in trials if trial.values)
         assert list(failed.get_xdata()) == [trial.number for trial in trials if trial.state == "failed"]
+
+
+def test_a_searchs_figures_show_the_scores_of_its_table(world, tmp_path):
+    def score(run):
+        return {"a_auc": 100 * run.train.lr + run.seed}
+
+    report = searched(world, tmp_path, score, space={"train.lr": {"low": 0.01, "high": 0.5}}, trials=6, halving=2)
+    [grid] = search_grids(report, most=None)
+    assert {"complete", "pruned"} == {trial.state for trial in report.search_states[0].trials}
+    for name in ("search-history", "search-keys"):
+        dots = [
+            y for line in drawn(charts(report)[name])[0].lines if line.get_marker() == "o" for y in line.get_ydata()
+        ]
+        assert sorted(f"{y:.2f}" for y in dots) == sorted(row[2].text for row in grid.rows)
 
 
 def test_nothing_drawn_beats_the_front(search):
@@ -250,6 +410,47 @@ def test_the_key_that_counts_is_the_most_important(search):
 
 def test_a_search_has_a_page_and_its_trials_in_csv(search):
     page, lines = render(search, "html"), render(search, "csv").splitlines()
-    assert all(f'alt="{title}' in page for title in ("History", "Score against", "Importances", "Pareto front"))
+    assert all(f'alt="{title}' in page for title in ("History", "Score against", "Importance", "Pareto front"))
+    assert all(f">trial {number}<" in page for number in range(1, 24))
     assert sum(line.startswith("trials,") for line in lines) == 2 * 24
     assert any(",failed," in line for line in lines[1:])
+
+
+@pytest.mark.slow
+def test_every_kind_of_figure_fits_a_column_in_readable_type_and_plain_words(mvp, dap, pools, search):
+    kinds = {chart.kind: chart for report in (search, dap, pools, mvp) for chart in charts(report).values()}
+    for kind, chart in kinds.items():
+        with matplotlib.rc_context(STYLE):
+            figure, boxes = chart.figure(), []
+            figure.get_layout_engine().execute(figure)
+            figure.set_layout_engine("none")
+            for text in figure.findobj(Text):
+                text.draw = lambda _, text=text, seen=boxes: (
+                    text.get_visible() and text.get_text() and seen.append(text)
+                )
+            figure.draw_without_rendering()
+            boxes = {text: text.get_window_extent().padded(-2) for text in boxes}
+        assert figure.get_figwidth() == 3.25 and figure.get_figheight() < 8, kind
+        assert min(text.get_fontsize() for text in boxes) >= 7, kind
+        assert [text for text, box in boxes.items() if figure.bbox.count_contains(box.corners()) < 4] == [], kind
+        upright = [text for text in boxes if text.get_rotation() % 90 == 0 and kind != "search-pareto"]
+        assert [pair for pair in combinations(upright, 2) if boxes[pair[0]].overlaps(boxes[pair[1]])] == [], kind
+        words = re.sub(r"\$.*?\$", "", " ".join([chart.caption, *(text.get_text() for text in boxes)]))
+        assert not re.search(r"_|\b(learner|train)\.\w|\b(rung|pruned|lr|sweep|folder|ticl|dap|l2p)\b", words), kind
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="there is no pdflatex on PATH")
+def test_figures_compile_in_a_two_column_paper_from_any_folder(awkward, tmp_path, monkeypatch):
+    monkeypatch.setattr("clsweep.report.figures.files.charts", lambda *of: {"accuracy-λ_1": charts(*of)["accuracy-t"]})
+    write_figures(awkward, tmp_path / "out" / "narrow")
+    write_figures(awkward, tmp_path / "wide", HOSTILE[:2], 6.5)
+    pasted = (tmp_path / "wide" / "accuracy-λ_1.tex").read_text().replace("fig:", "wide:")
+    body = rf"\input{{out/narrow/accuracy-λ_1}} See Figure~\ref{{fig:accuracy-λ_1}}. {chr(10)}{pasted}"
+    paper = rf"\documentclass[twocolumn]{{article}}\usepackage{{graphicx}}\begin{{document}}{body}\end{{document}}"
+    (tmp_path / "paper.tex").write_text(paper)
+    done = subprocess.run(
+        ["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True
+    )
+    assert done.returncode == 0 and b"Overfull" not in done.stdout, done.stdout
+    assert r"\begin{figure*}" in pasted

@@ -9,7 +9,7 @@ import pytest
 from clsweep.experiment.file import load_experiment
 from clsweep.planning.plan import Plan
 from clsweep.planning.precision import AutoPrecision
-from clsweep.report.figures.cells import all_cells, footnotes
+from clsweep.report.figures.gallery import charts
 from clsweep.report.model import Report
 from clsweep.report.output import render
 from tests.kit import ONLINE
@@ -42,7 +42,7 @@ def test_a_cell_that_pools_unlike_runs_says_so_in_every_format(world, tmp_path, 
     [table], note = report.tables, f"“mixed” pools runs that differ in {words}."
     assert table.remarks(0) == [note]
     assert all(said(report, name, note) for name in FORMATS)
-    assert note in footnotes(table, all_cells(table))
+    assert note in charts(report)["accuracy-t"].caption_file
     lines = csv.DictReader(io.StringIO(render(report, "csv")))
     assert {line["row"] for line in lines if note in line["note"]} == {"mixed"}
 

@@ -1,25 +1,35 @@
-"""A table's cells as figures see them, and the choice of a few among many."""
+"""A table as figures see it: the cells that can run, the rows that are drawn, and what a caption says of them."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from clsweep.experiment.tables import Heading, label_of
-from clsweep.history import History
-from clsweep.report.footnotes import Caveats, contrasts, help_at_test, help_notes, marked, remarks, replay_notes
+from clsweep.errors import counted
+from clsweep.experiment.tables import Heading
+from clsweep.history import METRICS, History
+from clsweep.metrics import sign_of
+from clsweep.report.figures.canvas import COLOURS, Canvas, line_style
+from clsweep.report.figures.chart import Chart
+from clsweep.report.footnotes import Caveats, contrasts, help_at_test, help_notes, marked, memory, remarks, replay_notes
 from clsweep.report.model import Report
 from clsweep.report.phrases import joined, one_line
+from clsweep.report.score_text import gaps_of, seed_advice
 from clsweep.report.scores import Score, ScoredTable
-from clsweep.report.text import gaps_of, seed_advice
+from clsweep.report.statistics import FEWEST_SEEDS
+from clsweep.report.typeset import formulas_of, plain
+from clsweep.report.words import heading_words, value_words
 from clsweep.runs.run import Run
-from clsweep.search.trials import signs
 
-_MOST_SEEDS, _MOST_GAPS_NAMED = 20, 4
+_MOST_GAPS_NAMED = 4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ScoredCell:
+    report: Report
+    row_number: int
+    column_number: int
     row: Heading
     column: Heading
     runs: list[Run]
@@ -27,12 +37,16 @@ class ScoredCell:
     caveats: Caveats
 
     @property
-    def label(self) -> str:
-        return joined(self.row.label, self.column.label)
+    def row_label(self) -> str:
+        return marked(heading_words(self.row), self.runs[0])
 
     @property
-    def marked_label(self) -> str:
-        return marked(self.label, self.runs[0])
+    def column_label(self) -> str:
+        return heading_words(self.column)
+
+    def label(self, *without: str) -> str:
+        """With keys: what tells the cell from others that have its values of them."""
+        return joined(heading_words(self.row, *without), heading_words(self.column, *without))
 
     @property
     def is_helped(self) -> bool:
@@ -44,70 +58,138 @@ class ScoredCell:
 
     @property
     def lead(self) -> Score:
-        """The score in the table's first metric."""
+        """The score in its column's first metric."""
         return next(iter(self.scores.values()))
-
-    @property
-    def has_results(self) -> bool:
-        return self.lead.failed + self.lead.pending < len(self.runs)
 
     @property
     def rank(self) -> tuple[bool, float]:
         """Higher is better, and a whole cell with no help at test time is above any other."""
         if self.lead.summary is None:
             return False, -math.inf
-        return not (self.lead.has_gaps or self.is_helped), signs(list(self.scores))[0] * self.lead.summary.mean
+        return not (self.lead.has_gaps or self.is_helped), sign_of(next(iter(self.scores))) * self.lead.summary.mean
 
-    def label_without(self, *keys: str) -> str:
-        """What tells the cell from others that have its values of `keys`."""
+    @cached_property
+    def done(self) -> list[Run]:
+        """The runs that the table's scores rest on. A cell that is still being tuned has none."""
+        is_scored = self.lead.failed + self.lead.pending < len(self.runs)
+        return [run for run in self.runs if is_scored and self.report.status(run) == "done"]
 
-        def rest(heading: Heading) -> list[str]:
-            kept = [label_of(key, value) for key, value in heading.swept.items() if key not in keys]
-            return kept if heading.swept else [heading.label]
+    @cached_property
+    def first_history(self) -> History:
+        return self._read(self.done[:1])[0]
 
-        return joined(*rest(self.row), *rest(self.column))
+    @cached_property
+    def histories(self) -> list[History]:
+        return [self.first_history, *self._read(self.done[1:])]
 
-    def done(self, report: Report) -> list[Run]:
-        return [run for run in self.runs if report.status(run) == "done"]
-
-    def histories(self, report: Report) -> list[History]:
-        return report.store.histories(report.results[run.key] for run in self.done(report)[:_MOST_SEEDS])
+    def _read(self, runs: list[Run]) -> list[History]:
+        return self.report.store.histories(self.report.results[run.key] for run in runs)
 
 
-def cells_by_row(table: ScoredTable) -> list[list[ScoredCell]]:
-    return [
-        [
-            ScoredCell(row, column, table.runs[r][c], table.scores[r][c], table.caveats[r][c])
-            for c, column in enumerate(table.columns)
+class TableView:
+    def __init__(self, report: Report, table: ScoredTable, chosen: Sequence[int] | None = None) -> None:
+        """`chosen` are the numbers of the rows that the user wants, in their order."""
+        self.report, self.table, self.is_chosen = report, table, chosen is not None
+        rows = [self._row(r) for r in (range(len(table.rows)) if chosen is None else chosen)]
+        #: Those that a figure may draw.
+        self.cells = [cell for row in rows for cell in row]
+        self._rows = [row for row in rows if row]
+        #: Every figure of the table has the same rows, in the same colours.
+        self._shown = self.best_of(self._rows, len(COLOURS))
+        self.row_numbers = [row[0].row_number for row in self._shown]
+
+    def columns(self, applies: Callable[[ScoredCell], bool] = lambda _: True) -> list[list[ScoredCell]]:
+        """The drawn rows' cells that have results. A column with none is left out."""
+        by_column: dict[int, list[ScoredCell]] = {}
+        for cell in (cell for row in self._shown for cell in row if cell.done and applies(cell)):
+            by_column.setdefault(cell.column_number, []).append(cell)
+        return [by_column[number] for number in sorted(by_column)]
+
+    def best_of(self, groups: Sequence[list[ScoredCell]], most: int) -> list[list[ScoredCell]]:
+        """The reference row's group and those with the best cells, in their own order. Chosen rows all stay."""
+        if self.is_chosen:
+            return list(groups)
+        reference = next((at for at, own in enumerate(groups) if own[0].row_number == self.table.reference), None)
+        ranks = [(at == reference, max(cell.rank for cell in own)) for at, own in enumerate(groups)]
+        return [groups[at] for at in sorted(sorted(range(len(groups)), key=ranks.__getitem__, reverse=True)[:most])]
+
+    def pair_of(self, column: list[ScoredCell]) -> list[ScoredCell]:
+        """For figures with a panel for each row."""
+        return [cell for (cell,) in self.best_of([[cell] for cell in column], 2)]
+
+    def style(self, cell: ScoredCell) -> dict[str, Any]:
+        return line_style(self.row_numbers.index(cell.row_number))
+
+    def row_notes(self, columns: Iterable[list[ScoredCell]]) -> list[str]:
+        """For a figure of all the drawn rows in these columns."""
+        numbers = {column[0].column_number for column in columns}
+        return [
+            *gap_notes(cell for row in self._shown for cell in row if cell.column_number in numbers),
+            *choice_notes(len(self._shown), len(self._rows), "rows: the reference and the best"),
         ]
-        for r, row in enumerate(table.rows)
-    ]
+
+    def chart(
+        self,
+        kind: str,
+        title: str,
+        explanation: str,
+        draw: Callable[[Canvas], None],
+        cells: Sequence[ScoredCell],
+        notes: list[str],
+        *details: str,
+        **more: Any,
+    ) -> Chart:
+        """`cells` are those that it draws. The `details` tell it from the table's other charts of its kind."""
+        table, labelled = self.table, [(_shortest_label(cell, cells), cell.runs[0]) for cell in cells]
+        columns = {cell.column_label for cell in cells}
+        where = joined(table.title if table.title != table.name else "", *(columns if len(columns) == 1 else ()))
+        caveats = [(cell.label(), cell.caveats) for cell in cells]
+        formulas = table.formulas | formulas_of(METRICS)
+        return Chart(
+            kind,
+            f"{title} ({where.removesuffix('.')})" if where else title,
+            explanation,
+            draw,
+            plain(joined(table.name, *details), formulas),
+            subject_of(table),
+            [*notes, *replay_notes(labelled), *help_notes(labelled)],
+            [str(table.scale), *filter(None, [seed_advice(self.report)]), *remarks(caveats), *contrasts(caveats)],
+            formulas,
+            **more,
+        )
+
+    def _row(self, r: int) -> list[ScoredCell]:
+        table, row = self.table, self.table.rows[r]
+        cells = [(c, column) for c, column in enumerate(table.columns) if table.runs[r][c]]
+        if cells and len(table.rows) == 1 and row.label == table.name:  # the user gave it no name
+            row = Heading(value_words("learner.name", table.runs[r][cells[0][0]][0].learner.name), {})
+        return [
+            ScoredCell(self.report, r, c, row, column, table.runs[r][c], table.scores[r][c], table.caveats[r][c])
+            for c, column in cells
+        ]
 
 
-def all_cells(table: ScoredTable) -> list[ScoredCell]:
-    return [cell for row in cells_by_row(table) for cell in row]
+def _shortest_label(cell: ScoredCell, drawn: Sequence[ScoredCell]) -> str:
+    """A note that holds for a whole row names no column."""
+    own = [each.runs[0] for each in drawn if each.row_number == cell.row_number]
+    return heading_words(cell.row) if len({(help_at_test(run), memory(run)) for run in own}) == 1 else cell.label()
 
 
-def first_and_best(groups: Sequence[list[ScoredCell]], most: int) -> list[list[ScoredCell]]:
-    """The first group, which is the baseline, and those with the best cells, in their own order."""
-    by_rank = sorted(range(1, len(groups)), key=lambda at: max(cell.rank for cell in groups[at]), reverse=True)
-    return [groups[at] for at in sorted([0, *by_rank][: min(most, len(groups))])]
+def subject_of(table: ScoredTable) -> str:
+    return f"table {table.name}"
 
 
-def footnotes(table: ScoredTable, shown: Iterable[ScoredCell]) -> list[str]:
-    """What a figure's numbers rest on, as under the table."""
-    shown = list(shown)
-    cells, caveats = [(cell.label, cell.runs[0]) for cell in shown], [(cell.label, cell.caveats) for cell in shown]
-    return [str(table.scale), *replay_notes(cells), *help_notes(cells), *remarks(caveats), *contrasts(caveats)]
-
-
-def spread_footnotes(report: Report, table: ScoredTable, shown: Iterable[ScoredCell]) -> list[str]:
-    """For a figure with bands or bars."""
-    return list(filter(None, [seed_advice(report), *footnotes(table, shown)]))
+def over_seeds(cells: Iterable[ScoredCell], what: str, spread: str = "") -> str:
+    """A sentence such as "Lines are means over 3 seeds, and bands are ± one standard deviation."."""
+    seeds = max(len(cell.runs) for cell in cells)
+    if seeds == 1:
+        return f"{what} are of one seed."
+    spread = f", and {spread} are ± one standard deviation" if spread and seeds >= FEWEST_SEEDS else ""
+    return f"{what} are means over {counted(seeds, 'seed')}{spread}."
 
 
 def gap_notes(cells: Iterable[ScoredCell]) -> list[str]:
-    gaps = [f"{one_line(cell.label)} ({', '.join(gaps_of(cell.lead))})" for cell in cells if cell.lead.has_gaps]
+    gaps = [f"{one_line(cell.label())} ({', '.join(gaps_of(cell.lead))})" for cell in cells if cell.lead.has_gaps]
     if len(gaps) > _MOST_GAPS_NAMED:
         gaps[_MOST_GAPS_NAMED:] = [f"and {len(gaps) - _MOST_GAPS_NAMED:,} more"]
     return [f"Incomplete: {'; '.join(gaps)}."] if gaps else []
@@ -115,8 +197,3 @@ def gap_notes(cells: Iterable[ScoredCell]) -> list[str]:
 
 def choice_notes(shown: int, total: int, what: str) -> list[str]:
     return [f"Shows {shown} of {total:,} {what}."] if shown < total else []
-
-
-def seed_notes(cell: ScoredCell) -> list[str]:
-    """For a figure that is drawn from histories."""
-    return choice_notes(_MOST_SEEDS, len(cell.runs), "seeds")

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from PIL import Image
 
 from clsweep.data.images import Images
-from clsweep.report.figures.chart import Chart, wrapped
+from clsweep.report.figures.canvas import Canvas
+from clsweep.report.figures.chart import Chart
 
 #: Images of each class.
 _TRAIN, _TEST = 6, 3
@@ -37,17 +37,21 @@ def mosaic(labels: np.ndarray, train: Images, test: Images) -> np.ndarray:
     return sheet
 
 
-def _draw(class_names: list[str], labels: np.ndarray, train: Images, test: Images, figure: Figure) -> None:
+def _draw(class_names: list[str], labels: np.ndarray, train: Images, test: Images, canvas: Canvas) -> None:
+    figure = canvas.figure
+    figure.set_dpi(_TILE_PIXELS / _TILE_INCHES)
     columns = np.array_split(labels, math.ceil(len(labels) / _CLASSES_A_COLUMN))
     width = (_TRAIN + 1 + _TEST) * _TILE_INCHES + 1.5
     figure.set_size_inches(width * len(columns), 0.5 + _TILE_INCHES * len(columns[0]))
     for axes, shown in zip(figure.subplots(1, len(columns), squeeze=False).flat, columns, strict=True):
-        _draw_column(axes, [class_names[label] for label in shown], mosaic(shown, train, test))
+        _draw_column(
+            axes, [canvas.text(class_names[label], 1.3, lines=2) for label in shown], mosaic(shown, train, test)
+        )
 
 
 def _draw_column(axes: Axes, names: list[str], sheet: np.ndarray) -> None:
     axes.imshow(sheet, extent=(0, _TRAIN + 1 + _TEST, len(names), 0), interpolation="antialiased")
-    axes.set_yticks(np.arange(len(names)) + 0.5, [wrapped(name, 20) for name in names])
+    axes.set_yticks(np.arange(len(names)) + 0.5, names)
     axes.set_xticks([0, _TRAIN + 1], ["train", "test"], ha="left")
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
     axes.set_anchor("NE")

@@ -3,25 +3,28 @@
 import shlex
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.colors import LogNorm
-from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
+from clsweep.data.settings import OwnImages
 from clsweep.errors import InputError
-from clsweep.experiment.tables import label_of
 from clsweep.planning.plan import Plan
+from clsweep.report.figures.canvas import TYPE_SIZE, Canvas
 from clsweep.report.figures.cells import choice_notes
-from clsweep.report.figures.chart import MOST_PANELS, Chart, heat_map, name_ticks, panels, plain_logarithms, wrapped
+from clsweep.report.figures.chart import Chart
+from clsweep.report.figures.heat_maps import colour_bar, heat_map
 from clsweep.report.model import Report, stream_key
-from clsweep.report.phrases import joined
+from clsweep.report.words import setting_words
 from clsweep.runs.run import Run, dataset_info
 from clsweep.store.files import redact
 
 #: For each task, its training images of each class.
 Composition = list[list[int]]
 
-_SEEDS_OF_A_LONE_STREAM = 3
+_SEEDS_OF_A_LONE_STREAM, _MOST_STREAMS = 3, 6
 _STREAM_SECTIONS = ("dataset.", "scenario.")
 
 
@@ -66,41 +69,46 @@ def _chart(runs: Iterable[Run], composition: Callable[[Run], Composition]) -> Ch
     for run in runs:
         streams.setdefault(stream_key(run), {}).setdefault(run.seed, run)
     seeds = _SEEDS_OF_A_LONE_STREAM if len(streams) == 1 else 1
-    shown = [run for by_seed in streams.values() for run in list(by_seed.values())[:seeds]][:MOST_PANELS]
-    caption = "Training images of each class in each task. Beside each task is its size. White is none."
-    notes = choice_notes(MOST_PANELS, len(streams), "kinds of stream")
-    return Chart("stream", "The stream", caption, partial(_draw, shown, composition), notes=notes)
+    shown = [run for by_seed in streams.values() for run in list(by_seed.values())[:seeds]][:_MOST_STREAMS]
+    explanation = "Training images of each class in each task. Beside each task is its size. White is none."
+    notes = choice_notes(len(shown), len(streams), "kinds of stream")
+    return Chart("stream", "The stream", explanation, partial(_draw, shown, composition), notes=notes)
 
 
-def _draw(runs: list[Run], composition: Callable[[Run], Composition], figure: Figure) -> None:
+def _draw(runs: list[Run], composition: Callable[[Run], Composition], canvas: Canvas) -> None:
     counts = [np.array(composition(run)) for run in runs]
-    across = 1 if len(runs) <= 3 else 2
-    height = 0.9 + 0.17 * min(12, max(map(len, counts)))
-    grid = panels(figure, len(runs), across, width=7, height=max(height, 2.2 / len(runs)))
+    grid = canvas.panels(len(runs), 0.6 + 0.125 * min(12, max(map(len, counts))), narrowest=3)
     scale = LogNorm(0.5, max(2, *(each.max() for each in counts)))  # a few leaked images must show beside hundreds
     for axes, title, images in zip(grid, _titles(runs), counts, strict=True):
-        image = heat_map(axes, np.where(images > 0, images, np.nan), 0, cmap="Blues", norm=scale)
-        name_ticks(axes.yaxis, [f"{task} ({size:,})" for task, size in enumerate(images.sum(axis=1), 1)], start=1)
-        axes.set(title=wrapped(title, 100 // across), ylabel="task (images)")
-        axes.spines[:].set(visible=True, color="#c9ced6")
-    for axes in grid[-across:]:
-        axes.set_xlabel("classes, in order of arrival")
-    bar = figure.colorbar(image, ax=grid, label="images", aspect=30)
-    bar.ax.set_ylim(bottom=1)
-    plain_logarithms(bar.ax.yaxis)
+        tasks = [f"{task} ({size:,})" for task, size in enumerate(images.sum(axis=1), 1)]
+        heat_map(canvas, axes, np.where(images > 0, images, np.nan), "Blues", rows=tasks, decimals=(0,), norm=scale)
+        axes.set_title(canvas.text(title, canvas.panel_width - 1.1))
+        axes.title.set_fontsize(TYPE_SIZE)
+        axes.set_ylabel("Task")
+    grid[-1].set_xlabel("Classes, in order of arrival")
+    if bar := colour_bar(canvas, grid, "Images"):
+        bar.ax.set_ylim(bottom=1)
+        bar.ax.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        bar.ax.yaxis.set_major_formatter("{x:,.0f}")
+        bar.minorticks_off()
 
 
 def _titles(runs: list[Run]) -> list[str]:
     """The names of the data set and the scenario, and whatever else differs between the streams."""
-    every = [run.settings() for run in runs]
 
-    def tells_apart(key: str, value: object) -> bool:
-        return key.endswith(".name") or any(other.get(key, value) != value for other in every)
+    def told(run: Run, settings: dict[str, Any]) -> Iterator[str]:
+        for key, value in settings.items():
+            name = f"{key.partition('.')[0]}.name"
+            alike = (own for own in every if own.get(name) == settings.get(name))
+            is_name = key == "scenario.name" or (
+                key == "dataset.name" and (is_mixed or not isinstance(run.dataset, OwnImages))
+            )
+            if key.startswith(_STREAM_SECTIONS) and (is_name or any(own.get(key, value) != value for own in alike)):
+                yield setting_words(key, _last_part(value) if key == "dataset.source" else value)
 
-    return [
-        joined(
-            *(label_of(*each) for each in own.items() if each[0].startswith(_STREAM_SECTIONS) and tells_apart(*each)),
-            f"seed {run.seed}",
-        )
-        for run, own in zip(runs, every, strict=True)
-    ]
+    every, is_mixed = [run.settings() for run in runs], len({run.dataset.name for run in runs}) > 1
+    return [", ".join([*told(run, own), f"seed {run.seed}"]) for run, own in zip(runs, every, strict=True)]
+
+
+def _last_part(source: Any) -> str:
+    return redact(str(source)).rstrip("/").rpartition("/")[2]

@@ -6,11 +6,27 @@ from dataclasses import dataclass
 import jinja2
 
 from clsweep import __version__
+from clsweep.history import METRICS
 from clsweep.report import provenance
+from clsweep.report.compute import Compute
+from clsweep.report.figures import search
+from clsweep.report.figures.cells import subject_of
 from clsweep.report.figures.gallery import Gallery, RenderedChart
+from clsweep.report.formats.html_table import html_table, html_text
+from clsweep.report.formats.page_tables import SCREENS, layouts
+from clsweep.report.grid import TextTable
 from clsweep.report.model import Report
-from clsweep.report.scores import ScoredTable
-from clsweep.report.text import TextTable, conclusions, failure_lines, progress, search_grids, table_grids, warnings
+from clsweep.report.phrases import joined
+from clsweep.report.text import (
+    appendix_grids,
+    conclusions,
+    failure_lines,
+    progress,
+    search_grids,
+    table_grids,
+    warnings,
+)
+from clsweep.report.typeset import formulas_of, plain, symbol
 from clsweep.store.files import Record
 
 
@@ -19,6 +35,7 @@ class PageSection:
     title: str
     grids: list[TextTable]
     pictures: list[RenderedChart]
+    paragraph: str = ""
 
 
 def as_html(report: Report, gallery: Gallery) -> str:
@@ -30,6 +47,13 @@ def as_html(report: Report, gallery: Gallery) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    environment.filters |= {
+        "typeset": html_text,
+        "plain": plain,
+        "symbol": symbol,
+        "layouts": layouts,
+        "table": html_table,
+    }
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
     return environment.get_template("page.html").render(
         experiment=report.experiment,
@@ -44,25 +68,22 @@ def as_html(report: Report, gallery: Gallery) -> str:
         inputs={"Data": provenance.datasets(report), "Weights": provenance.backbones(report)},
         definitions=_definitions_shown(report),
         version=__version__,
+        screens=SCREENS,
+        formulas=formulas_of(METRICS).union(*(table.formulas for table in report.tables)),
     )
 
 
 def _sections(report: Report, pictures: list[RenderedChart]) -> list[PageSection]:
-    def of(subject: object) -> list[RenderedChart]:
-        return [picture for picture in pictures if _is_same(picture.chart.subject, subject)]
+    def of(subject: str) -> list[RenderedChart]:
+        return [picture for picture in pictures if picture.chart.subject == subject]
 
-    sections = [PageSection(table.title, table_grids(report, table), of(table)) for table in report.tables]
-    if report.search_state is not None:
-        sections.append(PageSection("Search", search_grids(report), of(report.search_state)))
-    sections.append(PageSection("A closer look", [], of(None)))
+    sections = [PageSection(table.title, table_grids(report, table), of(subject_of(table))) for table in report.tables]
+    for state in report.search_states:
+        grids = search_grids(report, most=None) if state is report.search_state else []
+        sections.append(PageSection(joined("Search", search.cell_of(state)), grids, of(search.subject_of(state))))
+    sections.append(PageSection("A closer look", [], of("")))
+    sections.append(PageSection("Hyperparameters and compute", appendix_grids(report), [], Compute(report).statement()))
     return [section for section in sections if section.grids or section.pictures]
-
-
-def _is_same(subject: object, other: object) -> bool:
-    """Figures that leave a damaged run out have their own copy of a table."""
-    if isinstance(subject, ScoredTable) and isinstance(other, ScoredTable):
-        return subject.name == other.name
-    return subject is other
 
 
 def _definitions_shown(report: Report) -> dict[str, dict[str, str]]:
