@@ -48,7 +48,8 @@ def test_the_manual_names_each_method_to_override():
 def first_update(world, name, phase="main"):
     run = world.run(next(iter(cases(name).values())), BRIEF, _NEEDS.get(name, {}))
     context = world.context(run)
-    return context.member(run).learner, context.loader.update(torch.arange(4), phase, len(context.loader.stream.rows), (0,))
+    update = context.loader.update(torch.arange(4), phase, len(context.loader.stream.rows), (0,))
+    return context.member(run).learner, update
 
 
 @pytest.mark.parametrize(
