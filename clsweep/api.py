@@ -15,6 +15,7 @@ from clsweep.maintenance.catalogue import Catalogue
 from clsweep.planning.plan import Plan
 from clsweep.report.formats.terminal import plain_console
 from clsweep.report.model import Report
+from clsweep.report.places import placed_runs
 from clsweep.search.state import SearchState
 from clsweep.store.files import DEFAULT_URL, Store
 from clsweep.sweep.display import Display
@@ -57,7 +58,10 @@ class Experiment:
             prepare_all(self._plan(), display)
 
     def results(self) -> pd.DataFrame:
-        """A row for each run: `id`, `name`, `seed`, `split`, `status`, then its metrics, then its dotted settings."""
+        """Each run's `id`, `name`, `seed`, `split`, `status`, `table`, `row`, `column`, metrics and dotted settings.
+
+        A run is listed once for each cell that shows it. One in no cell has the table `trials` or `untuned`.
+        """
         return _results(Report(self._plan()))
 
     def curves(self) -> pd.DataFrame:
@@ -157,12 +161,14 @@ def load_runs(
 
 
 def _results(report: Report) -> pd.DataFrame:
+    placed = placed_runs(report)
     about = [
         {"id": run.id, "name": report.name(run), "seed": run.seed, "split": run.split, "status": report.status(run)}
-        for run in report.runs
+        | place
+        for run, place in placed
     ]
-    metrics = pd.DataFrame([report.metrics(run) for run in report.runs], dtype=float)
-    return pd.concat([pd.DataFrame(about), metrics, pd.DataFrame([run.settings() for run in report.runs])], axis=1)
+    metrics = pd.DataFrame([report.metrics(run) for run, _ in placed], dtype=float)
+    return pd.concat([pd.DataFrame(about), metrics, pd.DataFrame([run.settings() for run, _ in placed])], axis=1)
 
 
 def _plain(value: Any) -> Any:

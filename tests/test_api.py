@@ -33,6 +33,7 @@ def test_results_come_as_data_frames(trained):
     experiment, _, before, after = trained
     assert (before["status"].tolist(), after["status"].tolist()) == (["pending"] * 2, ["done"] * 2)
     assert after[["seed", "learner.gamma"]].to_numpy().tolist() == [[1, 1], [2, 1]]
+    assert after[["table", "row", "column"]].to_numpy().tolist() == [["api", "api", ""]] * 2
     last = experiment.curves().query("task_end and task == 2").set_index("id")["accuracy"]
     assert last.to_dict() == after.set_index("id")["a_last"].to_dict()
 

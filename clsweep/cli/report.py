@@ -33,6 +33,9 @@ def report(
         Format | None, typer.Option("--format", case_sensitive=False, help="By default, that of --out's suffix.")
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="PATH", help="Write to a file.")] = None,
+    appendix: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Write the hyperparameters and the compute: .tex, .md or .txt.")
+    ] = None,
     figures: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the figures and captions.")] = None,
     figure_rows: Annotated[
         list[str] | None, typer.Option(metavar="NAME,NAME", help="Draw only these rows, in this order.")
@@ -45,13 +48,21 @@ def report(
     if figure_width is not None and not _NARROWEST <= figure_width <= _WIDEST:
         raise InputError(f"--figure-width is in inches, from {_NARROWEST} to {_WIDEST}.")
     planned = open_plan(file, profile, overrides, store, storage_options)
+    from clsweep.report.formats.appendix import appendix_writer
     from clsweep.report.formats.terminal import print_report
     from clsweep.report.model import Report
-    from clsweep.report.output import format_of, render, write_figures, write_report
+    from clsweep.report.output import format_of, render, write_figures, write_file, write_report
+    from clsweep.report.text import warnings
 
     results, format_name = Report(planned), format_ or format_of(out)
     if figures is None and (figure_width or (figure_rows and format_name != "html")):
         raise InputError(f"--figure-{'width' if figure_width else 'rows'} needs --figures DIR.")
+    if appendix is not None:
+        if any(appendix.expanduser().resolve() == each.expanduser().resolve() for each in (file, out) if each):
+            raise InputError(f"--appendix {appendix} is the experiment file, or that of --out.")
+        write_file(appendix, appendix_writer(appendix)(results).encode())
+    for warning in warnings(results) if format_name == Format.latex else ():  # there they are only comments
+        print(f"Note: {warning}", file=sys.stderr)
     rows = figure_rows or []
     if out is None and format_name == Format.table:
         print_report(results, terminal())

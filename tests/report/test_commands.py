@@ -66,6 +66,21 @@ def test_a_mistaken_option_of_the_figures_is_explained(report, options, message)
         clsweep("report", report, *options)
 
 
+@pytest.mark.parametrize("name", ["a.tex", "a.MD", "a.txt"])
+def test_the_appendix_is_written_beside_the_tables(report, tmp_path, name):
+    clsweep("report", report, "--out", tmp_path / "t.tex", "--appendix", tmp_path / name)
+    text = " ".join((tmp_path / name).read_text(encoding="utf-8").replace("~", " ").split())
+    assert "pool size = 10" in text
+    assert ("\\begin" in text, "## Compute" in text) == (name == "a.tex", name == "a.MD")
+
+
+@pytest.mark.parametrize(("name", "cause"), [("a.pdf", "must end in"), ("t.tex", "that of --out")])
+def test_a_wrong_appendix_is_refused_before_anything_is_written(report, tmp_path, name, cause):
+    with pytest.raises(InputError, match=cause):
+        clsweep("report", report, "--out", tmp_path / "t.tex", "--appendix", tmp_path / name)
+    assert not list(tmp_path.iterdir())
+
+
 def test_attachments_hold_the_tables_the_page_and_the_figures(report, tmp_path):
     write_attachments(report, tmp_path)
     tables = {f"tables.{suffix}" for suffix in ("txt", "md", "csv", "tex")}

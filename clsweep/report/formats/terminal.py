@@ -96,6 +96,6 @@ def _grouped(grid: TextTable) -> Iterator[Text]:
 def print_failures(report: Report, console: Console) -> None:
     failed = report.with_status("failed")
     if failed:
-        console.print(f"\nFailed runs: {len(failed)}. Details are in {report.plan.store}/failures.", style="red")
+        console.print(f"\nFailed runs: {len(failed)}. `clsweep show RUN_ID` prints a whole traceback.", style="red")
     for line in failure_lines(report, _FAILURES_SHOWN):
         console.print(f"  {line}")
