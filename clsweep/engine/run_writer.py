@@ -114,10 +114,11 @@ class RunWriter:
             self.announce(Ended(member.run.key))
 
     def fail(self, run: Run, error: BaseException, seconds: float = 0.0) -> None:
+        failures.interrupt_if_quit(error)
         if self.workers.is_first:
             diverged = isinstance(error, Diverged)
             reason = str(error) if isinstance(error, Diverged | BadScenario) else failures.describe_briefly(error)
             details = "" if diverged else "".join(traceback.format_exception(error))
-            record, lines = run.to_record() | {"seconds": seconds}, failures.user_code_lines(error)
-            Results(self.store).fail(record, reason, permanent=diverged, details=details, lines=lines)
+            record = run.to_record() | {"seconds": seconds}
+            Results(self.store).fail(record, reason, permanent=diverged, details=details)
             self.announce(Ended(run.key, reason))

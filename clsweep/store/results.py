@@ -5,7 +5,7 @@ A damaged record costs only its own run: it counts as absent, so the run is trai
 """
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -137,10 +137,10 @@ class Results:
         [(_, whole)] = pairs
         return PartialResult((whole.until(share) if share < 1 else None) or whole, result["seconds"])
 
-    def fail(self, run: Record, reason: str, *, permanent: bool, details: str = "", lines: Sequence[str] = ()) -> None:
+    def fail(self, run: Record, reason: str, *, permanent: bool, details: str = "") -> None:
         """A permanent failure, such as divergence, would only repeat, so later commands do not try again."""
-        reason, details, *lines = map(redact_urls, (reason, details, *lines))
-        failure = {**run, "reason": reason, "permanent": permanent, "details": details, "lines": lines}
+        reason, details = redact_urls(reason), redact_urls(details)
+        failure = {**run, "reason": reason, "permanent": permanent, "details": details}
         made = {"clsweep": code_version(), "finished_at": datetime.now(UTC).isoformat(timespec="seconds")}
         self.store.write(f"failures/{run['id']}.json", failure | {"provenance": made})
         if permanent:
