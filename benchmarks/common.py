@@ -61,18 +61,19 @@ def seconds(action: Callable[[], object], clock: Clock | None = None) -> float:
 
 
 def make_run(learner: str, scenario: ScenarioSettings, size: int, train: dict[str, Any], **settings: Any) -> Run:
-    code, dataset = LearnerCode(learner), Cifar100(name="cifar100")
+    code, dataset = LearnerCode.find(learner), Cifar100(name="cifar100")
     own = code.settings_class().from_values({"name": learner, **settings})
     defaults = scenario.train_defaults | own.train_defaults(scenario.task_aware, dataset)
     return Run(dataset, BackboneSettings(image_size=size), scenario, own, TrainSettings(**defaults | train), code)
 
 
-def random_stage(run: Run, architecture: str, classes: int, per_class: int, scored: int) -> CohortContext:
+def random_stage(run: Run, architecture: str, classes: int, per_class: int, scored: int, **shape: int) -> CohortContext:
     size, labels = run.backbone.image_size, torch.arange(classes).repeat(per_class)
     pixels = np.random.default_rng(0).integers(256, size=(len(labels), 32, 32, 3), dtype=np.uint8)
     images = Images.of(pixels, labels).to(DEVICE)
-    build = partial(timm.create_model, architecture, num_classes=0, img_size=size)
+    build = partial(timm.create_model, architecture, num_classes=0, img_size=size, **shape)
     vit = ViT(build, DTYPES[run.train.precision]).to(DEVICE)
+    vit.seal()
     if DEVICE.type == "cuda":
         vit.compile_blocks()
     transforms = Transforms(run.dataset, run.train.augment, size, torch.tensor(run.dataset.statistics), DEVICE)

@@ -17,14 +17,16 @@ import timm
 import torch
 
 from benchmarks.common import DEVICE, Clock, make_run, parser, random_stage, seconds, show
-from benchmarks.plain import PlainDAP, PlainMVP
+from benchmarks.plain import PlainMVP, PlainPrompts
 from clsweep.backbones.kernels import pack_linear_layers
 from clsweep.backbones.vit import DTYPES
 from clsweep.engine.evaluation import seen_logits
 from clsweep.engine.provenance import best_precision
+from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.workers import deterministic
 from clsweep.learners.base import Phase, Task
 from clsweep.scenarios.settings import SiBlurry, TaskImbalanced
+from clsweep.store.files import Store
 
 ARCHITECTURE, SIZE, CLASSES, COHORT = "vit_base_patch16_224", 224, 100, 8
 TOKENS, WIDTH, DEPTH = 197, 768, 12
@@ -77,9 +79,10 @@ class Bench:
         task = Task(0, self.rows, self.loader.stream.classes, self.loader.stream.classes[:0], self.loader)
         member.call(member.learner.begin_task, (0,), task)
         update, tested, seen = self.update(), self.test_batch(), torch.ones(CLASSES, dtype=torch.bool, device=DEVICE)
+        cohort = self.context.cohort([member], RunWriter(Store("memory://benchmark")))
         actions: Actions = {
             "shared_update": lambda: getattr(self.update().batch, SHARED[name]),
-            "own_update": lambda: member.step(member.backward(update), update, task, 0),
+            "own_update": lambda: cohort._update(update, task, 0),
             "shared_test": lambda: self.test_batch().tokens_BND,
             "own_test": lambda: seen_logits(member.learner, tested, seen),
         }
@@ -89,7 +92,7 @@ class Bench:
 
     def plain(self) -> Actions:
         vit = timm.create_model(ARCHITECTURE, num_classes=0)
-        model = (PlainMVP if self.run.learner.name == "mvp" else PlainDAP)(vit, CLASSES).to(DEVICE)
+        model = (PlainMVP if self.run.learner.name == "mvp" else PlainPrompts)(vit, CLASSES).to(DEVICE)
         optimizer = torch.optim.Adam([parameter for parameter in model.parameters() if parameter.requires_grad])
 
         def step() -> None:

@@ -40,17 +40,19 @@ class PlainMVP(nn.Module):
         return 0.5 * losses.mean() + 0.5 * (ignore**2 * losses).mean() - (negative / (positive + negative)).log()
 
 
-class PlainDAP(nn.Module):
-    def __init__(self, vit: VisionTransformer, classes: int) -> None:
+class PlainPrompts(nn.Module):
+    """Prompt tuning, as in each of DAP's phases."""
+
+    def __init__(self, vit: VisionTransformer, classes: int, length: int = 25) -> None:
         super().__init__()
         self.vit, self.head = vit.requires_grad_(False), nn.Linear(vit.embed_dim, classes)
-        self.prompt = nn.Parameter(torch.rand(25, vit.embed_dim))
+        self.prompt = nn.Parameter(torch.rand(length, vit.embed_dim))
 
     def logits(self, images: Tensor) -> Tensor:
         tokens = self.vit._pos_embed(self.vit.patch_embed(images))
         prompts = (self.prompt + self.vit.pos_embed[0, 0]).expand(len(images), -1, -1)
         outputs = self.vit.norm(self.vit.blocks(torch.cat([tokens[:, :1], prompts, tokens[:, 1:]], dim=1)))
-        return self.head(outputs[:, 1:26].mean(dim=1))
+        return self.head(outputs[:, 1 : 1 + len(self.prompt)].mean(dim=1))
 
     def loss(self, images: Tensor, labels: Tensor) -> Tensor:
         return F.cross_entropy(self.logits(images), labels)

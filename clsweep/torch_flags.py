@@ -11,9 +11,16 @@ from torch import backends
 #: A value for each flag, in the order of `_FLAGS`.
 TorchFlags = tuple[Any, ...]
 
+_CPU = torch.device("cpu")
+
 
 def _attribute(owner: object, name: str) -> tuple[Callable[[], Any], Callable[[Any], object]]:
     return partial(getattr, owner, name), partial(setattr, owner, name)
+
+
+def _default_device() -> torch.device:
+    """Asking is slow, and any other than the CPU is a function mode."""
+    return torch.get_default_device() if torch.overrides.has_torch_function((_CPU,)) else _CPU
 
 
 def _matmul_precision() -> str:
@@ -27,7 +34,7 @@ def _matmul_precision() -> str:
 _FLAGS: list[tuple[Callable[[], Any], Callable[[Any], object]]] = [
     (torch.is_grad_enabled, torch.set_grad_enabled),
     (torch.get_default_dtype, torch.set_default_dtype),
-    (torch.get_default_device, lambda device: torch.set_default_device(None if device.type == "cpu" else device)),
+    (_default_device, lambda device: torch.set_default_device(None if device.type == "cpu" else device)),
     (torch.get_num_threads, torch.set_num_threads),
     (torch.get_deterministic_debug_mode, torch.set_deterministic_debug_mode),
     (torch.is_anomaly_enabled, torch.set_anomaly_enabled),
@@ -49,7 +56,12 @@ _FLAGS: list[tuple[Callable[[], Any], Callable[[Any], object]]] = [
 
 
 def current() -> TorchFlags:
-    return tuple(read() for read, _ in _FLAGS)
+    return tuple([read() for read, _ in _FLAGS])
+
+
+def equal_but_for_gradients(flags: TorchFlags) -> bool:
+    """Whether these are the present flags, apart from the first."""
+    return current()[1:] == flags[1:]
 
 
 @contextmanager
@@ -57,14 +69,16 @@ def scoped_flags(to: TorchFlags | None = None) -> Iterator[None]:
     """Set the flags, if any are given, and afterwards put them back, whoever changed them."""
     before = current()
     if to is not None:
-        _set(to)
+        restore(to)
     try:
         yield
     finally:
-        _set(before)
+        restore(before)
 
 
-def _set(flags: TorchFlags) -> None:
+def restore(flags: TorchFlags) -> None:
+    if current() == flags:
+        return
     for (read, write), value in zip(_FLAGS, flags, strict=True):
         if read() != value:
             write(value)

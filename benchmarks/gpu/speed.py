@@ -11,7 +11,7 @@ import torch
 from benchmarks.common import DEVICE, seconds
 from benchmarks.gpu.bench import WORKERS, Bench
 from benchmarks.gpu.runner import Figures
-from benchmarks.plain import PlainDAP, PlainMVP
+from benchmarks.plain import PlainMVP, PlainPrompts
 from clsweep.engine.cohort import Cohort
 from clsweep.engine.evaluation import Evaluator
 from clsweep.engine.loader import Update
@@ -95,7 +95,7 @@ def plain(bench: Bench, name: str) -> Figures:
     rig = Rig.of(bench, name, 1, Workers(DEVICE), "fp32")
     setup = rig.context.setup
     assert setup.vit is not None
-    model = (PlainMVP if name == "mvp" else PlainDAP)(setup.vit.model, setup.classes).to(DEVICE)
+    model = (PlainMVP if name == "mvp" else PlainPrompts)(setup.vit.model, setup.classes).to(DEVICE)
     optimizer, draws = torch.optim.Adam([each for each in model.parameters() if each.requires_grad]), count()
 
     def update() -> None:

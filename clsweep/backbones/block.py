@@ -40,15 +40,15 @@ def run_block(
         keys, values = _projected(attention, normed_BND, _KEYS_AND_VALUES)
     queries = _updated(queries, querying_BND, "q", updates)
     keys, values = _updated(keys, normed_BND, "k", updates), _updated(values, normed_BND, "v", updates)
-    q_BNHE, k_BNHE, v_BNHE = (each.unflatten(-1, (attention.num_heads, -1)) for each in (queries, keys, values))
+    q_BNHE, k_BNHE, v_BNHE = [torch.unflatten(each, -1, (attention.num_heads, -1)) for each in (queries, keys, values)]
     q_BNHE, k_BNHE = attention.q_norm(q_BNHE), attention.k_norm(k_BNHE)
     if rotations is not None:
         q_BNHE = _rotated(attention, q_BNHE, rotations) if read is None else q_BNHE
         k_BNHE = _rotated(attention, k_BNHE, rotations)
     if prefix is not None:
         prefix_B2LHE = prefix.expand(len(tokens_BND), -1, -1, -1).to(v_BNHE.dtype).unflatten(-1, v_BNHE.shape[-2:])
-        k_BNHE = torch.cat([prefix_B2LHE[:, 0], k_BNHE], dim=1)
-        v_BNHE = torch.cat([prefix_B2LHE[:, 1], v_BNHE], dim=1)
+        k_BLHE, v_BLHE = prefix_B2LHE.unbind(dim=1)
+        k_BNHE, v_BNHE = torch.cat([k_BLHE, k_BNHE], dim=1), torch.cat([v_BLHE, v_BNHE], dim=1)
     mixed_BHNE = attend(q_BNHE.transpose(1, 2), k_BNHE.transpose(1, 2), v_BNHE.transpose(1, 2))
     mixed_BND = attention.norm(mixed_BHNE.transpose(1, 2).flatten(2))
     tokens_BND = tokens_BND + _scaled(block, 1, _updated(attention.proj(mixed_BND), mixed_BND, "proj", updates))
@@ -96,6 +96,8 @@ def _scaled(block: AnyBlock, branch: int, outputs_BND: Tensor) -> Tensor:
 
 
 def _updated(outputs: Tensor, inputs: Tensor, layer: str, updates: Updates) -> Tensor:
+    if not updates:
+        return outputs
     own = [each(inputs) for each in updates if isinstance(each, LowRank) and each.on == layer]
     return sum(own, outputs).to(outputs.dtype) if own else outputs
 

@@ -5,10 +5,12 @@ axis in front, has a row for each sample. With `chosen_BK` that axis is a pool i
 batch, and each sample gets its K entries, joined.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
-from typing import Literal, get_args
+from types import BuiltinFunctionType, FunctionType
+from typing import Literal, TypeVar, get_args
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -55,7 +57,7 @@ class LowRank:
             raise ValueError(f"LowRank's `on` is one of {', '.join(get_args(Layer))}, not {self.on!r}.")
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        return _linear(_linear(inputs, self.down) * _by_sample(self.scale), self.up)
+        return _linear(_scaled(_linear(inputs, self.down), self.scale), self.up)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,17 +76,61 @@ class Adapter:
 
     def __call__(self, inputs: Tensor) -> Tensor:
         hidden = self.activation(_linear(inputs, self.down, self.down_bias))
-        return _linear(hidden, self.up, self.up_bias) * _by_sample(self.scale)
+        return _scaled(_linear(hidden, self.up, self.up_bias), self.scale)
 
 
 Edit = Tokens | Prefix | LowRank | Adapter
 
+E = TypeVar("E", bound=Edit)
+
+#: By field, the axes of a tensor that holds for the whole batch.
+AXES = {"tokens": 2, "keys_and_values": 3, "down": 2, "up": 2, "down_bias": 1, "up_bias": 1, "scale": 0}
+
+
+def checked_edits(edits: Iterable[Edit]) -> list[Edit]:
+    edits = list(edits)
+    if not all(isinstance(each, Edit) for each in edits):
+        raise TypeError("`encode` takes a list of edits, such as Tokens and Prefix.")
+    return edits
+
+
+def tensors_of(edits: Iterable[Edit]) -> list[Tensor]:
+    return [each for edit in edits for each in vars(edit).values() if isinstance(each, Tensor)]
+
+
+def map_tensors(function: Callable[[Tensor], Tensor], edit: E) -> E:
+    """A copy of the edit, with the function applied to each of its tensors."""
+    made = object.__new__(type(edit))
+    vars(made).update({name: function(each) if isinstance(each, Tensor) else each for name, each in vars(edit).items()})
+    return made
+
+
+def is_plain(edit: Edit) -> bool:
+    """Whether its fields say all that it does. A subclass, or an activation that is not torch's, may hold more."""
+    if type(edit) is not Adapter:
+        return type(edit) in (Tokens, Prefix, LowRank)
+    function = edit.activation
+    return isinstance(function, FunctionType | BuiltinFunctionType) and str(function.__module__).startswith("torch")
+
 
 def _linear(inputs_BND: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """In the weight's own precision: a small update would be lost in the backbone's."""
-    outputs = inputs_BND.to(weight.dtype) @ weight.mT
-    return outputs if bias is None else outputs + bias.unsqueeze(-2)
+    inputs_BND = inputs_BND.to(weight.dtype)
+    if weight.ndim < 4:
+        outputs_BND = inputs_BND @ weight.mT
+    else:
+        outputs_BND = _in_groups(torch.bmm, inputs_BND, weight.flatten(0, 1).mT)
+    return outputs_BND if bias is None else _in_groups(torch.add, outputs_BND, bias.reshape(-1, 1, bias.shape[-1]))
 
 
-def _by_sample(scale: float | Tensor) -> float | Tensor:
-    return scale.view(-1, 1, 1) if isinstance(scale, Tensor) else scale
+def _scaled(outputs_BND: Tensor, scale: float | Tensor) -> Tensor:
+    if isinstance(scale, Tensor):
+        return _in_groups(torch.mul, outputs_BND, scale.reshape(-1, 1, 1))
+    return outputs_BND * scale
+
+
+def _in_groups(operation: Callable[[Tensor, Tensor], Tensor], inputs_BND: Tensor, rows: Tensor) -> Tensor:
+    """Each of the rows holds for all samples, for one or, in a stacked pass, for a run of them."""
+    if len(rows) == 1:
+        return operation(inputs_BND, rows)
+    return operation(inputs_BND.unflatten(0, (len(rows), -1)).flatten(1, 2), rows).view(*inputs_BND.shape[:2], -1)

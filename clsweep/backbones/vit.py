@@ -13,9 +13,10 @@ import torch
 from timm.models.eva import Eva
 from torch import Tensor, nn
 
-from clsweep.backbones.block import Updates, as_prefix, run_block
+from clsweep.backbones.bare import bare
+from clsweep.backbones.block import AnyBlock, Updates, as_prefix, run_block
 from clsweep.backbones.compiled import CompiledBlock
-from clsweep.backbones.edits import Adapter, Edit, LowRank, Prefix, Tokens
+from clsweep.backbones.edits import AXES, Adapter, Edit, LowRank, Prefix, Tokens, checked_edits
 from clsweep.backbones.kernels import pack_linear_layers
 from clsweep.backbones.kinds import reads_class_token
 from clsweep.backbones.network import WholeNetwork
@@ -44,6 +45,7 @@ class ViT(nn.Module):
         self.build, self.dtype, self._frozen = build, dtype, frozen
         self._compiled_block: CompiledBlock | None = None
         self._compile_with: Any = None
+        self._bare_blocks: dict[int, Any] | None = None
         self._place = nn.Buffer(torch.empty(0), persistent=False)  # it follows `to`, which an unbuilt model cannot
         self.register_buffer("_rotations", None, persistent=False)
         self.width, self.depth = width_and_depth or (self.model.embed_dim, len(self.model.blocks))
@@ -67,6 +69,10 @@ class ViT(nn.Module):
             if self._frozen:
                 pack_linear_layers(self.model if self._pools else self.model.blocks, self.dtype)
             self._compile()
+
+    def seal(self) -> None:
+        """A promise that from now on it stays on its device, and that nobody hooks or patches its blocks."""
+        self._bare_blocks = {}
 
     def compile_blocks(self, backend: Any = "inductor") -> None:
         """Call it once the ViT is on its device. If compiling fails, it warns and the blocks stay as they are."""
@@ -111,9 +117,7 @@ class ViT(nn.Module):
             edits: In any order.
             start: The first block to run.
         """
-        edits = list(edits)
-        if not all(isinstance(each, Edit) for each in edits):
-            raise TypeError("`encode` takes a list of edits, such as Tokens and Prefix.")
+        edits = checked_edits(edits)
         outputs = self.model.norm(self._last(self._walk(tokens_BND, edits, start, self.depth, reads_last=True)))
         if self._pools and not any(isinstance(each, Tokens) and each.read and each.tokens.numel() for each in edits):
             outputs = self.model.pool(outputs[:, -tokens_BND.shape[1] :], self.model.global_pool or "avg")[:, None]
@@ -149,7 +153,7 @@ class ViT(nn.Module):
             own = [each for each in edits if each.block == index]
             for each in own:
                 if isinstance(each, Tokens) and (each.kept or each.read):
-                    joined_BLD = _chosen(each).expand(len(tokens_BND), -1, -1).to(tokens_BND.dtype)
+                    joined_BLD = _chosen(each, len(tokens_BND)).expand(len(tokens_BND), -1, -1).to(tokens_BND.dtype)
                     place = first + read
                     tokens_BND = torch.cat([tokens_BND[:, :place], joined_BLD, tokens_BND[:, place:]], dim=1)
                     read += joined_BLD.shape[1] if each.read else 0
@@ -159,23 +163,32 @@ class ViT(nn.Module):
         yield tokens_BND
 
     def _run_block(self, index: int, tokens_BND: Tensor, edits: list[Edit], outputs: slice | None) -> Tensor:
-        block, updates = self.model.blocks[index], [each for each in edits if isinstance(each, LowRank | Adapter)]
-        prefix = self._prefix(index, edits, updates, len(tokens_BND))
-        has_an_axis_of_one = len(tokens_BND) == 1 or (prefix is not None and prefix.shape[-2] == 1)
-        if self._compiled_block is None or outputs is not None or updates or has_an_axis_of_one:
-            return run_block(block, tokens_BND, prefix, outputs, updates, self._rotations)
-        return self._compiled_block(block, tokens_BND, prefix)
+        block, updates = self._block(index), [each for each in edits if isinstance(each, LowRank | Adapter)]
+        prefix = self._prefix(block, edits, updates, len(tokens_BND)) if edits else None
+        if (compiled := self._compiled_block) is not None and outputs is None:
+            arguments = self.model.blocks[index], tokens_BND, prefix, updates
+            if compiled.takes(*arguments):
+                return compiled(*arguments)
+        return run_block(block, tokens_BND, prefix, outputs, updates, self._rotations)
 
-    def _prefix(self, index: int, edits: list[Edit], updates: Updates, size: int) -> Tensor | None:
-        parts, block = [], self.model.blocks[index]
+    def _block(self, index: int) -> AnyBlock:
+        if self._bare_blocks is None:
+            return self.model.blocks[index]
+        if index not in self._bare_blocks:
+            self._bare_blocks[index] = bare(self.model.blocks[index])
+        return self._bare_blocks[index]
+
+    def _prefix(self, block: AnyBlock, edits: list[Edit], updates: Updates, size: int) -> Tensor | None:
+        parts = []
         for each in edits:
             if isinstance(each, Prefix):
-                parts.append(_chosen_prefix(each.keys_and_values, each.chosen_BK))
+                parts.append(_chosen_prefix(each.keys_and_values, each.chosen_BK, size))
             elif isinstance(each, Tokens) and not (each.kept or each.read):
-                if updates:  # they may differ by sample, so the choice comes first
-                    parts.append(as_prefix(block, _chosen(each).to(self.dtype), updates))
+                # The choice comes first if updates may differ by sample, or if that leaves less to project.
+                if updates or (each.chosen_BK is not None and each.chosen_BK.numel() < len(each.tokens)):
+                    parts.append(as_prefix(block, _chosen(each, size).to(self.dtype), updates))
                 else:  # a pool is projected once for the whole batch
-                    parts.append(_chosen_prefix(as_prefix(block, each.tokens.to(self.dtype)), each.chosen_BK))
+                    parts.append(_chosen_prefix(as_prefix(block, each.tokens.to(self.dtype)), each.chosen_BK, size))
         if len(parts) < 2:
             return next(iter(parts), None)
         return torch.cat([part.expand(size, -1, -1, -1) for part in parts], dim=2)
@@ -212,9 +225,18 @@ def _rotations_of(model: Eva) -> Tensor:
     return model._pos_embed(model.patch_embed(images))[1]
 
 
-def _chosen(edit: Tokens) -> Tensor:
-    return edit.tokens if edit.chosen_BK is None else edit.tokens[edit.chosen_BK].flatten(1, 2)
+def _chosen(edit: Tokens, size: int) -> Tensor:
+    if edit.chosen_BK is None:
+        return _unstacked(edit.tokens, AXES["tokens"], size)
+    return edit.tokens[edit.chosen_BK].flatten(1, 2)
 
 
-def _chosen_prefix(prefixes: Tensor, chosen_BK: Tensor | None) -> Tensor:
-    return prefixes if chosen_BK is None else prefixes[chosen_BK].transpose(1, 2).flatten(2, 3)
+def _chosen_prefix(prefixes: Tensor, chosen_BK: Tensor | None, size: int) -> Tensor:
+    if chosen_BK is None:
+        return _unstacked(prefixes, AXES["keys_and_values"], size)
+    return prefixes[chosen_BK].transpose(1, 2).flatten(2, 3)
+
+
+def _unstacked(tensor: Tensor, axes: int, size: int) -> Tensor:
+    """The two axes that a stacked pass has in front become one, with a row for each sample."""
+    return tensor if tensor.ndim < axes + 2 else tensor.expand(-1, size // len(tensor), *[-1] * axes).flatten(0, 1)

@@ -96,7 +96,7 @@ class OptimizerCoverage:
 
     def _check_registered(self) -> None:
         registered, vit = set(self._learner.parameters()), self._learner.setup.vit
-        found = [*contents(self._learner), *(() if vit is None else vit.named_parameters("vit"))]
+        found = [*contents(self._learner), *(vit.named_parameters("vit") if vit and vit.is_built else ())]
         is_idle = not any(each.requires_grad for each in registered)  # then nothing has a gradient
         stray = [name for name, each in found if _should_train(each, is_idle) and each not in registered]
         if stray:

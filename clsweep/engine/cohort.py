@@ -1,10 +1,11 @@
-"""The one training loop. Members step one after another, each on its own copy of the batch, so none affects another."""
+"""The one training loop. Members take turns, each on its own copy of the batch, so none affects another."""
 
 import math
 import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 import torch
@@ -14,11 +15,12 @@ from clsweep.data.images import send
 from clsweep.engine.checkpoints import Position
 from clsweep.engine.checks import check_phase, checked_notes, checked_rows
 from clsweep.engine.cost import measured
-from clsweep.engine.evaluation import Confusion, Evaluator, FeatureSpread
+from clsweep.engine.evaluation import Confusion, Evaluator, FeatureSpread, ScoredBatch
 from clsweep.engine.loader import BatchLoader, Update
 from clsweep.engine.member import Diverged, Member
 from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.scalars import LossCurve
+from clsweep.engine.stacking import Stacks, Turns
 from clsweep.engine.stream import Reservoir
 from clsweep.engine.workers import WorkerLost
 from clsweep.errors import StoreError
@@ -46,6 +48,7 @@ class Cohort:
         self.run = members[0].run
         self.reservoir = Reservoir(self.run.train.buffer, self.stream.rows, self.run.seed)
         self._pause_at = 1.0
+        self._stacks = Stacks(loader.vit, loader.workers) if loader.vit is not None and len(members) > 1 else None
 
     def train(self, start: Position, until: float = 1.0) -> None:
         """Short of the whole stream, the members pause at their first evaluation from the share `until` on."""
@@ -161,13 +164,29 @@ class Cohort:
         return torch.cat([rows_B, memory[drawn[: self.run.train.batch_size]]])
 
     def _update(self, update: Update, task: Task, epoch: int) -> None:
-        for first, *others in self._gradient_groups():
-            with self._isolated(first, *others):
-                result = first.backward(update)
-                for other in others:
-                    other.copy_gradients(first)
-                for member in (first, *others):
-                    member.step(result, update, task, epoch)
+        def learn(first: Member, *twins: Member) -> Turns[None]:
+            result = yield from first.backward(update, self._stacks)
+            for twin in twins:
+                twin.copy_gradients(first)
+            for member in (first, *twins):
+                member.step(result, update, task, epoch)
+
+        self._take_turns(learn, self._gradient_groups())
+
+    def _take_turns(
+        self, work: Callable[..., Turns[None]], groups: list[list[Member]], on_every_worker: bool = True
+    ) -> None:
+        def advance(turns: Turns[None], members: list[Member]) -> bool:
+            with self._isolated(*members, on_every_worker=on_every_worker):
+                return next(turns, False) is None
+            return False
+
+        members = [partial(advance, work(*group), group) for group in groups]
+        if self._stacks is not None:
+            self._stacks.take_turns(members)
+        else:
+            for each in members:
+                each()
 
     def _gradient_groups(self) -> list[list[Member]]:
         """The members that train, grouped by the gradients that they will get."""
@@ -192,18 +211,20 @@ class Cohort:
         has_oracle = any(member.run.learner.is_oracle for member in self.members)
         part = None if task_end else self.evaluator.part(samples // self.run.train.eval_every)
         use_cache = samples == self.stream.starts[task.index + 1]  # within a stream, every step moves the edits
+
+        def score(scored: ScoredBatch, key: tuple[int, ...], member: Member) -> Turns[None]:
+            encoded, logits_BC = yield from member.score(scored, seen_C, key, use_cache, self._stacks)
+            best_B, predicted_B = logits_BC.max(dim=-1)
+            # A score that is not finite turns its class's count into NaN.
+            correct[member].index_add_(0, scored.cells_B, (predicted_B == scored.labels_B) + 0 * best_B.float())
+            if confusions:
+                confusions[member].add(scored, predicted_B)
+            if is_last:
+                spreads[member].add(encoded, scored.labels_B)
+
         for number, scored in enumerate(self.evaluator.batches(len(seen), has_oracle, part)):
-            labels_B, key = scored.labels_B, (samples, number * workers.count + workers.rank)
-            for member in list(self.members):
-                with self._isolated(member, on_every_worker=False):
-                    encoded, logits_BC = member.score(scored, seen_C, key, use_cache)
-                    best_B, predicted_B = logits_BC.max(dim=-1)
-                    # A score that is not finite turns its class's count into NaN.
-                    correct[member].index_add_(0, scored.cells_B, (predicted_B == labels_B) + 0 * best_B.float())
-                    if confusions:
-                        confusions[member].add(scored, predicted_B)
-                    if is_last:
-                        spreads[member].add(encoded, labels_B)
+            work = partial(score, scored, (samples, number * workers.count + workers.rank))
+            self._take_turns(work, [[member] for member in self.members], on_every_worker=False)
         for member in self.members if is_last else ():
             member.feature_similarity = spreads[member].mean_cosine(workers)
         self._each(lambda each: self._record(each, task, samples, task_end, correct[each], part, confusions.get(each)))

@@ -199,11 +199,6 @@ def features_of(encoded: Any) -> Tensor:
 
 
 @torch.no_grad()
-def encode_and_score(learner: Learner[Any], batch: Batch, seen_C: Tensor) -> tuple[Any, Tensor]:
-    learner.eval()
-    encoded = learner.encode(batch)
-    return encoded, learner.logits(encoded).masked_fill(~seen_C, -torch.inf)
-
-
 def seen_logits(learner: Learner[Any], batch: Batch, seen_C: Tensor) -> Tensor:
-    return encode_and_score(learner, batch, seen_C)[1]
+    learner.eval()
+    return learner.logits(learner.encode(batch)).masked_fill(~seen_C, -torch.inf)

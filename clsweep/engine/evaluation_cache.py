@@ -1,13 +1,12 @@
 """A test batch is not encoded again under edits that have not changed. A run is the same with or without that."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Sequence
-from types import BuiltinFunctionType, FunctionType
+from collections.abc import Hashable, Sequence
 
 import torch
 from torch import Tensor
 
-from clsweep.backbones.edits import Edit, Prefix, Tokens
+from clsweep.backbones.edits import Edit, Prefix, Tokens, is_plain
 
 
 class EvaluationCache:
@@ -20,18 +19,21 @@ class EvaluationCache:
     def end(self) -> None:
         self._before = {}
 
-    def encode(self, edits: Sequence[Edit], compute: Callable[[], Tensor]) -> Tensor:
-        if (key := _content(edits)) is None:
-            return compute()
-        if key not in self._now:
-            self._now[key] = self._before[key] if key in self._before else compute()
-        return self._now[key].clone()
+    def find(self, key: Hashable) -> Tensor | None:
+        if key in self._before:
+            self._now[key] = self._before[key]
+        return self._now[key].clone() if key in self._now else None
+
+    def keep(self, key: Hashable, features_BD: Tensor) -> None:
+        self._now[key] = features_BD.clone()
 
 
-def _content(edits: Sequence[Edit]) -> Hashable | None:
+def content(edits: Sequence[Edit]) -> Hashable | None:
     """Equal for edits that give equal features. None where that cannot be told, or only by waiting for a GPU."""
     described: list[Hashable] = []
     for edit in edits:
+        if not is_plain(edit):
+            return None
         values = dict(vars(edit))
         # Other entries of a pool do not matter, unless it is projected as a whole.
         if isinstance(edit, Prefix | Tokens) and edit.chosen_BK is not None and edit.chosen_BK.is_cpu:
@@ -41,14 +43,7 @@ def _content(edits: Sequence[Edit]) -> Hashable | None:
             if isinstance(value, Tensor):
                 if not value.is_cpu:
                     return None
-                content = value.detach().reshape(-1).contiguous().view(torch.uint8).numpy()
-                value = value.dtype, value.shape, hashlib.sha256(content.data).digest()
-            elif callable(value) and not _is_pure(value):
-                return None
+                raw = value.detach().reshape(-1).contiguous().view(torch.uint8).numpy()
+                value = value.dtype, value.shape, hashlib.sha256(raw.data).digest()
             described.append((type(edit).__name__, value))
     return tuple(described)
-
-
-def _is_pure(function: Callable[..., object]) -> bool:
-    """Any other activation may hold parameters of its own."""
-    return isinstance(function, FunctionType | BuiltinFunctionType) and str(function.__module__).startswith("torch")

@@ -3,8 +3,8 @@
 What is shared is still computed once. Copying it costs far less than a pass of the backbone.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,12 +12,38 @@ import torch
 from torch import Tensor
 
 from clsweep import torch_flags
-from clsweep.backbones.edits import Edit
-from clsweep.engine.evaluation_cache import EvaluationCache
+from clsweep.backbones.borrowed import BorrowedViT
+from clsweep.backbones.edits import Edit, map_tensors
+from clsweep.engine import calls
+from clsweep.engine.evaluation_cache import EvaluationCache, content
 from clsweep.engine.loader import BatchLoader
+from clsweep.engine.stacking import DeferredPass, Stacks
 from clsweep.learners.base import Encoded, InputStatistics, Learner, Task
 from clsweep.learners.batch import Batch, Targets
 from clsweep.learners.phases import Kind
+from clsweep.randomness import Draws
+from clsweep.runs.run import Run
+
+
+class Contained:
+    """A learner's code runs in here: its draws follow from the seed, and it leaves no flag of torch's changed.
+
+    It may be entered again. If others had their turn meanwhile, its `draws` must have been paused.
+    """
+
+    def __init__(self, run: Run, device: torch.device, flags: torch_flags.TorchFlags, *purpose: str | int) -> None:
+        self._call, self._flags = None if run.code.is_builtin else calls.Call(run, str(purpose[0])), flags
+        self.draws = Draws(run.seed, *purpose, device=device, beyond_torch=self._call is not None)
+
+    def __enter__(self) -> None:
+        self.draws.resume()
+        if self._call is not None:
+            self._outer_call, calls.current = calls.current, self._call
+
+    def __exit__(self, *_: object) -> None:
+        if self._call is not None:
+            calls.current = self._outer_call
+            torch_flags.restore(self._flags)
 
 
 def private_copy(argument: Any) -> Any:
@@ -27,36 +53,63 @@ def private_copy(argument: Any) -> Any:
     if isinstance(argument, BatchLoader):
         return _PrivateData(argument, torch_flags.current())
     if isinstance(argument, Task | Targets):
-        return replace(argument, **{name: private_copy(value) for name, value in vars(argument).items()})
+        return type(argument)(*map(private_copy, vars(argument).values()))
     return tuple(map(private_copy, argument)) if type(argument) is tuple else argument
 
 
-def _copy(flags: torch_flags.TorchFlags, shared: Callable[[], Tensor]) -> Tensor:
+def _as_the_engine(flags: torch_flags.TorchFlags, shared: Callable[[], Tensor]) -> Tensor:
     """The first member to ask has it computed, perhaps inside an autocast or the like that others must not inherit."""
     with torch.inference_mode(False), torch_flags.scoped_flags(flags):
-        return shared().clone()
+        return shared()
 
 
-def _private_view(
-    flags: torch_flags.TorchFlags, redraw: Callable[[int], Batch], learner: Learner[Any], number: int
-) -> Batch:
-    with torch_flags.scoped_flags(flags):  # as in `_copy`
-        return PrivateBatch(redraw(number), learner)
+def _copy(flags: torch_flags.TorchFlags, shared: Callable[[], Tensor]) -> Tensor:
+    return _as_the_engine(flags, lambda: shared().clone())
+
+
+def _own_tensor(tensor: Tensor) -> Tensor:
+    """Products round by their operands' layout. So an edit's tensor and its gradient get one, stacked or alone."""
+    copy = tensor.clone(memory_format=(layout := torch.contiguous_format))
+    if copy.requires_grad:
+        copy.register_hook(lambda gradient: gradient if gradient is None else gradient.clone(memory_format=layout))
+    return copy
+
+
+@dataclass
+class Encoding:
+    """One call of a learner's `encode`, on a batch and on any other views of it."""
+
+    learner: Learner[Any]
+    #: The engine's.
+    flags: torch_flags.TorchFlags
+    #: Where passes may wait. None once `encode` has returned.
+    stacks: Stacks | None = None
+    cache: EvaluationCache | None = None
+    deferred: list[DeferredPass] = field(default_factory=list)
+
+    def wait(self, contained: Contained) -> Iterator[None]:
+        """Once `encode` has returned: yields if any of its passes waits for a stack."""
+        self.stacks = None
+        if not all(each.is_filled for each in self.deferred):
+            contained.draws.pause()
+            yield
+            for each in self.deferred:
+                each.fill()
 
 
 class PrivateBatch(Batch):
     """What follows from images or tokens that the member has changed is computed again, for it alone."""
 
-    def __init__(self, shared: Batch, learner: Learner[Any], cache: EvaluationCache | None = None) -> None:
-        flags = torch_flags.current()
-        self._shared, self._cache, self._copy = shared, cache, partial(_copy, flags)
+    def __init__(self, shared: Batch, encoding: Encoding) -> None:
+        self._shared, self._encoding, learner = shared, encoding, encoding.learner
+        self._copy = partial(_copy, encoding.flags)
         self._copies: dict[str, Tensor] = {}
         labels_B = private_copy(shared.true_labels_B) if learner.settings.is_oracle else None
         load_images = partial(self._copy, lambda: shared.images_B3SS)
         super().__init__(load_images, learner.setup.vit, shared.task, shared.phase, shared.whole, labels_B)
         self.share = private_copy(shared.share)
         if (redraw := shared.redraw) is not None:
-            self.redraw = partial(_private_view, flags, redraw, learner)
+            self.redraw = lambda number: PrivateBatch(redraw(number), encoding)
 
     @cached_property
     def images_B3SS(self) -> Tensor:
@@ -69,21 +122,48 @@ class PrivateBatch(Batch):
             return self.vit.embed(self.images_B3SS)
         return self._copies.setdefault("tokens_BND", self._copy(lambda: self._shared.tokens_BND))
 
-    def encode(self, edits: Iterable[Edit]) -> Tensor:
-        if (edits := list(edits)) and self._cache is not None and self._is_untouched:
-            return self._cache.encode(edits, partial(super().encode, edits))
-        return super().encode(edits)
+    def _encode(self, edits: list[Edit], first: int) -> Tensor:
+        encoding, vit = self._encoding, self.vit
+        edits = [map_tensors(_own_tensor, each) for each in edits]
+        is_shared = vit is self._shared.vit or (isinstance(vit, BorrowedViT) and vit.is_untouched)
+        if not (is_shared and self._is_untouched):
+            return super()._encode(edits, first)
+        keep: Callable[[Tensor], object] = id
+        if (cache := encoding.cache) is not None and (key := self._cache_key(edits)) is not None:
+            if (found_BD := cache.find(key)) is not None:
+                return found_BD
+            keep = partial(cache.keep, key)
+        tokens_BND = self._shared_tokens(first)
+        if encoding.stacks is not None and (deferred := encoding.stacks.defer(tokens_BND, edits, first)):
+            deferred.on_filled = keep
+            encoding.deferred.append(deferred)
+            return deferred.features_BD
+        assert vit is not None
+        keep(features_BD := vit.encode(tokens_BND, edits, start=first))
+        return features_BD
+
+    def _cache_key(self, edits: list[Edit]) -> Hashable | None:
+        is_as_usual = not torch.is_grad_enabled() and torch_flags.equal_but_for_gradients(self._encoding.flags)
+        return content(edits) if is_as_usual else None
+
+    def _shared_tokens(self, block: int) -> Tensor:
+        """Not copied, so only for the backbone's eyes."""
+        if (ready := self._shared.entered.get(block) if block else vars(self._shared).get("tokens_BND")) is not None:
+            return ready
+        return _as_the_engine(self._encoding.flags, lambda: self._shared._entering(block))
 
     def unprompted(self, kind: Kind) -> Tensor:
         if kind not in self.frozen and self._is_untouched:
-            self.frozen[kind] = self._copy(lambda: self._shared.unprompted(kind))
+            is_ready = kind in self._shared.frozen and not torch.is_inference_mode_enabled()
+            copy = self._shared.frozen[kind].clone() if is_ready else self._copy(lambda: self._shared.unprompted(kind))
+            self.frozen[kind] = copy
         return super().unprompted(kind)
 
     def _entering(self, block: int) -> Tensor:
-        if self._is_untouched:
-            return self._copy(lambda: self._shared._entering(block))
+        if block and self._is_untouched:
+            return self._shared_tokens(block).clone()
         assert self.vit is not None
-        return self.vit.entering(block, self.tokens_BND)
+        return self.vit.entering(block, self.tokens_BND) if block else self.tokens_BND
 
     @property
     def _is_untouched(self) -> bool:

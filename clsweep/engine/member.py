@@ -1,8 +1,8 @@
 """One run inside a cohort: its learner, its optimisers and its history."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Hashable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeVar
@@ -10,25 +10,25 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from clsweep.engine.calls import calling
+from clsweep import torch_flags
+from clsweep.backbones.borrowed import BorrowedViT
 from clsweep.engine.checks import OptimizerCoverage
-from clsweep.engine.evaluation import ScoredBatch, encode_and_score
+from clsweep.engine.evaluation import ScoredBatch
 from clsweep.engine.evaluation_cache import EvaluationCache
-from clsweep.engine.isolation import PrivateBatch, private_copy
+from clsweep.engine.isolation import Contained, Encoding, PrivateBatch, private_copy
 from clsweep.engine.loader import Update
 from clsweep.engine.optimizers import Optimizers, has_gradients, in_full_precision
 from clsweep.engine.scalars import LossCurve, Scalars
+from clsweep.engine.stacking import Stacks, Turns
 from clsweep.engine.structure import KEY, Structure
 from clsweep.engine.workers import Workers, each_tensor
 from clsweep.history import History
 from clsweep.learners.base import Learner, Phase, Setup, Task
 from clsweep.learners.phases import TaskOutline
 from clsweep.learners.twins import Twin
-from clsweep.randomness import seeded, seeded_beyond_torch
 from clsweep.runs.run import Run
 from clsweep.store.files import Record
 from clsweep.store.migrations.checkpoints import upgraded_checkpoint, upgraded_tensors
-from clsweep.torch_flags import scoped_flags
 
 T = TypeVar("T")
 
@@ -52,6 +52,7 @@ class Member:
         if refusal := run.code.refusal:
             raise refusal
         self.run, self.history, self.workers = run, history, workers
+        self._flags = torch_flags.current()
         with self.contained("import"):
             learner_class = run.code.learner_class(anew=True)
         with self.contained("initial weights"):
@@ -81,25 +82,22 @@ class Member:
     def size_in_bytes(self) -> int:
         """With Adam's two moments. Gradients exist for one member at a time."""
         trained = sum(parameter.nbytes for parameter in self.learner.parameters() if parameter.requires_grad)
-        vit = None if self.run.code.is_builtin else self.learner.setup.vit
-        held = [*self.learner.state_dict().values(), *(() if vit is None else vit.parameters())]
+        vit = self.learner.setup.vit
+        has_own_vit = isinstance(vit, BorrowedViT) and vit.is_built
+        held = [*self.learner.state_dict().values(), *(self.learner.vit.parameters() if has_own_vit else ())]
         return 2 * trained + sum(tensor.nbytes for tensor in held)
 
-    @contextmanager
-    def contained(self, *purpose: str | int) -> Iterator[None]:
-        """The learner's code runs in here: its draws follow from the seed, and it leaves no global state changed."""
-        with scoped_flags(), seeded(self.run.seed, *purpose, device=self.workers.device):
-            if self.run.code.is_builtin:
-                yield
-            else:
-                with seeded_beyond_torch(self.run.seed, *purpose), calling(self.run, str(purpose[0])):
-                    yield
+    def contained(self, *purpose: str | int) -> Contained:
+        return Contained(self.run, self.workers.device, self._flags, *purpose)
 
     def call(self, hook: Callable[..., T], key: tuple[str | int, ...], *arguments: Any) -> T:
-        copies = private_copy(arguments)
-        with self.contained(hook.__name__, *key), torch.no_grad():
-            answer = hook(*copies)
-        self._follow_parameters()
+        if _is_default(hook):
+            answer = hook(*arguments)
+        else:
+            copies = private_copy(arguments)
+            with self.contained(hook.__name__, *key), torch.no_grad():
+                answer = hook(*copies)
+            self._follow_parameters()
         self.scalars.accumulate(self.learner._logged)
         return answer
 
@@ -139,17 +137,32 @@ class Member:
             optimizers.expire(each for each, shape in now.shapes.items() if self._parameters.shapes.get(each) == shape)
         self._parameters = now
 
-    def backward(self, update: Update) -> BackwardResult:
-        learner, size = self.learner, len(update.targets("seen").labels_B)
-        batch, targets = PrivateBatch(update.batch, learner), private_copy(update.targets(self.run.train.logit_mask))
-        with self.contained("update", *update.key):
+    def backward(self, update: Update, stacks: Stacks | None = None) -> Turns[BackwardResult]:
+        """If a pass joins a stack, this yields to have that run forward, and again to have it run backward."""
+        learner, targets = self.learner, private_copy(update.targets(self.run.train.logit_mask))
+        contained, encoding = self.contained("update", *update.key), Encoding(learner, self._flags, stacks)
+        with contained, torch.set_grad_enabled(not self.phase.frozen_encoder):
             learner.train(not self.phase.frozen_encoder)
-            with torch.set_grad_enabled(not self.phase.frozen_encoder):
-                encoded = learner.encode(batch)
-            encoded = self.workers.gather(encoded, size)
+            encoded = learner.encode(PrivateBatch(update.batch, encoding))
+        yield from encoding.wait(contained)
+        stacked = [each for each in encoding.deferred if each.is_stacked and each.trained]
+        with contained:
+            encoded = self.workers.gather(encoded, len(targets.labels_B))
             loss = learner.loss(encoded, targets)
-            self._scaler.scale(loss / self.workers.count).backward()
-        self.workers.sum_gradients(learner.parameters())
+            scaled = self._scaler.scale(loss if self.workers.count == 1 else loss / self.workers.count)
+            if stacked:
+                # Only as far as the features. The whole graph follows in one go, and so adds up as it does alone.
+                contained.draws.pause()
+                edges: Any = [each.edge for each in stacked]
+                gradients = torch.autograd.grad(scaled, edges, retain_graph=True, allow_unused=True)
+                for each, gradient_BD in zip(stacked, gradients, strict=True):
+                    each.gradient_BD = gradient_BD
+        if stacked:
+            yield
+        with contained:
+            scaled.backward()
+        if self.workers.count > 1:
+            self.workers.sum_gradients(learner.parameters())
         return BackwardResult(loss.detach(), each_tensor(Tensor.detach, encoded))
 
     def copy_gradients(self, twin: "Member") -> None:
@@ -157,7 +170,6 @@ class Member:
             mine.grad = None if theirs.grad is None else theirs.grad.clone()
 
     def step(self, result: BackwardResult, update: Update, task: Task, epoch: int) -> None:
-        task = private_copy(task)
         self._follow_parameters()
         optimizers = self._optimizers.get("phase", self._optimizers["run"])
         if not optimizers.is_made:
@@ -166,10 +178,13 @@ class Member:
             if self._structure is not None:
                 self.coverage.hold(held)
         with self.contained("step", *update.key):
-            self._move_parameters(optimizers, self.learner.lr_factor(task, self.phase, epoch))
+            schedule = self.learner.lr_factor
+            factor = 1.0 if _is_default(schedule) else schedule(private_copy(task), self.phase, epoch)
+            self._move_parameters(optimizers, factor)
         self.coverage.observe()
         self.call(self.learner.after_update, update.key, result.encoded, update.targets(self.run.train.logit_mask))
-        self.learner.zero_grad()
+        for parameter in self._parameters.shapes:
+            parameter.grad = None
         self._loss_sum += result.loss
         self._updates += 1
 
@@ -189,18 +204,24 @@ class Member:
         if stepping:
             self._scaler.update()
 
-    def score(self, shared: ScoredBatch, seen_C: Tensor, key: tuple[int, ...], use_cache: bool) -> tuple[Any, Tensor]:
-        """A test batch's encoding, and its logits for the classes seen."""
-        cache = None
-        if use_cache and self.run.code.is_builtin:  # a user's learner may have changed its backbone meanwhile
+    def score(
+        self, shared: ScoredBatch, seen_C: Tensor, key: tuple[int, ...], use_cache: bool, stacks: Stacks | None = None
+    ) -> Turns[tuple[Any, Tensor]]:
+        """A test batch's encoding, and its logits for the classes seen. It yields if a pass joins a stack."""
+        learner, cache = self.learner, None
+        if use_cache:
             cache = self._caches[shared.key] = EvaluationCache(self._caches.get(shared.key))
-        batch = PrivateBatch(shared.batch, self.learner, cache)
-        with self.contained("test", *key):
-            scored = encode_and_score(self.learner, batch, seen_C)
-        self.learner._logged.clear()  # only training counts
+        contained, encoding = self.contained("test", *key), Encoding(learner, self._flags, stacks, cache)
+        with contained, torch.no_grad():
+            learner.eval()
+            encoded = learner.encode(PrivateBatch(shared.batch, encoding))
+        yield from encoding.wait(contained)
+        with contained, torch.no_grad():
+            logits_BC = learner.logits(encoded).masked_fill(~seen_C, -torch.inf)
+        learner._logged.clear()  # only training counts
         if cache is not None:
             cache.end()
-        return scored
+        return encoded, logits_BC
 
     def check_finite(self, samples: int) -> None:
         checks = [self._loss_sum.isfinite(), *(parameter.isfinite().all() for parameter in self.learner.parameters())]
@@ -278,6 +299,11 @@ class _Parameters:
         shapes: dict[Tensor, torch.Size] = {each: each.shape for each in learner.parameters()}
         key: list[Hashable] = [(id(each), shape, each.requires_grad) for each, shape in shapes.items()]
         return cls(shapes, key, any(each.requires_grad for each in shapes))
+
+
+def _is_default(hook: Callable[..., object]) -> bool:
+    """The interface's own hooks change nothing, so they need no copies."""
+    return getattr(hook, "__func__", hook) is getattr(Learner, getattr(hook, "__name__", ""), None)
 
 
 def load_state(

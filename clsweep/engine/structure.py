@@ -19,6 +19,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from clsweep.backbones.vit import ViT
 from clsweep.engine.introspection import (
     MAPPINGS,
     SEQUENCES,
@@ -104,7 +105,7 @@ class _Encoder:
         self._structure, self._left_out, learner = structure, left_out, structure.learner
         self._state = {id(each): name for name, each in reversed(learner.state_dict(keep_vars=True).items())}
         vit = learner.setup.vit
-        parts = () if vit is None else (*vit.named_modules(), *vit.named_parameters())
+        parts = () if vit is None else _parts_of(vit)
         self._backbone = {id(each): name for name, each in parts}
         self._added: dict[int, tuple[int, str, object]] = {}
         self._keys: dict[int, str] = {}
@@ -257,7 +258,7 @@ class _Decoder:
         vit = self._structure.learner.vit
         if encoded["backbone"] or encoded["is_built"]:
             vit.model  # noqa: B018 (it is built when first asked for)
-        part = dict([*vit.named_modules(), *vit.named_parameters()]).get(encoded["backbone"])
+        part = dict(_parts_of(vit)).get(encoded["backbone"])
         if type(part).__name__ != encoded["class"]:
             raise ValueError(f"a hook put self.vit.{encoded['backbone']} into the backbone. Do that in `__init__`.")
         for name in encoded.get("trained", ()):
@@ -288,6 +289,11 @@ class _Decoder:
         root = type(self._structure.learner).__module__.partition(".")[0]
         owner = sys.modules.get(root + module if module.startswith(".") else module)
         return reduce(lambda above, part: getattr(above, "__dict__", {}).get(part), qualified.split("."), owner)
+
+
+def _parts_of(vit: ViT) -> list[tuple[str, object]]:
+    """Without building it."""
+    return [*vit.named_modules(), *vit.named_parameters()] if vit.is_built else [("", vit)]
 
 
 def _compiles_text(kind: type) -> bool:

@@ -13,10 +13,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from clsweep.backbones.borrowed import BorrowedViT
 from clsweep.backbones.files import read_path
 from clsweep.backbones.load import load_vit
 from clsweep.backbones.settings import Weights
-from clsweep.backbones.vit import ViT
 from clsweep.data.augment import Transforms
 from clsweep.data.copies import Copies
 from clsweep.data.images import Images
@@ -38,6 +38,7 @@ from clsweep.errors import SettingError, first_line
 from clsweep.history import History
 from clsweep.learners.base import Setup
 from clsweep.plugins.attachments import Attachment
+from clsweep.randomness import generators_restored
 from clsweep.runs.feature_sets import FeatureShare
 from clsweep.runs.run import Run, cohorts_of, dataset_info
 from clsweep.scenarios.tasks import BadScenario
@@ -78,9 +79,10 @@ class ModelContext:
     @classmethod
     def for_workers(cls, store: Store, run: Run, workers: Workers) -> "ModelContext":
         model = cls.load(store, run, workers.device)
-        # A compiled block's operations cannot be counted.
-        if workers.compiles and model.setup.vit is not None and not run.train.measure_cost:
-            model.setup.vit.compile_blocks()
+        if (vit := model.setup.vit) is not None:
+            vit.seal()  # a user's learner gets a copy as soon as it could change it
+            if workers.compiles and not run.train.measure_cost:  # a compiled block's operations cannot be counted
+                vit.compile_blocks()
         return model
 
     def open(self, store: Store, run: Run, split: Split, device: torch.device) -> tuple[Images, Features | None]:
@@ -135,8 +137,7 @@ class CohortContext:
         history.only_metrics = list(run.learner.only_metrics)
         setup = replace(self.setup, train=run.train, attached=attached_tensors(run))
         if setup.vit is not None and not run.code.is_builtin:
-            # It may hook, patch or train its backbone. Compiled graphs are the whole process's, so it gets none.
-            setup = replace(setup, vit=ViT(setup.vit.build, setup.vit.dtype).to(self.loader.workers.device))
+            setup = replace(setup, vit=BorrowedViT(setup.vit))
         return Member(run, setup, history, self.loader.workers)
 
     def cohort(self, members: list[Member], writer: RunWriter) -> Cohort:
@@ -170,7 +171,7 @@ def train_runs(runs: Sequence[Run], writer: RunWriter, memory: float | None = No
         memory: This worker's bytes on its device. Members that would crowd it are left for a later cohort.
         until: Below 1, the runs pause at their first evaluation from this share of the stream on.
     """
-    with deterministic(writer.workers):
+    with deterministic(writer.workers), generators_restored(writer.workers.device):
         for cohort in cohorts_of(runs):
             _train_within_memory(cohort, writer, _MEMBERS_SHARE_OF_MEMORY * (memory or math.inf), until)
 

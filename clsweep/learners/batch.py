@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from clsweep.backbones.edits import Edit
+from clsweep.backbones.edits import Edit, checked_edits
 from clsweep.backbones.vit import ViT
 from clsweep.learners.phases import Kind
 
@@ -73,12 +73,17 @@ class Batch:
     def encode(self, edits: Iterable[Edit]) -> Tensor:
         """The feature under these edits. The blocks before the first of them are run once for the whole cohort."""
         assert self.vit is not None
-        if not (edits := list(edits)):
+        if not (edits := checked_edits(edits)):
             return self.features_BD
-        first = min(max(0, min(each.block for each in edits)), self.vit.depth - 1)
-        return self.vit.encode(self._entering(first) if first else self.tokens_BND, edits, start=first)
+        return self._encode(edits, min(max(0, min(each.block for each in edits)), self.vit.depth - 1))
+
+    def _encode(self, edits: list[Edit], first: int) -> Tensor:
+        assert self.vit is not None
+        return self.vit.encode(self._entering(first), edits, start=first)
 
     def _entering(self, block: int) -> Tensor:
+        if block == 0:
+            return self.tokens_BND
         if block not in self.entered:
             assert self.vit is not None
             self.entered[block] = self.vit.entering(block, self.tokens_BND)

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from clsweep.errors import InputError
 from clsweep.plugins import failures
-from clsweep.randomness import generator, seeded, seeded_beyond_torch
+from clsweep.randomness import Draws, generator, generators_restored
 from clsweep.scenarios.base import DatasetInfo, ScenarioSettings, TrainingSet, floor_share
 from clsweep.scenarios.draws import shuffled_classes
 from clsweep.torch_flags import scoped_flags
@@ -23,7 +23,8 @@ def make_tasks(scenario: ScenarioSettings, labels_N: Tensor, classes: int, seed:
 def draw_tasks(scenario: ScenarioSettings, data: TrainingSet, seed: int) -> list[Tensor]:
     copy = TrainingSet._make(each.clone() if isinstance(each, Tensor) else each for each in data)
     try:
-        with scoped_flags(), seeded(seed, "tasks"), seeded_beyond_torch(seed, "tasks"):
+        with scoped_flags(), generators_restored():
+            Draws(seed, "tasks").resume()
             tasks = [torch.as_tensor(rows).cpu() for rows in scenario.draw_tasks(copy, seed)]
         return _checked(tasks, scenario.tasks, len(data.labels_N))
     except (Exception, SystemExit) as error:  # it may be a user's code

@@ -6,6 +6,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch._dynamo.utils import counters
 
+from clsweep.backbones.edits import Adapter, LowRank
 from clsweep.backbones.vit import ViT
 from clsweep.engine.provenance import best_precision
 from clsweep.engine.workers import Workers
@@ -41,6 +42,28 @@ def test_five_whole_graphs_serve_any_member_setting_or_batch(world, device, comp
     assert trained(world.store(), compiled, *others, run) == resumed(world.store(), compiled, run) == actual
     assert backend.frame_count == 5
     assert not counters["graph_break"]
+
+
+@pytest.mark.slow
+def test_one_graph_serves_lora_and_adapters_of_any_rank_and_scale(world, device, compile_with, caplog, monkeypatch):
+    monkeypatch.setattr("clsweep.backbones.compiled._GRAPHS", ())
+    compile_with(backend := CompileCounterWithBackend("inductor" if device.type == "cuda" else "aot_eager"))
+    vit = ViT(world.context(world.run(MVP)).setup.vit.build).to(device)
+    compiled = ViT(vit.build).to(device)
+    compiled.compile_blocks()
+    graphs = []
+    for size, rank, scale in ((4, 2, 0.5), (7, 5, 2.0), (3, 3, 1)):
+        shapes = [(rank, vit.width), (vit.width, rank), (rank,), (size, 5, vit.width)]
+        down, up, bias, tokens = (torch.randn(shape).div(4).to(device).requires_grad_() for shape in shapes)
+        edits = [
+            each for at in (4, 5, 3) for each in (LowRank(at, "v", down, up, scale), Adapter(at, down, up, down_bias=bias))
+        ]
+        ours, plain = (each.encode(tokens, edits, start=3) for each in (compiled, vit))
+        gradients = (torch.autograd.grad(each[:, 0].sum(), [down, up, bias]) for each in (ours, plain))
+        torch.testing.assert_close((ours, next(gradients)), (plain, next(gradients)), atol=1e-4, rtol=1e-3)
+        graphs.append(backend.frame_count)
+    assert graphs == [1, 1, 1]
+    assert "uncompiled" not in caplog.text
 
 
 def test_a_backward_pass_that_does_not_compile_is_found_before_training(world, device, compile_with, caplog):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from clsweep.backbones.edits import Adapter, Prefix, Tokens
 from clsweep.backbones.vit import ViT
 from clsweep.check.synthetic import CLASSES, TEST_PER_CLASS, TRAIN_PER_CLASS
-from clsweep.engine.evaluation_cache import EvaluationCache
+from clsweep.engine.evaluation_cache import EvaluationCache, content
 from clsweep.engine.train import CohortContext
 from clsweep.engine.workers import Workers
 from clsweep.learners.baselines.linear_probe import LinearProbe
@@ -165,15 +165,14 @@ def test_unchanged_edits_are_not_evaluated_again_and_that_changes_nothing(world,
     run, passes, encode = world.run(ONLINE, {"learner.name": "singleprompt", "train.updates": 1}), [], ViT.encode
     monkeypatch.setattr(ViT, "encode", lambda *arguments, **named: passes.append(1) or encode(*arguments, **named))
     recalled, fewer = world.train(run), len(passes)
-    monkeypatch.setattr(EvaluationCache, "encode", lambda _, edits, compute: compute())
+    monkeypatch.setattr(EvaluationCache, "find", lambda *_: None)
     assert world.train(run) == recalled
     assert len(passes) - fewer > fewer
 
 
 def test_only_what_decides_the_features_is_recalled():
     def is_recalled(first, second):
-        (before := EvaluationCache(None)).encode([first], lambda: torch.zeros(1))
-        return EvaluationCache(before).encode([second], lambda: torch.ones(1)).item() == 0
+        return content([first]) is not None and content([first]) == content([second])
 
     pool, other, zeroth, first = torch.zeros(2, 2, 3, 4), torch.zeros(2, 2, 3, 4), *torch.tensor([[[0]], [[1]]])
     other[1] = 1

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clsweep import torch_flags
-from clsweep.engine.isolation import PrivateBatch
+from clsweep.engine.isolation import Encoding, PrivateBatch
 from clsweep.engine.member import Member
 from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.train import train_runs
@@ -135,7 +135,7 @@ def test_a_member_that_edits_its_images_gets_the_features_of_the_edited_ones(wor
     run = run_of(world, "online", "EditsImages")
     context, rows = world.context(run), torch.arange(4)
     shared, vit = context.loader.plain(context.loader.images, rows, oracle=False), context.setup.vit
-    batch = PrivateBatch(shared, context.member(run).learner)
+    batch = PrivateBatch(shared, Encoding(context.member(run).learner, torch_flags.current()))
     batch.images_B3SS.mul_(-1)
     assert torch.equal(batch.features_BD, vit.encode(vit.embed(-shared.images_B3SS)))
     assert not torch.equal(batch.features_BD, shared.features_BD)

@@ -39,8 +39,8 @@ def train_recording(run, store, workers):
 
     updates, backward = [], Member.backward
 
-    def recording(member, update):
-        result = backward(member, update)
+    def recording(member, update, stacks):
+        result = yield from backward(member, update, stacks)
         gradients = {name: p.grad.clone() for name, p in member.learner.named_parameters() if p.grad is not None}
         updates.append((len(update.targets("seen").labels_B), result.loss, gradients))
         return result

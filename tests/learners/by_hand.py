@@ -1,5 +1,6 @@
 """Drives one learner on the tiny world, an update at a time or through the real loop."""
 
+import pytest
 import torch
 
 from clsweep.engine.checkpoints import Position
@@ -24,16 +25,21 @@ class Driver:
         rows = self.stream.tasks[task][:8] if rows is None else rows
         return self.loader.update(rows, "main", self.stream.starts[task + 1], (task,))
 
+    def backward(self, update):
+        with pytest.raises(StopIteration) as end:  # alone, it waits for no stack
+            next(self.member.backward(update))
+        return end.value.value
+
     def gradients(self, update):
         """By name, with zeros for the parameters that get none."""
         self.learner.zero_grad()
-        self.member.backward(update)
+        self.backward(update)
         named = self.learner.named_parameters()
         return {name: torch.zeros_like(each) if each.grad is None else each.grad.clone() for name, each in named}
 
     def step(self, update):
         self.learner.zero_grad()
-        self.member.step(self.member.backward(update), update, self.task(self.loader.task), 0)
+        self.member.step(self.backward(update), update, self.task(self.loader.task), 0)
 
     def plain(self, rows):
         return self.loader.plain(self.loader.images, rows, oracle=False)

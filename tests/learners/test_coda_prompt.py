@@ -59,9 +59,9 @@ def test_future_components_cannot_affect_the_output(world):
 def test_the_penalty_sums_over_blocks_and_kinds(world):
     driver = Driver(world, ONLINE, CODA, {"learner.orthogonality_weight": 0.1})
     update = driver.update()
-    orthonormal = driver.member.backward(update).loss
+    orthonormal = driver.backward(update).loss
     driver.learner.keys[0].data *= 2  # no cosine changes, and each block's XXᵀ − I becomes 3I
-    assert driver.member.backward(update).loss - orthonormal == pytest.approx(0.1 * 5 * 9 / 13, abs=1e-5)
+    assert driver.backward(update).loss - orthonormal == pytest.approx(0.1 * 5 * 9 / 13, abs=1e-5)
 
 
 def test_more_components_than_dimensions_still_have_unit_length(world):

@@ -41,9 +41,7 @@ def test_eight_lambdas_in_a_cohort_equal_eight_runs_and_share_phase_1(world, mon
     runs = [world.run(DAP, {"learner.lambda": value, "train.logit_mask": mask}) for value in values]
     separate = [world.train(run)[0] for run in runs]
     phases, backward = [], Member.backward
-    monkeypatch.setattr(
-        Member, "backward", lambda self, update: phases.append(self.phase.name) or backward(self, update)
-    )
+    monkeypatch.setattr(Member, "backward", lambda self, *rest: phases.append(self.phase.name) or backward(self, *rest))
 
     assert world.train(*runs) == separate
 

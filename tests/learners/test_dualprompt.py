@@ -53,7 +53,7 @@ def test_the_batch_mask_spares_absent_classes_and_gives_one_class_no_loss(world)
     driver = Driver(world, ONLINE, DUALPROMPT, {"train.logit_mask": "batch", "learner.key_weight": 0})
     two_classes, one_class = driver.update(torch.arange(12, 20), task=2), driver.update(torch.arange(8), task=2)
     assert driver.gradients(two_classes)["head.weight"].any(dim=1).tolist() == [True] * 2 + [False] * 4
-    assert driver.member.backward(one_class).loss == 0
+    assert driver.backward(one_class).loss == 0
 
 
 @pytest.mark.parametrize(

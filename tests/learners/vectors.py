@@ -45,8 +45,8 @@ def train_recording(context, member, store):
     """The loss of each update, and the first update's gradients."""
     losses, first_gradients, backward = [], {}, member.backward
 
-    def recording(update):
-        gradients = backward(update)
+    def recording(*arguments):
+        gradients = yield from backward(*arguments)
         if not losses:
             named = member.learner.named_parameters()
             first_gradients.update({name: p.grad.clone() for name, p in named if p.grad is not None})

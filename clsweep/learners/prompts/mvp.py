@@ -46,8 +46,9 @@ class MVP(PromptLearner[Chosen]):
         query_BD = self.make_query(batch)
         distances_BP = 1 - pairwise_cosine(query_BD, self.keys_PD.detach())
         entries_BK = checked_entries(self.select_entries(batch, distances_BP), distances_BP)
-        shared = [Tokens(block, self.shared_prompts[i]) for i, block in enumerate(SHARED_BLOCKS)]
-        chosen = [Tokens(block, self.pool_prompts[:, i], chosen_BK=entries_BK) for i, block in enumerate(POOL_BLOCKS)]
+        shared = [Tokens(*each) for each in zip(SHARED_BLOCKS, self.shared_prompts.unbind(), strict=False)]
+        pools = zip(POOL_BLOCKS, self.pool_prompts.unbind(dim=1), strict=False)
+        chosen = [Tokens(*each, chosen_BK=entries_BK) for each in pools]
         return Chosen(batch.encode(shared + chosen), query_BD, entries_BK)
 
     def make_query(self, batch: Batch) -> Tensor:
@@ -80,7 +81,8 @@ class MVP(PromptLearner[Chosen]):
         features_BD = encoded.features_BD
         if not self.settings.afs or self.settings.head != "linear":
             return features_BD
-        benefit_B = cosine_distance(features_BD, self.head.weight[targets.labels_B]).detach() + self.settings.margin
+        with torch.no_grad():
+            benefit_B = cosine_distance(features_BD, self.head.weight[targets.labels_B]) + self.settings.margin
         return features_BD / benefit_B[:, None]
 
     def focal_loss(self, encoded: Chosen, targets: Targets, losses_B: Tensor, mean_loss: Tensor) -> Tensor:
@@ -91,15 +93,14 @@ class MVP(PromptLearner[Chosen]):
     def key_loss(self, encoded: Chosen, targets: Targets) -> Tensor:
         """CVPT, or without `contrastive` the mean distance from the query to the chosen keys."""
         to_query_BP = 1 - pairwise_cosine(encoded.query_BD, self.keys_PD)
-        to_chosen = to_query_BP.gather(1, encoded.entries_BK).flatten()
         if not self.settings.contrastive:
-            return to_chosen.mean()
+            return to_query_BP.gather(1, encoded.entries_BK).flatten().mean()
         to_key_PP, temperature_P = 1 - pairwise_cosine(self.keys_PD, self.keys_PD), self.counts_P + 1
         if self.settings.contrastive_form == "paper":  # Eq. 1
             positive = (to_query_BP / temperature_P).exp().sum()
             negative = (to_key_PP / temperature_P).exp().sum()
             return F.softplus(positive.log() - negative.log())
-        entries = encoded.entries_BK.flatten()
+        entries, to_chosen = encoded.entries_BK.flatten(), to_query_BP.gather(1, encoded.entries_BK).flatten()
         temperatures = temperature_P[entries]
         negative = (to_key_PP[entries][..., None] / temperatures).exp().mean()
         positive = (to_chosen[:, None] / temperatures).exp().mean()
