@@ -9,6 +9,7 @@ from rich.console import Console
 from clsweep.errors import counted
 from clsweep.estimate import throughput
 from clsweep.estimate.cost import OperationCounts, estimate, features_left, total_operations
+from clsweep.experiment.space import UNLIMITED_TRIALS
 from clsweep.planning.changes import EarlierRuns
 from clsweep.planning.plan import Plan
 from clsweep.planning.requests import Request
@@ -16,13 +17,14 @@ from clsweep.planning.states import RunState
 from clsweep.report.footnotes import overlap_of, sentence
 from clsweep.report.formats.terminal import print_failures, print_grid
 from clsweep.report.model import Report
-from clsweep.report.text import TextCell, TextTable
+from clsweep.report.text import TextCell, TextTable, waiting_notes
 from clsweep.runs.run import Run, cohorts_of
+from clsweep.search.reuse import stored_trials
 from clsweep.search.state import SearchState
 from clsweep.store.migrations.superseded import SupersededCuts
 from clsweep.store.sweeps import read_run_lists, sweep_key
 
-_LINES_SHOWN, _CHANGES_SHOWN = 40, 10
+_LINES_SHOWN, _CHANGES_SHOWN, _SEARCHES_SHOWN = 40, 10, 4
 _PREFIXES = ("", "k", "M", "G", "T", "P", "E", "Z")
 
 
@@ -31,13 +33,16 @@ def print_summary(report: Report, console: Console) -> None:
     console.print(f"{experiment.title} → {report.plan.store}", style="bold")
     for note in experiment.notes:
         console.print(f"Note: {note}")
-    if report.search_state is not None:
-        console.print(_search_summary(report.search_state))
-    elif report.search_states:
+    searches = [state for state in report.search_states if state.search.space]
+    if len(searches) > _SEARCHES_SHOWN:
         ended = sum(bool(state.finalists) for state in report.search_states)
         console.print(
             f"Tuning takes a search for each of {counted(len(report.search_states), 'cell')}: {ended:,} ended."
         )
+    for state in searches if len(searches) <= _SEARCHES_SHOWN else ():
+        console.print(_search_summary(state))
+    for note in waiting_notes(report):
+        console.print(note)
     if report.runs:
         statuses: tuple[RunState, ...] = ("done", "failed", "paused", "pending")
         counts = ", ".join(
@@ -66,7 +71,13 @@ def print_work(
     # Equal runs that are already in the store are found only once the first run has chosen a precision.
     bound = "at most about" if report.search_states or (is_prepared and not plan.is_ready) else "about"
     usual = "" if is_prepared else ", if the data has its usual size"
-    console.print(f"The work left is {bound} {_si(load.flops)}{usual}.")
+    hours = sum(
+        state.settings.max_gpu_hours or 0
+        for state in report.search_states
+        if state.search.space and not state.finalists and _is_bound_by_hours(state)
+    )
+    trials = f", beside {hours:g} GPU-hours of trials" if hours else ""
+    console.print(f"The work left is {bound} {_si(load.flops)}{usual}{trials}.")
     speed = (
         gpu or throughput.of_finished(plan, report.with_status("done")) or throughput.of_this_machine(plan, in_process)
     )
@@ -153,16 +164,31 @@ def _position(report: Report, run: Run) -> str:
     return f"in task {report.store.task_reached(run.key) + 1} of {run.tasks}"
 
 
-def _search_summary(search_state: SearchState) -> str:
-    settings, search = search_state.settings, search_state.search
-    states = ", ".join(f"{count} {state}" for state, count in Counter(t.state for t in search_state.trials).items())
-    return (
-        f"A {search.sampler} search of {', '.join(search.keys)} for {' and '.join(search.objectives)}, across"
-        f" {counted(len(search.across), 'scenario')} and {counted(len(search_state.plan.experiment.seeds), 'seed')}.\n"
-        f"{len(search_state.trials)} of {settings.trials} trials{f' ({states})' if states else ''}. In all it takes"
-        f" about {math.ceil(search_state.most_validation_runs()):,} runs' worth of validation and"
-        f" {_final_runs(search_state):,} final runs."
+def _search_summary(state: SearchState) -> str:
+    settings, search, budget = state.settings, state.search, state.scheduler.budget
+    states = ", ".join(f"{count} {kind}" for kind, count in Counter(trial.state for trial in state.trials).items())
+    tried = f"{counted(len(state.trials), 'trial')}{f' ({states})' if states else ''}"
+    spent = [f"{budget.runs:.1f} runs' worth"] * bool(settings.max_runs and state.trials)
+    spent += [f"{budget.gpu_hours:.2f} GPU-hours"] * bool(settings.max_gpu_hours and state.trials)
+    reused = state.scheduler.reused if state.trials else len(stored_trials(state)) if state.plan.is_ready else 0
+    runs = (
+        "that,"
+        if _is_bound_by_hours(state)
+        else f"about {math.ceil(state.most_validation_runs()):,} runs' worth of validation"
     )
+    return (
+        f"{f'{search.name}: a' if search.name else 'A'} {search.sampler} search of {', '.join(search.keys)} for"
+        f" {' and '.join(search.objectives)}, across {counted(len(search.across), 'scenario')} and"
+        f" {counted(len(state.plan.experiment.seeds), 'seed')}.\n"
+        f"Its budget is {settings.budget}, and it has had {' and '.join([tried, *spent])}."
+        + f" It takes over {counted(reused, 'trial')} from an earlier search." * bool(reused)
+        + f" In all it takes {runs} and {_final_runs(state):,} final runs."
+    )
+
+
+def _is_bound_by_hours(state: SearchState) -> bool:
+    """Nothing tells yet how many runs its budget comes to."""
+    return state.settings.trials == UNLIMITED_TRIALS and state.scheduler.budget.most_runs == math.inf
 
 
 def _final_runs(state: SearchState) -> int:
@@ -172,7 +198,8 @@ def _final_runs(state: SearchState) -> int:
 def _load_left(report: Report) -> OperationCounts | None:
     plan, searching = report.plan, [state for state in report.search_states if not state.finalists]
     unsettled = {run_id for state in searching for run_id in state.runs}
-    total = total_operations(plan, [run for run in report.with_status("pending") if run.key not in unsettled])
+    pending = [run for run in report.with_status("pending") if run.key not in unsettled]
+    total = total_operations(plan, [*pending, *plan.runs_of(each.draft for each in report.experiment.waiting)])
     variants = []
     for state in searching:
         own = [state.for_validation(template) for template in state.search.variants()]
@@ -180,7 +207,8 @@ def _load_left(report: Report) -> OperationCounts | None:
         variants += [plan.bind(run, 0, validation) for run in own for validation in (state.settings.validation, 0.0)]
         if total is None or None in works:
             return None
-        left = max(0, state.most_validation_runs() - sum(map(state.reach, state.trials))) + _final_runs(state)
+        trials = 0 if _is_bound_by_hours(state) else state.most_validation_runs()
+        left = max(0, trials - sum(map(state.reach, state.trials))) + _final_runs(state)
         total += max((work.own + work.shared for work in works if work), key=lambda load: load.flops) * left
     return total and total + features_left(plan, variants)
 

@@ -61,6 +61,7 @@ def run(
     from clsweep.cli.overview import print_changes, print_summary, print_work
     from clsweep.report.formats.terminal import print_report
     from clsweep.report.model import Report
+    from clsweep.search.winner import have_winners, winner_path
     from clsweep.sweep.driver import Driver, Options
     from clsweep.sweep.requeue import Allocation
     from clsweep.sweep.rerun import Rerun
@@ -83,8 +84,8 @@ def run(
         if allocation:
             allocation.fail(plan, error)
         raise
-    if report.search_state is not None and report.search_state.finalists and not driver.stopped_by:
-        console.print(f"The winner as an experiment file: {plan.store}/{report.search_state.folder}/winner.yaml")
+    if have_winners(states := report.search_states) and not driver.stopped_by:
+        console.print(f"The winner{'s' * bool(states[1:])} as an experiment file: {plan.store}/{winner_path(states)}")
     if allocation:
         allocation.end(report, driver.stopped_by)
     elif driver.stopped_by:

@@ -63,9 +63,10 @@ class Document:
 
 def _has_fixed_keys(path: _Path) -> bool:
     """There null stands for the default, and whoever reads the keys refuses unknown ones."""
-    return path in ((), ("resources",), ("search",)) or (
-        path[0] == "tables" and path[2:] in ((), ("tune",)) and len(path) > 1
-    )
+    match path:
+        case () | ("resources" | "search",) | ("tables", _) | ("tables", _, "tune") | ("tables", _, "rows", _, "tune"):
+            return True
+    return False
 
 
 def _spelling(block: YamlMapping, key: str) -> str | None:

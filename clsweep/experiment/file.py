@@ -4,8 +4,8 @@ import copy
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from itertools import combinations
 from pathlib import Path
 
@@ -15,12 +15,13 @@ from clsweep.experiment.catalogue import bundled_experiments
 from clsweep.experiment.document import Document
 from clsweep.experiment.names import did_you_mean, homes_of
 from clsweep.experiment.reader import FilePosition, YamlMapping, read_assignment, read_file, shown
-from clsweep.experiment.resolver import Overlay, Resolver, assignment, is_run_key, read_layer
+from clsweep.experiment.resolver import Contradiction, Overlay, Resolver, assignment, is_run_key, read_layer
 from clsweep.experiment.resources import Resources
 from clsweep.experiment.search_section import read_search
-from clsweep.experiment.space import SEARCH_KEYS, Search
-from clsweep.experiment.tables import Table, read_tables
-from clsweep.experiment.tune_section import read_tuning
+from clsweep.experiment.space import SEARCH_KEYS, Search, Winners
+from clsweep.experiment.starts import Follower, Starts, follows_a_search, has_start
+from clsweep.experiment.tables import Layout, Table, read_tables
+from clsweep.experiment.tune_section import TunedCells, by_scenarios, check_added_keys, read_tuning, with_objectives
 from clsweep.experiment.values import as_list, checked, read_settings, read_text
 from clsweep.metrics import OwnMetric
 from clsweep.runs.run import SECTIONS, Run
@@ -44,33 +45,63 @@ class ExperimentSpec:
     profiles: list[str]
     seeds: list[int]
     resources: Resources
-    #: Empty if there is a search.
+    #: Less those that still wait for a winner.
     tables: list[Table]
     search: Search | None
     #: What the reader should know and do, such as about a key with no effect. `Plan.check` adds those on metrics.
     notes: list[str]
     resolver: Resolver
-    #: By the name of a tuned table, then row, then column.
-    tunings: dict[str, list[list[Search]]] = field(default_factory=dict)
+    #: By the name of a tuned table.
+    tunings: dict[str, TunedCells] = field(default_factory=dict)
     #: As given to `--set`.
     overrides: tuple[str, ...] = ()
+    #: The tables that start from the winners of this file's searches, and the other files that tables start from.
+    followers: list[Follower] = field(default_factory=list)
+    winner_files: list[Path] = field(default_factory=list)
+    #: By the name of a table, why it cannot start from the winner that was found.
+    refusals: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def waiting(self) -> list[Follower]:
+        started = {table.name for table in self.tables}
+        return [each for each in self.followers if each.draft.name not in started]
+
+    def with_winners(self, winners: Winners) -> "ExperimentSpec":
+        """With the tables that start from these."""
+        tables, refusals = self._independent_tables, {}
+        for follower in (each for each in self.followers if all(search in winners for search in each.searches)):
+            try:
+                tables.append(follower.table(winners))
+            except Contradiction as error:  # such as a row whose pool is smaller than the winner's top-k
+                refusals[follower.draft.name] = str(error)
+        return replace(self, tables=tables, refusals=refusals)
+
+    @property
+    def _independent_tables(self) -> list[Table]:
+        following = {each.draft.name for each in self.followers}
+        return [table for table in self.tables if table.name not in following]
+
+    @property
+    def drafts(self) -> list[Table]:
+        """Every table, as far as it is known before any search."""
+        return [*self._independent_tables, *(each.draft for each in self.followers)]
 
     @property
     def searches(self) -> list[Search]:
-        of_cells = [each for rows in self.tunings.values() for row in rows for each in row]
-        return [self.search] if self.search else of_cells
+        of_cells = (cell.search for rows in self.tunings.values() for row in rows for cell in row if cell)
+        return list(dict.fromkeys(filter(None, [self.search, *of_cells])))
 
     @cached_property
     def templates(self) -> list[Run]:
         """Its different settings, before seeds. Of a search, those whose code, data and weights must be ready."""
-        cells = [cell.run for table in self.tables for row in table.cells for cell in row]
+        cells = [cell.run for table in self.drafts for _, _, cell in table.runnable()]
         return cells + [run for search in self.searches for run in search.variants()]
 
     @property
     def own_metrics(self) -> list[OwnMetric]:
         """Those of the user's own that a table shows, or that the search aims at."""
         named = [
-            *(metric for table in self.tables for metric in table.metrics),
+            *(metric for table in self.drafts for metric in table.metrics),
             *(metric for search in self.searches for metric in search.objectives),
         ]
         return [metric for metric in named if isinstance(metric, OwnMetric)]
@@ -87,7 +118,10 @@ def load_experiment(
     path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises for an unknown user)
     if not os.path.lexists(path) and path.stem in bundled_experiments():
         raise InputError(f"{path}: No such file. `clsweep init {path.stem} {path}` copies the bundled one there.")
-    overrides = tuple(overrides)
+    return _load(path, profile, tuple(overrides), is_start=False)
+
+
+def _load(path: Path, profile: str | None, overrides: tuple[str, ...], is_start: bool) -> ExperimentSpec:
     file_layer, rest = _split(read_file(path))
     outline = Document(rest)
     written = copy.deepcopy(outline.root)
@@ -109,27 +143,35 @@ def load_experiment(
     name, description, seeds = read_text(root, "name") or path.stem, read_text(root, "description"), _read_seeds(root)
     resources = read_settings(Resources, "resources", root.block("resources").only(Resources.fields()))
     blocks = {each: root["tables"].block(each) for each, value in root.block("tables").items() if value is not None}
-    tables, search = [], None
-    if root.get("search") is None:
-        tables = read_tables(
-            blocks or {name: YamlMapping(root.place)}, written.block("tables"), resolver, len(seeds), notes
-        )
-    elif blocks:
-        raise root.places["search"].error("a file has tables or a search, not both.")
-    else:
-        search = read_search(root.block("search"), resolver, len(seeds), notes)
+    search = None if root.get("search") is None else read_search(root.block("search"), resolver, seeds, notes)
+    if not (blocks or search):
+        blocks = {name: YamlMapping(root.place)}
+    layouts = [Layout.read(each, block, seeds) for each, block in blocks.items()]
+    if is_start and (search or any(each.is_tuned or has_start(each) for each in layouts)):
+        raise InputError(f"{path} holds no winners. `clsweep report {path} --out winners.yaml` writes them.")
+    starts = Starts(resolver, cache(lambda file: _load(file, None, (), True)), root.get("seeds") is not None, notes)
+    independent = [starts.from_files(each) for each in layouts if not follows_a_search(each)]
+    parts = [(each.name, part) for each in independent for part in by_scenarios(each)]
+    tables = read_tables([part for _, part in parts], written.block("tables"), resolver, notes)
     tunings = {
-        table.name: read_tuning(table, blocks[table.name].lowered().block("tune"), resolver, len(seeds), notes)
-        for table in tables
+        table.name: read_tuning(table, whole, resolver, seeds, notes)
+        for (whole, _), table in zip(parts, tables, strict=True)
         if table.is_tuned
     }
-    resolver.check_keys_are_known()
-    searched = search.keys if search else ()
-    notes += [*resolver.effects.notes(searched), *_seed_notes(root, seeds), *dict.fromkeys(resolver.file_notes)]
+    tables = [with_objectives(table, tunings[table.name]) if table.is_tuned else table for table in tables]
+    starts.offer(search, [(table, tunings[table.name]) for table in tables if table.is_tuned])
+    followers = [starts.follower(each) for each in layouts if follows_a_search(each)]
     experiment = ExperimentSpec(
         *(name, description, path, profile, list(profiles), seeds, resources),
         *(tables, search, notes, resolver, tunings, overrides),
+        followers=followers,
+        winner_files=starts.files,
     )
+    for layout in independent:
+        check_added_keys(layout, experiment.searches, resolver)
+    resolver.check_keys_are_known()
+    searched = search.keys if search else ()
+    notes += [*resolver.effects.notes(searched), *_seed_notes(root, seeds), *dict.fromkeys(resolver.file_notes)]
     notes += dict.fromkeys(caution for run in experiment.templates for caution in run.cautions)
     notes += dict.fromkeys(
         each.note for each in resolver.every_dropped if not (each.is_swept or each.dotted in searched)

@@ -9,6 +9,7 @@ from clsweep.experiment.file import DEFAULT_SEEDS
 from clsweep.experiment.names import DEFAULT_NAMES, builtin_owners
 from clsweep.experiment.resources import Resources
 from clsweep.experiment.space import RangeSettings, SearchSettings
+from clsweep.experiment.starts import FROM_KEYS
 from clsweep.experiment.tables import TableSwitches
 from clsweep.experiment.tune_section import TUNE_KEYS
 from clsweep.experiment.values import alternatives, bounds, takes_a_list, words
@@ -19,6 +20,7 @@ from clsweep.settings import Settings
 Schema = dict[str, Any]
 _TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
 _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
+_TEXT: Schema = {"type": ["string", "number", "null"]}
 _NULL = {"type": "null"}
 # A user's own learner has keys that no schema knows.
 _OWN_LEARNERS_KEYS: Schema = {r"^learner\.": {}}
@@ -51,6 +53,15 @@ def experiment_schema() -> Schema:
         ),
         "columns": _mapping(swept | nested, patternProperties=_OWN_LEARNERS_KEYS, additionalProperties=_ref("column")),
         "column": _mapping(of_a_run | {"metrics": _ref("metrics")}, patternProperties=_OWN_LEARNERS_KEYS),
+        "row": _mapping(
+            of_a_run | {"tune": {"anyOf": [_ref("tune"), {"type": "boolean"}]}, "from": _ref("from")},
+            patternProperties=_OWN_LEARNERS_KEYS,
+        ),
+        "tune": _mapping({key: each for key, each in _search_keys(with_defaults=False).items() if key in TUNE_KEYS}),
+        "from": {
+            "anyOf": [{"type": "string"}, _mapping(dict.fromkeys(FROM_KEYS, _TEXT))],
+            "description": "start from a winner: a tuned table, a row of one, `search`, or a file of winners",
+        },
         "space": _mapping(searched | nested, patternProperties=_OWN_LEARNERS_KEYS),
         "range": _mapping(_keys(RangeSettings, with_defaults=False), type="object", required=["low", "high"]),
         "metrics": _one_or_list({"anyOf": [*metrics, _OWN_FILE]}),
@@ -67,40 +78,39 @@ def experiment_schema() -> Schema:
 
 
 def _outline() -> dict[str, Schema]:
-    text = {"type": ["string", "number", "null"]}
-    tune = {
-        "space": _described("space", "keys to search beside the learner's own; null leaves one of those out"),
-        "on": _described("overrides", "overrides that hold only while tuning, such as another data set"),
-        "objective": _described("metrics", "by default, the table's first metric"),
-        **{key: each for key, each in _keys(SearchSettings, with_defaults=False).items() if key in TUNE_KEYS},
-    }
     figures = "by row: a figure such as 68.1±4.9 for each metric of each column"
     table = {
-        "tune": _mapping(tune, description="give each cell a search of its own, at an equal budget"),
-        "title": text | {"description": "shown above the table"},
-        "label": text | {"description": "for LaTeX's \\ref; by default, tab: and the table's name"},
-        "reference": text | {"description": "the row that the others are compared with; by default, the first"},
+        "tune": _described("tune", "give each cell a search of its own, at an equal budget"),
+        "from": _ref("from"),
+        "title": _TEXT | {"description": "shown above the table"},
+        "label": _TEXT | {"description": "for LaTeX's \\ref; by default, tab: and the table's name"},
+        "reference": _TEXT | {"description": "the row that the others are compared with; by default, the first"},
         "set": _described("overrides", "overrides for every cell"),
-        "rows": _by_name(_ref("overrides"), description="named overrides"),
+        "rows": _by_name(_ref("row"), description="named overrides"),
         "grid": _described("variants", "a row for each combination of these keys' values"),
         "columns": _described("columns", "keys with lists of values, or named overrides"),
         "metrics": _described("metrics", "each column shows those that its scenario has"),
         **_keys(TableSwitches, with_defaults=False),
-        "published": _by_name(_one_or_list(text), description=figures),
-    }
-    search = {
-        "space": _described("space", "keys with their choices or ranges"),
-        "across": _described("variants", "the scenarios that every configuration is scored on"),
-        "objective": _described("metrics", "the metric to optimise, or several"),
+        "published": _by_name(_one_or_list(_TEXT), description=figures),
     }
     seeds = _one_or_list({"type": "integer", "minimum": 0})
     return {
-        "name": text | {"description": "by default, the file's name"},
-        "description": text,
+        "name": _TEXT | {"description": "by default, the file's name"},
+        "description": _TEXT,
         "seeds": seeds | {"description": "each setting is run once with each", "default": list(DEFAULT_SEEDS)},
         "resources": _mapping(_keys(Resources), description=Resources.__doc__),
         "tables": _by_name(_mapping(table), description="tables of runs, by name"),
-        "search": _mapping(search | _keys(SearchSettings), description="a search, in place of tables"),
+        "search": _mapping(_search_keys(with_defaults=True), description="a search"),
+    }
+
+
+def _search_keys(with_defaults: bool) -> dict[str, Schema]:
+    return {
+        "space": _described("space", "keys with their choices or ranges; by default, the learner's own"),
+        "across": _described("variants", "the scenarios that every configuration is scored on"),
+        "on": _described("overrides", "overrides that hold only while tuning, such as another data set"),
+        "objective": _described("metrics", "the metric to optimise, or several"),
+        **_keys(SearchSettings, with_defaults),
     }
 
 

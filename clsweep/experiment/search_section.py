@@ -1,197 +1,141 @@
-"""The `search` section is read and checked, so that no mistake waits for the trial that meets it."""
+"""A search is read from the file's `search`, or from the `tune` of a row and of its table. The keys are the same."""
 
-from contextlib import suppress
+import math
 from dataclasses import replace
-from itertools import product
-from pathlib import Path
+from itertools import count, islice, product
 from typing import Any
 
-from clsweep.errors import suggest
-from clsweep.experiment.names import canonical_name
+from clsweep.experiment.effects import has_effect, with_value
+from clsweep.experiment.own_space import own_keys, own_space
 from clsweep.experiment.reader import FilePosition, YamlMapping
-from clsweep.experiment.resolver import Assignment, Overlay, Resolver, assignment, dotted_keys
-from clsweep.experiment.space import (
-    SEARCH_KEYS,
-    Dimension,
-    Option,
-    RangeSettings,
-    Search,
-    SearchSettings,
-    Space,
-    nested_keys,
-    walk,
-)
+from clsweep.experiment.resolver import Overlay, Resolver, dotted_keys, read_layer
+from clsweep.experiment.space import SEARCH_KEYS, UNLIMITED_TRIALS, Search, SearchSettings, Space, walk
+from clsweep.experiment.space_section import checked_space, read_space, unpinned
 from clsweep.experiment.tables import Variant, check_size, default_metrics, flattened, read_metrics, read_variants
-from clsweep.experiment.values import alternatives, as_list, read_settings
-from clsweep.scenarios.samples import SampleOrder
-from clsweep.settings import Settings
+from clsweep.experiment.values import read_settings
+from clsweep.runs.run import Run
+
+_FIRST_FINAL_SEED = 1001
 
 
-def read_search(block: YamlMapping, resolver: Resolver, seeds: int, notes: list[str]) -> Search:
+def read_search(block: YamlMapping, resolver: Resolver, seeds: list[int], notes: list[str]) -> Search:
     block = block.only(SEARCH_KEYS)
-    settings = read_settings(SearchSettings, "search", block)
-    space = unpinned(read_space(block.block("space")), resolver, (), notes)
-    if not space:
-        cause = "a search needs a `space` with at least one key that can vary."
-        raise block.place.error(" ".join([cause, *notes]))
-    across = read_variants(block.block("across")) or [Variant("", ())]
-    finals = (min(settings.finalists, settings.trials) + 1) * settings.final_seeds
-    check_size((settings.trials * seeds + finals) * len(across), block.place)
-    fixed = {each.dotted for variant in across for each in variant.layer}
-    for dimension in walk(space):
-        if dimension.key in fixed:
-            raise dimension.place.error(f"{dimension.key} is in both `space` and `across`.")
-    notes += flattened(across, (), resolver, "`across`")
-    defaults = {(run := resolver.resolve(variant.layer)).configuration: (variant, run) for variant in across}
-    across, runs = [variant for variant, _ in defaults.values()], [run for _, run in defaults.values()]
-    objectives = read_metrics(block, "objective", default_metrics(runs[0])[:1])
-    place = block.places.get("objective", block.place)
-    space = checked_space(space, resolver, [(each.layer,) for each in across])
-    asks_for_async = block.get("schedule") is not None and settings.schedule == "async"
-    search = Search(settings, space, across, objectives, place, resolver, asks_for_async=asks_for_async)
-    for run, dimension in product(search.variants(), walk(space)):
-        if dimension.key in run.settings():
-            resolver.effects.record(run, dimension.key, dimension.place)
-    if block.get("halving") is not None and settings.halving > 1 and seeds == settings.first_rung == 1:
-        cause = "search.halving has no effect with one seed and no pause. Lower first_rung."
-        notes.append(f"{block.places['halving'].label}: {cause}")
+    settings, across = read_search_settings("search", block), read_across(block)
+    check_size(most_runs(settings, len(seeds), len(across)), block.place)
+    search = without_space(block, settings, (), across, [], resolver, seeds, notes)
+    search = with_space(search, block, YamlMapping(block.place), (), notes)
+    if not search.space:
+        raise block.place.error(" ".join(["a search needs a `space` with at least one key that can vary.", *notes]))
     return search
 
 
-def read_space(block: YamlMapping) -> Space:
-    space = []
-    for written, value, place in dotted_keys(block).entries():
-        if value is None:
-            continue
-        key = assignment(written, None, place).dotted
-        if isinstance(value, YamlMapping) and all(isinstance(each, YamlMapping | None) for each in value.values()):
-            options = [Option(choice, read_space(value.block(choice))) for choice in value]
-        else:
-            options = [Option(_read_range(each) if isinstance(each, YamlMapping) else each) for each in as_list(value)]
-        if not options:
-            raise place.error(f"{key} has no values.")
-        space.append(Dimension(key, tuple(options), place))
-    _check_nesting(space)
-    # Names come first: they decide which other keys there are. A range that another key bounds comes last.
-    return tuple(sorted(space, key=lambda dimension: (not dimension.is_name, dimension.is_bounded)))
+def read_search_settings(section: str, block: YamlMapping, **defaults: Any) -> SearchSettings:
+    has_budget = block.get("max_runs") is not None or block.get("max_gpu_hours") is not None
+    return read_settings(
+        SearchSettings, section, block, **defaults | ({"trials": UNLIMITED_TRIALS} if has_budget else {})
+    )
 
 
-def _check_nesting(space: list[Dimension]) -> None:
-    """Of two places that one trial can meet, the inner one gives the key. Side by side, neither would be right."""
-    parents: dict[str, Dimension] = {}
-    for dimension in space:
-        for key in sorted(nested_keys((dimension,))):
-            if key == dimension.key:
-                raise dimension.place.error(f"{key} is nested under itself.")
-            if (other := parents.setdefault(key, dimension)) is not dimension:
-                cause = f"{key} is nested under both {other.key} and {dimension.key}, so a trial could get two values."
-                raise dimension.place.error(f"{cause} Nest one of those under the other.")
+def read_across(block: YamlMapping) -> list[Variant]:
+    return read_variants(block.block("across")) or [Variant("", ())]
 
 
-def _read_range(block: YamlMapping) -> RangeSettings:
-    block = block.only(RangeSettings.fields())
-    limits = read_settings(RangeSettings, "range", block)
-    if None in (block.get("low"), block.get("high")) or limits.low >= limits.high:
-        raise block.place.error("a range needs `low` and `high`, with low below high.")
-    if limits.log and (limits.low <= 0 or limits.step is not None):
-        raise block.place.error("a log range needs low above 0, and takes no step.")
-    if limits.step is not None and limits.low + limits.step > limits.high + limits.step * 1e-9:
-        raise block.place.error("the step is longer than the range.")
-    return replace(limits, at_most=assignment(limits.at_most, None, block.place).dotted) if limits.at_most else limits
+def most_runs(settings: SearchSettings, seeds: int, scenarios: int) -> int:
+    """As far as the file tells: a budget in hours does not."""
+    trials = 0 if settings.trials == UNLIMITED_TRIALS and not settings.max_runs else settings.trials
+    trials = min(trials, math.ceil((settings.max_runs or trials * scenarios) / scenarios / settings.first_rung))
+    return (trials * seeds + (min(settings.finalists, settings.trials) + 1) * settings.final_seeds) * scenarios
 
 
-def unpinned(space: Space, resolver: Resolver, names: Overlay, notes: list[str], own: Overlay = ()) -> Space:
-    """Less the keys that have one value, at any depth. What is searched only with that value stays.
+def fresh_seeds(wanted: int, used: list[int]) -> list[int]:
+    return list(islice((seed for seed in count(_FIRST_FINAL_SEED) if seed not in used), wanted))
 
-    An override gives a key one value, and so does `own`, which is what a tuned cell sets itself.
+
+def without_space(
+    block: YamlMapping,
+    settings: SearchSettings,
+    cell: tuple[Overlay, ...],
+    across: list[Variant],
+    metrics: list[str],
+    resolver: Resolver,
+    seeds: list[int],
+    notes: list[str],
+) -> Search:
+    """How trials are scored. The objective defaults to the first of `metrics`, or else to that of the scenarios."""
+    tuned_on = read_layer(block.block("on"))
+    for each in tuned_on:
+        if pin := resolver.pins(each.dotted, tuned_on):
+            notes.append(f"{pin.place.label} gives {each.dotted} one value, so `on` does not change it.")
+    notes += flattened(across, tuple(each for layer in cell for each in layer), resolver, "`across`")
+    defaults = {(run := resolver.resolve(*cell, each.layer)).configuration: (each, run) for each in across}
+    across, runs = [variant for variant, _ in defaults.values()], [run for _, run in defaults.values()]
+    if settings.max_runs and settings.max_runs < (least := 2 * len(seeds) * len(across)):
+        cause = f"max_runs must pay for the defaults and one other trial on every seed and scenario: {least} runs."
+        raise block.places["max_runs"].error(cause)
+    if block.get("halving") is not None and settings.halving > 1 and len(seeds) == settings.first_rung == 1:
+        cause = "halving has no effect with one seed and no pause. Lower first_rung."
+        notes.append(f"{block.places['halving'].label}: {cause}")
+    return Search(
+        settings,
+        (),
+        across,
+        read_metrics(block, "objective", (metrics or default_metrics(*runs))[:1]),
+        block.places.get("objective", block.place),
+        resolver,
+        fresh_seeds(settings.final_seeds, seeds),
+        tuned_on,
+        cell,
+        asks_for_async=block.get("schedule") is not None and settings.schedule == "async",
+    )
+
+
+def with_space(search: Search, block: YamlMapping, added: YamlMapping, fixed: Overlay, notes: list[str]) -> Search:
+    """The block's `space`, or else the learner's. Keys that are `added` to that stay only where they have an effect.
+
+    `fixed` is what tells a table's row or column from the others, and so keeps its value.
     """
-    kept, lifted, fixed = list[Dimension](), dict[str, Dimension](), {each.dotted: each for each in own}
-    for dimension in space:
-        key, pin = dimension.key, resolver.pins(dimension.key, names)
-        if pin is None and key not in fixed:
-            options = (replace(o, nested=unpinned(o.nested, resolver, names, notes, own)) for o in dimension.options)
-            kept.append(replace(dimension, options=tuple(options)))
-            continue
-        if pin and key not in fixed:
-            cause = f"{pin.place.label} gives {key} one value, so it is not searched."
-            notes.append(f"{cause} Leave that override out to search it.")
-        if (given := pin if pin and pin.dotted == key else fixed.get(key)) is None:  # its section has begun afresh
-            continue
-        chosen = _spelling(given, given.value, given.place)
-        nested = next((o.nested for o in dimension.options if _spelling(given, o.value, dimension.place) == chosen), ())
-        if key in fixed or not dimension.is_name:
-            kept += (inner := unpinned(nested, resolver, names, notes, own))
-            lifted |= {each.key: each for each in inner}
-            continue
-        # Trials must still give the name, or the override would start their section afresh.
-        names = (*names, given)
-        beside = (each for each in space if not each.is_name and each.key not in fixed)
-        if nested or any(each.key.startswith(f"{given.section}.") for each in beside):
-            kept.append(replace(dimension, options=(Option(chosen, unpinned(nested, resolver, names, notes, own)),)))
-    # A key that was nested still takes the place of the same key further out.
-    return tuple(sorted((each for each in kept if lifted.get(each.key, each) is each), key=lambda d: not d.is_name))
+    resolver, own, runs = search.resolver, dotted_keys(block.block("space")), search.runs({})
+    written = YamlMapping(own.place) if block.get("space") is not None else _learners_space(runs[0], added)
+    for key, value, place in (*added.entries(), *own.entries()):
+        written.put(key, value, place)
+    varied = tuple(each for variant in search.across for each in variant.layer)
+    for dimension in walk(unpinned(read_space(own), resolver, (), [])):
+        if any(each.dotted == dimension.key for each in varied):
+            raise dimension.place.error(f"{dimension.key} is in both `space` and `across`.")
+    space = tuple(each for each in read_space(written) if each.key in own or each.key in runs[0].settings())
+    names = tuple(each for layer in search.cell for each in layer if each.is_naming)
+    space = unpinned(space, resolver, names, notes, (*fixed, *(each for each in varied if each.key), *search.tuned_on))
+    space = checked_space(space, resolver, [(*search.cell, each.layer, search.tuned_on) for each in search.across])
+    kept = (each for each in space if each.key in own or any(_can_have_effect(run, each.key, space) for run in runs))
+    search = replace(search, space=tuple(kept))
+    for run, dimension in product(search.variants(), walk(tuple(each for each in search.space if each.key in own))):
+        if dimension.key in run.settings():
+            resolver.effects.record(run, dimension.key, dimension.place)
+    return search
 
 
-def _spelling(key: Assignment, value: Any, place: FilePosition) -> str:
-    if key.is_naming:
-        return canonical_name(key.section, value, place)
-    with suppress(ValueError):  # 1e-3 is 0.001
-        return str(float(str(value)))
-    return str(value).lower()
+def _learners_space(run: Run, added: YamlMapping) -> YamlMapping:
+    place = FilePosition(f"{added.place.label} (the default space of {run.learner.name})", added.place.folder)
+    declared = {key.lower(): value for key, value in run.learner.default_space(run.scenario.task_aware).items()}
+    every = declared | {key: own for key, own in own_space(run).items() if key not in declared}
+    wanted = (key for key in every if has_effect(run, key) or key in own_keys(run.learner) or key in added)
+    return YamlMapping(added.place, ((key, _as_written(every[key], place), place) for key in wanted))
 
 
-def checked_space(space: Space, resolver: Resolver, cells: list[tuple[Overlay, ...]]) -> Space:
-    """Each value is tried in every cell, which is a scenario with a choice of names, and gets its usual spelling."""
-    result = []
-    for dimension in space:
-        options, named = {}, []
-        for option in dimension.options:
-            value = _checked_value(dimension, option, resolver, cells)
-            naming = assignment(dimension.key, value, dimension.place)
-            own = [(*cell, (naming,)) for cell in cells] if dimension.is_name else cells
-            for inner in option.nested if dimension.is_name else ():  # written under a name, so one of its keys
-                resolver.section(naming.section, (naming, assignment(inner.key, None, inner.place)))
-            options[repr(value)] = Option(value, checked_space(option.nested, resolver, own))
-            named += own if dimension.is_name else []
-        cells = named or cells
-        check_size(len(cells), dimension.place)
-        result.append(replace(dimension, options=tuple(options.values())))
-    return tuple(result)
+def _can_have_effect(run: Run, dotted: str, space: Space) -> bool:
+    """As the run is, or with another value of a key that is searched too."""
+    if dotted not in run.settings():
+        return False
+    others = (
+        with_value(run, each.key, option.ends[-1])
+        for each in space
+        for option in each.options
+        if each.key in run.settings() and not each.is_name
+    )
+    return has_effect(run, dotted) or any(has_effect(other, dotted) for other in others)
 
 
-def _checked_value(dimension: Dimension, option: Option, resolver: Resolver, cells: list[tuple[Overlay, ...]]) -> Any:
-    section, _, key = dimension.key.partition(".")
-    written = spelt = option.value
-    is_range = isinstance(written, RangeSettings)
-    if is_range and dimension.is_prepared:
-        raise dimension.place.error(f"{dimension.key} takes a list of choices, not a range.")
-    for value in option.ends:
-        layer = (assignment(dimension.key, value, dimension.place, is_swept=True),)
-        for cell in cells:
-            own = resolver.section(section, *cell, layer, overridden=False)
-            if is_range and key in own.owner.fields():
-                _check_range(dimension, written, own.owner)
-                _check_bound(dimension, written, resolver, cell)
-            elif not is_range:
-                spelt = own.values.get(key, spelt)
-    if isinstance(spelt, tuple | SampleOrder):
-        raise dimension.place.error(f"{dimension.key} takes no list or file in a `space`. Put those under `across`.")
-    # None would restore the default, and an absolute path would tie the search to one folder.
-    return written if spelt is None or (isinstance(spelt, str) and Path(spelt).is_absolute()) else spelt
-
-
-def _check_range(dimension: Dimension, limits: RangeSettings, owner: type[Settings]) -> None:
-    kinds = alternatives(owner, dimension.key.partition(".")[2])
-    if int not in kinds and float not in kinds:
-        raise dimension.place.error(f"{dimension.key} is not a number, so it takes a list of choices, not a range.")
-    if float not in kinds and (limits.step or 1) % 1:
-        raise dimension.place.error(f"{dimension.key} is a whole number, so its step must be one too.")
-
-
-def _check_bound(dimension: Dimension, limits: RangeSettings, resolver: Resolver, cell: tuple[Overlay, ...]) -> None:
-    if limits.at_most is not None:
-        section, _, key = limits.at_most.partition(".")
-        owner = resolver.section(section, *cell, overridden=False).owner
-        if key not in owner.fields() or not {int, float} & set(alternatives(owner, key)):
-            hint = suggest(key, owner.fields()) if key not in owner.fields() else ""
-            raise dimension.place.error(f"at_most must name a key that holds a number, not {limits.at_most}. {hint}")
+def _as_written(value: Any, place: FilePosition) -> Any:
+    if isinstance(value, dict):
+        return YamlMapping(place, ((key, _as_written(item, place), place) for key, item in value.items()))
+    return [_as_written(each, place) for each in value] if isinstance(value, list | tuple) else value

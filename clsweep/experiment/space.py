@@ -1,7 +1,7 @@
 """A search: what may vary, and how configurations are scored."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, Literal
@@ -19,7 +19,7 @@ UNLIMITED_TRIALS = 100_000
 
 
 class SearchSettings(Settings):
-    trials: int = setting(64, "configurations to try; raising it extends the search", ge=1)
+    trials: int = setting(64, "configurations to try; unlimited if only a budget of training is given", ge=1)
     max_runs: float | None = setting(None, "a budget for the trials' training, in whole runs' worth", gt=0)
     max_gpu_hours: float | None = setting(None, "the same in GPU-hours; a worker without a GPU counts as one", gt=0)
     schedule: Literal["async", "rounds"] = setting(
@@ -57,7 +57,7 @@ class SearchSettings(Settings):
         return " or ".join(map(str, filter(None, limits))) or counted(self.trials, "trial")
 
 
-SEARCH_KEYS = ("space", "across", "objective", *SearchSettings.fields())
+SEARCH_KEYS = ("space", "across", "on", "objective", *SearchSettings.fields())
 
 
 class RangeSettings(Settings):
@@ -104,9 +104,11 @@ class Dimension:
 
 
 Space = tuple[Dimension, ...]
+#: The values that have won, for the searches that have ended. They are empty where the defaults have.
+Winners = Mapping["Search", dict[str, Any]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Search:
     settings: SearchSettings
     space: Space
@@ -114,15 +116,23 @@ class Search:
     objectives: list[str]
     objective_place: FilePosition
     resolver: Resolver
-    #: For a tuned table: the layers of its cell, and those that hold only while it is tuned.
-    cell: tuple[Overlay, ...] = ()
+    final_seeds: list[int]
+    #: The overrides that hold only for its trials.
     tuned_on: Overlay = ()
-    #: And its table, row and column.
+    #: For a tuned table: the layers of its cell, and its table, row and column.
+    cell: tuple[Overlay, ...] = ()
     labels: dict[str, str] = field(default_factory=dict)
     #: Whether the file itself says `schedule: async`. One that names none may mean a stored search in rounds.
     asks_for_async: bool = False
     #: Whether a table compares its winner with that of another search, which must then have had as much tuning.
     has_rivals: bool = False
+    #: Whether its row has a `tune` of its own, and so may differ from another row in nothing but its budget.
+    is_rows_own: bool = False
+
+    @property
+    def name(self) -> str:
+        """Empty for the file's `search`."""
+        return " · ".join(filter(None, dict.fromkeys(self.labels.values())))
 
     @property
     def is_async(self) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import product
@@ -33,10 +33,10 @@ from clsweep.store.files import redact
 MAX_RUNS = 100_000
 TABLE_KEYS = (
     *("title", "label", "set", "rows", "grid", "columns", "metrics", "reference"),
-    *("delta", "math", "extremes", "matrices", "published", "tune"),
+    *("delta", "math", "extremes", "matrices", "published", "tune", "from"),
 )
 #: What a named row or column may hold beside a run's keys.
-ROW_KEYS: tuple[str, ...] = ()
+ROW_KEYS = ("tune", "from")
 COLUMN_KEYS = ("metrics",)
 _FORMULA = re.compile(r"(?<!\\)\$(?:\\.|[^$\\])+\$")
 _LABEL = re.compile(r"[A-Za-z0-9:._-]+")
@@ -72,7 +72,7 @@ class Cell:
     run: Run
     #: By metric. Empty unless the settings are the paper's.
     published: dict[str, Published]
-    #: The table's `set`, the row's overrides and the column's.
+    #: The winner that it starts from, the table's `set`, the row's overrides and the column's.
     layers: tuple[Overlay, ...] = field(default=(), compare=False)
     #: What the learner needs and the scenario lacks. The run is then unchecked, and is never planned.
     obstacle: str | None = None
@@ -88,6 +88,8 @@ class Table:
     cells: list[list[Cell]]
     #: By column.
     column_metrics: list[list[str]]
+    #: What it was made from, less the rows and columns that were merged.
+    layout: "Layout" = field(compare=False)
     #: The row from which paired differences are taken.
     reference: int = 0
     #: For LaTeX, if the file gives one.
@@ -97,9 +99,16 @@ class Table:
     delta: bool = True
     #: Whether to show the best and the worst seed too.
     extremes: bool = False
-    is_tuned: bool = False
     #: Whether to show each cell's accuracy task by task.
     matrices: bool = False
+
+    @property
+    def seeds(self) -> list[int]:
+        return self.layout.seeds
+
+    @property
+    def is_tuned(self) -> bool:
+        return self.layout.is_tuned
 
     @property
     def metrics(self) -> list[str]:
@@ -120,8 +129,21 @@ class Variant:
     layer: Overlay
     #: Its keys that are not a run's, if it has any.
     own: YamlMapping | None = field(default=None, compare=False)
+    #: For a column of a tuned table: which of the scenarios under `across` it shows.
+    scenario: "Variant | None" = None
+
+    @property
+    def layers(self) -> tuple[Overlay, ...]:
+        return (self.layer, self.scenario.layer) if self.scenario else (self.layer,)
+
+    def value_of(self, key: str) -> Any:
+        """The value of a key that is not a run's, or None."""
+        return self.own.get(key) if self.own else None
 
     def heading(self, run: Run) -> Heading:
+        if self.scenario:
+            outer, inner = replace(self, scenario=None).heading(run), self.scenario.heading(run)
+            return Heading(", ".join(filter(None, [outer.label, inner.label])), outer.swept | inner.swept)
         if self.label is not None:
             return Heading(self.label, {})
         swept, told = {}, []
@@ -232,15 +254,20 @@ def protocol_of(run: Run) -> str:
 
 
 @dataclass(frozen=True)
-class _Layout:
+class Layout:
+    """A table as it is written."""
+
     name: str
     block: YamlMapping
     shared: Overlay
     rows: list[Variant]
     columns: list[Variant]
+    seeds: list[int]
+    #: Given a row and a column, the layers that come before `shared`.
+    start: Callable[[Variant, Variant], tuple[Overlay, ...]] = lambda _row, _column: ()
 
     @classmethod
-    def read(cls, name: str, block: YamlMapping) -> "_Layout":
+    def read(cls, name: str, block: YamlMapping, seeds: list[int]) -> "Layout":
         block = block.only(TABLE_KEYS)
         grid = read_variants(block.block("grid"))
         rows = [*_named_variants(block.block("rows"), ROW_KEYS), *grid] or [Variant(name, ())]
@@ -250,14 +277,28 @@ class _Layout:
         for each in columns[0].layer:
             if each.is_swept and each.dotted in in_grid:
                 raise each.place.error(f"{each.dotted} is in both `grid` and `columns`.")
-        return cls(name, block, read_layer(block.block("set")), rows, columns)
+        return cls(name, block, read_layer(block.block("set")), rows, columns, seeds)
+
+    @property
+    def is_tuned(self) -> bool:
+        return self.block.get("tune") is not None or any(row.value_of("tune") is not None for row in self.rows)
+
+    def layers(self, row: Variant, column: Variant) -> tuple[Overlay, ...]:
+        return (*self.start(row, column), self.shared, row.layer, *column.layers)
+
+    def rewritten(self, **values: Any) -> "Layout":
+        """With other values for some of the table's keys."""
+        block = YamlMapping(self.block.place, self.block.entries())
+        for key, value in values.items():
+            block.put(key, value, block.places.get(key, block.place))
+        return replace(self, block=block)
 
     def try_each_value(self, resolver: Resolver) -> None:
         """A mistake at the end of a large grid should not wait for all the cells before it."""
         first_with = {each: row for row in reversed(self.rows) for each in row.layer if each.is_swept}
         for row in reversed(dict.fromkeys(first_with.values())):
             with suppress(CannotRun):
-                resolver.resolve(self.shared, row.layer, self.columns[0].layer)
+                resolver.resolve(*self.layers(row, self.columns[0]))
 
     def cells(self, resolver: Resolver, overridden: bool) -> list[list[Cell]]:
         """A table in which nothing can run is refused."""
@@ -270,7 +311,7 @@ class _Layout:
                 refusals.append(refusal)
                 return Cell(refusal.run, {}, layers, refusal.need)
 
-        cells = [[cell(self.shared, row.layer, column.layer) for column in self.columns] for row in self.rows]
+        cells = [[cell(*self.layers(row, column)) for column in self.columns] for row in self.rows]
         if len(refusals) == len(self.rows) * len(self.columns):
             raise refusals[0]
         return cells
@@ -289,21 +330,18 @@ class _Layout:
         return found
 
 
-def read_tables(
-    blocks: dict[str, YamlMapping], as_written: YamlMapping, resolver: Resolver, seeds: int, notes: list[str]
-) -> list[Table]:
+def read_tables(layouts: list[Layout], as_written: YamlMapping, resolver: Resolver, notes: list[str]) -> list[Table]:
     """`as_written` holds the tables before any override, which is what their published figures belong to."""
-    layouts, cells = [], 0
-    for name, block in blocks.items():  # all are counted before any is resolved, which is the slow part
-        layouts.append(layout := _Layout.read(name, block))
-        cells += len(layout.rows) * len(layout.columns)
-        check_size(cells * seeds, block.place)
+    runs = 0
+    for layout in layouts:  # all are counted before any is resolved, which is the slow part
+        runs += len(layout.rows) * len(layout.columns) * len(layout.seeds)
+        check_size(runs, layout.block.place)
     for layout in layouts:
         layout.try_each_value(resolver)
     return [_table(layout, as_written.block(layout.name), resolver, notes) for layout in layouts]
 
 
-def _table(layout: _Layout, as_written: YamlMapping, resolver: Resolver, notes: list[str]) -> Table:
+def _table(layout: Layout, as_written: YamlMapping, resolver: Resolver, notes: list[str]) -> Table:
     block, cells = layout.block, layout.cells(resolver, overridden=True)
     metrics, keys = layout.metrics(cells), [list(map(_identity, row)) for row in cells]
     columns = _distinct([(column, *own) for column, own in zip(zip(*keys, strict=True), metrics, strict=True)])
@@ -315,7 +353,7 @@ def _table(layout: _Layout, as_written: YamlMapping, resolver: Resolver, notes: 
         published = _published(layout, cells)
     elif block.block("published"):
         with suppress(Contradiction):  # the file is not whole without its overrides, so no run of it is the paper's
-            original = _Layout.read(layout.name, as_written)
+            original = Layout.read(layout.name, as_written, layout.seeds)
             published = _published(original, original.cells(resolver, overridden=False))
     headings = [layout.rows[r].heading(cells[r][0].run) for r in rows]
 
@@ -332,10 +370,10 @@ def _table(layout: _Layout, as_written: YamlMapping, resolver: Resolver, notes: 
         [layout.columns[c].heading(cells[0][c].run) for c in columns],
         [[with_figures(row.label, cells[r][c]) for c in columns] for r, row in zip(rows, headings, strict=True)],
         [metrics[c] for c in columns],
+        replace(layout, rows=[layout.rows[r] for r in rows], columns=[layout.columns[c] for c in columns]),
         reference=_reference(block, [row.label for row in headings]),
         label=_label(block),
         formulas=_formulas(names, block.places["math"]) if has_math else frozenset(),
-        is_tuned=block.get("tune") is not None,
         **switches,
     )
     notes += _dash_notes(table)
@@ -399,7 +437,7 @@ def flattened(variants: list[Variant], shared: Overlay, resolver: Resolver, vari
     ]
 
 
-def _collapsing(layout: _Layout, rows: int, columns: int) -> list[str]:
+def _collapsing(layout: Layout, rows: int, columns: int) -> list[str]:
     counts = {"rows": (rows, len(layout.rows)), "columns": (columns, len(layout.columns))}
     return [
         f"table '{layout.name}' shows {kept:,} of its {written:,} {kind}: the rest would be the same runs again."
@@ -409,7 +447,7 @@ def _collapsing(layout: _Layout, rows: int, columns: int) -> list[str]:
     ]
 
 
-def _published(layout: _Layout, cells: list[list[Cell]]) -> dict[tuple[str, str], dict[str, Published]]:
+def _published(layout: Layout, cells: list[list[Cell]]) -> dict[tuple[str, str], dict[str, Published]]:
     """By row label and by the settings that the figures were published for."""
     by_label = {row.heading(own[0].run).label: own for row, own in zip(layout.rows, cells, strict=True)}
     places = [(column, metric) for column, own in enumerate(layout.metrics(cells)) for metric in own]

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 from clsweep.data.copies import copies_within
 from clsweep.errors import SettingError
 from clsweep.experiment.file import ExperimentSpec
+from clsweep.experiment.space import Winners
+from clsweep.experiment.tables import Table
 from clsweep.planning.metric_checks import MetricChecks
 from clsweep.planning.precision import AutoPrecision
 from clsweep.planning.prepared import PreparedInputs
@@ -60,6 +62,12 @@ class Plan:
         self._auto.settle(precision)
         self.refresh()
 
+    def start_from(self, winners: Winners) -> None:
+        """Plan the tables that start from these. Those that start from any other wait."""
+        if self.experiment.followers:
+            self.experiment = self.experiment.with_winners(winners)
+            vars(self).pop("table_runs", None)
+
     def templates(self) -> list[Run]:
         """The experiment's different settings, before seeds."""
         return self.experiment.templates
@@ -67,7 +75,10 @@ class Plan:
     @functools.cached_property
     def table_runs(self) -> list[Run]:
         """Each different run of the tables that are not tuned, once."""
-        return unique(run for template in self._cells for run in self.seeded(template))
+        return self.runs_of(self.experiment.tables)
+
+    def runs_of(self, tables: Iterable[Table]) -> list[Run]:
+        return unique(run for cell in _untuned_cells(tables) for run in self.seeded(*cell))
 
     @property
     def most_at_once(self) -> int:
@@ -77,13 +88,14 @@ class Plan:
             max(s.settings.batch, s.settings.trials) * len(s.across) if s.is_async else s.settings.batch
             for s in searches
         )
-        return len(self.table_runs) + sum(counts)
+        return len(self.runs_of(self.experiment.drafts)) + sum(counts)
 
-    def seeded(self, template: Run) -> list[Run]:
-        """A table's cell."""
+    def seeded(self, template: Run, seeds: list[int] | None = None) -> list[Run]:
+        """A table's cell, by default with the file's seeds."""
         if template.train.precision == "auto" and self.precision:
-            template = _at(template, self._auto.of_cell(functools.partial(self._seeded_at, template), self.precision))
-        return [self.bind(template, seed) for seed in self.experiment.seeds]
+            at_precision = functools.partial(self._seeded_at, template, seeds)
+            template = _at(template, self._auto.of_cell(at_precision, self.precision))
+        return [self.bind(template, seed) for seed in seeds or self.experiment.seeds]
 
     def bind(self, template: Run, seed: int, validation: float = 0.0) -> Run:
         if template not in self._bound:
@@ -102,24 +114,19 @@ class Plan:
         copies = self.copies(template.dataset) if validation else None
         return self._bound[template].with_seed(seed, validation, copies is not None and copies.are_in_training)
 
-    def _seeded_at(self, template: Run, precision: Precision) -> list[Run]:
-        return self.seeded(_at(template, precision))
+    def _seeded_at(self, template: Run, seeds: list[int] | None, precision: Precision) -> list[Run]:
+        return self.seeded(_at(template, precision), seeds)
 
     def _first_runs(self, precision: Precision) -> Iterator[Run]:
         """Those of `auto` that are known before any result: the tables', and the first of each search."""
-        for template in self._cells:
-            yield from self._seeded_at(template, precision) if template.train.precision == "auto" else ()
+        for template, seeds in _untuned_cells(self.experiment.drafts):
+            yield from self._seeded_at(template, seeds, precision) if template.train.precision == "auto" else ()
         for search in self.experiment.searches:
             template, settings = search.runs({})[0], search.settings
             given = {template.train.eval_parts, settings.eval_parts}.difference(["auto"])
             for parts in {*range(1, _MOST_PARTS + 1), *map(int, given)} if template.train.precision == "auto" else ():
                 run = replace(template, train=replace(template.train, precision=precision, eval_parts=parts))
                 yield self.bind(run, self.experiment.seeds[0], settings.validation)
-
-    @property
-    def _cells(self) -> list[Run]:
-        tables = (table for table in self.experiment.tables if not table.is_tuned)
-        return [cell.run for table in tables for _, _, cell in table.runnable()]
 
     def check(self, will_train: bool = True) -> None:
         """Everything that can be checked without reading a source or downloading anything.
@@ -141,7 +148,7 @@ class Plan:
                 if run.weights_fingerprint is None and run.learner.uses_vit:
                     _check_exists("backbone.weights" if run.backbone.weights else "backbone.name", run.backbone.source)
         searches, notes = self.experiment.searches if will_train else [], self.experiment.notes
-        found = [note for table in self.experiment.tables for note in self.measures.notes_on(table)]
+        found = [note for table in self.experiment.drafts for note in self.measures.notes_on(table)]
         found += dict.fromkeys(note for search in searches for note in self.measures.check_search(search))
         # A note that an earlier check made from estimated sizes gives way to this one's.
         subjects = set(map(subject_of, found))
@@ -158,6 +165,11 @@ class Plan:
     def is_ready(self) -> bool:
         """Whether every run has an id."""
         return all(self.bind(template, 0).id for template in self.templates())
+
+
+def _untuned_cells(tables: Iterable[Table]) -> Iterator[tuple[Run, list[int]]]:
+    """Each with its seeds."""
+    return ((cell.run, table.seeds) for table in tables if not table.is_tuned for _, _, cell in table.runnable())
 
 
 def _at(run: Run, precision: Precision) -> Run:

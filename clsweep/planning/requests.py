@@ -54,7 +54,7 @@ def table_requests(plan: "Plan") -> list[Request]:
     for table in (table for table in plan.experiment.tables if not table.is_tuned):
         for row, column, cell in table.runnable():
             place = {"table": table.name, "row": row.label, "column": column.label}
-            for run in plan.seeded(cell.run):
+            for run in plan.seeded(cell.run, table.seeds):
                 name = run_name(row.label, column.label, seed=run.seed)
                 requests.append(Request(run, labels={**place, "name": name}))
     return merged(requests)

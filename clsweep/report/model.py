@@ -2,21 +2,23 @@
 
 import copy
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from statistics import mean
 
 from clsweep.experiment.resolver import Overlay
+from clsweep.experiment.space import Search
 from clsweep.experiment.tables import Heading, Published, Table, default_metrics
+from clsweep.experiment.tune_section import TunedCell
 from clsweep.metrics import limits_of, sign_of
 from clsweep.planning.plan import Plan
 from clsweep.planning.requests import Labels, table_requests
-from clsweep.report.footnotes import Caveats, conditions_of, help_at_test, overlap_of, remarks
+from clsweep.report.footnotes import Caveats, conditions_of, help_at_test, overlap_of
 from clsweep.report.matrix import AccuracyMatrix
-from clsweep.report.scale import Scale, Scales
-from clsweep.report.scores import Score, ScoredTable, Tuning, WinnerComparison
+from clsweep.report.scale import Scales
+from clsweep.report.scores import Score, ScoredTable, Tuning
+from clsweep.report.search_result import SearchResult
 from clsweep.report.statistics import Difference, paired_difference, summarise
 from clsweep.report.typeset import formulas_of
 from clsweep.runs.run import Run
@@ -36,8 +38,7 @@ class Report(ExperimentStatus):
         super().__init__(plan)
         #: By run id.
         self.results, self.failures = self.states.results, self.states.failures
-        self._scales = Scales(plan)
-        self._trial_runs: dict[int, list[Run]] = {}
+        self.scales = Scales(plan)
         self._overlap = cache(partial(overlap_of, plan))
 
     def without(self, run_ids: Iterable[str]) -> "Report":
@@ -46,7 +47,7 @@ class Report(ExperimentStatus):
         other.results = {key: result for key, result in self.results.items() if key not in left_out}
         other.states = copy.copy(self.states)
         other.states.update(dict.fromkeys(left_out, "pending"))
-        for derived in ("tables", "comparisons"):
+        for derived in ("tables", "searches"):
             vars(other).pop(derived, None)
         return other
 
@@ -94,72 +95,24 @@ class Report(ExperimentStatus):
 
     @cached_property
     def tables(self) -> list[ScoredTable]:
-        if self.search_state is None:
-            return [self._tuned(table) if table.is_tuned else self._of_table(table) for table in self.experiment.tables]
-        return [self._final_table(self.search_state)] if self.search_state.finalists else []
+        final = [self._final_table(state) for state in [self.search_state] if state and state.finalists]
+        return final + [self._tuned(each) if each.is_tuned else self._of_table(each) for each in self.experiment.tables]
 
     @cached_property
-    def comparisons(self) -> list[WinnerComparison]:
-        """One for each objective, once the final runs are done; none if the defaults won."""
-        state = self.search_state
-        if state is None or not state.finalists or state.finalists[0].number == 0:
-            return []
-        comparisons = []
-        for objective in state.search.objectives:
-            by_seed = []
-            for trial in (state.finalists[0], state.trials[0]):
-                values = [self._values(runs, objective) for runs in state.final_runs(trial)]
-                if all(len(own) == len(state.final_seeds) for own in values):
-                    by_seed.append([state.aggregate(objective, list(own)) for own in zip(*values, strict=True)])
-            if len(by_seed) == 2:
-                difference = paired_difference(
-                    by_seed[0], by_seed[1], len(state.search.objectives), limits_of(objective)
-                )
-                comparisons.append(WinnerComparison(objective, difference))
-        return comparisons
+    def searches(self) -> dict[Search, SearchResult]:
+        return {state.search: SearchResult(self, state) for state in self.search_states}
 
-    def trial_runs(self, trial: Trial) -> list[Run]:
-        """A trial's settings in each of the search's scenarios."""
-        assert self.search_state is not None
-        if trial.number not in self._trial_runs:
-            self._trial_runs[trial.number] = self.search_state.search.runs(trial.params)
-        return self._trial_runs[trial.number]
-
-    @cached_property
-    def trials_scale(self) -> Scale:
-        """Of a search that has begun, before its validation split is taken."""
-        return self._scales.of_search([run for run in self.runs if run.validation], is_final=False)
-
-    def trials_remarks(self, trials: Iterable[Trial]) -> list[str]:
-        """Footnotes on what the validation scores of these trials hide."""
-        assert self.search_state is not None
-        search, cells = self.search_state.search, []
-        for trial in trials:
-            runs = self._validation_runs.get(label := trial_label(trial), [])
-            for variant, template in zip(search.across, self.trial_runs(trial), strict=True):
-                caveats = self._caveats(template, (variant.layer, search.layer(trial.params)), runs)
-                cells.append((label, replace(caveats, overlap=None)))
-        return remarks(cells)
-
-    @cached_property
-    def _validation_runs(self) -> dict[str, list[Run]]:
-        """By the label of their trial."""
-        by_trial = defaultdict(list)
-        for run in (run for run in self.runs if run.validation):
-            by_trial[self.labels[run.key]["row"]].append(run)
-        return by_trial
-
-    def _caveats(self, template: Run, layers: tuple[Overlay, ...], runs: list[Run]) -> Caveats:
+    def caveats(self, template: Run, layers: tuple[Overlay, ...], runs: list[Run]) -> Caveats:
         conditions = conditions_of(self._results_of(runs), template.train.precision == "auto")
         dropped = self.experiment.resolver.dropped(template, *layers)
         return Caveats(conditions, dropped, self._overlap(template.dataset), template.cautions)
 
     def _final_caveats(self, state: SearchState, trial: Trial, also: Iterable[Run] = ()) -> list[Caveats]:
         """By scenario. `also` are further runs that the cell's figures rest on."""
-        search, params = state.search, trial.params if trial.number else {}
+        search, params = state.search, trial.final_params
         scenarios = zip(search.across, search.runs(params, is_final=True), state.final_runs(trial), strict=True)
         return [
-            self._caveats(template, (*search.cell, variant.layer, search.layer(params)), [*runs, *also])
+            self.caveats(template, (*search.cell, variant.layer, search.layer(params)), [*runs, *also])
             for variant, template, runs in scenarios
         ]
 
@@ -167,10 +120,16 @@ class Report(ExperimentStatus):
         return [self.results[run.key] for run in runs if run.key in self.results]
 
     def _tuned(self, table: Table) -> ScoredTable:
-        by_search = {id(state.search): state for state in self.search_states}
-        states = [[by_search.get(id(search)) for search in row] for row in self.experiment.tunings[table.name]]
-        untuned = [[state.final_runs(Trial(0, {}))[0] if state else [] for state in row] for row in states]
-        runs = [[state.final_runs(_leader(state))[0] if state else [] for state in row] for row in states]
+        cells = self.experiment.tunings[table.name]
+
+        def final_runs(cell: TunedCell | None, is_tuned: bool) -> list[Run]:
+            if cell is None:
+                return []
+            state = self.searches[cell.search].state
+            return state.final_runs(_leader(state) if is_tuned else Trial(0, {}))[cell.scenario]
+
+        untuned, runs = ([[final_runs(cell, is_tuned) for cell in row] for row in cells] for is_tuned in (False, True))
+        states = [[self.searches[cell.search].state if cell else None for cell in row] for row in cells]
         before = self._of_table(table, untuned)
         # What was published is not tuned, and until a cell has a winner the untuned runs do not speak for it.
         unpublished = replace(table, cells=[[replace(cell, published={}) for cell in row] for row in table.cells])
@@ -183,28 +142,30 @@ class Report(ExperimentStatus):
             if (state := states[r][c]) is None:
                 return None
             gains: dict[str, Difference | None] = dict.fromkeys(table.column_metrics[c])
-            for metric in gains if any(winner.number for winner in state.finalists) else ():
-                own, base = self._values(runs[r][c], metric), self._values(untuned[r][c], metric)
+            for metric in gains if _leader(state).number else ():
+                own, base = self.values(runs[r][c], metric), self.values(untuned[r][c], metric)
                 if len(own) == len(base) == len(runs[r][c]):
                     gains[metric] = paired_difference(own, base, len(scored.rows_in(c)), limits_of(metric))
             return Tuning(state, before.scores[r][c], gains)
 
-        def caveats(state: SearchState | None, untuned_runs: list[Run]) -> Caveats:
-            return self._final_caveats(state, _leader(state), untuned_runs)[0] if state else _NO_CAVEATS
+        def caveats(cell: TunedCell | None, untuned_runs: list[Run]) -> Caveats:
+            if cell is None:
+                return _NO_CAVEATS
+            state = self.searches[cell.search].state
+            return self._final_caveats(state, _leader(state), untuned_runs)[cell.scenario]
 
-        seeds = max(len(own) for row in runs for own in row)
         return replace(
             scored,
-            caveats=[list(map(caveats, *row)) for row in zip(states, untuned, strict=True)],
-            scale=scored.scale.with_seeds(seeds),
-            column_scales=[scale.with_seeds(seeds) for scale in scored.column_scales],
+            caveats=[list(map(caveats, *row)) for row in zip(cells, untuned, strict=True)],
             tunings=[[tuning(r, c) for c in range(len(row))] for r, row in enumerate(runs)],
         )
 
     def _of_table(
         self, table: Table, runs: list[list[list[Run]]] | None = None, waiting: Places = frozenset()
     ) -> ScoredTable:
-        runs = runs or [[[] if cell.obstacle else self.plan.seeded(cell.run) for cell in row] for row in table.cells]
+        runs = runs or [
+            [[] if cell.obstacle else self.plan.seeded(cell.run, table.seeds) for cell in row] for row in table.cells
+        ]
         published = [[cell.published for cell in row] for row in table.cells]
         return ScoredTable(
             table.name,
@@ -215,11 +176,11 @@ class Report(ExperimentStatus):
             runs=runs,
             scores=self._scores(runs, table.column_metrics, published, table.reference, waiting),
             similarities=self._similarities(runs),
-            scale=self._scales.of_table(table),
-            column_scales=self._scales.of_columns(table),
+            scale=self.scales.of_table(table),
+            column_scales=self.scales.of_columns(table),
             caveats=[
                 [
-                    self._caveats(cell.run, cell.layers, own) if own else _NO_CAVEATS
+                    self.caveats(cell.run, cell.layers, own) if own else _NO_CAVEATS
                     for cell, own in zip(*row, strict=True)
                 ]
                 for row in zip(table.cells, runs, strict=True)
@@ -250,8 +211,8 @@ class Report(ExperimentStatus):
             runs=runs,
             scores=scores,
             similarities=self._similarities(runs),
-            scale=self._scales.of_search([run for column in by_column for run in column], is_final=True),
-            column_scales=[self._scales.of_search(column, is_final=True) for column in by_column],
+            scale=self.scales.of_search(state.search, [run for column in by_column for run in column], is_final=True),
+            column_scales=[self.scales.of_search(state.search, column, is_final=True) for column in by_column],
             caveats=[self._final_caveats(state, trial) for trial in trials],
             obstacles=[[None] * len(columns) for _ in rows],
             label=latex_label(self.experiment.name),
@@ -291,7 +252,7 @@ class Report(ExperimentStatus):
         waiting: set[int],
     ) -> Iterator[tuple[int, Score]]:
         """`cells` holds the rows that can run."""
-        values = {r: [] if r in waiting else self._values(runs, metric) for r, runs in cells.items()}
+        values = {r: [] if r in waiting else self.values(runs, metric) for r, runs in cells.items()}
         summaries = {r: summarise(own) for r, own in values.items() if own}
         whole = {r for r, runs in cells.items() if len(values[r]) == len(runs)}
         means = {r: summaries[r].mean for r in whole if not help_at_test(cells[r][0])}
@@ -306,7 +267,7 @@ class Report(ExperimentStatus):
             is_best = r in means and means[r] == best
             yield r, Score(summaries.get(r), failed, pending, done - len(values[r]), difference, published[r], is_best)
 
-    def _values(self, runs: list[Run], metric: str) -> list[float]:
+    def values(self, runs: list[Run], metric: str) -> list[float]:
         return [value for run in runs if (value := self.metrics(run).get(metric)) is not None]
 
 

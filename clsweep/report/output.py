@@ -13,7 +13,7 @@ from clsweep.report.formats.records import report_record
 from clsweep.report.formats.terminal import plain_console, print_report
 from clsweep.report.formats.tidy import as_csv
 from clsweep.report.model import Report
-from clsweep.search.winner import winner_file
+from clsweep.search.winner import have_winners, winner_file
 
 _SQLITE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
 _BY_SUFFIX = {
@@ -78,7 +78,7 @@ def write_attachments(report: Report, folder: Path) -> None:
     from clsweep.report.formats.page import as_html
 
     names = ["tables.txt", "tables.md", "tables.csv", "tables.tex"]
-    if report.search_state is not None and report.search_state.finalists:
+    if have_winners(report.search_states):
         names.append("winner.yaml")
     for path in (folder / name for name in names):
         write_report(report, format_of(path), path)
@@ -124,6 +124,6 @@ def _as_studies(report: Report, is_sqlite: bool) -> bytes:
 
 
 def _as_winner(report: Report) -> str:
-    if report.search_state is None or not report.search_state.finalists:
-        raise InputError("There is no winner: the file has no search, or the search has not finished.")
-    return winner_file(report.search_state)
+    if not have_winners(report.search_states):
+        raise InputError("There is no winner: the file has no search and no tuned table, or one has not finished.")
+    return winner_file(*report.search_states)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from clsweep.data.settings import DatasetSettings, OwnImages
 from clsweep.errors import InputError, counted
 from clsweep.experiment.file import ExperimentSpec, load_experiment
+from clsweep.experiment.space import Search
 from clsweep.experiment.tables import Cell, Heading, Table
 from clsweep.planning.plan import Plan
 from clsweep.report.phrases import CountRange, amount, listed, range_of
@@ -58,10 +59,6 @@ class Scale:
     #: Whether the file gives published figures at that size.
     full_size_is_papers: bool = False
 
-    def with_seeds(self, seeds: int) -> "Scale":
-        """For a tuned table, which shows its searches' final seeds."""
-        return replace(self, size=replace(self.size, seeds=seeds))
-
     @property
     def is_changed(self) -> bool:
         return self.full_size not in (None, self.size)
@@ -101,16 +98,14 @@ class Scales:
             for label, cells in _columns(table)
         ]
 
-    def of_search(self, runs: list[Run], is_final: bool) -> Scale:
-        """Beside the defaults of the file's search."""
-
-        def seeds(experiment: ExperimentSpec) -> int:
-            return experiment.search.settings.final_seeds if is_final and experiment.search else len(experiment.seeds)
-
-        size, written = self._size(runs, seeds(self._plan.experiment)), self._written
-        if written is None or written.search is None:
+    def of_search(self, search: Search, runs: list[Run], is_final: bool) -> Scale:
+        """Beside the defaults of the same search in the file as written."""
+        size = self._size(runs, len(search.final_seeds if is_final else self._plan.experiment.seeds))
+        written = self._written
+        full = next((each for each in written.searches if each.labels == search.labels), None) if written else None
+        if written is None or full is None:
             return Scale(size)
-        return Scale(size, self._size(written.search.runs({}), seeds(written)))
+        return Scale(size, self._size(full.runs({}, is_final), len(full.final_seeds if is_final else written.seeds)))
 
     @cached_property
     def _written(self) -> ExperimentSpec | None:
@@ -122,7 +117,7 @@ class Scales:
 
     @cached_property
     def _written_tables(self) -> dict[str, Table]:
-        return {table.name: table for table in self._written.tables} if self._written else {}
+        return {table.name: table for table in self._written.drafts} if self._written else {}
 
     def _written_cells(self, name: str) -> list[tuple[Heading, Cell]]:
         """A table that an override adds is set beside all of the file's."""
@@ -130,18 +125,13 @@ class Scales:
         return [each for table in ([tables[name]] if name in tables else tables.values()) for each in _cells(table)]
 
     def _of_cells(self, table: Table, cells: list[tuple[Heading, Cell]], written: list[tuple[Heading, Cell]]) -> Scale:
-        size = self._size([cell.run for _, cell in cells], len(self._plan.experiment.seeds))
+        size = self._size([cell.run for _, cell in cells], len(table.seeds))
         if self._written is None or not written:
             return Scale(size)
         labels = {row.label for row in table.rows}
         full = [cell for row, cell in written if row.label in labels] or [cell for _, cell in written]
-        searches = self._written.tunings.get(table.name)
-        seeds = (
-            next(each for row in searches for each in row if each).settings.final_seeds
-            if searches
-            else len(self._written.seeds)
-        )
-        full_size = self._size([cell.run for cell in full], seeds)
+        seeds = self._written_tables[table.name].seeds if table.name in self._written_tables else self._written.seeds
+        full_size = self._size([cell.run for cell in full], len(seeds))
         return Scale(size, full_size, any(cell.published for _, cell in written))
 
     def _size(self, runs: Sequence[Run], seeds: int) -> Size:

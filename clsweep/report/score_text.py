@@ -37,15 +37,12 @@ def mean_and_sd(mean: float, sd: float | None) -> str:
 
 def seed_advice(report: Report) -> str | None:
     """Why the tables have no intervals, and how to get them. None if they have seeds enough."""
-    if any(state.search.labels and len(state.final_seeds) < FEWEST_SEEDS for state in report.search_states):
-        return f"An interval needs at least {FEWEST_SEEDS} seeds: raise the table's tune.final_seeds."
-    seeds = (
-        report.search_states[0].final_seeds
-        if report.search_states and not report.plan.table_runs
-        else report.experiment.seeds
-    )
-    if len(seeds) >= FEWEST_SEEDS:
+    if short := [state.search for state in report.search_states if len(state.final_seeds) < FEWEST_SEEDS]:
+        remedy = f"run again with --set search.final_seeds={FEWEST_SEEDS}"
+        remedy = "raise the table's tune.final_seeds" if short[-1].labels else remedy
+        return f"An interval needs at least {FEWEST_SEEDS} seeds: {remedy}."
+    seeds = min((table.seeds for table in report.experiment.tables), key=len, default=None)
+    if seeds is None or len(seeds) >= FEWEST_SEEDS:
         return None
     enough = [*seeds, *islice(count(max(seeds) + 1), FEWEST_SEEDS - len(seeds))]  # the finished runs still count
-    override = f"search.final_seeds={FEWEST_SEEDS}" if report.search_state else f'"seeds={enough}"'
-    return f"An interval needs at least {FEWEST_SEEDS} seeds: run again with --set {override}."
+    return f'An interval needs at least {FEWEST_SEEDS} seeds: run again with --set "seeds={enough}".'

@@ -17,7 +17,8 @@ from clsweep.report.score_text import gaps_of as gaps_of
 from clsweep.report.score_text import mean_and_sd, signed
 from clsweep.report.score_text import seed_advice as seed_advice
 from clsweep.report.scores import ScoredTable, WinnerComparison
-from clsweep.report.search_text import chosen_settings, trials_grid, tuning_grid
+from clsweep.report.search_result import SearchResult
+from clsweep.report.search_text import chosen_settings, trials_grid, tuning_grids
 from clsweep.report.statistics import LEVEL, summarise
 from clsweep.report.typeset import formulas_of, symbol
 
@@ -33,9 +34,9 @@ def appendix_grids(report: Report) -> list[TextTable]:
     return list(map(hyperparameter_grid, report.tables))
 
 
-def search_grids(report: Report, most: int | None = _TRIALS_SHOWN) -> list[TextTable]:
-    state = report.search_state
-    return [trials_grid(report, state, most)] if state and state.trials else []
+def search_grids(report: Report) -> list[TextTable]:
+    begun = (each for each in report.searches.values() if each.stands_alone and each.state.trials)
+    return [trials_grid(each, _TRIALS_SHOWN) for each in begun]
 
 
 def table_grids(report: Report, table: ScoredTable) -> list[TextTable]:
@@ -44,8 +45,8 @@ def table_grids(report: Report, table: ScoredTable) -> list[TextTable]:
 
 def supporting_grids(report: Report, table: ScoredTable) -> Iterator[TextTable]:
     """What a paper would leave to its appendix."""
+    yield from tuning_grids(report, table)
     for column in filter(table.rows_in, range(len(table.columns))):
-        yield from [tuning_grid(table, column)] if table.tunings else []
         yield from _domain_grids(report, table, column)
         yield from _matrix_grids(report, table, column)
 
@@ -59,8 +60,13 @@ def matrix_grid(title: str, matrix: AccuracyMatrix, remark: str = "") -> TextTab
 
 
 def conclusions(report: Report) -> list[str]:
-    state = report.search_state
-    if state is None or not state.finalists:
+    results = (each for each in report.searches.values() if each.stands_alone and each.state.finalists)
+    return [line for result in results for line in conclusions_on(result)]
+
+
+def conclusions_on(result: SearchResult) -> list[str]:
+    report, state = result.report, result.state
+    if not state.finalists:
         return []
     winner = state.finalists[0]
     settings, why = chosen_settings(state, winner), why_the_defaults_won(state)
@@ -70,18 +76,28 @@ def conclusions(report: Report) -> list[str]:
         else f"The defaults stand unchallenged: {why}."
         if why
         else "The defaults scored best on the validation split: the search found nothing better.",
-        *(_comparison(report, comparison) for comparison in report.comparisons),
+        *(_comparison(report, comparison) for comparison in result.comparisons),
     ]
-    if phrase := help_at_test(*report.trial_runs(winner)):
+    if phrase := help_at_test(*result.settings_of(winner)):
         lines.append(
             f"{MARK} The winner {phrase}, so its score is no fair result. Turn that off, and search again for one."
         )
-    return lines
+    return [f"{state.search.name}: {line}" if state.search.name else line for line in lines]
 
 
 def warnings(report: Report) -> list[str]:
     """What the reader should act on before trusting the tables."""
-    return list(filter(None, [collapse_note(report), retry_note(report)]))
+    return list(filter(None, [collapse_note(report), retry_note(report), *waiting_notes(report)]))
+
+
+def waiting_notes(report: Report) -> list[str]:
+    refusals = report.experiment.refusals
+    return [
+        f"Table '{table.name}' cannot start from its winner: {refusals[table.name]}"
+        if table.name in refusals
+        else f"Table '{table.name}' starts from a winner, so its runs are planned once that is known."
+        for table in (each.draft for each in report.experiment.waiting)
+    ]
 
 
 def progress(report: Report) -> str:

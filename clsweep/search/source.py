@@ -45,6 +45,12 @@ class SearchSource:
         return self._is_concluded and not (self._awaited or self._due)
 
     @property
+    def winner(self) -> Trial | None:
+        """Once this command has nothing more to try. An earlier one's winner may yet be beaten."""
+        finalists = self._scheduler.finalists if self._is_concluded else None
+        return self._trials[finalists[0]] if finalists else None
+
+    @property
     def unasked(self) -> int:
         may_start = self._may_propose and not self._rules.barrier
         return self._scheduler.trials_left * self._rules.streams(0) if may_start else 0

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from itertools import count, islice
 from statistics import fmean
 from typing import Any, Self
 
@@ -21,7 +20,6 @@ from clsweep.store.migrations import rounds
 
 #: Why a trial failed whose run left neither a result nor an error.
 RESULT_LOST = "a run did not finish"
-_FIRST_FINAL_SEED = 1001
 _MOST_PARTS, _FEWEST_IN_A_PART = 8, 500
 
 
@@ -33,8 +31,7 @@ class SearchState:
         self.settings, seeds = search.settings, plan.experiment.seeds
         #: Scenarios vary fastest, so that an early rung sees all of them.
         self.streams = [(seed, scenario) for seed in seeds for scenario in range(len(search.across))]
-        unused = (seed for seed in count(_FIRST_FINAL_SEED) if seed not in seeds)
-        self.final_seeds = list(islice(unused, self.settings.final_seeds))
+        self.final_seeds = search.final_seeds
         self.rules, self._identity = rules_of(search, len(seeds), plan), _identity(plan, search)
         self.folder = self._folder()
         old = self._old_search(self.store)
@@ -97,8 +94,8 @@ class SearchState:
         return [self.trials[0], *(trial for trial in finalists if trial.number > 0)] if finalists else []
 
     def final_runs(self, trial: Trial) -> list[list[Run]]:
-        """By scenario, then seed. Trial 0's values are those that the defaults had while tuning, so it takes none."""
-        templates = self.search.runs(trial.params if trial.number else {}, is_final=True)
+        """By scenario, then seed."""
+        templates = self.search.runs(trial.final_params, is_final=True)
         return [[self.plan.bind(run, seed) for seed in self.final_seeds] for run in templates]
 
     def aggregate(self, objective: str, values: list[float]) -> float:
@@ -179,10 +176,11 @@ class SearchState:
         return Request(run, until, labels=self._labels(trial, scenario, run) | link, stage=stage, params=trial.params)
 
     def _labels(self, trial: Trial, scenario: int, run: Run) -> Labels:
-        if cell := self.search.labels:
+        row, column = trial_label(trial), self.search.across[scenario].heading(run).label
+        if self.search.labels:
+            cell = self.search.labels | {"column": ", ".join(filter(None, [self.search.labels["column"], column]))}
             stage = trial_label(trial) if run.validation else "tuned" if trial.number else "untuned"
             return {**cell, "trial": stage, "name": run_name(cell["row"], cell["column"], stage, seed=run.seed)}
-        row, column = trial_label(trial), self.search.across[scenario].heading(run).label
         table = "search" if run.validation else "final"
         name = run_name("" if run.validation else "final", row, column, seed=run.seed)
         return {"table": table, "row": row, "column": column, "name": name}
@@ -198,8 +196,9 @@ def _identity(plan: Plan, search: Search) -> list[Any]:
     configurations = [plan.bind(template, 0).configuration for template in variants]
     objectives = [each.code.identity if isinstance(each, OwnMetric) else each for each in search.objectives]
     identity: list[Any] = [settings.effective(), _described(search.space), configurations, seeds, objectives]
-    if search.labels:  # cells that are tuned alike may differ in their budget, or in what they are tested on
-        identity += [search.labels["table"], plan.bind(search.runs({}, is_final=True)[0], 0).configuration]
+    if search.labels or search.tuned_on:  # those tuned alike may differ in their budget, or in what they are tested on
+        tested = [plan.bind(template, 0).configuration for template in search.runs({}, is_final=True)]
+        identity += [search.labels.get("table"), *tested, *([search.labels["row"]] if search.is_rows_own else [])]
     if any(plan.bind(template, 0, settings.validation).groups_copies for template in variants):
         identity.append("copies")  # an earlier clsweep's decisions rest on a validation set that parted them
     if _nests_a_later_key(search.space):  # records from before the nested key won are of another search

@@ -26,6 +26,11 @@ class Trial:
     failure: str | None = None
 
     @property
+    def final_params(self) -> dict[str, Any]:
+        """For its runs on the test set. Trial 0's values are only those that the defaults had while tuning."""
+        return self.params if self.number else {}
+
+    @property
     def values(self) -> list[float] | None:
         """None if it has no score. Early in a stream an objective may have no value yet."""
         is_scored = self.scores and self.state != "failed" and not any(map(math.isnan, self.scores[-1]))

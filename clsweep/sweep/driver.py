@@ -18,14 +18,13 @@ from clsweep.errors import InputError, counted
 from clsweep.estimate.cost import estimate
 from clsweep.estimate.throughput import CPU_PRICES
 from clsweep.planning.plan import Plan, subject_of
-from clsweep.planning.requests import table_requests
 from clsweep.planning.states import RunStates
 from clsweep.report.model import Report
 from clsweep.report.output import write_attachments
 from clsweep.runs.run import Run
 from clsweep.search.source import SearchSource
 from clsweep.search.state import SearchState
-from clsweep.search.winner import winner_file
+from clsweep.search.winner import have_winners, winner_file, winner_path
 from clsweep.slurm.environment import SLURM, own_job
 from clsweep.status import ExperimentStatus
 from clsweep.store import commands
@@ -38,7 +37,7 @@ from clsweep.sweep.machines import Machines
 from clsweep.sweep.preparation import notes_on, prepare, wanted_by
 from clsweep.sweep.queue import RequestQueue
 from clsweep.sweep.rerun import Rerun
-from clsweep.sweep.sources import Fixed, RequestSource, Together
+from clsweep.sweep.sources import RequestSource, Tables, Together
 from clsweep.sweep.sweep import Sweep
 from clsweep.sweep.watcher import Watcher
 from clsweep.tracking.tracker import Tracker, open_tracker
@@ -194,8 +193,9 @@ class Driver:
             return None
         for folder, state in by_folder.items():  # it may go on, so `gc` must spare its checkpoints
             record_paused(state.store, folder, ())
-        searches = [SearchSource(state) for state in states if by_folder[state.folder] is state]
-        return Together([Fixed(table_requests(self.plan)), *searches])
+        sources = {state.folder: SearchSource(state) for state in states if by_folder[state.folder] is state}
+        tables = Tables(self.plan, {state.search: sources[state.folder] for state in states})
+        return Together([tables, *sources.values()])
 
     def _hold(self, claims: Claims, searches: set[str]) -> bool:
         """One command holds a search at a time. It takes all of its searches or none, or two could block each other."""
@@ -221,7 +221,5 @@ class Driver:
         self.plan.first_release.remember()
         for state in (state for state in report.search_states if state.finalists):
             record_paused(self.store, state.folder, state.paused)
-        if report.search_state is not None and report.search_state.finalists:
-            self.store.write_bytes(
-                f"{report.search_state.folder}/winner.yaml", winner_file(report.search_state).encode()
-            )
+        if have_winners(states := report.search_states):
+            self.store.write_bytes(winner_path(states), winner_file(*states).encode())

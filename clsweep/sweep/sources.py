@@ -1,9 +1,12 @@
 """Where runs come from. A table knows all of its runs at once, and a search makes them up as it goes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from clsweep.planning.requests import Request
+from clsweep.experiment.space import Search, Winners
+from clsweep.planning.plan import Plan
+from clsweep.planning.requests import Request, table_requests
+from clsweep.search.source import SearchSource
 
 
 class RequestSource(Protocol):
@@ -22,7 +25,7 @@ class RequestSource(Protocol):
 
 
 class Fixed:
-    """The tables' runs, which are all known at once."""
+    """Runs that are all known at once."""
 
     unasked = 0
 
@@ -39,6 +42,34 @@ class Fixed:
 
     def tell(self, settled: Sequence[Request]) -> None:
         self._awaited.difference_update(request.run.key for request in settled if request.until == 1)
+
+
+class Tables(Fixed):
+    """A plan's tables. One that starts from a search's winner follows as soon as that is known."""
+
+    def __init__(self, plan: Plan, searches: Mapping[Search, SearchSource]) -> None:
+        super().__init__([])
+        self._plan = plan
+        self._searches = {each: searches[each] for table in plan.experiment.followers for each in table.searches}
+        self._planned_for: Winners | None = None
+        self._asked: set[str] = set()
+
+    @property
+    def is_over(self) -> bool:
+        return super().is_over and self._planned_for == self._winners()
+
+    def ask(self, free: int, slots: int) -> list[Request]:
+        if (winners := self._winners()) == self._planned_for:
+            return []
+        self._planned_for = winners
+        self._plan.start_from(winners)
+        new = {each.run.key: each for each in table_requests(self._plan) if each.run.key not in self._asked}
+        self._asked.update(new)
+        self._awaited.update(new)
+        return list(new.values())
+
+    def _winners(self) -> Winners:
+        return {search: source.winner.final_params for search, source in self._searches.items() if source.winner}
 
 
 class Together:

@@ -93,8 +93,10 @@ def test_the_class_incremental_leaderboard_has_every_task_aware_learner_on_a_vit
 def test_the_docs_give_its_number_of_runs(name, store):
     page = (Path(__file__).parents[2] / "docs/experiments.md").read_text(encoding="utf-8")
     [runs] = re.findall(rf"^\| `{name}` \|[^|]*\| ([^|]*) \|", page, re.MULTILINE)
-    trials = sum(search.settings.trials for search in load(name).searches if search.space)
-    assert runs == (f"{trials} trials" if trials else str(len(Plan(load(name), store).table_runs)))
+    budgets = [search.settings for search in load(name).searches if search.space]
+    worth, trials = sum(each.max_runs or 0 for each in budgets), sum(each.trials for each in budgets)
+    tuning = f"{worth:g} runs' worth" if worth else trials and f"{trials} trials"
+    assert runs == (tuning or str(len(Plan(load(name), store).table_runs)))
 
 
 @every_experiment

@@ -133,7 +133,7 @@ def test_an_override_reaches_into_a_range(load):
         ("{train.lr: [1, 2]}", "  across: {train.lr: [1, 2]}", "in both `space` and `across`"),
         ("{train.lr: [1, 2]}", "  objective: plasticity", "plasticity cannot be measured"),
         ("{train.lr: [1, 2]}", "  trails: 5", "Did you mean 'trials'?"),
-        ("{train.lr: [1, 2]}", "tables: {t: {}}", "not both"),
+        ("{train.lr: [1, 2]}", "tables: {t: {from: serach}}", "`from` can be {table: search}"),
     ],
 )
 def test_a_wrong_search_is_refused_before_any_trial(refusal, space, more, cause):

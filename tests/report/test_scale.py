@@ -116,7 +116,9 @@ def test_the_images_are_those_that_were_trained_on(world, tmp_path, scenario):
 def test_a_searchs_tables_count_their_own_seeds(world, tmp_path):
     plan = searched(world, tmp_path, lambda run: {}, space={"train.lr": [0.005, 0.1]}, final_seeds=2).plan
     report = Report(Plan(load_experiment(plan.experiment.path, None, ["search.final_seeds=1"]), plan.store))
-    assert str(report.trials_scale).endswith("and 3 seeds; the file's full scale has the same.")
+    assert str(report.searches[report.experiment.search].scale).endswith(
+        "and 3 seeds; the file's full scale has the same."
+    )
     assert "and 1 seed; the file's full scale has 96 training images" in sizes(report)[0]
     assert sizes(report)[0].endswith("and 2 seeds.")
 

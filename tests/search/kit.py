@@ -29,12 +29,12 @@ def drive(plan, said=None, **options):
     return Driver(plan, Options(**{"in_process": True} | options), plain_console(file=said or io.StringIO())).run()
 
 
-def simulate(plan, score, slots=1, timing=None, stop_after=None, finish=None):
+def simulate(plan, score, slots=1, timing=None, stop_after=None, finish=None, search=None):
     """A search in which `score` stands in for training: it gives a run's metrics, or None to fail it.
 
     Jobs end in the order that `timing` draws. Gives the search, and the runs that the store did not have yet.
     """
-    results, trained, waiting = plan.results, [], []
+    results, trained, waiting, search = plan.results, [], [], search or plan.experiment.search
 
     def store(run, metrics):
         plan.store.write(f"results/{run.id}.json", {**run.to_record(), "metrics": metrics, "artifacts": ""})
@@ -44,7 +44,7 @@ def simulate(plan, score, slots=1, timing=None, stop_after=None, finish=None):
         return result and PartialResult(SimpleNamespace(metrics=lambda: result["metrics"]), 1.0)
 
     with patch.object(results, "progress", progress):
-        source, outcomes = SearchSource(SearchState(plan, plan.experiment.search)), results.outcomes()
+        source, outcomes = SearchSource(SearchState(plan, search)), results.outcomes()
         known = {*outcomes.done, *outcomes.failed}
         while True:
             waiting += source.ask(max(0, slots - len(waiting)), slots)
@@ -62,4 +62,4 @@ def simulate(plan, score, slots=1, timing=None, stop_after=None, finish=None):
                 else:
                     (finish or store)(run, metrics)
             source.tell([request])
-    return SearchState.load(plan, plan.experiment.search), trained
+    return SearchState.load(plan, search), trained

@@ -17,12 +17,12 @@ from clsweep.report.formats.page_tables import SCREENS, layouts
 from clsweep.report.grid import TextTable
 from clsweep.report.model import Report
 from clsweep.report.phrases import joined
+from clsweep.report.search_text import trials_grid
 from clsweep.report.text import (
     appendix_grids,
     conclusions,
     failure_lines,
     progress,
-    search_grids,
     table_grids,
     warnings,
 )
@@ -79,7 +79,7 @@ def _sections(report: Report, pictures: list[RenderedChart]) -> list[PageSection
 
     sections = [PageSection(table.title, table_grids(report, table), of(subject_of(table))) for table in report.tables]
     for state in report.search_states:
-        grids = search_grids(report, most=None) if state is report.search_state else []
+        grids = [trials_grid(report.searches[state.search], most=None)] if state.trials and state.search.space else []
         sections.append(PageSection(joined("Search", search.cell_of(state)), grids, of(search.subject_of(state))))
     sections.append(PageSection("A closer look", [], of("")))
     sections.append(PageSection("Hyperparameters and compute", appendix_grids(report), [], Compute(report).statement()))
@@ -89,7 +89,7 @@ def _sections(report: Report, pictures: list[RenderedChart]) -> list[PageSection
 def _definitions_shown(report: Report) -> dict[str, dict[str, str]]:
     """By protocol, those of the metrics that the page shows."""
     shown = {metric for table in report.tables for metric in table.metrics}
-    shown.update(report.search_state.search.objectives if report.search_state else ())
+    shown.update(objective for search in report.searches for objective in search.objectives)
     return {
         protocol.replace("_", "-"): {metric: text for metric, text in own.items() if metric in shown}
         for protocol, own in provenance.definitions(report).items()

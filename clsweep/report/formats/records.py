@@ -9,7 +9,8 @@ from clsweep.report.compute import Compute
 from clsweep.report.footnotes import help_at_test, memory
 from clsweep.report.model import Report
 from clsweep.report.scores import ScoredTable, Tuning
-from clsweep.report.text import conclusions, warnings
+from clsweep.report.search_result import SearchResult
+from clsweep.report.text import conclusions_on, warnings
 from clsweep.runs.run import Run
 from clsweep.search.trials import Trial, pareto_front, signs
 from clsweep.store.files import Record
@@ -18,7 +19,7 @@ FORMAT = 1
 
 
 def report_record(report: Report) -> Record:
-    record = {
+    record: Record = {
         "format": FORMAT,
         "experiment": report.experiment.name,
         "profile": report.experiment.profile,
@@ -30,15 +31,21 @@ def report_record(report: Report) -> Record:
         "definitions": provenance.definitions(report),
         "compute": Compute(report).record(),
     }
-    if (state := report.search_state) is None:
-        return record
-    return record | {
+    searches = {search: _search_record(result) for search, result in report.searches.items()}
+    of_rows = [search.labels | own for search, own in searches.items() if search.labels and search.space]
+    record |= {"searches": of_rows} if of_rows else {}
+    return record | (searches[report.experiment.search] if report.experiment.search else {})
+
+
+def _search_record(result: SearchResult) -> Record:
+    state = result.state
+    return {
         "objectives": state.search.objectives,
-        "trials": [_trial_record(report, trial) for trial in state.trials],
+        "trials": [_trial_record(result, trial) for trial in state.trials],
         "pareto_front": [trial.number for trial in pareto_front(state.trials, signs(state.search.objectives))],
         "winner": state.finalists[0].number if state.finalists else None,
-        "against_defaults": {comparison.objective: asdict(comparison.difference) for comparison in report.comparisons},
-        "conclusions": conclusions(report),
+        "against_defaults": {comparison.objective: asdict(comparison.difference) for comparison in result.comparisons},
+        "conclusions": conclusions_on(result),
     }
 
 
@@ -105,15 +112,15 @@ def _tuning_record(tuning: Tuning) -> Record:
     }
 
 
-def _trial_record(report: Report, trial: Trial) -> Record:
+def _trial_record(result: SearchResult, trial: Trial) -> Record:
     return {
         "number": trial.number,
         "state": trial.state,
         "params": trial.params,
         "value": trial.values[0] if trial.values else None,
         "values": trial.values,
-        "streams": report.search_state and report.search_state.reach(trial),
+        "streams": result.state.reach(trial),
         "failure": trial.failure,
-        "footnotes": report.trials_remarks([trial]),
-        "test_time_help": help_at_test(*report.trial_runs(trial)),
+        "footnotes": result.remarks([trial]),
+        "test_time_help": help_at_test(*result.settings_of(trial)),
     }

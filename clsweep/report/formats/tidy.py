@@ -13,8 +13,9 @@ from clsweep.report.notes import collapse_note, failure_notes, is_collapsed, uns
 from clsweep.report.phrases import one_line
 from clsweep.report.score_text import seed_advice
 from clsweep.report.scores import Score, ScoredTable, Tuning
+from clsweep.report.search_result import SearchResult
 from clsweep.runs.run import Run
-from clsweep.search.state import SearchState, trial_label
+from clsweep.search.state import trial_label
 from clsweep.store.files import Record
 
 _COLUMNS = (
@@ -28,8 +29,8 @@ _LAST_COLUMNS = ("test_time_help", "replay_memory", "feature_similarity", "size"
 def as_csv(report: Report) -> str:
     advice, warning = seed_advice(report), collapse_note(report)
     lines = [line for table in report.tables for line in _table_lines(table, advice, warning)]
-    if report.search_state is not None:
-        lines += _trial_lines(report, report.search_state)
+    if report.experiment.search:
+        lines += _trial_lines(report.searches[report.experiment.search])
     text = io.StringIO()
     columns = dict.fromkeys([*_COLUMNS, *(column for line in lines for column in line if column not in _LAST_COLUMNS)])
     writer = csv.DictWriter(text, [*columns, *_LAST_COLUMNS], lineterminator="\n")
@@ -89,10 +90,11 @@ def _numbers(score: Score) -> Record:
     return numbers
 
 
-def _trial_lines(report: Report, state: SearchState) -> Iterator[Record]:
+def _trial_lines(result: SearchResult) -> Iterator[Record]:
+    state = result.state
     for trial in state.trials:
-        context = _advantages(report.trial_runs(trial)) | {"size": str(report.trials_scale)}
-        context["note"] = " ".join(filter(None, [*report.trials_remarks([trial]), trial.failure]))
+        context = _advantages(result.settings_of(trial)) | {"size": str(result.scale)}
+        context["note"] = " ".join(filter(None, [*result.remarks([trial]), trial.failure]))
         for index, objective in enumerate(state.search.objectives):
             place = {"table": "trials", "row": trial_label(trial), "metric": objective, "state": trial.state}
             score = trial.values[index] if trial.values else None
