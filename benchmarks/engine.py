@@ -1,4 +1,4 @@
-"""The engine against the plain way, on ViT-B/16 at 224 with random weights, augmentation included.
+"""The engine against the plain way, with random weights, augmentation included.
 
 Each kind of batch is timed by itself, and the times are added in the proportions of the papers' protocols. All take
 turns, so that a machine whose speed drifts favours none, and each one's fastest time counts.
@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import timm
 import torch
@@ -28,8 +28,16 @@ from clsweep.learners.base import Phase, Task
 from clsweep.scenarios.settings import SiBlurry, TaskImbalanced
 from clsweep.store.files import Store
 
-ARCHITECTURE, SIZE, CLASSES, COHORT = "vit_base_patch16_224", 224, 100, 8
-TOKENS, WIDTH, DEPTH = 197, 768, 12
+
+class Model(NamedTuple):
+    architecture: str
+    size: int
+    width: int
+    batch_on_a_cpu: int
+
+
+MODELS = {"base": Model("vit_base_patch16_224", 224, 768, 4), "tiny": Model("vit_tiny_patch16_224", 96, 192, 32)}
+CLASSES, COHORT, DEPTH = 100, 8, 12
 #: For each stream sample of Si-Blurry CIFAR-100: updates, tested images, and tested images met for the first time.
 UPDATES, TESTS, FIRST_TESTS = 3, 7.8, 0.2
 #: For each training image of TICL CIFAR-100: updates in each of the two phases, and tested images.
@@ -61,10 +69,10 @@ class Costs:
 
 
 class Bench:
-    def __init__(self, learner: str, precision: str, batch: int) -> None:
+    def __init__(self, learner: str, precision: str, batch: int, model: Model = MODELS["base"]) -> None:
         scenario = SiBlurry(name="si_blurry", tasks=1) if learner != "dap" else TaskImbalanced(name="ticl", tasks=1)
-        self.run = make_run(learner, scenario, SIZE, {"precision": precision})
-        self.context = random_stage(self.run, ARCHITECTURE, CLASSES, per_class=4, scored=0)
+        self.model, self.run = model, make_run(learner, scenario, model.size, {"precision": precision})
+        self.context = random_stage(self.run, model.architecture, CLASSES, per_class=4, scored=0)
         self.loader, self.rows, self.keys = self.context.loader, torch.arange(batch), count()
 
     def update(self) -> Any:
@@ -91,7 +99,7 @@ class Bench:
         return {kind: deterministic(self.loader.workers)(action) for kind, action in actions.items()}
 
     def plain(self) -> Actions:
-        vit = timm.create_model(ARCHITECTURE, num_classes=0)
+        vit = timm.create_model(self.model.architecture, num_classes=0, img_size=self.model.size)
         model = (PlainMVP if self.run.learner.name == "mvp" else PlainPrompts)(vit, CLASSES).to(DEVICE)
         optimizer = torch.optim.Adam([parameter for parameter in model.parameters() if parameter.requires_grad])
 
@@ -105,13 +113,18 @@ class Bench:
         return {"own_update": step, "own_test": test}
 
 
-def mvp_flops() -> Costs:
+def mvp_flops(model: Model, batch: int) -> Costs:
     """The matrix products that the engine does for one image. Work that it skips does not count."""
-    linear, keys_and_values = 24 * TOKENS * WIDTH**2, 4 * TOKENS * WIDTH**2
-    attention, embedding = 4 * TOKENS**2 * WIDTH, 2 * (TOKENS - 1) * WIDTH**2
-    query = (DEPTH - 2) * (linear + attention) + keys_and_values
-    forward = query + linear + attention
-    backward = (DEPTH - 1) * (linear + 2 * attention) + keys_and_values - linear / 4  # block 0's input needs none
+    tokens, width = (model.size // 16) ** 2 + 1, model.width
+    linear, keys_and_values = 24 * tokens * width**2, 4 * tokens * width**2
+    attention, embedding = 4 * tokens**2 * width, 2 * (tokens - 1) * width**2
+    last_block = keys_and_values + 20 * width**2  # the rest of it is for the class token only
+    # Two blocks have 5 prompt tokens for all, and three have 20 from a pool of 10.
+    prompts, prompt_attention = 4 * (10 + 60 * min(10, batch)) * width**2 / batch, 4 * tokens * 70 * width
+    query = (DEPTH - 2) * (linear + attention) + last_block
+    forward = query + linear + attention + prompts + prompt_attention
+    # Block 0's input needs no gradient.
+    backward = forward + (DEPTH - 1) * attention + prompt_attention - linear / 4
     return Costs(embedding + query, forward + backward, embedding, forward, query)
 
 
@@ -145,18 +158,22 @@ def memory(bench: Bench) -> dict[str, float]:
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--batch", type=int, default=32 if DEVICE.type == "cuda" else 4)
+    options.add_argument("--model", choices=MODELS, default="base", help="ViT-B at 224 pixels, or ViT-Ti at 96")
+    options.add_argument("--batch", type=int, help="by default 32, but 4 for ViT-B on a CPU")
     options.add_argument("--rounds", type=int, default=8, help="at least 2, as the first warms up")
     options.add_argument("--threads", type=int, default=1)
     arguments = options.parse_args()
     torch.set_num_threads(arguments.threads)
-    default, batch = best_precision(DEVICE), arguments.batch
+    default, model = best_precision(DEVICE), MODELS[arguments.model]
+    batch = arguments.batch or (32 if DEVICE.type == "cuda" else model.batch_on_a_cpu)
     precisions = list(dict.fromkeys([default, "fp32"]))
-    figures: dict[str, Any] = {"precision": default, **memory(Bench("mvp", default, batch))}
+    figures: dict[str, Any] = {"precision": default, **memory(Bench("mvp", default, batch, model))}
     groups = {f"matmul {precision}": large_products(precision) for precision in precisions}
     for learner in ("mvp", "dap"):
-        groups[f"{learner} plain"] = Bench(learner, "fp32", batch).plain()
-        groups |= {f"{learner} {precision}": Bench(learner, precision, batch).engine() for precision in precisions}
+        groups[f"{learner} plain"] = Bench(learner, "fp32", batch, model).plain()
+        groups |= {
+            f"{learner} {precision}": Bench(learner, precision, batch, model).engine() for precision in precisions
+        }
     times = fastest(groups, arguments.rounds)
     plain_mvp, plain_dap = Costs(**times["mvp plain"]).online(1), Costs(**times["dap plain"]).of_dap(1)
     for precision in precisions:
@@ -165,7 +182,7 @@ def main() -> None:
         own = {
             "speedup_alone": plain_mvp / mvp.online(1),
             "speedup_cohort8": plain_mvp / mvp.online(COHORT),
-            "share_of_matmul_peak": batch * mvp_flops().online(COHORT) / mvp.online(COHORT) / peak,
+            "share_of_matmul_peak": batch * mvp_flops(model, batch).online(COHORT) / mvp.online(COHORT) / peak,
             "matmul_peak_gflops": peak / 1e9,
             "dap_speedup_alone": plain_dap / dap.of_dap(1),
             "dap_speedup_cohort8": plain_dap / dap.of_dap(COHORT),
