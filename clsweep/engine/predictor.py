@@ -18,14 +18,14 @@ from clsweep.data.decode.levels import Span
 from clsweep.data.images import Images, send
 from clsweep.data.io.listing import local_file
 from clsweep.data.manifest import Manifest
-from clsweep.engine.evaluation import encode_and_score, features_of
+from clsweep.engine.evaluation import features_of
 from clsweep.engine.features import inference_batch_size
 from clsweep.engine.member import load_state
 from clsweep.engine.structure import Structure
 from clsweep.engine.train import ModelContext
 from clsweep.errors import InputError
 from clsweep.learners.batch import Batch
-from clsweep.randomness import seeded, seeded_beyond_torch
+from clsweep.randomness import Draws, generators_restored, seeded
 from clsweep.runs.stored import stored_run
 from clsweep.store.files import Store
 from clsweep.store.migrations.backbone import for_stored_code
@@ -134,15 +134,17 @@ class TrainedModel:
         """The encoding and the logits of each batch of uint8 pixels."""
         # A stream may leave classes out, and their untrained scores mean nothing.
         seen_C = torch.isin(torch.arange(len(self.class_names)), torch.tensor(self._history.classes)).to(self._device)
+        learner, samples = self._learner.eval(), self._history.evaluations[-1].samples
         for number, pixels_B3SS in enumerate(batches):
             load = partial(self._model.transforms.for_testing, pixels_B3SS)
             batch = Batch(load, self._model.setup.vit, self._run.tasks - 1)
-            # A learner that draws at random gets the draws of its last evaluation.
-            purpose = "test", self._history.evaluations[-1].samples, number
-            with seeded(self._run.seed, *purpose, device=self._device), seeded_beyond_torch(self._run.seed, *purpose):
-                scored = encode_and_score(self._learner, batch, seen_C)
-            self._learner._logged.clear()
-            yield scored
+            with generators_restored(self._device), torch.no_grad():
+                # A learner that draws at random gets the draws of its last evaluation.
+                Draws(self._run.seed, "test", samples, number, device=self._device).resume()
+                encoded = learner.encode(batch)
+                logits_BC = learner.logits(encoded).masked_fill(~seen_C, -torch.inf)
+            learner._logged.clear()
+            yield encoded, logits_BC
 
 
 def _rows_by_class(labels_N: Tensor, classes: list[int]) -> Tensor:
