@@ -33,6 +33,7 @@ def report(
         Format | None, typer.Option("--format", case_sensitive=False, help="By default, that of --out's suffix.")
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="PATH", help="Write to a file.")] = None,
+    table: Annotated[str | None, typer.Option(metavar="NAME", help="Show only this table.")] = None,
     appendix: Annotated[
         Path | None, typer.Option(metavar="PATH", help="Write the hyperparameters and the compute: .tex, .md or .txt.")
     ] = None,
@@ -55,6 +56,7 @@ def report(
     from clsweep.report.text import warnings
 
     results, format_name = Report(planned), format_ or format_of(out)
+    results = results if table is None else results.only(table)
     if figures is None and (figure_width or (figure_rows and format_name != "html")):
         raise InputError(f"--figure-{'width' if figure_width else 'rows'} needs --figures DIR.")
     if appendix is not None:

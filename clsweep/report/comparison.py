@@ -71,7 +71,7 @@ def comparison_grid(report: Report, table: ScoredTable, for_paper: bool = False)
 
 def caption(report: Report, table: ScoredTable, columns: range) -> str:
     lacks_intervals = table.delta and any(s.difference and not s.difference.interval for s in _scores(table, columns))
-    return " ".join(filter(None, [_statistics(table, columns), lacks_intervals and seed_advice(report)]))
+    return " ".join(filter(None, [_statistics(table, columns), seed_advice(report) if lacks_intervals else None]))
 
 
 def footnotes(table: ScoredTable, columns: range, for_paper: bool = False) -> list[str]:

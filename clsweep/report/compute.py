@@ -19,7 +19,7 @@ class Device(NamedTuple):
     #: "GPU" or "core". Empty for a run that did not record which it had, whose workers are counted instead.
     unit: str
     #: How many a job had.
-    count: float
+    number: float
 
     @classmethod
     def of(cls, provenance: Record) -> "Device":
@@ -119,7 +119,7 @@ class Compute:
     def _totals(self, runs: Iterable[str]) -> dict[tuple[str, str], float]:
         totals: dict[tuple[str, str], float] = defaultdict(float)
         for seconds, device in (self._timed[key] for key in sorted(runs) if key in self._timed):
-            totals[device.hardware, device.unit] += seconds * device.count
+            totals[device.hardware, device.unit] += seconds * device.number
         return totals
 
     def _amount(self, runs: Iterable[str], names_hardware: bool = True) -> str:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache, cached_property, partial
 from statistics import mean
 
+from clsweep.errors import InputError, suggest
 from clsweep.experiment.resolver import Overlay
 from clsweep.experiment.space import Search
 from clsweep.experiment.tables import Heading, Published, Table, default_metrics
@@ -49,6 +50,22 @@ class Report(ExperimentStatus):
         other.states.update(dict.fromkeys(left_out, "pending"))
         for derived in ("tables", "searches"):
             vars(other).pop(derived, None)
+        return other
+
+    def only(self, name: str) -> "Report":
+        """Of one table, with the parts that it was split into and the searches that tune it."""
+        names = [table.name for table in self.experiment.tables]
+        kept = [each for each in self.experiment.tables if f"{each.name.lower()}: ".startswith(f"{name.lower()}: ")]
+        if not kept:
+            raise InputError(f"There is no table '{name}' to show. {suggest(name, names)}")
+        other = self.without([])
+        tuned = (self.experiment.tunings.get(table.name, []) for table in kept)
+        searches = {cell.search for rows in tuned for row in rows for cell in row if cell}
+        other.experiment, other.search_state = replace(self.experiment, tables=kept), None
+        other.search_states = [state for state in self.search_states if state.search in searches]
+        shown = {run.key for table in other.tables for r, c in table.places() for run in table.runs[r][c]}
+        shown.update(key for state in other.search_states for key in state.runs)
+        other.runs = [run for run in self.runs if run.key in shown]
         return other
 
     def update_index(self) -> None:
@@ -257,7 +274,7 @@ class Report(ExperimentStatus):
         whole = {r for r, runs in cells.items() if len(values[r]) == len(runs)}
         means = {r: summaries[r].mean for r in whole if not help_at_test(cells[r][0])}
         is_contest = len(means) > 1 and len({_data(runs[0]) for runs in cells.values()}) == 1
-        best = (min if sign_of(metric) < 0 else max)(means.values()) if is_contest else None
+        best = max(means.values(), key=lambda mean: sign_of(metric) * mean) if is_contest else None
         for r, runs in cells.items():
             difference = None
             if r != reference and {r, reference} <= whole and stream_key(runs[0]) == stream_key(cells[reference][0]):

@@ -134,6 +134,28 @@ def test_published_figures_follow_each_columns_metrics(load):
 
 
 @pytest.mark.parametrize(
+    ("row", "column", "need"),
+    [
+        ("learner: dap", "scenario: si_blurry", "a task-aware scenario"),
+        ("learner: mvp", "scenario: cil", "an online scenario"),
+        ("learner: ease", "scenario: domain, dataset: rotated_digits", "tasks of new classes"),
+        ("learner: {name: ranpac, adapt: true}", "scenario: i_blurry", "a task-aware scenario"),
+        ("train.logit_mask: task", "scenario: si_blurry", "known tasks to mask its logits by"),
+    ],
+)
+@pytest.mark.parametrize("tune", ["", "tune: {trials: 2}"])
+def test_a_method_that_cannot_run_is_left_out_of_the_plan_with_a_note(load, store, row, column, need, tune):
+    table = f"rows: {{No: {{{row}}}, Yes: {{}}}}, columns: {{C: {{{column}}}}}, {tune}"
+    experiment = load(f"learner: linear_probe\ntables: {{t: {{{table}}}}}")
+    [[dash], [cell]] = experiment.tables[0].cells
+    assert (dash.obstacle, cell.obstacle) == (need, None)
+    assert any(note.endswith(f"because it needs {need}.") for note in experiment.notes)
+    (plan := Plan(experiment, store)).check()
+    assert {run.learner.name for run in plan.templates()} == {"linear_probe"}
+    assert (len(plan.table_runs), len(experiment.searches)) == ((0, 1) if tune else (5, 0))
+
+
+@pytest.mark.parametrize(
     ("table", "cause"),
     [
         ("{row: {}}", "Did you mean 'rows'?"),

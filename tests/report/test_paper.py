@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from clsweep.errors import InputError
 from clsweep.report.formats import latex
 from clsweep.report.formats.html_table import html_table
 from clsweep.report.formats.latex_table import floats
@@ -154,6 +155,26 @@ def test_labels_are_the_files_or_differ(world, tmp_path):
     tables = {"a b": {}, "a%b": {}, "λ": {}, "c": {"label": "tab:mine"}}
     fragment = render(Report(planned(world, tmp_path, ONLINE, tables=tables)), "latex")
     assert re.findall(r"\\label\{(.*)\}", fragment) == ["tab:a-b", "tab:a-b:2", "tab:results", "tab:mine"]
+
+
+def test_one_table_can_be_shown_alone(world, tmp_path):
+    tables = {"Main": {}, "main2": {"grid": {"train.lr": [0.1, 0.2]}}, "tuned": {"tune": {"trials": 2}}}
+    report = Report(planned(world, tmp_path, ONLINE, seeds=[1], tables=tables))
+    for name, runs in (("main", 1), ("main2", 2), ("tuned", 0)):
+        alone = report.only(name)
+        assert ([table.name.lower() for table in alone.tables], len(alone.runs)) == ([name], runs)
+        assert all(written(alone, format_name) for format_name in FORMATS)
+    assert len(report.tables) == 3
+    with pytest.raises(InputError, match="Did you mean 'tuned'"):
+        report.only("tune")
+
+
+def test_a_tuned_table_keeps_its_dashes(world, tmp_path):
+    table = {"rows": ROWS, "columns": COLUMNS, "tune": {"trials": 2}}
+    report = Report(planned(world, tmp_path, tables={"t": table}))
+    assert [search.objectives for search in report.experiment.searches[:3]] == [["a_auc"], ["a_avg"], ["a_avg"]]
+    assert all(said(report, format_name, "“DAP” needs a task-aware scenario") for format_name in FORMATS)
+    assert "not tuned yet" in latex.as_latex_appendix(report)
 
 
 def numbered(groups, each, rows, label="row"):

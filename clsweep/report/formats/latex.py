@@ -11,7 +11,6 @@ from clsweep.report.formats.latex_text import escape as escape
 from clsweep.report.grid import TextTable
 from clsweep.report.hyperparameters import hyperparameter_grid
 from clsweep.report.model import Report
-from clsweep.report.phrases import listed
 from clsweep.report.text import conclusions, progress, search_grids, supporting_grids, warnings
 
 #: LaTeX holds only so many floats that it has not placed.
@@ -20,20 +19,29 @@ _FLOATS_WAITING = 16
 
 def as_latex(report: Report) -> str:
     tables = [comparison_grid(report, table, for_paper=True) for table in report.tables]
-    blocks = [_preface(report), *_floats(_labelled([*search_grids(report), *tables]))]
-    return "\n\n".join([*blocks, *map(escape, conclusions(report))]) + "\n"
+    trials, verdicts = _searches(report, in_appendix=False)
+    return "\n\n".join([_preface(report), *_floats(_labelled([*trials, *tables])), *verdicts]) + "\n"
 
 
 def as_latex_appendix(report: Report) -> str:
     settings = [hyperparameter_grid(table, for_paper=True) for table in report.tables]
-    details = [grid for table in report.tables for grid in supporting_grids(report, table)]
+    trials, verdicts = _searches(report, in_appendix=True)
+    details = [*(grid for table in report.tables for grid in supporting_grids(report, table)), *trials]
     grids, blocks = _labelled([*settings, *details]), [_preface(report)]
     if settings:
         blocks += [r"\section{Hyperparameters}", _pointer(grids[: len(settings)], "the settings of every run")]
     if details:
-        blocks += [r"\section{Further results}", _pointer(grids[len(settings) :], "the results in more detail")]
+        blocks += [r"\section{Further results}", _pointer(grids[len(settings) :], "more detail"), *verdicts]
     blocks += [r"\section{Compute}", escape(Compute(report).statement())]
     return "\n\n".join([*blocks, *_floats(grids)]) + "\n"
+
+
+def _searches(report: Report, in_appendix: bool) -> tuple[list[TextTable], list[str]]:
+    """Their trials and conclusions. A file's own search is its result, and a row's only supports a table."""
+    if in_appendix != (report.search_state is None):
+        return [], []
+    formulas = {formula for table in report.tables for formula in table.formulas}
+    return search_grids(report), [escape(line, formulas) for line in conclusions(report)]
 
 
 def _preface(report: Report) -> str:
@@ -44,12 +52,10 @@ def _preface(report: Report) -> str:
 
 
 def _pointer(grids: list[TextTable], what: str) -> str:
-    references = [rf"\ref{{{grid.label}}}" for grid in grids if grid.label]
-    if len(references) == 1:
-        return f"Table~{references[0]} gives {what}."
-    return (
-        f"Tables~{listed(references) if len(references) == 2 else f'{references[0]} to~{references[-1]}'} give {what}."
-    )
+    first, last = (rf"\ref{{{grid.label}}}" for grid in (grids[0], grids[-1]))
+    if len(grids) == 1:
+        return f"Table~{first} gives {what}."
+    return f"Tables~{first} {'and' if len(grids) == 2 else 'to'}~{last} give {what}."
 
 
 def _labelled(grids: list[TextTable]) -> list[TextTable]:
