@@ -56,7 +56,7 @@ def key_line(key: str, value: object, meaning: str = "") -> str:
 def ask(cause: str, *lines: str) -> InputError:
     """The refusal of a source that has several readings, with the `key_line` of each."""
     offered = "".join(f"\n  {line}" for line in lines[:_MOST_LINES_OFFERED])
-    return InputError(f"{cause}\nAdd the line that is right to the experiment file:{offered}")
+    return InputError(f"{cause}\nPut the line that is right in the experiment file, or replace its key's:{offered}")
 
 
 def some_files(files: Sequence[File]) -> str:

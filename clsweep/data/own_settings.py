@@ -51,7 +51,7 @@ class OwnDomains(OwnImages):
     """Your own images, in a folder for each domain, with class folders or train and test folders in each."""
 
     def read_source(self, workspace: Workspace) -> RawDataset:
-        from clsweep.data.formats.domains import read_domains
+        from clsweep.data.formats.folders import read_domains
 
         return read_domains(files_of(self, workspace), self, workspace.notes, self.test_share)
 

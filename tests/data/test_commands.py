@@ -144,7 +144,7 @@ def test_each_line_that_a_refusal_offers_settles_it(tmp_path, tree, keys):
 
     lines = re.findall(r"^  (dataset\..*)", shown(""), re.MULTILINE)
     outcomes = set(map(shown, lines))
-    assert len(outcomes) > 1 and not any("Add the line" in each for each in outcomes)
+    assert len(outcomes) > 1 and not any("Put the line" in each for each in outcomes)
 
 
 @pytest.mark.parametrize("revision", range(2, READERS_REVISION))

@@ -69,7 +69,7 @@ def test_keys_name_the_splits_of_every_domain(store, tmp_path):
     with pytest.raises(InputError, match=r"dataset\.train_split: gallery"):
         prepare(store, "domains", write(tmp_path / "unnamed", tree))
     assert prepare(store, "domains", tmp_path / "unnamed", train_split=".").manifest.class_names == ["gallery", "query"]
-    with pytest.raises(InputError, match="No domain has the split 'probe'"):
+    with pytest.raises(InputError, match="names the split 'probe'"):
         prepare(store, "domains", source, train_split="gallery", test_split="query+probe")
 
 
@@ -78,11 +78,11 @@ def test_keys_name_the_splits_of_every_domain(store, tmp_path):
     [
         (pets(), "would have 'test', 'train'"),
         (shaded({"cat": (1, 2), "dog": (3, 4)}), "two domains or more, and would have none"),
-        (pets("a/") | pets("b/") | shaded({"b/fox": (7,)}), "'b', 'fox', 'test', 'train' are neither"),
-        (pets("a/") | shaded({"b/train": (7,), "b/test": (8,)}), "'b', 'test', 'train' are neither"),
+        (pets("a/") | pets("b/") | shaded({"b/fox": (7,)}), "'b', 'fox', 'test', 'train' could be classes or splits"),
+        (pets("a/") | shaded({"b/train": (7,), "b/test": (8,)}), "'b', 'test', 'train' could be classes or splits"),
         (
             pets("a/") | shaded({"b/test_1/cat": (7,), "b/test_2/cat": (8,)}),
-            "'test_1', 'test_2' could be the test set of 'b'",
+            "'test_1', 'test_2' could be the test split",
         ),
         (pets("a/") | shaded({"b/test/fox": (7,)}), "train split has no image of 'fox'"),
     ],
@@ -163,4 +163,4 @@ def test_data_show_prints_each_domain(tmp_path, monkeypatch):
     shown = command("data", "show", "domains", "--source", write(tmp_path / "days", MIXED), "--set", "dataset.side=4")
     lines = [line.split() for line in shown.splitlines()]
     assert ["day10", "2", "3", "2"] in lines and ["night", "1", "0", "1"] in lines
-    assert "Only tested on: 'night'" in " ".join(shown.split())
+    assert "test_share of their images: 'day10'" in " ".join(shown.split())

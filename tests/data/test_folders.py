@@ -105,7 +105,7 @@ WRONG = {
     "two classes or more": {"cat/1.png": png(1), "cat/2.png": png(2)},
     "no images in class folders": {"1.png": png(1)},
     "dataset.name to parquet": {"train.parquet": b""},
-    "archive pets.zip": {"pets.zip": zipped(pets())},
+    "To read an archive.*'pets.zip'": {"pets.zip": zipped(pets())},
     "which are classes and which are splits": {"train/1.png": png(1), "test/2.png": png(2)},
     "dataset.layout: split/class": renamed(pets(), "test/", "mine/"),
 }

@@ -128,7 +128,7 @@ def test_lists_choose_and_order_the_images_and_an_edit_is_noticed(store, listed,
         (b"n00/art_99.jpg", "art_99.jpg, which is not among"),
         (b"n00/art_2.jpg", "train.txt has listed already"),
         (b"n00/art_0.jpg", "test split has no image of 'n01'"),
-        (b"\xff\xfe", "test.txt is empty"),
+        (b"\xff\xfe\n\0", "test.txt is empty"),
     ],
 )
 def test_a_wrong_list_is_explained(store, listed, test, cause):

@@ -73,7 +73,7 @@ def test_a_label_column_with_nothing_in_it_is_refused(prepared):
 
 
 def test_an_unusual_negative_label_is_asked_about(prepared):
-    with pytest.raises(InputError, match=r"dataset.missing_labels: \[-2\]"):
+    with pytest.raises(InputError, match=r"dataset.missing_labels: \[.-2.\]"):
         prepared({"label": [-2, 0, 1] * 2})
     assert prepared({"label": [-2, 0, 1] * 2}, missing_labels=(-2,)).manifest.class_names == ["0", "1"]
 
@@ -100,7 +100,7 @@ def test_unlabelled_rows_are_left_out_with_a_note(prepared, labels, names):
 def test_negative_labels_can_be_classes(prepared, labels, keys):
     result = prepared({"label": labels * 2}, **keys)
     assert result.manifest.class_names == list(map(str, labels))
-    assert ("count as classes" in result.notes) == (not keys)
+    assert not result.notes
 
 
 def test_classes_that_are_spelt_nearly_alike_are_named(prepared):

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 
 import pandas as pd
 import pytest
@@ -18,8 +19,8 @@ from tests.data.trees import PETS, grey, pets, prepare, shaded, write, zipped
 
 def entries(content, tree=(), **keys):
     file, options = File(("list.csv",), 1, lambda: io.BytesIO(content.encode())), OwnList(name="list", **keys)
-    samples = lists._samples(*lists.open_list(file, options, Notes(), tree.__contains__), options, Notes())
-    return [(each.path, each.label, each.split, each.domain) for each in samples]
+    samples = lists._samples(file, options, Notes(), tree.__contains__)
+    return [(each.image, each.label, each.split, each.domain or None) for each in samples]
 
 
 @pytest.fixture
@@ -68,7 +69,7 @@ def test_a_list_or_a_mapping_is_no_value(store, tmp_path, key, value):
     ]
     records[1][key] = value
     write(tmp_path / "source", pets() | {"list.json": json.dumps(records).encode()})
-    with pytest.raises(InputError, match=rf"entry 2 of list.json, '{key}' holds a .* Save it as a CSV"):
+    with pytest.raises(InputError, match=rf"entry 2 of list.json, '{key}' holds <{type(value).__name__}>"):
         prepare(store, "list", tmp_path / "source/list.json")
 
 
@@ -106,6 +107,15 @@ def test_namesakes_in_two_folders_go_by_their_split(read):
     result = read("1.png 10\n2.png 9", tree, tested="1.png 9\n2.png 10")
     assert result.rows == {"train": [("10", 1), ("9", 2)], "test": [("9", 3), ("10", 4)]}
     assert result.manifest.class_names == ["9", "10"]
+
+
+def test_both_lists_may_have_the_same_name(store, tmp_path):
+    lists = {
+        f"{split}/list.txt": "".join(f"{split}/{n}/{s}.png {n}\n" for n, s in PETS[split]).encode() for split in PETS
+    }
+    folder = write(tmp_path / "source", pets() | lists)
+    keys = {"test_list": str(folder / "test/list.txt"), "root": str(folder)}
+    assert prepare(store, "list", folder / "train/list.txt", **keys).rows == PETS
 
 
 def test_images_may_lie_in_an_archive_or_outside_the_folder(read, tmp_path):
@@ -152,18 +162,19 @@ def test_a_missing_image_is_not_taken_for_a_namesake(read):
         ("", {}, "list.csv is empty"),
         ("path,label", {}, "no rows"),
         (f"{TABLE}\ntrain/cat/1.png,dog,test", {}, "listed in line 2 of list.csv and in line 8"),
-        (f"{TABLE}\na,b.png,dog,test", {}, "Line 8 of list.csv has 4 cells"),
+        (f"{TABLE}\na,b.png,dog,test", {}, "line 8 of list.csv, 'test' stands under no heading"),
         ("train/cat/1.png,1\nTotal,1", {}, "'Total' in line 2"),
-        (f"{TABLE}\n,dog,test", {}, "no path in line 8"),
-        (TABLE.replace("test/cat", '"test/cat'), {}, "Line 6 of list.csv"),
+        (f"{TABLE}\n,dog,test", {}, "cannot be found: '' in line 8"),
+        (TABLE.replace("test/cat", '"test/cat'), {}, "line 6 of list.csv"),
         (TABLE, {"label_column": "kind"}, "no column 'kind'. Choose from: label, path, split"),
         (TABLE, {"tested": "test/cat/5.png cat"}, "test split of its own"),
         (TABLE, {"root": "/no/such/folder"}, "which dataset.root sets"),
         ("a.png,0.5\nb.png,1", {}, "0.5 in line 1 of list.csv"),
-        ("a.png,cat,day\nb.png,dog,day", {}, "list.csv is the label"),
-        ("a.png,m.png,cat\nb.png,n.png,dog", {}, "list.csv is the path"),
+        ("a.png,cat,day\nb.png,dog,day", {}, "which column is the label"),
+        ("a.png,m.png,cat\nb.png,n.png,dog", {}, "which column is the path"),
         ("a.png;x,b.png", {}, "could be separated by any of ',', ';'"),
         ("a.png\nb.png", {}, "gives no labels"),
+        ("cat/a.png\ncat_test/b.png\ndog/c.png", {}, "label_column: none +# the folders 'cat', 'cat_test'"),
         ("path,label,label\na.png,1,2", {}, "two columns called 'label'"),
         ("1.png 0\n2.png 1", {"tree": shaded({"a": (1, 2), "b": (1, 2)})}, "could start in any of 'a', 'b'"),
     ],
@@ -193,13 +204,15 @@ def test_a_gap_is_no_class_and_the_paths_keep_their_splits(read, form):
     assert "1 unlabelled row" in result.notes and "Not used" not in result.notes
 
 
-@pytest.mark.parametrize("word", ["NA", "None", "NULL"])
+@pytest.mark.parametrize("word", ["NA", "None", "NULL", "?", "-", "--", "\N{EN DASH}"])
 def test_a_word_that_could_be_a_gap_or_a_class_is_asked_about(read, word):
     text = TABLE.replace(",dog,", f",{word},")
-    with pytest.raises(InputError, match=rf'missing_labels: \["{word}"\] .*\n.*missing_labels: \[\]'):
+    with pytest.raises(InputError, match=rf'missing_labels: \["{re.escape(word)}"\] .*\n.*missing_labels: \[\]'):
         read(text)
-    assert read(text, missing_labels=()).manifest.class_names == [word, "cat"]
-    assert read(saved(FRAME.replace("dog", word), "write.csv")).manifest.class_names == [word, "cat"]
+    assert read(text, missing_labels=()).manifest.class_names == sorted([word, "cat"])
+    numbered = table("{split}/{name}/{shade}.png,{name}", "path,label").replace(",cat", ",0").replace(",dog", ",1")
+    result = read(f"{numbered}\ntrain/cat/9.png,{word}", pets() | shaded({"train/cat": (9,)}))
+    assert result.manifest.class_names == ["0", "1"] and "1 unlabelled row" in result.notes
 
 
 @pytest.mark.parametrize(

@@ -67,11 +67,11 @@ def test_a_doubtful_column_must_be_named(prepared):
 
 WRONG = {
     "Cannot read train.parquet": TRAIN[:-20],
-    "image in row 2 of train.parquet": parquet([1, 2, b"junk"], NAMES, label=[0, 1, 1]),
-    "row 1 of train.parquet: the row holds no image bytes": parquet([1, None], NAMES, label=[0, 1]),
-    "Row 1 of train.parquet has the label 2": parquet([1, 2], NAMES, label=[0, 2]),
+    "image train.parquet, row 2": parquet([1, 2, b"junk"], NAMES, label=[0, 1, 1]),
+    "train.parquet, row 1: the row holds no image bytes": parquet([1, None], NAMES, label=[0, 1]),
+    "row 1 of train.parquet, 'label' holds 2, which is no class": parquet([1, 2], NAMES, label=[0, 2]),
     "(?s)no image of 'dog'.*1 unlabelled row of 'train.parquet'": parquet([1, 2], NAMES, label=[0, -1]),
-    "column 'label' holds list": parquet([1, 2], label=[[0], [0, 1]]),
+    "'label' holds <list": parquet([1, 2], label=[[0], [0, 1]]),
     "train split has no image of 'dog'": parquet([1, 2], NAMES, label=[0, 0]),
     "repeats 'cat'": parquet([1, 2, 3], ["cat", "dog", "cat"], label=[0, 1, 2]),
 }

@@ -113,7 +113,7 @@ NOTED = {
     "'seg_pred'": folders("seg_train/seg_train/{}", "seg_test/seg_test/{}") | extra("seg_pred/seg_pred"),
     "'test'": folders("train/{}", "val/{}") | extra("test/test"),
     "'pets'": folders("train/{}", "test/{}") | folders("pets/train/{}", "pets/test/{}"),
-    "'unlabeled', for lack of labels": folders("train/{}", "test/{}") | extra("train/unlabeled"),
+    "in no class or in no split: 'train/unlabeled/8.png'": folders("train/{}", "test/{}") | extra("train/unlabeled"),
     "'test/9.png'": folders("train/{}", "test/{}") | {"test/9.png": grey(9)},
     "'test/cat/scan.dcm'": folders("train/{}", "test/{}") | {"test/cat/scan.dcm": b""},
     "hidden: 'train/.fox'": folders("train/{}", "test/{}") | extra("train/.fox"),
@@ -195,6 +195,8 @@ DOUBTFUL = [
     ("layout", folders("cars_train/{}", "our_test/{}"), {"layout": "split/class"}, PETS),
     ("layout", folders("fit/{}", "score/{}"), {"train_split": "fit", "test_split": "score"}, PETS),
     ("layout", folders("{}_train", "{}_test") | extra("{}_train") | extra("{}_test"), {"layout": "class"}, None),
+    *(("layout", extra("{}") | extra(name), {"layout": "class"}, None) for name in ("cat_test", "Val dog", "dogTrain")),
+    ("layout", folders("train/{}", "test/{}") | extra("train/cat_test"), None, None),
     ("layout", extra("Train {}") | extra("Val {}"), {"layout": "class"}, None),
     ("layout", folders("{}/day", "{}/night"), {"layout": "class"}, None),
     ("train_split", folders("{}", "test/{}"), {"train_split": "."}, PETS),
@@ -272,5 +274,5 @@ def test_two_readings_are_refused_with_the_key_that_settles_it(prepared, key, tr
 def test_a_key_that_names_no_split_is_refused(prepared, tree):
     with pytest.raises(InputError, match=r"'tset'.* 'test', 'train'"):
         prepared(tree, test_split="tset")
-    with pytest.raises(InputError, match="train_split is 'test'"):
+    with pytest.raises(InputError, match="none is left"):
         prepared(tree, train_split="test", test_split="test")

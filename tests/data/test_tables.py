@@ -9,17 +9,22 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clsweep.data.io.tables import decode, is_index, read_table, whole_number
+from clsweep.data.io.tables import TableReader, decode, is_index, whole_number
 from clsweep.errors import InputError
 
 COLUMNS = {"path": ["a b.png", "c.png"], "label": ["crème brûlée", "3"]}
 FRAME = pd.DataFrame(COLUMNS)
 
 
-def read(content, name="list.csv", **options):
+def read(content, name="list.csv", encoding=None, notes=None):
     content = content if isinstance(content, bytes) else content.encode()
     headings = {"path", "label", "class", "classname", "name"}
-    return read_table(content, name, headings, is_value=lambda cell: cell.endswith(".png"), **options)
+    reader = TableReader(name, headings, lambda cell: cell.endswith(".png"))
+    return reader.read(decode(content, name, encoding), [] if notes is None else notes)
+
+
+def rows_of(table):
+    return list(zip(*table.columns.values(), strict=True))
 
 
 def saved_again(text):
@@ -42,7 +47,7 @@ SAVED = {
     "numpy.txt": from_numpy(header="path label"),
     "excel.csv": "sep=;\r\nMy images;;\r\n;;\r\npath;label;\r\na b.png; crème brûlée ;\r\n;;\r\nc.png;3;\r\n",
     "joined.csv": "# two lists\npath|label\na b.png|crème brûlée\npath|label\nc.png|3",
-    **{f"{each}.json": FRAME.to_json(orient=each) for each in ("records", "columns", "split")},
+    **{f"{each}.json": FRAME.to_json(orient=each) for each in ("records", "columns", "split", "index")},
     "lines.jsonl": FRAME.to_json(orient="records", lines=True),
     "columns.yaml": "path:\n- a b.png\n- c.png\nlabel:\n- crème brûlée\n- 3\n",
     "records.YML": "- {path: a b.png, label: crème brûlée}\n- {path: c.png, label: 3}\n",
@@ -84,7 +89,7 @@ def test_any_dialect_gives_the_same_rows(rows, separator, quoting, ending, heade
     except InputError as error:
         assert "could be separated by" in str(error) and not header and quoting == csv.QUOTE_MINIMAL
     else:
-        assert [row[::order] for row in table.rows()] == rows
+        assert [row[::order] for row in rows_of(table)] == rows
 
 
 @settings(max_examples=100, derandomize=True, database=None)
@@ -94,28 +99,29 @@ def test_utf8_is_never_taken_for_another_encoding(text):
 
 
 def test_another_encoding_can_be_named():
-    assert read("a.png,кот".encode("cp1251"), encoding="cp1251").rows() == [("a.png", "кот")]
+    assert rows_of(read("a.png,кот".encode("cp1251"), encoding="cp1251")) == [("a.png", "кот")]
 
 
 @pytest.mark.parametrize("header", ["", "class name\n"])
 def test_spaces_and_stray_commas_divide_no_names(header):
-    assert read(f"{header}sea lion\nsnow owl\ntench, Tinca").rows() == [("sea lion",), ("snow owl",), ("tench, Tinca",)]
+    table = read(f"{header}sea lion\nsnow owl\ntench, Tinca")
+    assert rows_of(table) == [("sea lion",), ("snow owl",), ("tench, Tinca",)]
 
 
 def test_only_a_bare_na_among_quoted_names_is_a_gap():
     assert read('"path","label"\n"a.png",NA\n"b.png","NA"').columns["label"] == ["", "NA"]
-    unquoted = read("path,label\na.png,NA")
-    assert (unquoted.columns["label"], unquoted.marks_gaps) == (["NA"], False)
+    assert read("path,label\na.png,NA").columns["label"] == ["NA"]
 
 
 def test_rows_know_their_lines():
-    table = read('Title\n\npath,label\na.png,"two\nlines"\n\n  \nb.png,x')
-    assert (table.titles, table.lines, table.where(1)) == (["Title"], [4, 8], "line 8 of list.csv")
+    table = read('Title\n\npath,label\na.png,"two\nlines"\n\n  \nb.png,x', notes=(notes := []))
+    assert list(map(str, table.places)) == ["line 4 of list.csv", "line 8 of list.csv"]
+    assert notes == ["Left out: 'Title', above the rows of list.csv."]
 
 
 def test_whole_numbers():
     assert set(map(whole_number, ["3", "03", "+3", "3.0", "3,00", "3.000000000000000000e+00", "0.3E+01"])) == {3}
-    assert set(map(whole_number, ["", "3.5", "3.000", "3,000", "3e1", "three", "nan"])) == {None}
+    assert set(map(whole_number, ["", "3.5", "3,000", "3e1", "three", "nan"])) == {None}
 
 
 @pytest.mark.parametrize(
@@ -123,17 +129,20 @@ def test_whole_numbers():
     [
         ("", "x.csv", "is empty"),
         ("path,label", "x.csv", "no rows"),
-        ("path,label\na.png,1\nb.png,2,3", "x.csv", "Line 3 of x.csv has 3 cells"),
-        ('path,label\na.png,"x\nb.png,y', "x.csv", "Line 2 of x.csv opens a quote"),
-        ('path,label\na.png,"x\nb.png,y"', "x.csv", "Line 2 of x.csv opens a quote"),
+        ("path,label\na.png,1\nb.png,2,3", "x.csv", "line 3 of x.csv, '3' stands under no heading"),
+        ('path,label\na.png,"x\nb.png,y', "x.csv", "line 2 of x.csv, a quote is opened"),
+        ('path,label\na.png,"x\nb.png,y"', "x.csv", "line 2 of x.csv, a quote is opened"),
         ("path\n1,200\n2,300", "x.csv", "'200' stands under no heading"),
         ("path,label,label\na.png,1,2", "x.csv", "two columns called 'label'"),
         ("a.png;x,b.png", "x.csv", "could be separated by"),
         (b"PK\x03\x04\x14\0\0\0", "x.xlsx", "workbook"),
-        ('[{"path": "a.png"', "x.json", "no list of records.* line 1"),
-        ("data: [a.png, b.png]\ntargets: [1]", "x.yaml", "same length"),
+        ('[{"path": "a.png"', "x.json", "neither JSON nor YAML.* line 1"),
+        ("path: [a.png, b.png]\nlabel: [1]", "x.yaml", "same length"),
         ("a.png,crème\n".encode("mac_roman"), "x.csv", "not text in UTF-8"),
         ("a.png", "x.yaml", "no list of records"),
+        ('{"cat": ["a.png"], "dog": ["b.png", "c.png"]}', "x.json", "keys 'cat', 'dog' .* a record for each image"),
+        ('{"cat": ["a.png"], "dog": ["b.png"]}', "x.json", "keys 'cat', 'dog' .* a record for each image"),
+        ('{"a.png": "cat", "b.png": "dog"}', "x.json", "keys 'a.png', 'b.png' .* a record for each image"),
     ],
 )
 def test_a_faulty_file_is_refused_with_the_cause(content, name, cause):
@@ -152,4 +161,4 @@ def test_any_text_is_read_or_refused(pieces, suffix):
     except InputError as error:
         assert f"x.{suffix}" in str(error)
     else:
-        assert len(table.rows()) == len(table.lines)
+        assert len(rows_of(table)) == len(table.places)

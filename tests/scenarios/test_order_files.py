@@ -119,16 +119,16 @@ def test_tasks_as_people_save_them(saved, content):
         ("", "is empty"),
         ("row\n", "a header, but no rows"),
         (b"PK\x03\x04\x14\0\0\0\x08", "save it as CSV"),
-        ("5,1\n6,1\n", "row_column: COLUMN"),
-        ("5 1\n6 1\n", "row_column: COLUMN"),
+        ("5,1\n6,1\n", '"row_column": '),
+        ("5 1\n6 1\n", '"row_column": '),
         ("0\n5\n7\n", "1 if that is a sample, or 0 if it is pandas' heading"),
-        ("index,order\n0,5\n1,7\n", "row_column: COLUMN"),
-        ("row,stage\n5,1\n7,2\n", "task_column: COLUMN}, where COLUMN is one of 'stage', or none"),
-        ("row,task\n1,200,1\n", "Line 2 .*'1' stands under no heading"),
+        ("index,order\n0,5\n1,7\n", '"row_column": '),
+        ("row,stage\n5,1\n7,2\n", '"task_column": "none"}\n.*"task_column": "stage"}'),
+        ("row,task\n1,200,1\n", "line 2 .*'1' stands under no heading"),
         ("row\n5\n1.200\n", "line 3 .*'1.200' is not a row's number"),
         ("0,1\n5,1\n7,2\n", "1 if that is a sample, or 0 if it is pandas' heading"),
-        ("task,task2\n5,7\n6,8\n", "row_column: COLUMN"),
-        ("[[1], 2]", "numbers beside lists"),
+        ("task,task2\n5,7\n6,8\n", '"row_column": '),
+        ("[[1], 2]", "holds <list>"),
         ("-1\n", "not a row's number"),
         ("row,task\n1,a\n2,b\n3,a\n", "line 4 .*: task a comes back after task b"),
     ],
@@ -190,7 +190,7 @@ def test_a_class_may_be_called_like_a_number_or_another_files_column(saved, name
 def test_an_index_that_could_be_the_order_is_asked_for(saved, read, heading):
     series, key = pd.Series([0, 1, 2, 3], name=heading), "column" if read is read_class_order else "row_column"
     path, expected = saved(series.set_axis([3, 1, 0, 2]).to_csv()), read(saved("3 1 0 2", "plain.txt"))
-    with pytest.raises(InputError, match=r"COLUMN is one of .*'Unnamed: 0'"):
+    with pytest.raises(InputError, match='column": "Unnamed: 0"'):
         read(path)
     assert read(path, **{key: "Unnamed: 0"}, **{"task_column": "none"} if key != "column" else {}) == expected
 
@@ -200,7 +200,7 @@ def test_a_shuffled_frames_index_is_passed_over_where_the_column_is_certain(save
         return saved(pd.DataFrame(columns).iloc[[2, 0, 1]].to_csv())
 
     assert read_class_order(shuffled(animal=["cat", "dog", "owl"])) == ("owl", "cat", "dog")
-    assert read_class_order(shuffled(label=[1, 2, 0])) == ("0", "1", "2")
+    assert read_class_order(shuffled(label=[2, 1, 0])) == ("0", "2", "1")
     assert read_class_order(shuffled(picked=[0, 1, 2])) == ("2", "0", "1")
     assert read_sample_order(shuffled(row=[5, 6, 7])).tasks == [[7, 5, 6]]
 
@@ -210,18 +210,18 @@ def test_the_lines_of_a_table_are_not_taken_for_tasks(saved, tmp_path, width):
     lines = np.array([[50, 0, 3], [3, 0, 0], [49, 1, 3], [2, 1, 0]])[:, :width]
     np.save(array := tmp_path / "order.npy", lines)
     for path in (array, saved(str(lines)), saved(pd.DataFrame(lines).to_json(orient="values"), "order.json")):
-        with pytest.raises(InputError, match="could be tasks or the lines of a table"):
+        with pytest.raises(InputError, match="could be tasks, or the lines or columns of a table"):
             read_sample_order(path)
 
 
 @pytest.mark.parametrize("columns", [[0, 1], [1, 0], [0, 1, 2]])
 def test_the_columns_of_a_table_are_not_taken_for_tasks(tmp_path, columns):
     np.save(path := tmp_path / "order.npy", np.array([[50, 3, 49, 2], [0, 0, 1, 1], [3, 0, 3, 0]])[columns])
-    with pytest.raises(InputError, match="could be tasks or the columns of a table"):
+    with pytest.raises(InputError, match="could be tasks, or the lines or columns of a table"):
         read_sample_order(path)
 
 
-@pytest.mark.parametrize("gap", ["", "NA", "nan", "#N/A"])
+@pytest.mark.parametrize("gap", ["", "NA", "nan", "#N/A", "-"])
 def test_a_gap_among_numbered_tasks_is_no_task_of_its_own(saved, gap):
     assert read_sample_order(saved(f"row,task\n5,1\n6,{gap}\n7,2\n")).tasks == [[5, 6], [7]]
     assert read_sample_order(saved("row,task\n5,EU\n6,NA\n")).tasks == [[5], [6]]
@@ -248,13 +248,13 @@ def test_a_class_order_can_lie_among_a_programs_other_settings(saved):
     ["index,order\n0,2\n1,0\n2,1", "class,rank\n0,1\n1,2\n2,0", "label,class_id\n0,2\n1,0\n2,1", "0,2\n1,0\n2,1"],
 )
 def test_a_column_that_could_be_the_order_is_asked_for(plan_of, saved, content):
-    with pytest.raises(InputError, match=r"(?s)It begins:.*\{file: .*, column: COLUMN\}"):
+    with pytest.raises(InputError, match=r'(?s)It begins:.*class_order: \{"file": .*, "column": '):
         plan_of(CIL, {"scenario.class_order": saved(content).name})
     last = content.partition("\n")[0].split(",")[-1]
     order = {"file": "order.csv", "column": last}
     plan = plan_of(CIL, {"scenario.class_order": order, "dataset.classes": 3, "scenario.tasks": 1})
     assert plan.table_runs[0].scenario.class_order == ((1, 2, 0) if last == "rank" else (2, 0, 1))
-    assert sum("these columns are not used" in note for note in plan.experiment.notes) == 1
+    assert sum("Not used: the columns" in note for note in plan.experiment.notes) == 1
 
 
 @pytest.mark.parametrize(
@@ -267,15 +267,22 @@ def test_a_column_that_could_be_the_order_is_asked_for(plan_of, saved, content):
     ],
 )
 def test_a_column_that_could_order_the_samples_is_asked_for(saved, content):
-    with pytest.raises(InputError, match="row_column: COLUMN"):
+    with pytest.raises(InputError, match='"row_column": '):
         read_sample_order(saved(content))
     heading = "row" if "\n5" in content else content.split(",")[1]
     assert read_sample_order(saved(content), row_column=heading).tasks == [[5, 7]]
 
 
+@pytest.mark.parametrize("content", ["2 0\n1 3", "2,0,\n1,3,", "2\t0\t1\n3", "c;a\nb;d"])
+def test_a_grid_of_classes_with_no_header_is_asked_about(saved, content):
+    with pytest.raises(InputError, match=r'"column": "all"} +# line by line'):
+        read_class_order(saved(content))
+    assert read_class_order(saved(content), column="all") == tuple(filter(str.isalnum, content))
+
+
 def test_classes_that_are_not_sorted_by_their_tasks_are_asked_about(saved):
     assert read_class_order(saved("class,task\nant,B\ncat,B\nbee,A")) == ("ant", "cat", "bee")
-    with pytest.raises(InputError, match="not sorted by 'task'"):
+    with pytest.raises(InputError, match="may be ordered by 'task'"):
         read_class_order(saved("class,task\nant,B\nbee,A\ncat,B"))
 
 
@@ -328,7 +335,7 @@ def test_images_are_found_as_rainbow_memory_and_coda_prompt_list_them(world, pla
     files = [saved(json.dumps(task), f"task{at}.json").name for at, task in enumerate(records)]
     coda = saved("data:\n" + "".join(f"- {path}\n" for path in paths[1]) + "targets:\n" + "- 0\n" * 4, "train.yaml")
     for file, expected in [(files, TASKS), (coda.name, TASKS[1:])]:
-        with pytest.raises(InputError, match="sample_list: THAT_LIST"):
+        with pytest.raises(InputError, match='"sample_list": "THAT_LIST"'):
             plan_of({"scenario.name": "file_stream", "scenario.samples": {"file": file}})
         keys = {"scenario.name": "file_stream", "scenario.samples": {"file": file, "sample_list": "all.csv"}}
         assert plan_of(keys).table_runs[0].scenario.listed.tasks == expected

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from clsweep.data.base_settings import Download
+from clsweep.data.benchmarks.image_index import Labelled
 from clsweep.data.benchmarks.published import SIDE_HELP, Photographs, check_no_split_is_named
-from clsweep.data.formats.folders import Labelled
 from clsweep.data.io.files import File
 from clsweep.data.io.workspace import Workspace
 from clsweep.data.notes import note_unclassed, some_files, some_of

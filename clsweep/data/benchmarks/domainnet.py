@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from clsweep.data.base_settings import Download
-from clsweep.data.benchmarks.image_index import ImageIndex
+from clsweep.data.benchmarks.image_index import ImageIndex, Labelled
 from clsweep.data.benchmarks.published import Photographs, check_no_split_is_named, fields_of, named, required
-from clsweep.data.formats.domains import read_domains
-from clsweep.data.formats.folders import Labelled
+from clsweep.data.formats.folders import read_domains
 from clsweep.data.io.files import File
 from clsweep.data.io.workspace import Workspace
 from clsweep.data.notes import Notes, some_of

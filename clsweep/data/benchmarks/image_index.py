@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 
 from clsweep.data.base_settings import FromFiles
-from clsweep.data.formats.folders import Labelled
 from clsweep.data.io.files import File, parts_of
 from clsweep.data.notes import Notes, account_for_missing, note_unlisted, printable, some_files, some_of
 from clsweep.errors import InputError
+
+Labelled = list[tuple[str, File]]
 
 
 class ImageIndex:

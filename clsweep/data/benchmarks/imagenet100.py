@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
+from clsweep.data.benchmarks.image_index import Labelled
 from clsweep.data.benchmarks.published import (
     Photographs,
     check_no_split_is_named,
@@ -13,7 +14,6 @@ from clsweep.data.benchmarks.published import (
     read_regrouped,
     required,
 )
-from clsweep.data.formats.folders import Labelled
 from clsweep.data.io.files import File
 from clsweep.data.io.locations import files_inside
 from clsweep.data.io.workspace import Workspace

@@ -1,10 +1,11 @@
 """ImageNet-R (Hendrycks et al., 2021), which has no official split."""
 
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, cast
 
 from clsweep.data.base_settings import Download, FromFiles
-from clsweep.data.formats.folders import Labelled, labelled_splits
+from clsweep.data.benchmarks.image_index import Labelled
+from clsweep.data.formats.folders import read_folders
 from clsweep.data.formats.lists import open_list
 from clsweep.data.io.files import File, parts_of
 from clsweep.data.io.locations import files_of, single_file
@@ -62,7 +63,8 @@ class ImageNetR(FromFiles):
         # First, so that a wrong path does not wait for a download.
         lists = [single_file(path, workspace) for path in self._lists().values()]
         files, notes = files_of(self, workspace), workspace.notes
-        split, (train, test) = self.split, labelled_splits(files, self, notes)
+        split, found = self.split, read_folders(files, self, notes)
+        train, test = _labelled(found.train), _labelled(found.test) if found.test else None
         # The order of the official archive, however the images have been divided since.
         pooled = sorted(train + (test or []), key=lambda row: (row[0], row[1].parts[-1]))
         if lists:
@@ -78,6 +80,10 @@ class ImageNetR(FromFiles):
         elif test is None:
             raise InputError("dataset.split is folders, but it has no train and test folders.")
         return RawDataset(Rows.of(train), Rows.of(test))
+
+
+def _labelled(rows: Rows) -> Labelled:
+    return list(zip(rows.classes, cast(Iterator[File], rows.pictures()), strict=True))
 
 
 def _si_blurry_split(pooled: Labelled) -> tuple[Labelled, Labelled]:
@@ -96,7 +102,7 @@ def _listed_split(pooled: Labelled, lists: Sequence[File], notes: Notes) -> list
     splits: list[Labelled] = []
     for listing in lists:
         splits.append([])
-        for path in open_list(listing, OwnList(name="list"), notes)[1]:
+        for path in open_list(listing, OwnList(name="list"), notes, lambda _: None)[1]:
             key = parts_of(path)[-2:]
             if key not in rows:
                 raise InputError(f"{listing.place} lists {path}, which is not among its images.")

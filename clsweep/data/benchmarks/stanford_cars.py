@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from clsweep.data.benchmarks.image_index import ImageIndex
+from clsweep.data.benchmarks.image_index import ImageIndex, Labelled
 from clsweep.data.benchmarks.published import (
     Photographs,
     check_no_split_is_named,
@@ -10,7 +10,6 @@ from clsweep.data.benchmarks.published import (
     read_regrouped,
     required,
 )
-from clsweep.data.formats.folders import Labelled
 from clsweep.data.io.files import File
 from clsweep.data.io.workspace import Workspace
 from clsweep.data.raw import RawDataset, Rows

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from clsweep.data.base_settings import Download, FromFiles
+from clsweep.data.benchmarks.image_index import Labelled
 from clsweep.data.benchmarks.published import read_regrouped
-from clsweep.data.formats.folders import ImageFolder, Labelled, labelled, read_folders
+from clsweep.data.formats.folders import read_folders
 from clsweep.data.formats.splits import given_names
 from clsweep.data.io.files import File
 from clsweep.data.io.locations import files_of
@@ -38,33 +39,38 @@ class TinyImageNet(FromFiles):
         if any(file.is_parquet for file in files):
             dataset = read_regrouped(files, self, notes)
             return replace(dataset, order=order or dataset.order)
-        top = ImageFolder.of(files).unwrapped()
-        train, val = _child(top, "train"), _child(top, "val")
-        if train is None or val is None or given_names(self):
+        images = sorted((file for file in files if file.is_image), key=lambda image: image.parts[:-1])
+        depth = min((at for image in images for at, name in enumerate(image.parts) if name.lower() == "val"), default=0)
+        train, val = _below(images, depth, "train"), _below(images, depth, "val")
+        if not (train and val) or len({image.parts[:depth] for image in train + val}) > 1 or given_names(self):
             return read_folders(files, self, notes, order)
         note_strays((file for file in reachable(files, self, notes) if not file.is_image), "an image", notes)
         # Scripts that regroup `val` may leave the annotations behind, or put the class folders inside `val/images`.
-        test = _annotated(val, annotations) if annotations else labelled((_child(val, "images") or val).folders)
+        regrouped = _in_classes(_below(val, depth + 1, "images"), depth + 2) or _in_classes(val, depth + 1)
+        test = _annotated(val, annotations) if annotations else [row for row in regrouped if row[0].lower() != "images"]
         if not test:
             raise InputError("It lacks val/val_annotations.txt, which labels the images in val/images.")
-        secret = (
-            _child(_child(top, "test") or ImageFolder(), "images") or ImageFolder()
-        )  # its labels were never published
-        note_unclassed(files, [*(image for _, image in labelled(train.folders) + test), *secret.images], notes)
-        return RawDataset(Rows.of(labelled(train.folders)), Rows.of(test), order)
+        secret = _below(_below(images, depth, "test"), depth + 1, "images")  # its labels were never published
+        trained = _in_classes(train, depth + 1)
+        note_unclassed(files, [*(image for _, image in trained + test), *secret], notes)
+        return RawDataset(Rows.of(trained), Rows.of(test), order)
 
 
-def _child(folder: ImageFolder, name: str) -> ImageFolder | None:
-    return next((child for own, child in folder.folders.items() if own.lower() == name), None)
+def _below(images: list[File], depth: int, folder: str) -> list[File]:
+    return [image for image in images if image.parts[depth + 1 :] and image.parts[depth].lower() == folder]
+
+
+def _in_classes(images: list[File], depth: int) -> Labelled:
+    return [(image.parts[depth], image) for image in images if image.parts[depth + 1 :]]
 
 
 def _named(files: Sequence[File], name: str) -> File | None:
     return next((file for file in files if file.parts[-1] == name), None)
 
 
-def _annotated(val: ImageFolder, annotations: File) -> Labelled:
+def _annotated(val: list[File], annotations: File) -> Labelled:
     """Ordered as class folders would be, so that regrouping does not change the fingerprint."""
-    images = {image.parts[-1]: image for image in val.all_images()}
+    images = {image.parts[-1]: image for image in val}
     rows = []
     for line in annotations.lines():
         name, *fields = line.split()

@@ -1,223 +1,176 @@
-"""A folder of images for each class, with or without folders of splits above or below them."""
+"""Images in folders. A layout such as `split/class` says what each level of the folders is."""
 
-from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from functools import cache
+from itertools import chain, groupby
 
 from clsweep.data.base_settings import FromFiles
-from clsweep.data.formats.splits import (
-    REST,
-    choose_splits,
-    given_names,
-    has_both_roles,
-    holds_a_pair,
-    is_plain,
-    is_plain_test,
-    matches,
-    role_of,
-    says_unlabelled,
-    splits_in_paths,
-)
+from clsweep.data.formats import splits
+from clsweep.data.formats.splits import REST, Parts, Sample, holds_a_pair, is_plain, is_plain_test, role_of
 from clsweep.data.io.files import File
-from clsweep.data.notes import Notes, ask, key_line, note_strays, note_unclassed, printable, reachable, some_of
-from clsweep.data.own_settings import Layout, OwnFolder
-from clsweep.data.raw import RawDataset, Rows
-from clsweep.errors import InputError, counted
+from clsweep.data.notes import Notes, ask, key_line, note_unclassed, some_of
+from clsweep.data.raw import RawDataset, in_counting_order
+from clsweep.errors import InputError
 
-_ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
-
-
-@dataclass
-class ImageFolder:
-    """Only images, and the folders that lead to some."""
-
-    images: list[File] = field(default_factory=list)
-    folders: dict[str, "ImageFolder"] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, files: Iterable[File]) -> "ImageFolder":
-        root = cls()
-        for file in files:
-            if file.is_image:
-                folder = root
-                for name in file.parts[:-1]:
-                    folder = folder.folders.setdefault(name, cls())
-                folder.images.append(file)
-        return root
-
-    def unwrapped(self, stop_at: Container[str] = ()) -> "ImageFolder":
-        """The first folder that matters: archives tend to wrap their content in a folder or two."""
-        if len(self.folders) == 1:
-            [(name, inner)] = self.folders.items()
-            if inner.folders and name not in stop_at:
-                return inner.unwrapped(stop_at)
-        return self
-
-    def descendants(self) -> Iterator["ImageFolder"]:
-        """This folder first."""
-        yield self
-        for folder in self.folders.values():
-            yield from folder.descendants()
-
-    def all_images(self) -> list[File]:
-        return [image for folder in self.descendants() for image in folder.images]
+_UNLABELLED = re.compile(r"(unlabell?ed|unsup|unsupervised)[\W_]*(data|sets?|images?|imgs?)?[\W\d_]*", re.IGNORECASE)
+_DOMAINS = "The layout is DOMAIN/SPLIT/CLASS/image or DOMAIN/CLASS/image. For one domain, set dataset.name to folder."
 
 
-#: The folder of each class. It is empty for a split without labels.
-Classes = dict[str, ImageFolder]
-Labelled = list[tuple[str, File]]
+class _Listing:
+    """A source's images, each with its folders, less those that only wrap another."""
+
+    def __init__(self, files: Sequence[File], settings: FromFiles, notes: Notes) -> None:
+        images = sorted(splits.data_files(files, "an image", settings, notes), key=lambda image: image.parts[:-1])
+        children = defaultdict[Parts, set[str]](set)
+        for path in {image.parts[:depth] for image in images for depth in range(1, len(image.parts))}:
+            children[path[:-1]].add(path[-1])
+        if not children:
+            advice = "For Parquet files, set dataset.name to parquet. To read an archive, name it as the source"
+            raise InputError(f"It holds no images in class folders. {advice}.")
+        self.images, self.notes, self.named = images, notes, splits.named_splits({*chain(*children.values())}, settings)
+        known = {name for names in children.values() if len(names) > 1 for name in names}
+
+        @cache
+        def unwrapped(path: Parts) -> Parts:
+            above, name = unwrapped(path[:-1]) if path[1:] else (), path[-1]
+            # A lone folder may yet be a class's only split, or a split's only class.
+            matters = above and (name in known or (role_of(name) and not any(map(role_of, above))))
+            is_lone = len(children[path[:-1]]) == 1 and path in children
+            return above if is_lone and (name in above or not (matters or name in self.named)) else (*above, name)
+
+        self.rows = [(image, path) for image in images if image.parts[1:] and (path := unwrapped(image.parts[:-1]))]
+        self.inner = _inner(path for _, path in self.rows)
+
+    def samples(self, layouts: dict[str, str], *, needs_split: bool = False, tidies: bool = True) -> list[Sample]:
+        """By the layout of each first folder. Only a split that has no classes at all keeps its unlabelled images."""
+        found = []
+        for image, path in self.rows:
+            level = dict(zip(layouts[path[0]].split("/"), path, strict=False))
+            label, split, domain = level.get("class", ""), level.get("split", REST), level.get("domain", "")
+            is_loose = (needs_split and split == REST) or (tidies and _UNLABELLED.fullmatch(label))
+            if (label and not is_loose) or layouts[path[0]] == "split":
+                found.append(Sample(label, split, image, domain, subfolders=path[len(level) :]))
+        note_unclassed(self.images, (each.image for each in found), self.notes)
+        return found
 
 
 def read_folders(files: Sequence[File], settings: FromFiles, notes: Notes, order: Sequence[str] = ()) -> RawDataset:
-    train, test = labelled_splits(files, settings, notes)
-    return RawDataset(Rows.of(train), None if test is None else Rows.of(test), order)
+    listing, given = _Listing(files, settings, notes), getattr(settings, "layout", "auto")
+    inner, below = listing.inner, {*chain(*listing.inner.values())}
+    layouts = dict.fromkeys(inner, layout := _layout_of(inner, listing.named, settings) if given == "auto" else given)
+    known = {name for names in inner.values() if len(names) > 1 for name in names}
+    for name in inner if layout == "split/class" else ():
+        if settings.train_split == REST and not (is_plain_test(name) or name in listing.named):
+            layouts[name] = "class"
+        elif not inner[name] & known - {name}:  # a split without labels is flat, or has one folder such as `images`
+            layouts[name] = "split"
+    needs_split = layout == "class/split" and "train" in map(role_of, below)
+    samples = listing.samples(layouts, needs_split=needs_split, tidies=given == "auto")
+    if layout == "class" and given == "auto":
+        names, labels = [each.image.parts[-1:] for each in samples], [each.label for each in samples]
+        shown = splits.shown_by_paths(names, labels, settings, notes)
+        samples = [each._replace(split=split) for each, split in zip(samples, shown, strict=False)] or samples
+    train, test = splits.divide(samples, settings, notes, gaps=[""])
+    if given == "auto" and _is_doubtful(_classes_and_subfolders(train + test, notes), layout):
+        raise ask(
+            f"Its folders are {some_of(inner)}, with {some_of(below) or 'images'} in them. Nothing says which are"
+            " classes and which are splits. If one of them is the whole data set, name that as the source. A layout"
+            " that is not below needs a list of paths and labels.",
+            key_line("layout", "class", f"the classes are {some_of(inner, 3)}, and there are no splits"),
+            key_line("layout", "split/class", "those are the splits"),
+            key_line("layout", "class/split", "those are the classes, with the splits in them"),
+            key_line("train_split", REST, "the classes lie beside the test folder"),
+        )
+    return splits.dataset_of(train, test, order)
 
 
-def labelled_splits(files: Sequence[File], settings: FromFiles, notes: Notes) -> tuple[Labelled, Labelled | None]:
-    """The training images, and the test images if there are any."""
-    files = reachable(files, settings, notes)
-    note_strays((file for file in files if not file.is_image), "an image", notes)
-    root, layout = ImageFolder.of(files), settings.layout if isinstance(settings, OwnFolder) else "auto"
-    if not root.folders:
-        hints = [" For Parquet files, set dataset.name to parquet." for file in files if file.is_parquet]
-        hints += (f" To read the archive {printable(each.place)}, name it as the source." for each in _archives(files))
-        raise InputError(f"It holds no images in class folders.{''.join(hints[:1])}")
-    splits = _find_splits(root, layout, settings, notes)
-    train, test = choose_splits(splits, lambda name: bool(splits[name]), settings, notes)
-    chosen, top = [splits[name] for name in (*train, *test)], root.unwrapped().folders
-    placed = [folder for classes in splits.values() for folder in classes.values()]
-    placed += (top[name] for name in splits if not splits[name] and name in top)
-    note_unclassed(files, (image for folder in placed for image in folder.all_images()), notes)
-    if layout == "auto":
-        if any(map(_hides_splits, chosen)):
-            raise _ask_layout(root.unwrapped())
-        tidy_classes(chosen, notes)
-    if not test:
-        check_no_packed_test_set(files, settings)
-    rows = [[row for name in names for row in labelled(splits[name])] for names in (train, test)]
-    return rows[0], rows[1] if test else None
+def read_domains(files: Sequence[File], settings: FromFiles, notes: Notes, test_share: float | None) -> RawDataset:
+    """A folder for each domain, which holds either class folders or splits of class folders."""
+    listing = _Listing(files, settings, notes)
+    domains = [name for name in listing.inner if listing.inner[name]]
+    if len(domains) < 2 or (holds_a_pair(domains) and all(map(role_of, domains))):
+        raise InputError(f"It needs two domains or more, and would have {some_of(domains) or 'none'}. {_DOMAINS}")
+    below = {name: {path[1:] for _, path in own} - {()} for name, own in groupby(listing.rows, lambda row: row[1][0])}
+    samples = listing.samples({name: _layout_of_domain(name, below[name], listing.named, settings) for name in below})
+    samples.sort(key=lambda each: in_counting_order(each.domain))
+    splits.check_split_keys({each.split for each in samples}, settings)
+    roles: dict[tuple[str, str], str] = {}
+    for domain, names in _inner((each.domain, each.split) for each in samples).items():
+        tested = splits.pick("test", settings.test_split, names)
+        trained = names & {REST} or splits.pick("train", settings.train_split, names.difference(tested))
+        roles |= {(domain, name): "train" if name in trained else "test" * (name in tested) for name in names}
+    if unused := ["/".join(folder) for folder, role in roles.items() if not role]:
+        notes.append(f"Left out: {some_of(unused, 50)}. To use them, set dataset.train_split or dataset.test_split.")
+    train, test = ([each for each in samples if roles[each.domain, each.split] == role] for role in ("train", "test"))
+    _classes_and_subfolders(train + test, notes)
+    classes = _inner((each.domain, each.label) for each in train + test)
+    counts = Counter(chain(*classes.values()))
+    if apart := [domain for domain, own in classes.items() if all(counts[name] == 1 for name in own)]:
+        notes.append(f"No class of {some_of(apart)} is in another domain. If they are the same, spell them alike.")
+    undivided = frozenset(each.domain for each in train if each.split == REST or not test)
+    notes.summary = f"Tested on dataset.test_share of their images: {some_of(undivided, 50) or 'no domains'}."
+    return splits.dataset_of(train, test, test_share=test_share, undivided=undivided)
 
 
-def labelled(classes: Classes) -> Labelled:
-    return [(name, image) for name, folder in classes.items() for image in folder.all_images()]
+def are_named_like_splits(names: Collection[str]) -> bool:
+    """As `cat_train` and `cat_test` are, or `cat` and `cat_test`."""
+    rests = (name.replace(other, "", 1) for name in filter(role_of, names) for other in names if other in name)
+    return any(map(is_plain, rests)) or (holds_a_pair(names) and all(map(role_of, names)))
 
 
-def tidy_classes(splits: list[Classes], notes: Notes) -> None:
-    """Leave out the folders without labels, and name the subfolders that are pooled."""
-    if found := [(name, each.pop(name)) for each in splits for name in list(each) if says_unlabelled(name)]:
-        images = counted(sum(len(folder.all_images()) for _, folder in found), "image")
-        notes.append(f"Left out: {images} in {some_of(dict(found))}, for lack of labels. For a class, rename it.")
-    levels = [(name, folder.unwrapped()) for classes in splits for name, folder in classes.items()]
-    if pooled := {f"{name}/{sub}" for name, at in levels for sub in at.folders if at.images or len(at.folders) > 1}:
-        notes.append(f"The subfolders {some_of(pooled)} count as the class that they lie in.")
-
-
-def repeated_subfolders(folders: Iterable[ImageFolder]) -> list[str]:
-    """Those of several folders that hold no images themselves. Two or more of them could be the classes."""
-    counts = Counter(name for each in map(ImageFolder.unwrapped, folders) if not each.images for name in each.folders)
-    repeated = [name for name, count in counts.items() if count > 1]
-    return repeated if len(repeated) > 1 else []
-
-
-def check_no_packed_test_set(files: Iterable[File], settings: FromFiles) -> None:
-    packed = [file.place for file in _archives(files) if is_plain_test(file.parts[-1].partition(".")[0])]
-    if packed and settings.test_split == "auto":
-        cut = key_line("test_split", "none", "cut a test set from the training set")
-        raise ask(f"Its test set seems to lie in {some_of(packed)}, which must be unpacked to be read.", cut)
-
-
-def _archives(files: Iterable[File]) -> list[File]:
-    return [file for file in files if file.suffix in _ARCHIVE_SUFFIXES]
-
-
-def _find_splits(root: ImageFolder, layout: Layout, settings: FromFiles, notes: Notes) -> dict[str, Classes]:
-    """Each split by its name. A source without splits has the one split `REST`."""
-    keys = set(given_names(settings)) - {"*"}  # which would match classes as well
-    named = {name for at in root.descendants() for name in at.folders if any(matches(key, name) for key in keys)}
-    top = root.unwrapped(stop_at=named)
-    if keys - {REST} and not named:
-        raise InputError(f"It has no split {some_of(keys)}. Its folders are {some_of(top.folders)}.")
-    found = layout if layout != "auto" else _layout_of(top, named, settings)
-    if found != "class":
-        return _splits_above(top, settings) if found == "split/class" else _splits_below(top)
-    rows = labelled(top.folders)
-    paths, labels = [image.parts[-1:] for _, image in rows], [name for name, _ in rows]
-    shown = splits_in_paths(paths, labels, settings, notes) if layout == "auto" else None
-    splits: dict[str, Classes] = {}
-    for (name, image), split in zip(rows, shown or (), strict=False):
-        splits.setdefault(split, {}).setdefault(name, ImageFolder()).images.append(image)
-    return splits or {REST: top.folders}
-
-
-def _layout_of(top: ImageFolder, named: set[str], settings: FromFiles) -> Layout:
+def _layout_of(inner: dict[str, set[str]], named: set[str], settings: FromFiles) -> str:
     """The level that has the names of splits is the splits. If none has, the first level is the classes."""
     if named or settings.train_split == REST:
-        return "class/split" if named and named.isdisjoint(top.folders) else "split/class"
-    below = {name: inner for name, folder in top.folders.items() if (inner := folder.unwrapped().folders)}
-    divided = [name for name, inner in below.items() if holds_a_pair(inner) or any(map(is_plain_test, inner))]
-    likely = [name for name, inner in below.items() if role_of(name) and len(inner) > 1]
-    if divided and divided == list(below) and not (holds_a_pair(below) and all(map(role_of, below))):
-        layout: Layout = "class/split"
-    elif any(role_of(name) == "train" for name in likely) and (
-        has_both_roles(top.folders) or settings.test_split != "auto" or all(map(is_plain, top.folders))
-    ):
-        layout = "split/class"
-    else:
-        layout = "class"
-    if layout == "class/split":
-        doubtful = [name for each in divided for name in repeated_subfolders(below[each].values())]
-    elif layout == "split/class":
-        doubtful = [] if holds_a_pair(top.folders) or any(map(is_plain, likely)) else likely
-    else:
-        doubtful = [*repeated_subfolders(top.folders.values()), *likely, *divided, *filter(is_plain_test, top.folders)]
-    if doubtful:
-        raise _ask_layout(top)
-    return layout
+        return "class/split" if named and named.isdisjoint(inner) else "split/class"
+    nested = [name for name in inner if inner[name]]
+    are_divided = all(holds_a_pair(inner[name]) or any(map(is_plain_test, inner[name])) for name in nested)
+    if len(nested) > 1 and are_divided and not (holds_a_pair(nested) and all(map(role_of, nested))):
+        return "class/split"
+    trains = [name for name in inner if role_of(name) == "train" and len(inner[name]) > 1]
+    has_test = (settings.test_split != "auto" or "test" in map(role_of, inner)) and any(map(is_plain, trains))
+    return "split/class" if has_test or (trains and holds_a_pair(inner)) else "class"
 
 
-def _ask_layout(top: ImageFolder) -> InputError:
-    inner = {name for folder in top.folders.values() for name in folder.unwrapped().folders}
-    return ask(
-        f"Its folders are {some_of(top.folders)}, with {some_of(inner) or 'images'} in them. Nothing says which are"
-        " classes and which are splits. If one of them is the whole data set, name that as the source. A layout that"
-        " is not below needs a list of paths and labels.",
-        key_line("layout", "class", f"the classes are {some_of(top.folders, 3)}, and there are no splits"),
-        key_line("layout", "split/class", "those are the splits"),
-        key_line("layout", "class/split", "those are the classes, with the splits in them"),
-        key_line("train_split", REST, "the classes lie beside the test folder"),
-    )
+def _layout_of_domain(domain: str, paths: set[Parts], named: set[str], settings: FromFiles) -> str:
+    """A split holds folders. One that holds only images may be a class, as `train` is in DomainNet."""
+    inner = _inner(paths)
+    names = {name for name in inner if role_of(name) or name in named}
+    if any(map(inner.get, names)) and all(map(inner.get, inner.keys() - names)):
+        return "domain/split/class"
+    if settings.train_split != REST and (any(map(inner.get, names)) or _is_doubtful(paths, "class")):
+        cause = f"In the domain {domain!r}, {some_of(inner)} could be classes or splits. {_DOMAINS}"
+        lines = [key_line("train_split", name, "and set dataset.test_split too") for name in inner if inner[name]]
+        raise ask(cause, key_line("train_split", REST, "they are the classes"), *lines)
+    return "domain/class"
 
 
-def _splits_above(top: ImageFolder, settings: FromFiles) -> dict[str, Classes]:
-    known = {name for folder in top.folders.values() if len(inner := folder.unwrapped().folders) > 1 for name in inner}
-    splits = {}
-    for name, folder in top.folders.items():
-        classes = folder.unwrapped(stop_at=known - {name}).folders
-        # A split without labels is flat, or has one folder such as `images`.
-        splits[name] = classes if len(classes) > 1 or known & classes.keys() - {name} else {}
-    if settings.train_split != REST:
-        return splits
-    tested = [
-        name for name in splits if (is_plain(name) and role_of(name) == "test") or matches(settings.test_split, name)
-    ]
-    return {REST: {name: top.folders[name] for name in splits if name not in tested}} | {n: splits[n] for n in tested}
+def _classes_and_subfolders(samples: list[Sample], notes: Notes) -> set[Parts]:
+    paths = {(each.label, *each.subfolders) for each in samples}
+    inner = _inner((*path, "") for path in paths)
+    if pooled := [f"{name}/{sub}" for name, subs in inner.items() if len(subs) > 1 for sub in subs if sub]:
+        notes.append(f"The subfolders {some_of(pooled)} count as the class that they lie in.")
+    return paths
 
 
-def _splits_below(top: ImageFolder) -> dict[str, Classes]:
-    splits: dict[str, Classes] = {}
-    spellings: dict[str, str] = {}
-    for class_name, folder in top.folders.items():
-        level = folder if folder.images else folder.unwrapped(stop_at=set(filter(is_plain, folder.folders)))
-        for name, part in (({REST: ImageFolder(level.images)} if level.images else {}) | level.folders).items():
-            if splits.setdefault(spellings.setdefault(name.lower(), name), {}).setdefault(class_name, part) is not part:
-                raise InputError(f"The class {some_of([class_name])} has two folders called {some_of([name])}.")
-    if "train" in map(role_of, splits):
-        splits.pop(REST, None)  # they are named as images that lie in no split
-    return splits
+def _is_doubtful(paths: set[Parts], layout: str) -> bool:
+    """Whether there may be splits among these classes or in them, or classes in them."""
+    inner, below = _inner(paths), _inner((path[0], name) for path in paths for name in path[1:])
+    copies = sum(inner[name] >= inner.keys() - {name} for name in inner)  # of the whole data set
+    if are_named_like_splits(inner) or any(map(holds_a_pair, below.values())) or 0 < copies < len(inner) - 1:
+        return True
+    has_test = any(map(is_plain_test, chain(inner, *inner.values())))
+    if layout == "class" and (has_test or any(role_of(name) and len(inner[name]) > 1 for name in inner)):
+        return True
+    # Classes that hold no images themselves may share two subfolders or more, which could be the classes.
+    counts = Counter(chain(*(names for name, names in inner.items() if (name,) not in paths)))
+    return layout != "split/class" and sum(count > 1 for count in counts.values()) > 1
 
 
-def _hides_splits(classes: Classes) -> bool:
-    """Whether these are the names of splits, or have splits in them, or one of them holds all the others again."""
-    copies = sum(folder.unwrapped().folders.keys() >= classes.keys() - {name} for name, folder in classes.items())
-    holds_splits = any(holds_a_pair(each.folders) for folder in classes.values() for each in folder.descendants())
-    return holds_splits or (holds_a_pair(classes) and all(map(role_of, classes))) or 0 < copies < len(classes) - 1
+def _inner(paths: Iterable[Parts]) -> dict[str, set[str]]:
+    """The first folders, and those in each."""
+    inner: dict[str, set[str]] = {}
+    for path in paths:
+        inner.setdefault(path[0], set()).update(path[1:2])
+    return inner
