@@ -215,6 +215,14 @@ def test_a_word_that_could_be_a_gap_or_a_class_is_asked_about(read, word):
     assert result.manifest.class_names == ["0", "1"] and "1 unlabelled row" in result.notes
 
 
+def test_none_is_a_class_among_names_and_a_gap_among_numbers(read):
+    text, tree = TABLE.replace(",dog,", ",none,"), pets() | shaded({"train/owl": (7,), "test/owl": (8,)})
+    assert read(text).manifest.class_names == ["cat", "none"]
+    numbered = text.replace(",cat,", ",0,") + "\ntrain/owl/7.png,1,train\ntest/owl/8.png,1,test"
+    assert read(numbered, tree).manifest.class_names == ["0", "1"]
+    assert read(numbered, tree, missing_labels=()).manifest.class_names == ["0", "1", "none"]
+
+
 @pytest.mark.parametrize(
     "pattern",
     [

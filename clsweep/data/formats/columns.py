@@ -23,8 +23,8 @@ _FLAGS = {"1": True, "1.0": True, "true": True, "yes": True, "0": False, "0.0": 
 _FLAG_HEADING = re.compile(r"[Ii]s[A-Z]|(?i:is[\W_]|(train|test)(ing)?$)")
 #: What NumPy, pandas, Excel and Hugging Face write for a missing label.
 _GAP = re.compile(r"|nan|NaN|n/a|N/A|<NA>|#N/A|#[A-Z/0]+[!?]|-1|-100")
-#: Gaps among numbers. Among names they may be classes.
-_GAP_OR_NAME = re.compile(r"NA|NAN|None|(?i:null)|[-\N{EN DASH}\N{EM DASH}?.]+")
+#: Gaps among numbers. Among names they may be classes, and a plain `none` is one.
+_GAP_OR_NAME = re.compile(r"na|nan|none|null|[-\N{EN DASH}\N{EM DASH}?.]+", re.IGNORECASE)
 
 
 def label_column(table: Table, key: str | int | None, with_names: Collection[str] = ()) -> str:
@@ -80,7 +80,7 @@ def labelled_samples(
     train, test = divide(samples, settings, notes, {label for label in labels if not is_label(label)})
     first = {sample.label: sample for sample in reversed(train + test)}
     class_of, order = {label: label for label in first if label in names or is_label(label)}, list(names)
-    doubtful = [label for label in class_of if _GAP_OR_NAME.fullmatch(label) and not names]
+    doubtful = [label for label in class_of if _GAP_OR_NAME.fullmatch(label) and settings.missing_labels is None]
     if may_be_numbers and not names and all(map(is_number, class_of.keys() - doubtful)):
         numbers = {label: str(whole_number(label)) for label in class_of if label not in doubtful}
         if odd := [first[label] for label in numbers if whole_number(label) is None]:
@@ -89,7 +89,7 @@ def labelled_samples(
         class_of = {label: number for label, number in numbers.items() if is_label(number)}
         order = sorted(set(class_of.values()), key=int)
         doubtful = [label for label in class_of if label.startswith("-") and not has_negatives]
-    if doubtful and settings.missing_labels is None:
+    if (doubtful := [label for label in doubtful if label != "none"]) and not names and settings.missing_labels is None:
         gaps = sorted(first.keys() - class_of.keys() - {""})
         lines = key_line("missing_labels", gaps + doubtful, "a gap"), key_line("missing_labels", gaps, "a class")
         raise ask(
