@@ -7,7 +7,7 @@ from itertools import chain
 from clsweep.planning.requests import Request
 from clsweep.runs.run import Run
 
-_LARGEST_AUTO_COHORT = 32
+LARGEST_AUTO_COHORT = 32
 #: A cohort that is cut in two repeats its shared work, so one that is only this far over its share stays whole.
 _LEEWAY = 1.25
 
@@ -28,10 +28,12 @@ class RequestQueue:
         #: By run: the cost of a whole one, and the share of its stream that it has been seen to reach.
         self._costs: dict[str, float] = {}
         self.reached: dict[str, float] = {}
+        #: Running totals of what waits, so that a long queue costs a job no more than a short one.
+        self._cohorts, self._waiting_cost = 0, 0.0
 
     def __len__(self) -> int:
         """The cohorts that wait."""
-        return sum(math.ceil(len(alike) / self._largest) for alike in self._waiting.values())
+        return self._cohorts
 
     def add(self, requests: list[Request], alone: bool = False) -> None:
         """They start after those that already wait, the costliest cohort first."""
@@ -42,7 +44,10 @@ class RequestQueue:
             run = request.run
             self._costs[run.key] = max(self._cost(run), 1e-9)
             kind = (run.key if alone or run.key in self._stuck else run.cohort_key, request.until)
-            (self._waiting.get(kind) or new.setdefault(kind, [])).append(request)
+            alike = self._waiting.get(kind) or new.setdefault(kind, [])
+            self._cohorts += len(alike) % self._largest == 0
+            self._waiting_cost += self._cost_left(request)
+            alike.append(request)
         self._waiting |= dict(sorted(new.items(), key=lambda each: -sum(map(self._cost_left, each[1]))))
 
     def cut(self, free: int, slots: int, running: Iterable[Request] | None) -> list[list[Request]]:
@@ -54,25 +59,29 @@ class RequestQueue:
             return []
         share = math.inf
         if running is not None and self._cohort_size is None:
-            share = sum(map(self._cost_left, chain(running, *self._waiting.values()))) / slots
+            share = (sum(map(self._cost_left, running)) + self._waiting_cost) / slots
         cohorts: list[list[Request]] = []
         while self._waiting and len(cohorts) < free:
             sound = (each for each in self._waiting.items() if each[1][0].run.key not in self._stuck)
             kind, alike = next(chain(sound, self._waiting.items()))
+            self._cohorts -= math.ceil(len(alike) / self._largest)
             cohorts.append(alike[: self._size(alike, share)])
             del alike[: len(cohorts[-1])]
             if self._cohort_size is None:
                 cohorts[-1] += _take_twins(cohorts[-1], alike)
+            self._cohorts += math.ceil(len(alike) / self._largest)
+            self._waiting_cost -= sum(map(self._cost_left, cohorts[-1]))
             if not alike:
                 del self._waiting[kind]
         return cohorts
 
     def progressed(self, run_ids: Iterable[str], fraction: float) -> None:
+        """For runs that do not wait."""
         self.reached |= {key: max(fraction, self.reached.get(key, 0)) for key in run_ids}
 
     @property
     def _largest(self) -> int:
-        return self._cohort_size or _LARGEST_AUTO_COHORT
+        return self._cohort_size or LARGEST_AUTO_COHORT
 
     def _cost_left(self, request: Request) -> float:
         return self._costs[request.run.key] * max(0.0, request.until - self.reached.get(request.run.key, 0))

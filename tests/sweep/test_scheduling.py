@@ -67,6 +67,27 @@ def test_a_cohort_is_cut_only_to_keep_a_slot_busy(sizes, slots, expected):
     assert list(map(len, play(sizes, slots)[0])) == expected
 
 
+@given(st.lists(st.integers(1, 40), min_size=1, max_size=8), st.integers(1, 9))
+def test_the_queue_counts_the_cohorts_that_it_will_give(sizes, cohort_size):
+    queue, requests = RequestQueue(lambda run: 1, cohort_size), list(map(Request, fake_runs(sizes)))
+    queue.add(requests[::2])
+    queue.cut(1, 1, None)
+    queue.add(requests[1::2])
+    assert len(queue) == len(queue.cut(1000, 1, None))
+    assert len(queue) == 0
+
+
+def test_a_job_costs_a_long_queue_no_more_than_a_short_one(monkeypatch):
+    def looks_for_a_job(cohorts):
+        (queue := RequestQueue(lambda run: 1, None)).add(list(map(Request, fake_runs([2] * cohorts))))
+        looks = []
+        monkeypatch.setattr(queue, "_cost_left", lambda request: looks.append(request) or 1)
+        queue.cut(1, 1, [])
+        return len(looks)
+
+    assert looks_for_a_job(1000) == looks_for_a_job(10)
+
+
 def test_slots_that_join_late_take_what_has_not_started():
     assert play([8] * 5, slots=1, joining=7)[1] == 8 + 4
 
