@@ -1,6 +1,7 @@
 """The handwritten digits that come with scikit-learn (Alpaydin and Kaynak, 1998)."""
 
 from collections.abc import Callable
+from importlib.metadata import distribution
 from typing import Any, ClassVar
 
 from clsweep.data.base_settings import DatasetSettings
@@ -49,9 +50,15 @@ class RotatedDigits(Digits):
 
 def _digits() -> list[tuple[str, Picture]]:
     import numpy as np
-    from sklearn.datasets import load_digits  # a second to import, which no other data set should pay
 
-    digits = load_digits()
-    grey_NSS = np.rint(digits.images * (255 / _WHITE)).astype(np.uint8)
+    try:  # scikit-learn takes over a second to import, and its file a hundredth to read
+        file = distribution("scikit-learn").locate_file("sklearn/datasets/data/digits.csv.gz")
+        table = np.loadtxt(str(file), delimiter=",", dtype=int)
+        values_NP, labels_N = table[:, :-1], table[:, -1]
+    except OSError:
+        from sklearn.datasets import load_digits
+
+        values_NP, labels_N = load_digits(return_X_y=True)
+    grey_NSS = np.rint(values_NP.reshape(-1, 8, 8) * (255 / _WHITE)).astype(np.uint8)
     pixels_NSS3 = np.repeat(grey_NSS[..., None], 3, axis=-1)
-    return [(str(label), image) for label, image in zip(digits.target, pixels_NSS3, strict=True)]
+    return [(str(label), image) for label, image in zip(labels_N, pixels_NSS3, strict=True)]
