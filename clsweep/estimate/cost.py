@@ -109,6 +109,18 @@ def _estimate(plan: Plan, run: Run) -> RunCost | None:
     return RunCost(tally.own, tally.shared, tally.memory)
 
 
+def training_by_task(plan: Plan, run: Run) -> list[tuple[int, OperationCounts]]:
+    """Each task's images, and what training on them takes a run that is alone. The run must have an estimate."""
+    data, shape = plan.streams.data(run.dataset), _shape(plan, run) if run.learner.uses_vit else None
+    outlines, tasks = list(_outlines(run.scenario.trained_counts(data, run.validation), run.scenario.task_aware)), []
+    for task in outlines:
+        tally = _CostCounter(run, shape)
+        for phase in run.learner.declare_phases(replace(task, is_last=task is outlines[-1]), run.train):
+            tally.add_phase(phase, task)
+        tasks.append((task.images, tally.own + tally.shared))
+    return tasks
+
+
 def feature_operations(plan: Plan, wanted: FeatureSet) -> tuple[int, OperationCounts]:
     """The set's images, and what they take. Its run must have an estimate."""
     data, tally = plan.streams.data(wanted.run.dataset), _CostCounter(wanted.run, _shape(plan, wanted.run))

@@ -13,11 +13,11 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from clsweep.engine.events import Ended, Event, Paused, Progressed
 from clsweep.errors import counted
+from clsweep.sweep.progress import StageProgress
 
 #: A log's lines lie this share of the command's age apart, within these limits.
 _SHARE_BETWEEN_LINES, _FEWEST_SECONDS_BETWEEN_LINES, _MOST_SECONDS_BETWEEN_LINES = 0.05, 10, 600
 _SECONDS_BETWEEN_TICKS = 0.5
-_SECONDS_BEFORE_AN_ETA = 5
 
 
 class Display:
@@ -40,7 +40,7 @@ class Display:
         self._is_mid_line = False
         self._task = self._bar.add_task("", state="", visible=False)
         self._title, self._log = "", _Log(console)
-        self._progress = _Progress()
+        self.progress = StageProgress()
 
     def log(self, message: str) -> None:
         self.console.print(message)
@@ -57,10 +57,10 @@ class Display:
         self._show(what, done / total if total else None, f"{done:,}" + (f" of {total:,}" if total else ""))
 
     def begin(self, title: str, costs: dict[str, float], until: float = 1.0, unasked: int = 0) -> None:
-        """These runs, at these costs for a whole one, will train on a share of their streams. More may be to come."""
-        is_new = title != self._title and not self._progress.open
-        self._progress = _Progress() if is_new else self._progress
-        self._progress.expect(costs, until, unasked)
+        """These runs, at these costs for a whole one, will do a share of their work. More may be to come."""
+        is_new = title != self._title and not self.progress.open
+        self.progress = StageProgress() if is_new else self.progress
+        self.progress.expect(costs, until, unasked)
         if is_new:
             self._title = title
             self._show(title, 0, f"{counted(len(costs), 'run')}, starting", at_once=True)
@@ -68,16 +68,16 @@ class Display:
             self._log.keep_ticking()
 
     def observe(self, event: Event, name: Callable[[str], str]) -> None:
-        progress = self._progress
+        progress, now = self.progress, time.monotonic()
         if isinstance(event, Progressed):
-            progress.advance(event.run_ids, event.fraction)
+            progress.advance(event.run_ids, event.fraction, now)
         elif isinstance(event, Ended | Paused) and event.run_id in progress.open:
-            if isinstance(event, Ended) and event.failure:
-                self.log(f"{name(event.run_id)} failed: {event.failure}")
-            progress.end(event.run_id, is_paused=isinstance(event, Paused))
+            if failure := isinstance(event, Ended) and event.failure:
+                self.log(f"{name(event.run_id)} failed: {failure}")
+            progress.end(event.run_id, isinstance(event, Paused), bool(failure), now)
         else:
             return
-        self._show(self._title, progress.fraction, str(progress))
+        self._show(self._title, progress.fraction, progress.describe(now))
 
     def _show(self, title: str, fraction: float | None, state: str, at_once: bool = False) -> None:
         if self.console.is_interactive:
@@ -114,59 +114,6 @@ class _Watched:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
-
-
-class _Progress:
-    def __init__(self) -> None:
-        self.open: set[str] = set()
-        #: By run: a whole one's cost, how far it is to go, and how far it has come.
-        self._costs: dict[str, float] = {}
-        self._goals: dict[str, float] = {}
-        self._fractions: dict[str, float] = {}
-        self._paused: set[str] = set()
-        self._unasked = 0
-        #: Work asked for, work done, and the part of it that was seen being done, since `_first_at`.
-        self._asked = self._done = self._watched = 0.0
-        self._first_at: float | None = None
-
-    def expect(self, costs: dict[str, float], until: float, unasked: int) -> None:
-        self._asked += sum(cost * max(0, until - self._goals.get(key, 0)) for key, cost in costs.items())
-        self._goals |= {key: max(until, self._goals.get(key, 0)) for key in costs}
-        self._costs, self._unasked = self._costs | costs, unasked
-        self.open |= costs.keys()
-        self._paused -= costs.keys()
-
-    def advance(self, run_ids: tuple[str, ...], fraction: float) -> None:
-        self._first_at = self._first_at or time.monotonic()
-        for key in self.open.intersection(run_ids):
-            reached = min(fraction, self._goals[key])
-            gain = self._costs[key] * (reached - self._fractions.get(key, 0))
-            self._done += gain
-            self._watched += gain if key in self._fractions else 0  # a resumed run's first report is a leap
-            self._fractions[key] = reached
-
-    def end(self, run_id: str, is_paused: bool) -> None:
-        self.advance((run_id,), 1.0)
-        self.open.remove(run_id)
-        self._paused |= {run_id} if is_paused else set()
-
-    @property
-    def fraction(self) -> float:
-        return self._done / self._total
-
-    @property
-    def _total(self) -> float:
-        """A run that is still to be proposed counts as an average one."""
-        return max(1e-9, self._asked * (1 + self._unasked / max(1, len(self._costs))))
-
-    def __str__(self) -> str:
-        ended = len(self._costs) - len(self.open) - len(self._paused)
-        state = f"{self.fraction:.0%}, {ended} of {len(self._costs)} runs done"
-        state += f", {len(self._paused)} paused" if self._paused else ""
-        age = time.monotonic() - (self._first_at or time.monotonic())
-        if self._watched > 0 and age > _SECONDS_BEFORE_AN_ETA:
-            state += f", ETA {timedelta(seconds=round(max(0.0, self._total - self._done) * age / self._watched))}"
-        return state
 
 
 class _Log:

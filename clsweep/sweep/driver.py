@@ -15,13 +15,11 @@ from clsweep.backends.slurm.notices import heeding_slurm
 from clsweep.backends.stop import Reason, Stop
 from clsweep.backends.watchdog import stuck_among
 from clsweep.errors import InputError, counted
-from clsweep.estimate.cost import estimate
-from clsweep.estimate.throughput import CPU_PRICES
+from clsweep.estimate.work import Work
 from clsweep.planning.plan import Plan, subject_of
 from clsweep.planning.states import RunStates
 from clsweep.report.model import Report
 from clsweep.report.output import write_attachments
-from clsweep.runs.run import Run
 from clsweep.search.source import SearchSource
 from clsweep.search.state import SearchState
 from clsweep.search.winner import have_winners, winner_file, winner_path
@@ -35,7 +33,7 @@ from clsweep.sweep.display import Display
 from clsweep.sweep.feature_jobs import FeatureJobs
 from clsweep.sweep.machines import Machines
 from clsweep.sweep.preparation import notes_on, prepare, wanted_by
-from clsweep.sweep.queue import RequestQueue
+from clsweep.sweep.queue import LARGEST_AUTO_COHORT, RequestQueue
 from clsweep.sweep.rerun import Rerun
 from clsweep.sweep.sources import RequestSource, Tables, Together
 from clsweep.sweep.sweep import Sweep
@@ -43,8 +41,6 @@ from clsweep.sweep.watcher import Watcher
 from clsweep.tracking.tracker import Tracker, open_tracker
 
 _SECONDS_BETWEEN_TRIES = 2
-#: A run on stored features may have no work that the estimate counts.
-_SECONDS_AT_LEAST = 0.01
 
 
 @dataclass(frozen=True)
@@ -71,6 +67,8 @@ class Driver:
         #: Why the sweep stopped before its end, if it did.
         self.stopped_by: Reason | None = None
         self._is_over = False
+        size = self.experiment.resources.cohort_size
+        self._work, self._cohort_size = Work(plan), None if size == "auto" else size
         self._tracker: Tracker | None = None
         self.display = Display(console)
         self.log = self.display.log
@@ -129,9 +127,12 @@ class Driver:
             if address == SLURM and (job := own_job()):
                 cleanup.enter_context(heeding_slurm(job, stop))
             machines = Machines(self.plan, address, self.options.in_process, self.log, cleanup, stop)
-            self._prepare()
+            if all(map(self.plan.prepared.record, wanted_by(self.plan))):
+                self._prepare()
+            else:  # what is new to the store has no results there, so Ray will be needed
+                machines.start_during(self._prepare)
             self._tracker = open_tracker(self.plan, self.options.mlflow, write_attachments)
-            watcher = Watcher(self.display, self._tracker, self._cost)
+            watcher = Watcher(self.display, self._tracker, self._work, self._cohort_size or LARGEST_AUTO_COHORT)
             if not self.plan.is_ready:
                 self.plan.settle_precision(machines.backend.precision(machines.capacity))
             if source := self._source(claims):
@@ -156,11 +157,11 @@ class Driver:
     def _sweep_of(
         self, source: RequestSource, machines: Machines, claims: Claims, watcher: Watcher, rerun: Rerun | None
     ) -> Sweep:
-        size, results = self.experiment.resources.cohort_size, self.plan.results
+        results = self.plan.results
         of_tables = {run.key for run in self.plan.table_runs}
         return Sweep(
             source,
-            RequestQueue(self._cost, None if size == "auto" else size, partial(stuck_among, results.store)),
+            RequestQueue(self._work.of, self._cohort_size, partial(stuck_among, results.store)),
             machines,
             results,
             RunStates(results, sweep_key(self.experiment.title)),
@@ -209,12 +210,6 @@ class Driver:
             has_said = True
             time.sleep(_SECONDS_BETWEEN_TRIES * random.SystemRandom().uniform(0.5, 1.5))
         return True
-
-    def _cost(self, run: Run) -> float:
-        work = estimate(self.plan, run)
-        assert work is not None
-        load = work.own + work.shared * (1 / 8)  # as one of a typical cohort
-        return max(_SECONDS_AT_LEAST, load.seconds(CPU_PRICES["bf16"]))
 
     def _conclude(self, report: Report) -> None:
         report.update_index()

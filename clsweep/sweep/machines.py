@@ -3,9 +3,10 @@
 import subprocess
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 from clsweep.backends import Backend
 from clsweep.backends.job import Job
@@ -14,6 +15,7 @@ from clsweep.backends.slurm.cluster import slurm_session
 from clsweep.backends.stop import Stop
 from clsweep.errors import InputError
 from clsweep.estimate.cost import estimate
+from clsweep.imports import long_imports
 from clsweep.planning.capacity import Capacity, fit, thread_limit
 from clsweep.planning.plan import Plan
 from clsweep.planning.requests import Request
@@ -39,10 +41,20 @@ class Machines:
     @cached_property
     def backend(self) -> Backend:
         if self._in_process:
-            from clsweep.backends.local import LocalBackend
+            with long_imports():
+                from clsweep.backends.local import LocalBackend
 
             return LocalBackend(self._stop)
-        session = slurm_session(self._stop) if self._address == SLURM else ray_session(self._address)
+        return self._on_ray(slurm_session(self._stop) if self._address == SLURM else ray_session(self._address))
+
+    def start_during(self, work: Callable[[], None]) -> None:
+        """Does the work. A private Ray starts meanwhile."""
+        if self._in_process or self._address:
+            work()
+        else:
+            self.backend = self._on_ray(ray_session(None, meanwhile=work))
+
+    def _on_ray(self, session: AbstractContextManager[Path]) -> Backend:
         scratch = self._cleanup.enter_context(session)
         from clsweep.backends.ray.backend import RayBackend  # only now: Ray reads its environment as it is imported
 

@@ -1,5 +1,7 @@
 """Jobs that train nothing, on a private Ray or on mocks. Each check needs a process that has not imported Ray."""
 
+import signal
+import sys
 import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
@@ -70,15 +72,20 @@ def play(steps):
         from clsweep.backends.ray.backend import RayBackend
 
         RayBackend(Store(str(scratch / "store")), scratch, None, Stop(), print).run(script := Script(steps))
+        assert "mlflow" not in sys.modules and signal.getsignal(signal.SIGUSR1) is slurms_notice
         return script.heard, [path for path in scratch.rglob("*") if path.is_file() and SECRET in path.read_bytes()]
 
 
 def kill_the_stop_signal():
-    [actor] = [each for each in psutil.Process().children(recursive=True) if "_StopSignal" in each.cmdline()[0]]
+    [actor] = [each for each in psutil.Process().children(recursive=True) if "StopSignal" in each.cmdline()[0]]
     actor.kill()
 
 
+def slurms_notice(*_): ...
+
+
 def check_on_ray():
+    signal.signal(signal.SIGUSR1, slurms_notice)
     jobs = [ScriptedJob(NAMES[at % len(NAMES)], SECRET.ljust(SIZE)) for at in range(OBJECT_STORE_BYTES // SIZE + 10)]
     assert play([*jobs, kill_the_stop_signal, ScriptedJob("slow")]) == (["done"] * (len(jobs) + 1), [])
     with ThreadPoolExecutor(1) as pool:
@@ -89,7 +96,7 @@ def by_hand(jobs):
     """A searcher that the caller drives as Tune would. Its sweep has these jobs, one at each look."""
     from clsweep.backends.ray import searcher
 
-    patch.multiple(searcher, ray=Mock(), _StopSignal=Mock(), on_this_node=Mock(), _SECONDS_IDLE=-1).start()
+    patch.multiple(searcher, ray=Mock(), StopSignal=Mock(), on_this_node=Mock(), _SECONDS_IDLE=-1).start()
     patch.object(searcher, "_SECONDS_BETWEEN_LOOKS", 0).start()
     sweep = Mock(next_jobs=lambda: [jobs.pop()] if jobs else [])
     return searcher.SweepSearcher(sweep, Stop(), "", None, owns_the_cluster=False)

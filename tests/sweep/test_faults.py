@@ -48,6 +48,7 @@ def kill_a_worker_a_trial_and_the_driver(command, gate):
     worker = gate.reached(7, command)
     command.process.kill()
     assert not psutil.wait_procs([worker], timeout=60)[1], "training went on without its driver"
+    wait_for(lambda: not command.processes(), "Ray's processes to end", 30)
     gate.open(7)
 
 

@@ -1,6 +1,5 @@
 """Ray Tune runs the sweep: each trial is a job, and the searcher hands out the jobs that the sweep wants next."""
 
-import asyncio
 import pickle
 import signal
 import threading
@@ -18,6 +17,7 @@ from ray.util.placement_group import PlacementGroup
 
 from clsweep.backends import JobSource
 from clsweep.backends.job import Job
+from clsweep.backends.ray.stop_signal import StopSignal
 from clsweep.backends.ray.trainable import Began, Crashed, Handover, JobTrial, Reserved, on_this_node
 from clsweep.backends.stop import Stop
 from clsweep.engine.events import Noted
@@ -67,9 +67,10 @@ class SweepSearcher(tune.search.Searcher):
     def __init__(self, sweep: JobSource, stop: Stop, scratch: str, marker: str | None, owns_the_cluster: bool) -> None:
         super().__init__()
         self._sweep, self._stop, self._owns_the_cluster = sweep, stop, owns_the_cluster
-        self._signal = _StopSignal.options(label_selector=on_this_node()).remote()  # type: ignore[attr-defined]
+        self._signal = StopSignal.options(label_selector=on_this_node()).remote()  # type: ignore[attr-defined]
         self._stopped = self._signal.wait.remote()
         self._context = marker, self._stopped, scratch
+        self._on_usr1 = signal.getsignal(signal.SIGUSR1)
         self._next: deque[Job] = deque()
         self._trials: dict[str, _Trial] = {}
         self._results: deque[tuple[str, list[Any]]] = deque()
@@ -79,6 +80,8 @@ class SweepSearcher(tune.search.Searcher):
         self._idle_since = self._waiting_since = float("inf")
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
+        if signal.getsignal(signal.SIGUSR1) != self._on_usr1 and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGUSR1, self._on_usr1)  # Tune has taken it for itself, and Slurm gives notice with it
         self._tell_the_sweep()
         now = time.monotonic()
         if self._stop.is_due():
@@ -211,45 +214,28 @@ class SweepSearcher(tune.search.Searcher):
             raise _Abandoned
 
 
-class _NewestFirst(FIFOScheduler):
-    """A free actor goes to the newest trial. An older one's own actor is nearly up, and Tune would throw it away."""
+class _Scheduler(FIFOScheduler):
+    """It also does a callback's work. Given any callback, Tune imports MLflow and the other trackers that it knows."""
+
+    def __init__(self, searcher: SweepSearcher) -> None:
+        super().__init__()
+        self._searcher = searcher
 
     def choose_trial_to_run(self, tune_controller: Any) -> Any:
+        """A free actor goes to the newest trial. An older one's own is nearly up, and Tune would throw it away."""
         return next((trial for trial in reversed(tune_controller.get_trials()) if trial.status == "PENDING"), None)
 
+    def on_trial_complete(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> None:
+        _drop_job(trial)
 
-class _Housekeeping(tune.Callback):
-    def __init__(self, searcher: SweepSearcher) -> None:
-        self._searcher, self._on_usr1 = searcher, signal.getsignal(signal.SIGUSR1)
-
-    def setup(self, **_: Any) -> None:
-        """Tune takes this signal for itself, and Slurm gives notice with it."""
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGUSR1, self._on_usr1)
-
-    def on_trial_error(self, trial: Any, **_: Any) -> None:
+    def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
+        _drop_job(trial)
         self._searcher.on_trial_error(trial.trial_id, Path(trial.error_file).read_text())
 
-    def on_trial_start(self, trial: Any, **_: Any) -> None:
-        """Tune keeps every trial until the end. Their jobs would fill the object store, which spills to disk."""
-        trial.config["job"] = trial.evaluated_params["job"] = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, ()
-
-
-@ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)
-class _StopSignal:
-    """It is restarted, since every job would take its death for a stop."""
-
-    def __init__(self) -> None:
-        self._event = asyncio.Event()
-
-    async def set(self) -> None:
-        self._event.set()
-
-    async def wait(self) -> None:
-        await self._event.wait()
+def _drop_job(trial: Any) -> None:
+    """Tune keeps every trial until the end. Their jobs would fill the object store, which spills to disk."""
+    trial.config["job"] = trial.evaluated_params["job"] = None
 
 
 def run_on_tune(searcher: SweepSearcher, scratch: str) -> None:
@@ -269,7 +255,7 @@ def _tuner(searcher: SweepSearcher, scratch: str) -> Any:
         JobTrial,
         tune_config=tune.TuneConfig(
             search_alg=searcher,
-            scheduler=_NewestFirst(),
+            scheduler=_Scheduler(searcher),
             num_samples=-1,
             reuse_actors=True,
             trial_name_creator=lambda trial: trial.config["runs"][0],
@@ -279,7 +265,6 @@ def _tuner(searcher: SweepSearcher, scratch: str) -> Any:
             name="sweep",
             storage_path=scratch,
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-            callbacks=[_Housekeeping(searcher)],
             verbose=0,
         ),
     )

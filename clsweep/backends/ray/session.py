@@ -1,18 +1,20 @@
 """Joining a Ray cluster, or starting a private one that stays on loopback and ends with the command."""
 
 import io
+import json
 import logging
 import os
 import secrets
 import signal
 import site
 import socket
+import subprocess
 import sys
 import tempfile
 import threading
 import time
 from bdb import BdbQuit
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from clsweep.errors import ClsweepError, InputError, first_line
+from clsweep.imports import long_imports
 from clsweep.slurm.environment import NodeResources, visible_gpus
 from clsweep.store.cache import scratch_folder
 from clsweep.torch_environment import torch_environment
@@ -28,7 +31,7 @@ from clsweep.torch_environment import torch_environment
 #: Despite its name, this works on Linux too: at 0, Ray stays on loopback unless it is given an address.
 BEYOND_LOOPBACK = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
 #: Ray announces each lost worker or node in a paragraph, where the sweep takes a line.
-_LOSSES = r"A worker died|Raylet is terminated|The node with node id|Task _StopSignal|\[.*\] \((gcs_server|raylet)\)"
+_LOSSES = r"A worker died|Raylet is terminated|The node with node id|Task StopSignal|\[.*\] \((gcs_server|raylet)\)"
 # Ray reads most of these as it is imported.
 _DRIVER = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -65,6 +68,7 @@ _PRIVATE = {
     "RAY_enable_metrics_collection": "false",
     # Workers have their own environment, so Ray could not use ones that it started ahead of time.
     "RAY_enable_worker_prestart": "false",
+    "RAY_prestart_worker_first_driver": "false",
     # Many slots that start at once on a busy machine can take over the usual minute.
     "RAY_worker_register_timeout_seconds": "600",
     # By default, any other program on the machine would starve the training.
@@ -79,6 +83,12 @@ LOOPBACK = {**OWN_CLUSTER, "GLOO_SOCKET_IFNAME": LOOPBACK_INTERFACE}
 #: A head that was started a moment ago may not listen yet.
 SECONDS_TO_LISTEN = 30.0
 OBJECT_STORE_BYTES = 100_000_000  # nothing large passes through Ray
+_NODE: dict[str, Any] = {
+    "include_dashboard": False,
+    "object_store_memory": OBJECT_STORE_BYTES,
+    "logging_level": logging.CRITICAL,
+}
+_SECONDS_TO_DIE = 2
 #: The environment as it was when this process imported Ray.
 _as_imported: dict[str, str | None] = {}
 
@@ -106,24 +116,41 @@ def guarded_home(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def ray_session(address: str | None, head: str | None = None) -> Iterator[Path]:
-    """Gives a scratch folder on this machine. With `head`, its Ray waits on that address for nodes to do the work."""
+def ray_session(
+    address: str | None, head: str | None = None, meanwhile: Callable[[], None] = lambda: None
+) -> Iterator[Path]:
+    """Gives a scratch folder on this machine.
+
+    Args:
+        address: Of a cluster to join. Without one, Ray is started.
+        head: An address on which this Ray waits for nodes to do the work.
+        meanwhile: Called first. A Ray that is to stay on this machine starts during the call.
+    """
     private = {} if address else OWN_CLUSTER if head else LOOPBACK
     with ExitStack() as stack:
         scratch = stack.enter_context(scratch_folder())
         was_imported, setting = "ray" in sys.modules, os.environ.get(BEYOND_LOOPBACK)
         stack.enter_context(environment(_DRIVER | private))
+        starting = stack.enter_context(_head_process(scratch)) if private is LOOPBACK else None
+        meanwhile()
         _as_imported.setdefault(BEYOND_LOOPBACK, setting if was_imported else os.environ.get(BEYOND_LOOPBACK))
-        import ray
+        with long_imports():
+            import ray
+
+            if starting:
+                import ray.tune  # in the time that Ray still needs
 
         if ray.is_initialized():
             raise InputError("This process has already joined Ray. Call ray.shutdown() first, or run in process.")
-        stack.callback(_shut_down, scratch, set(psutil.Process().children(recursive=True)))
+        if starting:
+            stack.callback(ray.shutdown)
+        else:
+            stack.callback(_shut_down, scratch, set(psutil.Process().children(recursive=True)))
         terminate = signal.getsignal(signal.SIGTERM)
         if address:
             _join(address)
         else:
-            _start(scratch, head)
+            _start(scratch, head, starting)
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, terminate)  # Ray's own handler dumps a native stack
         yield scratch
@@ -187,7 +214,39 @@ def usable_gpus() -> int | None:
     return grant.gpus if (grant := NodeResources.read()) else 0 if visible_gpus() == 0 else None
 
 
-def _start(scratch: Path, head: str | None) -> None:
+@contextmanager
+def _head_process(scratch: Path) -> Iterator[Callable[[], str]]:
+    """Gives a function that waits for its Ray's address. `ray.init` blocks, and needs another home than ours."""
+    options = json.dumps(_NODE | {"num_gpus": usable_gpus()})
+    command, log = [sys.executable, "-P", str(Path(__file__).with_name("head.py")), options], scratch / "head.log"
+    with _within(scratch), log.open("w") as errors:
+        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors)
+
+    def address() -> str:
+        assert process.stdout is not None
+        answer = json.loads(process.stdout.readline() or "{}")
+        if "address" not in answer:
+            last_words = log.read_text(errors="replace").strip().rpartition("\n")[2]
+            raise ClsweepError(answer.get("problem") or last_words or "its process died")
+        return str(answer["address"])
+
+    with process:
+        holder = psutil.Process(process.pid)
+        try:
+            yield address
+        finally:
+            holder.suspend()  # or it could start a process that is not on the list
+            end_processes(scratch, [holder, *holder.children(recursive=True)])
+
+
+@contextmanager
+def _within(scratch: Path) -> Iterator[None]:
+    """For starting a head. Ray opens its folder to every user, so it gets one inside ours."""
+    with guarded_home(scratch), environment({"RAY_TMPDIR": str(scratch)}):
+        yield
+
+
+def _start(scratch: Path, head: str | None, starting: Callable[[], str] | None) -> None:
     import ray
 
     if _as_imported[BEYOND_LOOPBACK] != "0":
@@ -196,18 +255,13 @@ def _start(scratch: Path, head: str | None) -> None:
             f" {BEYOND_LOOPBACK}=0 first, or run in process."
         )
     workers = _runtime_env({BEYOND_LOOPBACK: "0", "HOME": str(Path.home())})  # for credentials and caches
-    node: dict[str, Any] = {"_node_ip_address": head, "num_cpus": 0, "num_gpus": 0} if head else {}
     try:
-        # Ray opens its folder to every user, so it gets one inside ours.
-        with guarded_home(scratch), environment({"RAY_TMPDIR": str(scratch)}):
-            ray.init(
-                "local",
-                include_dashboard=False,
-                object_store_memory=OBJECT_STORE_BYTES,
-                runtime_env=workers,
-                logging_level=logging.CRITICAL,
-                **node or {"num_gpus": usable_gpus()},
-            )
+        if starting:
+            with environment({"RAY_TMPDIR": str(scratch)}):
+                ray.init(starting(), runtime_env=workers, logging_level=logging.CRITICAL)
+        else:
+            with _within(scratch):
+                ray.init("local", runtime_env=workers, _node_ip_address=head, num_cpus=0, num_gpus=0, **_NODE)
     except Exception as error:  # Ray raises a bare one when a busy machine is slow to start it
         raise ClsweepError(f"Ray did not start: {first_line(error)}. --in-process needs no Ray.") from None
 
@@ -230,4 +284,13 @@ def end_processes(scratch: Path, started: list[psutil.Process]) -> None:
     for process in (*started, *orphans):
         with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
             process.kill()
-    psutil.wait_procs([*started, *orphans], timeout=2)
+    deadline = time.monotonic() + _SECONDS_TO_DIE
+    while any(map(_is_alive, (*started, *orphans))) and time.monotonic() < deadline:
+        time.sleep(0.01)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    """Waiting for an orphan to vanish would be waiting for the system to reap it."""
+    with suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
