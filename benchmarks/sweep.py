@@ -1,8 +1,10 @@
-"""A whole sweep through `clsweep run`, against plain Ray Tune with one trial for each run.
+"""A whole sweep through `clsweep run`, into an empty store: its start, its length and its ETA, each as a ratio.
 
-Both sides use this engine, so the ratio is what cohorts and packing save. Ray Tune finds the data already prepared.
+The start is set against a bare Ray with one actor that imports torch and timm. The length is set against plain Ray
+Tune with one trial for each run. Both sides use this engine, and Tune finds its data prepared and its imports done.
 """
 
+import json
 import os
 import shutil
 import subprocess
@@ -15,7 +17,14 @@ from typing import Any
 import torch
 
 from benchmarks.common import DEVICE, parser, show
-from clsweep.backends.ray.session import environment, ray_session
+from clsweep.backends.ray.session import (
+    LOOPBACK,
+    OBJECT_STORE_BYTES,
+    end_processes,
+    environment,
+    guarded_home,
+    ray_session,
+)
 from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.train import train_runs
 from clsweep.engine.workers import Workers
@@ -23,6 +32,7 @@ from clsweep.experiment.file import load_experiment
 from clsweep.planning.plan import Plan
 from clsweep.report.model import Report
 from clsweep.runs.run import Run
+from clsweep.store.cache import scratch_folder
 from clsweep.store.files import Store
 from clsweep.store.results import Results
 
@@ -30,6 +40,50 @@ ABLATION = Path(__file__).parents[1] / "experiments" / "mvp_ablation.yaml"
 #: Tune gets the settings that it has under clsweep: no loggers, and no table.
 AS_OURS = {"RAY_AIR_NEW_OUTPUT": "0", "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "TUNE_GLOBAL_CHECKPOINT_S": "86400"}
 ON_GPU = DEVICE.type == "cuda"
+#: It starts as clsweep's own Ray does: on loopback, with the guarded home and no dashboard.
+BARE_RAY = f"""
+import time, ray
+
+@ray.remote(num_cpus=1)
+class Worker:
+    def ready(self):
+        import timm, torch
+
+ray.init("local", include_dashboard=False, object_store_memory={OBJECT_STORE_BYTES}, logging_level="critical")
+worker = Worker.remote()
+ray.get(worker.ready.remote())
+print(time.time(), flush=True)
+"""
+#: ETAs are judged between these shares of the work. Later, a second's error is a large part of what is left.
+ETA_FROM, ETA_UNTIL = 0.1, 0.5
+
+
+def last_line(*arguments: object) -> tuple[float, Any]:
+    """When Python was started with these arguments, and the JSON that it printed last."""
+    started = time.time()
+    done = subprocess.run([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, text=True)
+    *said, last = done.stdout.splitlines() or [""]
+    print(*said, sep="\n", file=sys.stderr)
+    done.check_returncode()
+    return started, json.loads(last)
+
+
+def seconds_for_a_bare_ray() -> float:
+    with scratch_folder() as scratch, environment(LOOPBACK | {"RAY_TMPDIR": str(scratch)}), guarded_home(scratch):
+        try:
+            started, ready = last_line("-c", BARE_RAY)
+        finally:
+            end_processes(scratch, [])
+    return float(ready - started)
+
+
+def eta_figures(states: list[tuple[float, float, float | None]]) -> dict[str, float]:
+    """Each ETA over the time that the training really had left."""
+    end = states[-1][0]
+    ratios = [eta / (end - at) for at, share, eta in states if ETA_FROM <= share <= ETA_UNTIL and eta is not None]
+    if not ratios:
+        return {}
+    return {"eta_to_truth_at_a_tenth": ratios[0], "eta_to_truth_worst": max(ratios, key=lambda each: abs(each - 1))}
 
 
 def plain_tune(runs: list[Run], store: Store) -> None:
@@ -71,13 +125,18 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         store, second = Store(arguments.store or Path(folder, "clsweep")), Store(Path(folder, "plain"))
         flags = ["--profile", arguments.profile, "--store", str(store), *(f"--set={each}" for each in arguments.set)]
-        started = time.monotonic()
-        subprocess.run([sys.executable, "-m", "clsweep", "run", arguments.file, *flags], stdout=sys.stderr, check=True)
-        seconds, report = time.monotonic() - started, Report(Plan(experiment, store))
+        bare = seconds_for_a_bare_ray()
+        started, timeline = last_line("-m", "benchmarks.timeline", "run", arguments.file, *flags)
+        seconds, report = time.time() - started, Report(Plan(experiment, store))
         figures = {
             "runs": len(report.runs),
             "seconds": seconds,
+            "seconds_to_first_update": timeline["first_update"] - started,
+            "seconds_after_training": started + seconds - timeline["states"][-1][0],
+            "seconds_bare_ray": bare,
             "share_outside_training": share_outside_training(report, seconds),
+            "first_update_to_bare_ray": (timeline["first_update"] - started) / bare,
+            **eta_figures(timeline["states"]),
         }
         if not arguments.no_baseline:
             for prepared in ("datasets", "backbones"):
