@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from clsweep.report.comparison import comparison_grid
+from clsweep.report.comparison import comparison_grid, paper_title
 from clsweep.report.compute import Compute
 from clsweep.report.formats.latex_table import floats
 from clsweep.report.formats.latex_text import escape as escape
@@ -26,7 +26,8 @@ def as_latex(report: Report) -> str:
 def as_latex_appendix(report: Report) -> str:
     settings = [hyperparameter_grid(table, for_paper=True) for table in report.tables]
     trials, verdicts = _searches(report, in_appendix=True)
-    details = [*(grid for table in report.tables for grid in supporting_grids(report, table)), *trials]
+    titled = [replace(table, title=paper_title(table).removesuffix(".")) for table in report.tables]
+    details = [*(grid for table in titled for grid in supporting_grids(report, table)), *trials]
     grids, blocks = _labelled([*settings, *details]), [_preface(report)]
     if settings:
         blocks += [r"\section{Hyperparameters}", _pointer(grids[: len(settings)], "the settings of every run")]

@@ -31,7 +31,7 @@ _FIT = (
 def floats(grid: TextTable) -> Iterator[str]:
     is_wide = grid.is_prose or _width(grid) > _COLUMN
     environment, parts, text = "table*" if is_wide else "table", grid.split(_width, _PAGE), _escaping(grid)
-    notes = sum(math.ceil(len(note) / (120 if is_wide else 70)) for note in [grid.caption, *grid.footnotes])
+    notes = sum(math.ceil(len(note) / _PROSE_ACROSS) for note in [grid.caption, *grid.footnotes])
     pages = _pages(grid, max(_FEWEST_LINES, (_LINES_A_FLOAT - notes) // len(parts) - _LINES_A_HEAD))
     # So many parts that no page holds them get a float each.
     together = [parts] if len(parts) * (_FEWEST_LINES + _LINES_A_HEAD) <= _LINES_A_FLOAT else [[each] for each in parts]
@@ -45,7 +45,9 @@ def floats(grid: TextTable) -> Iterator[str]:
         for part in own:
             lines += [r"  \medskip\sbox0{%", *_tabular(part, rows), _FIT]
         if grid.footnotes and number == len(contents) - 1:
-            lines += [r"  \smallskip\scriptsize\raggedright", *(rf"  {text(note)}\par" for note in grid.footnotes)]
+            width = r"\wd0" if _width(own[-1]) > _COLUMN and not grid.is_prose else r"\linewidth"
+            lines.append(rf"  \smallskip\centerline{{\parbox{{{width}}}{{\scriptsize\raggedright")
+            lines += [*(rf"    {text(note)}\par" for note in grid.footnotes), "  }}"]
         yield "\n".join([*lines, rf"\end{{{environment}}}"])
 
 
