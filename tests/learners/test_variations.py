@@ -9,9 +9,9 @@ from dataclasses import replace
 import pytest
 import torch
 
-from clsweep import learners
+from clsweep import learners, torch_flags
 from clsweep.engine.evaluation import features_of
-from clsweep.engine.isolation import PrivateBatch
+from clsweep.engine.isolation import Encoding, PrivateBatch
 from clsweep.learners.batch import Batch
 from clsweep.learners.registry import BUILTIN, LearnerCode
 from tests.examples import PAGES, blocks, example, saved
@@ -127,9 +127,9 @@ def test_each_view_is_another_draw_that_repeats_and_is_a_members_own(world, augm
     views = [batch().augmented_view(number).images_B3SS for number in range(3)]
     assert torch.equal(views[0], batch().images_B3SS)
     assert len(torch.stack(views).unique(dim=0)) == (1 if augment == "none" else 3)
-    shared, learner = batch(), context.member(run).learner
-    PrivateBatch(shared, learner).augmented_view().images_B3SS.zero_()
-    assert torch.equal(PrivateBatch(shared, learner).augmented_view().images_B3SS, views[1])
+    shared, encoding = batch(), Encoding(context.member(run).learner, torch_flags.current())
+    PrivateBatch(shared, encoding).augmented_view().images_B3SS.zero_()
+    assert torch.equal(PrivateBatch(shared, encoding).augmented_view().images_B3SS, views[1])
     tested = Batch(lambda: views[0], None, task=0)
     assert tested.augmented_view() is tested
 
