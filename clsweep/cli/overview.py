@@ -16,8 +16,9 @@ from clsweep.planning.requests import Request
 from clsweep.planning.states import RunState
 from clsweep.report.footnotes import overlap_of, sentence
 from clsweep.report.formats.terminal import print_failures, print_grid
+from clsweep.report.grid import TextCell, TextTable
 from clsweep.report.model import Report
-from clsweep.report.text import TextCell, TextTable, waiting_notes
+from clsweep.report.text import waiting_notes
 from clsweep.runs.run import Run, cohorts_of
 from clsweep.search.reuse import stored_trials
 from clsweep.search.state import SearchState

@@ -279,7 +279,7 @@ class Report(ExperimentStatus):
             difference = None
             if r != reference and {r, reference} <= whole and stream_key(runs[0]) == stream_key(cells[reference][0]):
                 difference = paired_difference(values[r], values[reference], len(cells) - 1, limits_of(metric))
-            statuses = ["pending" if r in waiting else self.status(run) for run in runs]
+            statuses: list[str] = ["pending" if r in waiting else self.status(run) for run in runs]
             failed, pending, done = map(statuses.count, ("failed", "pending", "done"))
             is_best = r in means and means[r] == best
             yield r, Score(summaries.get(r), failed, pending, done - len(values[r]), difference, published[r], is_best)
