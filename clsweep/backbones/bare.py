@@ -16,7 +16,7 @@ _OF_A_NORM = ("normalized_shape", "weight", "bias", "eps")
 def bare(layer: nn.Module) -> Any:
     """It has the layer's attributes and gives its results in evaluation mode, but runs no hook."""
     kind = type(layer)
-    parts = vars(layer) | dict(layer.named_parameters(recurse=False))
+    parts: dict[str, Any] = vars(layer) | dict(layer.named_parameters(recurse=False))
     parts |= {name: bare(each) for name, each in layer.named_children()}
     if kind in (nn.Identity, nn.Dropout):
         return _unchanged

@@ -136,7 +136,7 @@ def _at_usual_sizes(update: LowRank | Adapter, trains: bool) -> LowRank | Adapte
 
 
 def _update_for_compiler(update: LowRank | Adapter) -> LowRank | Adapter:
-    fields = vars(update) | {"block": 0}
+    fields: dict[str, Any] = vars(update) | {"block": 0}
     if not isinstance(update.scale, Tensor):  # a number would be traced as a constant
         fields["scale"] = update.up.new_full((), update.scale)
     for name in AXES.keys() & fields.keys():
