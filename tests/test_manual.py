@@ -147,10 +147,10 @@ def test_a_second_command_trains_nothing_again(reader):
     assert {path: path.stat().st_mtime_ns for path in results.iterdir()} == before
 
 
-def test_a_variation_is_described_checked_and_compared_with_its_parent(reader):
-    listed, checked, trained = reader.follows("own-learner.md")
+def test_a_variation_is_described_and_compared_with_its_parent(reader):
+    """`tests/check/test_check.py` checks it, with the manual's other examples."""
+    [listed], [trained] = (reader.follows("own-learner.md", f"clsweep {each}") for each in ("list", "run"))
     assert "select_entries(self, batch, distances_BP)" in listed
-    assert "All checks passed" in checked
     assert re.findall(r"\n(MVP|Ours) +\d+\.\d\d", trained) == ["MVP", "Ours"]
 
 

@@ -29,11 +29,11 @@ def spoilt(harness, folder, init="", methods="", top=""):
 
 @pytest.mark.slow
 def test_the_manuals_learner_scenario_and_metric_pass(tmp_path):
-    (tmp_path / "mine.py").write_text("\n".join(map(example, ["lora.py", "recurring.py", "weakest.py"])))
+    (tmp_path / "mine.py").write_text("\n".join(map(example, ["lora.py", "spread.py", "recurring.py", "weakest.py"])))
     result = CliRunner().invoke(app, ["check", str(tmp_path / "mine.py")])
     assert result.exit_code == 0, result.output
-    assert result.output.count("It is the same on one worker and on two") == 3
-    assert result.output.count("It learns") == 2
+    assert result.output.count("It is the same on one worker and on two") == 4
+    assert result.output.count("It learns") == 3
     assert "WeakestClass, a metric" in result.output
 
 
