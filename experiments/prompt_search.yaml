@@ -6,7 +6,7 @@ dataset: {name: cifar100}
 backbone: {name: google/vit-base-patch16-224-in21k, image_size: 224}
 seeds: [1, 2]
 
-# Each row starts from its paper's settings. The learning rate is searched too, since the best of the rest depend on it.
+# Each row starts from its paper's settings. `mvp_search` and `dap_search` also tune the rate, the mask and the head.
 tables:
   prompts:
     title: Tuned prompts
@@ -22,7 +22,6 @@ tables:
             learner.margin: {low: 0.1, high: 0.9}
             learner.pool_size: [2, 5, 10, 20]
             learner.top_k: {low: 1, high: 5, at_most: learner.pool_size}
-            train.lr: {low: 1e-3, high: 5e-2, log: true}
           across:
             scenario.blurry_ratio: [0.1, 0.5]
             scenario.disjoint_ratio: [0.5, 0.25]
@@ -33,9 +32,7 @@ tables:
         scenario: {name: ticl, tasks: 10, rho: 0.002}
         train: {normalize: none}
         tune:
-          space:
-            learner.lambda: [dynamic, {low: 0, high: 1}]
-            train.lr: {low: 1e-3, high: 5e-2, log: true}
+          space: {learner.lambda: [dynamic, {low: 0, high: 1}]}
           across: {scenario.order: [shuffled, descending, ascending]}
           objective: a_avg
           max_runs: 72
@@ -56,7 +53,7 @@ profiles:
           DAP:
             learner: {prompt_length: 5}
             scenario: {tasks: 5, rho: 0.1}
-            train: {epochs: 2, normalize: backbone}
+            train: {lr: 3e-3, epochs: 2, normalize: backbone}
             tune: {max_runs: 12}
   cpu:
     dataset: {classes: 10, train_per_class: 60, test_per_class: 20}
@@ -68,10 +65,10 @@ profiles:
         tune: {validation: 0.2, final_seeds: 3}
         rows:
           MVP:
-            train: {updates: 1, eval_every: 100, normalize: backbone}
+            train: {lr: 0.015, updates: 1, eval_every: 100, normalize: backbone}
             tune: {across: {scenario.disjoint_ratio: null}, max_runs: 16}
           DAP:
             learner: {prompt_length: 5}
             scenario: {tasks: 5, rho: 0.1}
-            train: {epochs: 2, normalize: backbone}
+            train: {lr: 3e-3, epochs: 2, normalize: backbone}
             tune: {max_runs: 15}

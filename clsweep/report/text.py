@@ -18,8 +18,9 @@ from clsweep.report.score_text import mean_and_sd, signed
 from clsweep.report.score_text import seed_advice as seed_advice
 from clsweep.report.scores import ScoredTable, WinnerComparison
 from clsweep.report.search_result import SearchResult
-from clsweep.report.search_text import chosen_settings, trials_grid, tuning_grids
+from clsweep.report.search_text import chosen_settings, trials_grid
 from clsweep.report.statistics import LEVEL, summarise
+from clsweep.report.tuning_text import tuning_grids
 from clsweep.report.typeset import formulas_of, symbol
 
 _TRIALS_SHOWN = 12
