@@ -98,6 +98,8 @@ class Experiment:
             raise InputError("There is no study: the file has no search and no tuned table.")
         wanted = {kind: str(label) for kind, label in given.items() if label is not None}
         chosen = [search for search in searches if wanted.items() <= search.labels.items()]
+        if not wanted and plan.experiment.search:
+            chosen = [plan.experiment.search]
         if len(chosen) != 1:
             calls = (", ".join(f"{k}={v!r}" for k, v in each.labels.items() if v) for each in chosen or searches)
             raise InputError(f"Choose one of the file's searches: {'; '.join(f'study({call})' for call in calls)}.")

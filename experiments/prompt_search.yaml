@@ -35,6 +35,7 @@ tables:
           space: {learner.lambda: [dynamic, {low: 0, high: 1}]}
           across: {scenario.order: [shuffled, descending, ascending]}
           objective: a_avg
+          first_rung: 1   # no pause: after two tasks, λ has made hardly any difference yet
           max_runs: 72
 
 profiles:

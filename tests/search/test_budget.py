@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from clsweep.search.rules import Rules
 from clsweep.search.scheduler import Scheduler
+from tests.search.kit import BASE, simulate
 from tests.search.test_scheduler import RUNGS, numbering, play
 
 WHOLE_TRIAL = 3
@@ -66,3 +67,12 @@ def test_a_cheap_and_a_dear_method_use_the_same_gpu_hours(seconds_a_run, gpus, s
 def test_a_budget_in_hours_ends_a_search_whose_trials_all_fail():
     scheduler, _ = play(Rules(RUNGS, [0], [1], 10**5, max_gpu_hours=1), 4, lambda _: None, random.Random(0))
     assert (scheduler.finalists, len(scheduler.trials) < 40) == ([], True)
+
+
+def test_a_files_hours_are_counted_by_its_share_of_a_gpu(planned):
+    def trials(share):
+        plan = planned(BASE | {"resources.gpus_per_worker": share}, trials=None, first_rung=1, max_gpu_hours=5.1 / 3600)
+        state, _ = simulate(plan, lambda run: dict.fromkeys(["a_auc", "a_last"], run.train.lr))  # a run takes a second
+        return len(state.trials)
+
+    assert (trials(1), trials(0.5)) == (5, 10)
