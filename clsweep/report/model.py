@@ -61,7 +61,7 @@ class Report(ExperimentStatus):
         other = self.without([])
         tuned = (self.experiment.tunings.get(table.name, []) for table in kept)
         searches = {cell.search for rows in tuned for row in rows for cell in row if cell}
-        other.experiment, other.search_state = replace(self.experiment, tables=kept), None
+        other.experiment, other.search_state = replace(self.experiment, tables=kept, followers=[]), None
         other.search_states = [state for state in self.search_states if state.search in searches]
         shown = {run.key for table in other.tables for r, c in table.places() for run in table.runs[r][c]}
         shown.update(key for state in other.search_states for key in state.runs)

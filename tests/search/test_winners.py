@@ -76,6 +76,7 @@ def test_rows_and_columns_find_the_winners_of_their_own_names(planned):
     states = report.search_states
     assert list(map(keys, runs_of(report, "all"))) == [final_keys(*states[:2]), final_keys(*states[2:])]
     assert list(map(keys, runs_of(report, "picked"))) == [final_keys(states[3]), final_keys(states[1])]
+    assert "starts from a winner" not in render(report.only("all"), "md")
 
 
 def test_a_file_replaces_the_setting_of_a_winner_but_not_what_was_tuned(planned, tmp_path):
