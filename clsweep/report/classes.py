@@ -1,10 +1,17 @@
 """Accuracy after the last task by class, and on the head and the tail of an imbalanced stream."""
 
 import math
+from collections.abc import Iterator
 from statistics import fmean
 from typing import NamedTuple
 
 from clsweep.history import History
+from clsweep.report.footnotes import marked
+from clsweep.report.grid import TextCell, TextTable
+from clsweep.report.model import Report, stream_key
+from clsweep.report.phrases import joined
+from clsweep.report.score_text import mean_and_sd
+from clsweep.report.scores import ScoredTable
 from clsweep.report.statistics import Summary, summarise
 
 #: A stream is imbalanced if its largest class has this many times the training images of its smallest.
@@ -13,6 +20,8 @@ HEAD_AND_TAIL = (
     "A class is in the head if it has more training images than the geometric mean of the largest and the smallest"
     " class, and otherwise in the tail."
 )
+#: The table of head and tail classes reads each run's history, which a large sweep's report should not wait for.
+_MOST_RUNS = 500
 
 
 class HeadAndTail(NamedTuple):
@@ -54,3 +63,32 @@ def head_and_tail_summaries(histories: list[History]) -> tuple[Summary | None, S
     pairs = list(filter(None, map(head_and_tail, histories)))
     head, tail = ([value for pair in pairs if (value := pair[at]) is not None] for at in (0, 1))
     return summarise(head) if head else None, summarise(tail) if tail else None
+
+
+def head_and_tail_grids(report: Report, table: ScoredTable, column: int) -> Iterator[TextTable]:
+    """One, if any of the column's streams is imbalanced."""
+    if sum(len(runs) for row in table.runs for runs in row) > _MOST_RUNS:
+        return
+    rows, balanced = [], set[str]()
+    for r in table.rows_in(column):
+        runs, score = table.runs[r][column], next(iter(table.scores[r][column].values()))
+        if score.failed + score.pending == len(runs) or stream_key(runs[0]) in balanced:
+            continue
+        results = (report.results[run.key] for run in runs if run.key in report.results)
+        histories = [history for _, history in report.store.with_histories(results)]
+        if any(summaries := head_and_tail_summaries(histories)):
+            rows.append([TextCell(marked(table.row_names[r], runs[0])), *(_cell(own, len(runs)) for own in summaries)])
+        elif histories:
+            balanced.add(stream_key(runs[0]))
+    if rows:
+        title = joined(table.title, table.column_names[column], "head and tail classes")
+        caption = f"Accuracy after the last task, as mean ± sd over the seeds. {HEAD_AND_TAIL}"
+        yield TextTable(
+            title, ["", "Head", "Tail"], rows, caption, formulas=table.formulas, label=f"{table.label}-tail"
+        )
+
+
+def _cell(summary: Summary | None, seeds: int) -> TextCell:
+    if summary is None:
+        return TextCell("n/a")
+    return TextCell(mean_and_sd(summary.mean, summary.sd) + f" (n = {summary.n})" * (summary.n < seeds))

@@ -22,8 +22,8 @@ _BY_SUFFIX = {
     **dict.fromkeys([".journal", *_SQLITE_SUFFIXES], "optuna"),
 }
 _IMAGE_SUFFIXES = (".png", ".pdf", ".svg")
-#: A figure takes about a third of a second, and every training command ends with the attachments.
-_FIGURES_A_PAGE, _FIGURES_ATTACHED = 60, 8
+#: A figure takes about a fifth of a second, and every training command ends with the attachments.
+_FIGURES_A_PAGE, _FIGURES_ATTACHED = 60, 4
 
 
 def format_of(path: Path | None) -> str:

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 from clsweep.errors import counted
 from clsweep.history import BY_DOMAIN
+from clsweep.report.classes import head_and_tail_grids
+from clsweep.report.collapse import collapse_note
 from clsweep.report.comparison import comparison_grid
 from clsweep.report.footnotes import MARK, help_at_test, marked
 from clsweep.report.grid import TextCell, TextTable
 from clsweep.report.hyperparameters import hyperparameter_grid
 from clsweep.report.matrix import AccuracyMatrix
 from clsweep.report.model import Report
-from clsweep.report.notes import collapse_note, retry_note, why_the_defaults_won
+from clsweep.report.notes import retry_note, why_the_defaults_won
 from clsweep.report.phrases import joined
-from clsweep.report.score_text import gaps_of as gaps_of
-from clsweep.report.score_text import mean_and_sd, signed
-from clsweep.report.score_text import seed_advice as seed_advice
+from clsweep.report.score_text import mean_and_sd, seed_advice, signed
 from clsweep.report.scores import ScoredTable, WinnerComparison
 from clsweep.report.search_result import SearchResult
 from clsweep.report.search_text import chosen_settings, trials_grid
@@ -49,6 +49,7 @@ def supporting_grids(report: Report, table: ScoredTable) -> Iterator[TextTable]:
     yield from tuning_grids(report, table)
     for column in filter(table.rows_in, range(len(table.columns))):
         yield from _domain_grids(report, table, column)
+        yield from head_and_tail_grids(report, table, column)
         yield from _matrix_grids(report, table, column)
 
 

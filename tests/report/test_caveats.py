@@ -10,9 +10,9 @@ import pytest
 from clsweep.experiment.file import load_experiment
 from clsweep.history import DEFINITIONS, LIMITS, METRICS
 from clsweep.planning.plan import Plan
+from clsweep.report.collapse import COLLAPSED_SIMILARITY, collapse_note
 from clsweep.report.footnotes import memory
 from clsweep.report.model import Report
-from clsweep.report.notes import COLLAPSED_SIMILARITY, collapse_note
 from clsweep.report.output import render
 from clsweep.report.text import conclusions, grids
 from tests.kit import ONLINE, TASK_AWARE
@@ -154,18 +154,20 @@ def test_each_metric_that_a_protocol_measures_is_defined_and_has_limits(helped):
     assert set(LIMITS) == set(METRICS) == {name for own in DEFINITIONS.values() for name in own}
 
 
-def with_similarities(world, folder, rows):
+def with_similarities(world, folder, rows, accuracies=None):
     """The same rows in two tables. None stands for a result that has no such field."""
     table = {"rows": {label: {"train.lr": 0.001 * (1 + at)} for at, label in enumerate(rows)}, "metrics": ["a_auc"]}
     plan = planned(world, folder, ONLINE, {"learner.name": "l2p"}, seeds=[1, 2], tables={"t": table, "u": table})
-    for run, value in zip(plan.table_runs, (value for values in rows.values() for value in values), strict=True):
-        finish(plan, run, {} if value is None else {"feature_similarity": value})
+    seeds = ((label, value) for label, values in rows.items() for value in values)
+    for run, (label, value) in zip(plan.table_runs, seeds, strict=True):
+        accuracy = (accuracies or {}).get(label, 20.0)
+        finish(plan, run, {} if value is None else {"feature_similarity": value}, a_last=accuracy)
     return Report(plan)
 
 
 def test_one_note_names_the_rows_whose_features_collapse(world, tmp_path):
     rows = {"fine": [0.1, 0.99], "flat": [0.94, 0.96], "edge": [None, COLLAPSED_SIMILARITY], "old": [None, None]}
-    report = with_similarities(world, tmp_path, rows)
+    report = with_similarities(world, tmp_path, rows, {"fine": 80.0})
     note = collapse_note(report)
     assert note.startswith(
         f"Features have collapsed for “flat” in “t” (0.95) and “edge” in “t” ({COLLAPSED_SIMILARITY:.2f})."
@@ -180,6 +182,17 @@ def test_one_note_names_the_rows_whose_features_collapse(world, tmp_path):
 
 def test_features_that_differ_get_no_note(world, tmp_path):
     assert collapse_note(with_similarities(world, tmp_path, {"a": [COLLAPSED_SIMILARITY - 0.01] * 2})) is None
+
+
+@pytest.mark.parametrize(
+    ("accuracy", "rival", "is_noted"),
+    [(92, None, False), (92, 99, False), (50, None, False), (30, None, True), (55, 95, True), (30, 32, False)],
+)
+def test_alike_features_are_noted_only_where_accuracy_has_suffered(world, tmp_path, accuracy, rival, is_noted):
+    """Chance is 17%."""
+    rows = {"alike": [0.97] * 2} | ({"rival": [0.3] * 2} if rival else {})
+    report = with_similarities(world, tmp_path, rows, {"alike": accuracy, "rival": rival})
+    assert (collapse_note(report) is not None) == is_noted
 
 
 def test_released_csv_columns_keep_their_places(world, tmp_path):

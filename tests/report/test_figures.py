@@ -22,7 +22,7 @@ from clsweep.report.figures.search import importances
 from clsweep.report.figures.streams import planned_stream_chart
 from clsweep.report.model import Report
 from clsweep.report.output import render, write_figures
-from clsweep.report.text import search_grids
+from clsweep.report.text import search_grids, supporting_grids
 from clsweep.store.files import Store
 from clsweep.store.results import Results, history_path, model_path
 from tests.kit import ONLINE, TASK_AWARE
@@ -304,7 +304,10 @@ def test_only_an_imbalanced_stream_has_head_and_tail_classes(dap, mvp):
     expected = [history.accuracy(last, np.flatnonzero(among)) for among in (sizes == 16, sizes < 16)]
     assert [bar.get_width() for bar in axes.patches] == expected
     assert [text.get_text() for text in axes.texts] == [f"{each:.2f}" for each in expected]
+    [grid] = supporting_grids(dap, dap.tables[0])
+    assert [cell.text for cell in grid.rows[0][1:]] == [f"{each:.2f}" for each in expected]
     assert not any(chart.kind == "head-tail" for chart in charts(mvp).values())
+    assert not list(supporting_grids(mvp, mvp.tables[0]))
 
 
 def test_task_aware_runs_show_task_ends_and_the_probe(dap):
@@ -334,6 +337,12 @@ def test_names_and_gaps_are_plain_text(awkward, monkeypatch):
 def test_only_a_tables_formulas_are_mathematics(name, shown):
     text = Canvas(3.25, [r"$\gamma_0$", r"$\mine$"]).text(name, 2)
     assert text == shown if shown else text.split() == name.split() and "\n" in text
+
+
+@pytest.mark.parametrize("lines", [1, 2])
+def test_a_name_that_is_too_long_keeps_both_its_ends(lines):
+    text = Canvas(3.25, ()).text("Ours with " + "a very long name, " * 9 + "k=2 †", 1.15, lines=lines)
+    assert text.startswith("Ours") and text.endswith("k=2 †") and text.count("\n") < lines
 
 
 def test_a_large_sweep_reads_few_histories(world, tmp_path, monkeypatch):
@@ -385,7 +394,7 @@ def test_a_searchs_figures_show_the_scores_of_its_table(world, tmp_path):
         return {"a_auc": 100 * run.train.lr + run.seed}
 
     report = searched(world, tmp_path, score, space={"train.lr": {"low": 0.01, "high": 0.5}}, trials=6, halving=2)
-    [grid] = search_grids(report, most=None)
+    [grid] = search_grids(report)
     assert {"complete", "pruned"} == {trial.state for trial in report.search_states[0].trials}
     for name in ("search-history", "search-keys"):
         dots = [

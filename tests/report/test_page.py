@@ -56,7 +56,7 @@ def test_the_figures_are_in_the_page_with_their_captions(visit):
     page, _ = visit
     shown = page.evaluate("[...document.images].filter(image => image.naturalWidth > 500).map(image => image.alt)")
     titles = ["Accuracy along the stream", "Accuracy task by task", "Accuracy by class", "The stream"]
-    assert [title.partition(" (")[0] for title in shown] == titles
+    assert shown == titles
     assert "broken (1 failed, 1 pending)" in page.locator(".pictures figcaption").first.inner_text()
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -93,13 +94,13 @@ def _draw_curves(view: TableView, curve: Curve, columns: list[list[ScoredCell]],
         low, high = axes.get_ylim()
         axes.set(xlabel="Samples seen" if is_online else "Tasks learned", ylabel="Accuracy (%)")
         axes.set_ylim(max(low, -1), min(high, 101))
-        whole_ticks(axes.xaxis, canvas.panel_width - MARGIN_INCHES, 0.42 if is_online else 0.2)
+        whole_ticks(axes.xaxis, canvas.panel_width - MARGIN_INCHES, 0.36 if is_online else 0.2)
         if len(view.table.columns) > 1:
             canvas.title(axes, column[0].column_label)
     canvas.legend([entries[number] for number in view.row_numbers if number in entries])
 
 
-def _draw_band(axes: Axes, curve: Curve, cell: ScoredCell, is_online: bool, style: dict[str, str]) -> dict[str, str]:
+def _draw_band(axes: Axes, curve: Curve, cell: ScoredCell, is_online: bool, style: dict[str, Any]) -> dict[str, Any]:
     """Gives the style that it drew with."""
     by_seed = [
         [(each.samples if is_online else each.task + 1, curve.value(own, each)) for each in curve.evaluations(own)]
@@ -111,7 +112,7 @@ def _draw_band(axes: Axes, curve: Curve, cell: ScoredCell, is_online: bool, styl
     x, mean = x.mean(axis=1), y.mean(axis=1)
     if length == 1 and cell.runs[0].learner.only_metrics:  # it sees all tasks at once
         style = {"color": style["color"], "linestyle": ":"}
-        axes.axhline(mean[0], **style)  # type: ignore[arg-type]
+        axes.axhline(mean[0], **style)
         return style
     marked = range(length - 1, -1, -math.ceil(length / _MOST_MARKED))
     axes.plot(x, mean, linestyle="--" if cell.lead.has_gaps else "-", markevery=list(marked), **style)

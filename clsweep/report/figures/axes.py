@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import Locator, LogLocator, MaxNLocator, NullLocator
 
 from clsweep.history import METRICS
 from clsweep.report.figures.canvas import FAINT, LINE_INCHES, Canvas
@@ -104,9 +104,9 @@ def _would_touch(canvas: Canvas, numbers: list[float], inches: Iterable[float]) 
 
 
 def _round_numbers(low: float, high: float, is_log: bool, room: float) -> list[float]:
-    most = max(2, int(room / 0.35))
-    locators = [LogLocator(subs=subs, numticks=99) for subs in ((1, 2, 5), (1, 3), (1,))] if is_log else []
-    for locator in locators or [MaxNLocator(most, steps=[1, 2, 5, 10])]:
+    most = max(3, int(room / 0.33))
+    powers: list[Locator] = [LogLocator(subs=subs, numticks=99) for subs in ((1, 2, 5), (1, 3), (1,))]
+    for locator in powers if is_log else [MaxNLocator(most + 1, steps=[1, 2, 5, 10])]:
         if len(ticks := [tick for tick in locator.tick_values(low, high) if low <= tick <= high]) <= most:
             break
     return ticks[:: math.ceil(len(ticks) / (most + 1)) or 1]

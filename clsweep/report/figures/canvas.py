@@ -14,7 +14,6 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.mathtext import MathTextParser
 from matplotlib.textpath import text_to_path
 
-from clsweep.report.footnotes import MARK
 from clsweep.report.phrases import one_line
 from clsweep.report.typeset import pieces, plain
 
@@ -46,7 +45,7 @@ STYLE = {
     "image.interpolation": "nearest",
     "grid.color": "#e3e6ea",
     "legend.frameon": False,
-    "legend.borderpad": 0,
+    "legend.borderpad": 0.15,
     "legend.borderaxespad": 0.3,
     "legend.columnspacing": 1.2,
     "legend.handlelength": 1.8,
@@ -98,7 +97,7 @@ class Canvas:
 
     def legend(self, entries: Sequence[tuple[str, Artist]]) -> None:
         """Above the panels, in as many columns as fit."""
-        room = self.width - _HANDLE_INCHES
+        room = self.width / (1 if len(entries) <= 3 else 2) - _HANDLE_INCHES
         labels = [self.text(label, room) for label, _ in entries]
         widths = [min(room, self.inches(label)) + _HANDLE_INCHES for label, _ in entries]
 
@@ -107,7 +106,7 @@ class Canvas:
             starts = [column * rows + min(column, longer) for column in range(across + 1)]
             return sum(max(widths[starts[column] : starts[column + 1]]) for column in range(across))
 
-        across = max((each for each in range(1, len(widths) + 1) if needed(each) <= self.width), default=1)
+        across = max((each for each in range(1, len(widths) + 1) if needed(each) <= self.width + 1e-6), default=1)
         rows = math.ceil(len(labels) / across)
         lines = rows + sum(label.count("\n") for label in labels)
         self.figure.set_figheight(self.figure.get_figheight() + 1.15 * LINE_INCHES * lines)
@@ -127,11 +126,7 @@ class Canvas:
             for at, (part, is_formula) in enumerate(parts)
         )
         if (needed := self.inches(text, size)) > room:
-            letters, end = max(4, int(0.92 * len(spelt) * room / needed)), f"… {MARK}" if text.endswith(MARK) else "…"
-            if lines == 1:
-                masked = masked[: letters - len(end)] + end
-            else:
-                masked = textwrap.fill(masked, letters, max_lines=lines, placeholder=end)
+            masked = _wrapped(masked, max(4, int(0.92 * len(spelt) * room / needed)), lines)
         masked = masked.replace(_FILLER, "")
 
         def filled(line: str) -> str:
@@ -141,6 +136,14 @@ class Canvas:
             return _escaped("".join(plain(formulas.get(each, each), self.formulas) for each in line))
 
         return "\n".join(map(filled, masked.split("\n")))
+
+
+def _wrapped(text: str, letters: int, lines: int) -> str:
+    """What is too long loses its middle, since names often differ only at their ends."""
+    wrapped, kept = textwrap.wrap(text, letters), min(len(text), letters * lines) // 2
+    while len(wrapped) > lines:
+        wrapped, kept = textwrap.wrap(f"{text[:kept]}…{text[len(text) - kept :]}", letters), kept - 1
+    return "\n".join(wrapped)
 
 
 def _escaped(text: str) -> str:

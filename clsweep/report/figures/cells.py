@@ -141,20 +141,21 @@ class TableView:
     ) -> Chart:
         """`cells` are those that it draws. The `details` tell it from the table's other charts of its kind."""
         table, labelled = self.table, [(_shortest_label(cell, cells), cell.runs[0]) for cell in cells]
-        columns = {cell.column_label for cell in cells}
-        where = joined(table.title if table.title != table.name else "", *(columns if len(columns) == 1 else ()))
+        column, *others = {cell.column_label for cell in cells}
         caveats = [(cell.label(), cell.caveats) for cell in cells]
         formulas = table.formulas | formulas_of(METRICS)
+        telling = (each for each in details if [each] != [own.label for own in table.columns])
         return Chart(
             kind,
-            f"{title} ({where.removesuffix('.')})" if where else title,
+            f"{title}: {column}" if column and not others else title,
             explanation,
             draw,
-            plain(joined(table.name, *details), formulas),
+            plain(joined(table.name, *telling), formulas),
             subject_of(table),
             [*notes, *replay_notes(labelled), *help_notes(labelled)],
             [str(table.scale), *filter(None, [seed_advice(self.report)]), *remarks(caveats), *contrasts(caveats)],
             formulas,
+            context=table.title.removesuffix(".") if table.title != table.name else "",
             **more,
         )
 

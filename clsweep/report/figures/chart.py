@@ -17,7 +17,7 @@ from clsweep.report.typeset import plain
 T = TypeVar("T")
 
 #: So many panels fit a page's column, one below the other, with their caption.
-PANELS_A_FIGURE = 4
+PANELS_A_FIGURE = 3
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,14 @@ class Chart:
     footnotes: list[str] = field(default_factory=list)
     #: The parts of its texts that are mathematics.
     formulas: frozenset[str] = frozenset()
+    #: What its caption begins with: its table's title, if that has one.
+    context: str = ""
     #: Its numbers under a line of headings, where the figure has no room for them.
     numbers: Callable[[], list[list[Any]]] | None = None
 
     @property
     def caption(self) -> str:
-        return " ".join([f"{self.title}.", self.explanation, *self.notes])
+        return " ".join([*(f"{each}." for each in (self.context, self.title) if each), self.explanation, *self.notes])
 
     @property
     def caption_file(self) -> str:

@@ -38,6 +38,10 @@ class ClassAxis:
         names = [manifest.class_names[label] if manifest else str(label) for label in labels]
         return cls(labels, names, "in order of arrival" if len(orders) == 1 else "in the data set's order")
 
+    @property
+    def words(self) -> list[str]:
+        return [name.replace("_", " ") for name in self.names]
+
 
 def class_charts(view: TableView) -> Iterator[Chart]:
     for column in view.columns():
@@ -65,7 +69,7 @@ def confusion_charts(view: TableView) -> Iterator[Chart]:
             explanation = (
                 "Each row shows how the test images of one class were classified after the last task, in percent."
                 + (" The seeds are pooled." if len(cell.runs) > 1 else "")
-                + (" So are neighbouring classes." if len(cell.first_history.classes) > _MOST_CONFUSED else "")
+                + (" Neighbouring classes are merged." if len(cell.first_history.classes) > _MOST_CONFUSED else "")
             )
             title, draw = f"Confusion matrix of {cell.row_label}", partial(_draw_confusion, cell)
             notes, details = gap_notes([cell]), (cell.column.label, cell.row.label)
@@ -90,10 +94,10 @@ def _draw_classes(cells: list[ScoredCell], canvas: Canvas) -> None:
     if len(axis.names) <= _MOST_LISTED:
         height = MARGIN_INCHES + 0.7 * names_inches(canvas, methods) + 0.9 * LINE_INCHES * len(axis.names)
         (axes,) = canvas.panels(1, max(1.4, height))
-        heat_map(canvas, axes, values, rows=axis.names, columns=methods, decimals=(2, 1, 0), **colouring)
+        heat_map(canvas, axes, values, rows=axis.words, columns=methods, decimals=(2, 1, 0), **colouring)
     else:
         (axes,) = canvas.panels(1, max(1.3, MARGIN_INCHES + 2.1 * LINE_INCHES * len(cells)))
-        heat_map(canvas, axes, values.T, rows=methods, interpolation="auto", **colouring)
+        heat_map(canvas, axes, values.T, rows=methods, **colouring)
         axes.set_xlabel(f"Classes, {axis.title}")
     colour_bar(canvas, [axes], "Accuracy (%)")
 
@@ -125,7 +129,7 @@ def _draw_head_and_tail(columns: list[list[ScoredCell]], is_titled: bool, canvas
 def _draw_confusion(cell: ScoredCell, canvas: Canvas) -> None:
     axis = ClassAxis.of([cell])
     classes = len(axis.labels)
-    names = axis.names if classes <= _MOST_CROSSED else []
+    names = axis.words if classes <= _MOST_CROSSED else []
     (axes,) = canvas.panels(1, min(canvas.width - 0.3, 1.5 + 0.7 * names_inches(canvas, names) + 0.1 * classes))
     scale = PowerNorm(0.5, 0, 100)  # or the errors would be too faint beside the diagonal
     heat_map(

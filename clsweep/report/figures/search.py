@@ -7,6 +7,7 @@ from functools import partial
 from itertools import accumulate, combinations
 from typing import Any
 
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
@@ -43,7 +44,7 @@ def search_charts(state: SearchState, formulas: frozenset[str] = frozenset()) ->
 
     def chart(kind: str, title: str, explanation: str, draw: Any) -> Chart:
         cell = cell_of(state)
-        title, own = f"{title} ({cell})" if cell else title, formulas | formulas_of(state.search.objectives)
+        title, own = f"{title}: {cell}" if cell else title, formulas | formulas_of(state.search.objectives)
         return Chart(kind, title, explanation, draw, cell, subject_of(state), notes, formulas=own)
 
     explanation = f"Each trial's last score on the validation split.{stopped}"
@@ -92,7 +93,7 @@ def _draw_dots(axes: Axes, places: list[tuple[Trial, float]], objective: int) ->
 
 
 def _legend(canvas: Canvas) -> None:
-    lines = (line for axes in canvas.figure.axes for line in axes.lines)
+    lines = (line for axes in canvas.figure.axes for line in axes.lines if np.size(line.get_xdata()))
     entries: dict[str, Artist] = {str(line.get_label()): line for line in lines}
     if len(entries) > 1:
         canvas.legend(list(entries.items()))

@@ -18,11 +18,12 @@ class Screen(NamedTuple):
     #: Beyond these, a row's label and any other cell wrap.
     label: int
     cell: int
+    #: On each side of a cell.
+    padding: float
 
 
 #: A small phone, a phone, a tablet and a laptop.
-SCREENS = (Screen(34, 12, 15), Screen(43, 13, 15), Screen(76, 20, 24), Screen(116, 28, 26))
-_PADDING = 1.2
+SCREENS = (Screen(34, 12, 15, 0.6), Screen(43, 13, 15, 0.6), Screen(76, 20, 24, 0.8), Screen(112, 28, 26, 1.1))
 
 
 @dataclass
@@ -39,7 +40,7 @@ def layouts(grid: TextTable) -> list[Layout]:
         if found and _headings(parts) == _headings(found[-1].parts):
             found[-1].screens.append(number)
         else:
-            found.append(Layout([number], list(map(_with_whole_intervals, parts)) if found else parts))
+            found.append(Layout([number], list(map(_narrowed, parts)) if found else parts))
     return found
 
 
@@ -50,14 +51,18 @@ def _width(screen: Screen, grid: TextTable) -> float:
     longest = (
         max([heading, *(row[at].text for row in grid.rows)], key=len) for at, heading in enumerate(grid.headings)
     )
-    return sum(_PADDING + min(screen.cell if at else screen.label, of(text)) for at, text in enumerate(longest))
+    return sum(
+        2 * screen.padding + min(screen.cell if at else screen.label, of(text)) for at, text in enumerate(longest)
+    )
 
 
 def _headings(parts: list[TextTable]) -> list[list[str]]:
     return [part.headings for part in parts]
 
 
-def _with_whole_intervals(grid: TextTable) -> TextTable:
-    """A narrow cell then breaks before its interval, and not within it."""
+def _narrowed(part: TextTable) -> TextTable:
+    """Without the details that it leaves empty. A cell breaks before its interval, and not within it."""
     unbroken = partial(re.sub, r"(?<=\d,) (?=[-+][\d.]+\]$)", "\N{NO-BREAK SPACE}")
-    return replace(grid, rows=[[replace(cell, text=unbroken(cell.text)) for cell in row] for row in grid.rows])
+    kept = [at for at, row in enumerate(part.rows) if at not in part.details or any(cell.text for cell in row[1:])]
+    rows = [[replace(cell, text=unbroken(cell.text)) for cell in part.rows[at]] for at in kept]
+    return replace(part, rows=rows, details=frozenset(place for place, at in enumerate(kept) if at in part.details))

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from clsweep.report.collapse import collapse_note, collapsed_cells
 from clsweep.report.comparison import dash_notes
 from clsweep.report.footnotes import help_at_test, memory, remarks
 from clsweep.report.model import Report
-from clsweep.report.notes import collapse_note, failure_notes, is_collapsed, unsearched_note
+from clsweep.report.notes import failure_notes, unsearched_note
 from clsweep.report.phrases import one_line
 from clsweep.report.score_text import seed_advice
 from clsweep.report.scores import Score, ScoredTable, Tuning
@@ -28,7 +29,7 @@ _LAST_COLUMNS = ("test_time_help", "replay_memory", "feature_similarity", "size"
 
 def as_csv(report: Report) -> str:
     advice, warning = seed_advice(report), collapse_note(report)
-    lines = [line for table in report.tables for line in _table_lines(table, advice, warning)]
+    lines = [line for table in report.tables for line in _table_lines(report, table, advice, warning)]
     if report.experiment.search:
         lines += _trial_lines(report.searches[report.experiment.search])
     text = io.StringIO()
@@ -39,8 +40,8 @@ def as_csv(report: Report) -> str:
     return text.getvalue()
 
 
-def _table_lines(table: ScoredTable, advice: str | None, warning: str | None) -> Iterator[Record]:
-    sizes = list(map(str, table.column_scales))
+def _table_lines(report: Report, table: ScoredTable, advice: str | None, warning: str | None) -> Iterator[Record]:
+    sizes, collapsed = list(map(str, table.column_scales)), set(collapsed_cells(report, table))
     for r, row in enumerate(table.rows):
         for c, column in enumerate(table.columns):
             if table.obstacles[r][c]:
@@ -58,7 +59,7 @@ def _table_lines(table: ScoredTable, advice: str | None, warning: str | None) ->
                 hidden += [*filter(None, [unsearched_note(state)]), *failure_notes(state)]
             for metric, score in table.scores[r][c].items():
                 place = {"table": table.name, "row": row.label, "column": column.label, "metric": metric}
-                notes = [advice if score.difference else None, warning if is_collapsed(similarity) else None]
+                notes = [advice if score.difference else None, warning if (r, c) in collapsed else None]
                 note = {"note": " ".join(filter(None, [*notes, *hidden]))}
                 tuning = _tuning(tuned, metric) if tuned else {}
                 yield place | _numbers(score) | row.swept | column.swept | tuning | context | note
