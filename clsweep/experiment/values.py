@@ -214,7 +214,8 @@ def _hint(owner: type[Settings], key: str, value: Any) -> str:
     if isinstance(value, str) and "," in value and takes_a_list(owner, key):
         return "Write a list in brackets."
     if isinstance(value, list):
-        return "" if takes_a_list(owner, key) else SWEEP_HINT
+        is_of_words = any(str(each).strip().lower() in words(owner, key) for each in value)
+        return SWEEP_HINT if is_of_words or not takes_a_list(owner, key) else ""
     if re.fullmatch(r"-?\d*(,\d+)+(e-?\d+)?", text):
         return NO_COMMA
     if limits.get("le", limits.get("lt", 2)) <= 1 and percent and (percent[2] or 2 <= float(percent[1]) <= 100):

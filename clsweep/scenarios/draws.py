@@ -58,7 +58,7 @@ def long_tail(settings: TaskImbalanced, labels: Tensor, classes: int, seed: int)
     tasks = [torch.cat(kept[start:stop]) for start, stop in pairwise(settings.class_cuts(classes))]
     if settings.order == "shuffled":
         return [tasks[task] for task in torch.randperm(len(tasks), generator=generator(seed, "task order"))]
-    return tasks[::-1] if settings.order == "ascending" else tasks
+    return settings.arranged(tasks)
 
 
 def shuffled_classes(labels: Tensor, classes: int, random: torch.Generator) -> list[Tensor]:

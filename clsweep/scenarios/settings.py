@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar
 
 from clsweep.errors import SettingError
 from clsweep.scenarios.base import FORGETTING, ClassCounts, StreamLength, even_cuts
@@ -19,6 +19,7 @@ from clsweep.settings import setting
 if TYPE_CHECKING:
     from torch import Tensor
 
+T = TypeVar("T")
 ClassOrder = int | Literal["natural", "seed"] | tuple[int | str, ...]
 _CLASS_ORDER = "a seed for NumPy's legacy generator, or the run's own; or a list or a file of names or numbers"
 #: In Si-Blurry most classes arrive early: this share of the test set is in an average evaluation.
@@ -83,8 +84,9 @@ class TaskImbalanced(OrderedClasses):
     """Task-aware tasks of consecutive classes, whose sizes follow a long tail (Hong et al., 2024)."""
 
     tasks: int = setting(10, "number of tasks", ge=1, le=10_000)
-    order: Literal["descending", "ascending", "shuffled", "balanced", "one_shot"] = setting(
-        "shuffled", "of the tasks' sizes; balanced and one_shot are controls"
+    order: Literal["descending", "ascending", "shuffled", "balanced", "one_shot"] | tuple[int, ...] = setting(
+        "shuffled",
+        "of the tasks' sizes, or a list of the tasks, with 0 the largest; balanced and one_shot are controls",
     )
     rho: float = setting(0.002, "the last class's size over the first's", gt=0, le=1)
     class_order: ClassOrder = setting("natural", _CLASS_ORDER, neutral="natural", ge=0, file="classes")
@@ -95,13 +97,28 @@ class TaskImbalanced(OrderedClasses):
     def inert(self) -> set[str]:
         return {"rho"} if self.order == "one_shot" else set()
 
+    def check(self) -> None:
+        if not isinstance(self.order, tuple):
+            return
+        if len(self.order) != self.tasks:
+            raise SettingError("scenario.order", f"scenario.tasks is {self.tasks}, and it lists {len(self.order)}.")
+        if missing := set(range(self.tasks)) - set(self.order):
+            cause = f"it must hold each task once, from 0 for the largest to {self.tasks - 1} for the smallest"
+            raise SettingError("scenario.order", f"{cause}, and lacks {min(missing)}.")
+
+    def arranged(self, descending: list[T]) -> list[T]:
+        """The tasks as they arrive, unless the seed shuffles them."""
+        if isinstance(self.order, tuple):
+            return [descending[task] for task in self.order]
+        return descending[::-1] if self.order == "ascending" else descending
+
     def draw_tasks(self, data: TrainingSet, seed: int) -> "Sequence[Tensor]":
         from clsweep.scenarios.draws import long_tail
 
         return long_tail(self, data.labels_N, data.classes, seed)
 
     def task_counts(self, data: DatasetInfo) -> list[ClassCounts]:
-        return self.cut_by_class(data)[:: -1 if self.order == "ascending" else 1]
+        return self.arranged(self.cut_by_class(data))
 
     def stream_counts(self, available: list[int]) -> list[int]:
         classes = len(available)

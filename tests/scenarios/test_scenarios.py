@@ -1,4 +1,6 @@
 import json
+from collections import Counter
+from dataclasses import replace
 
 import pyarrow.parquet as pq
 import pytest
@@ -6,7 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clsweep.scenarios.base import floor_share
+from clsweep.scenarios.base import DatasetInfo, floor_share
 from clsweep.scenarios.draws import BlurryDraw
 from clsweep.scenarios.settings import IBlurry, SiBlurry, TaskImbalanced
 from clsweep.scenarios.tasks import hold_out, make_tasks
@@ -74,6 +76,15 @@ def test_the_long_tail_of_cifar100():
     assert len(torch.cat(tasks["balanced"])) == len(torch.cat(tasks["descending"]))
     assert per_class(torch.cat(tasks["balanced"]), CIFAR) == [106, 107]
     assert per_class(torch.cat(tasks["one_shot"]), CIFAR) == [1]
+
+
+@given(st.permutations(range(4)), class_sizes, seeds)
+def test_a_listed_order_rearranges_the_same_tasks_whatever_the_seed_and_a_plan_knows_it(order, sizes, seed):
+    labels, listed = labels_of(sizes), TaskImbalanced(name="ticl", tasks=4, rho=0.1, order=tuple(order))
+    descending = make_tasks(replace(listed, order="descending"), labels, len(sizes), seed)
+    tasks = make_tasks(listed, labels, len(sizes), seed)
+    assert [rows.tolist() for rows in tasks] == [descending[task].tolist() for task in order]
+    assert listed.task_counts(DatasetInfo(train_counts=sizes)) == [Counter(labels[rows].tolist()) for rows in tasks]
 
 
 def test_left_over_classes_go_to_the_first_tasks():
