@@ -17,12 +17,14 @@ _MOST_BYTES_IN_A_CHECKPOINT = 1 << 14
 class HistoryLog:
     def __init__(self, store: Store, run_id: str) -> None:
         self._store, self._run_id = store, run_id
-        self._forget_files()
+        self._last_file: str | None = None
+        #: How many the files hold.
+        self._evaluations, self._costs = 0, dict[str, int]()
 
     def tail(self, history: History) -> Record:
         """What a checkpoint must hold for `read_history` to find all the rest."""
         if self._last_file and not self._store.exists(_path(self._run_id, self._last_file)):  # as after a `gc`
-            self._forget_files()
+            self._last_file, self._evaluations, self._costs = None, 0, {}
         tail = {
             "after": self._last_file,
             "evaluations": [each.to_record() for each in history.evaluations[self._evaluations :]],
@@ -34,11 +36,6 @@ class HistoryLog:
         self._last_file, self._evaluations = name, len(history.evaluations)
         self._costs = {unit: len(costs) for unit, costs in history.costs.items()}
         return {"after": name, "evaluations": []}
-
-    def _forget_files(self) -> None:
-        self._last_file: str | None = None
-        #: How many the files hold.
-        self._evaluations, self._costs = 0, dict[str, int]()
 
 
 def read_history(store: Store, run_id: str, tail: Record) -> Record | None:

@@ -6,9 +6,11 @@ commands/KEY/ID.json   written by its own command alone, and renewed while that 
 import os
 import socket
 import time
+from bisect import bisect_left
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from datetime import datetime
+from operator import itemgetter
 from typing import Literal, Self
 
 import psutil
@@ -87,8 +89,10 @@ def curve_of(history: History) -> list[Record]:
 
 def extended(curve: list[Record], later: list[Record]) -> list[Record]:
     """A run that goes on from a checkpoint makes some evaluations again."""
-    by_place = {(each["samples"], each["task_end"]): each for each in (*curve, *later)}
-    return [by_place[place] for place in sorted(by_place)]
+    place_of = itemgetter("samples", "task_end")
+    kept = min((bisect_left(curve, place_of(each), key=place_of) for each in later), default=len(curve))
+    by_place = {place_of(each): each for each in (*curve[kept:], *later)}
+    return curve[:kept] + [by_place[place] for place in sorted(by_place)]
 
 
 def paused_runs(store: Store, run_ids: set[str]) -> dict[str, Record]:
