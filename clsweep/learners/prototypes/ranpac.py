@@ -128,7 +128,7 @@ class RanPAC(FirstTaskAdapted, Twin):
         if (twins := self._twins) is None or not features_BD.is_cpu:  # a GPU would take longer to answer `equal`
             return self.project(features_BD)
         if twins.projected is None or not torch.equal(twins.projected[0], features_BD):
-            twins.projected = features_BD, self.project(features_BD)
+            twins.projected = features_BD.clone(), self.project(features_BD)
         return twins.projected[1]
 
     def _absorb_rows(self, rows: Tensor, data: TrainingData) -> None:
