@@ -1,4 +1,7 @@
-"""Trains every configuration of `curves.yaml`, and writes their validation curves to `curves.json`."""
+"""Trains every configuration of a grid in `recorded/`, and writes their validation curves beside it.
+
+Each grid is trained at its own size and with its profile `cheap`. The same command resumes.
+"""
 
 import argparse
 import json
@@ -13,42 +16,46 @@ from clsweep.experiment.file import load_experiment
 from clsweep.planning.plan import Plan
 from clsweep.report.formats.terminal import plain_console
 from clsweep.store.files import DEFAULT_URL, Store
-from clsweep.store.results import Results
 from clsweep.sweep.display import Display
 from clsweep.sweep.preparation import prepare, wanted_by
 
-GRID = Path(__file__).with_suffix(".yaml")
+RECORDED = Path(__file__).with_name("recorded")
+ABOUT = (
+    "A line is a configuration's values of `keys`, and by seed and scenario its anytime accuracies along the stream."
+)
+
+
+def record(plan: Plan, path: Path) -> None:
+    prepare(plan, wanted_by(plan), Display(plain_console()))
+    search, results = plan.experiment.search, plan.results
+    assert search is not None
+    grid = list(product(*([option.value for option in dimension.options] for dimension in search.space)))
+    templates = [search.runs(dict(zip(search.keys, values, strict=True))) for values in grid]
+    curves: list[list[list[list[float]]]] = [[] for _ in grid]
+    for seed in plan.experiment.seeds:
+        runs = [[plan.bind(run, seed, search.settings.validation) for run in own] for own in templates]
+        done = results.results(run.key for own in runs for run in own)
+        train_runs([run for own in runs for run in own if run.key not in done], RunWriter(plan.store))
+        for by_seed, own in zip(curves, runs, strict=True):
+            histories = results.histories(results.results([run.key])[run.key] for run in own)
+            by_seed.append([[round(h.accuracy(e) or 0, 1) for e in h.evaluations if not e.task_end] for h in histories])
+        lines = ",\n".join(json.dumps(line, separators=(",", ":")) for line in zip(grid, curves, strict=True))
+        head = json.dumps({"about": ABOUT, "keys": search.keys}).removesuffix("}")
+        path.write_text(f'{head}, "curves": [\n{lines}\n]}}\n')
 
 
 def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("grids", nargs="*", default=[path.stem for path in sorted(RECORDED.glob("*.yaml"))])
+    options.add_argument("--sizes", nargs="+", default=["full", "cheap"], choices=["full", "cheap"])
     options.add_argument("--store", default=DEFAULT_URL)
     options.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments = options.parse_args()
-    plan = Plan(load_experiment(GRID, overrides=arguments.set), Store(arguments.store))
-    prepare(plan, wanted_by(plan), Display(plain_console()))
-    search, [seed], results = plan.experiment.search, plan.experiment.seeds, Results(plan.store)
-    assert search is not None
-    grid = list(product(*([option.value for option in dimension.options] for dimension in search.space)))
-    runs = [
-        [
-            plan.bind(run, seed, search.settings.validation)
-            for run in search.runs(dict(zip(search.keys, values, strict=True)))
-        ]
-        for values in grid
-    ]
     torch.set_num_threads(1)
-    train_runs([run for own in runs for run in own], RunWriter(plan.store))
-    lines = []
-    for values, own in zip(grid, runs, strict=True):
-        histories = results.histories(results.results(run.key for run in own).values())
-        anytime = [[round(h.accuracy(each) or 0, 2) for each in h.evaluations if not each.task_end] for h in histories]
-        lines.append(json.dumps([values, anytime], separators=(",", ":")))
-    about = (
-        "For each configuration: its values of `keys`, and each scenario's anytime accuracies, evenly along the stream."
-    )
-    head = json.dumps({"format": 1, "about": about, "keys": search.keys}).removesuffix("}")
-    GRID.with_suffix(".json").write_text(head + ', "curves": [\n' + ",\n".join(lines) + "\n]}\n")
+    for name, size in product(arguments.grids, arguments.sizes):
+        profile = None if size == "full" else size
+        experiment = load_experiment(RECORDED / f"{name}.yaml", profile=profile, overrides=arguments.set)
+        record(Plan(experiment, Store(arguments.store)), RECORDED / f"{name}.{size}.json")
 
 
 if __name__ == "__main__":

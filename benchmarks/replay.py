@@ -1,149 +1,211 @@
-"""Searches the recorded learning curves of `curves.json`: what it costs to come within a point of the best.
+"""Searches tables of learning curves, and gives the winner's regret after 10, 20 and 40 runs' worth of training.
 
-The cost is in whole runs, until a configuration that ends that well has been trained to its end. What cohorts save is
-not counted. A rival that proposes a configuration again pays only for what it has not trained yet.
+clsweep's real scheduler and sampler run on one slot, with each budget as `max_runs`, from defaults drawn at random.
+Optuna's own searches use their defaults, know the order of numbers, and pay nothing for a trial that they repeat.
+What cohorts save is not counted.
 """
 
 import argparse
-import json
-import math
+import random
+import time
 from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from statistics import fmean, median, stdev
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import optuna
+from optuna.pruners import NopPruner, SuccessiveHalvingPruner
+from optuna.samplers import GPSampler, RandomSampler, TPESampler
+from optuna.trial import TrialState
 from scipy.stats import spearmanr
 
-from clsweep.experiment.file import load_experiment
-from clsweep.search.rules import rules_of
+from benchmarks.curve_tables import Params, Problem, read_recorded, recorded, running_mean, taskset
+from clsweep.experiment.reader import FilePosition
+from clsweep.experiment.space import UNLIMITED_TRIALS, Dimension, Option, RangeSettings, Search, SearchSettings
+from clsweep.search.rules import Rules, Rung, rungs_of
 from clsweep.search.sampler import Sampler
 from clsweep.search.scheduler import Scheduler
+from clsweep.store.migrations import halving
 
-GRID = Path(__file__).with_name("curves.yaml")
-MARGIN = 1.0
-#: A rival is then cut off, and what it has spent counts as its cost.
-_MOST_TRIALS = 500
-
-
-class Curves:
-    """K configurations, S scenarios, E evaluations."""
-
-    def __init__(self) -> None:
-        record = json.loads(GRID.with_suffix(".json").read_text())
-        self.keys: list[str] = record["keys"]
-        self.places = {tuple(values): place for place, (values, _) in enumerate(record["curves"])}
-        self.accuracy_KSE = np.array([anytime for _, anytime in record["curves"]])
-        _, self.scenarios, self.evaluations = self.accuracy_KSE.shape
-        #: `a_auc` so far.
-        self.score_KSE = self.accuracy_KSE.cumsum(axis=-1) / np.arange(1, self.evaluations + 1)
-        self.final_K = self.score_KSE[:, :, -1].mean(axis=1)
-        self.is_good_K = self.final_K >= self.final_K.max() - MARGIN
-
-    def place(self, params: dict[str, Any]) -> int:
-        return self.places[tuple(params[key] for key in self.keys)]
-
-    def predictions(self) -> dict[str, dict[str, float]]:
-        """By share of the stream: the rank correlation with the end, and what a cut to a third keeps of the best."""
-        return {
-            f"{(at + 1) / self.evaluations:g}": {
-                "spearman": round(float(spearmanr(early_K, self.final_K).statistic), 3),
-                "top_tenth_kept_by_a_third": round(float(kept(early_K, self.final_K)), 2),
-            }
-            for at, early_K in enumerate(self.score_KSE.mean(axis=1).T[:-1])
-        }
+BUDGETS = (10, 20, 40)
+#: Plain TPE goes on for this many runs, to show what it needs for our regret. A rival that only repeats is cut off.
+_MOST_RUNS, _MOST_TRIALS = 80, 200
 
 
-def kept(early_K: np.ndarray, final_K: np.ndarray) -> float:
-    best = np.argsort(-final_K)[: len(final_K) // 10]
-    return float(np.isin(best, np.argsort(-early_K)[: len(early_K) // 3]).mean())
+class _Run(NamedTuple):
+    configuration: str
+    settings: Callable[[], Params]
 
 
-class Spending:
-    def __init__(self, curves: Curves) -> None:
-        self._curves, self._trained = curves, np.zeros(len(curves.final_K), dtype=int)
+@dataclass(frozen=True)
+class _TableSearch(Search):
+    """Its keys are a table's, and no learner's."""
 
-    def train(self, place: int, evaluations: int) -> None:
-        self._trained[place] = max(self._trained[place], evaluations)
+    defaults: Params = field(default_factory=dict)
 
-    @property
-    def has_arrived(self) -> bool:
-        return bool((self._curves.is_good_K & (self._trained == self._curves.evaluations)).any())
+    def runs(self, params: Params, is_final: bool = False) -> list[Any]:
+        return [_Run(repr(values := self.defaults | params), values.copy)]
 
-    @property
-    def runs(self) -> float:
-        return float(self._trained.sum() / self._curves.evaluations * self._curves.scenarios)
+    def types_of(self, key: str, params: Params) -> list[Any]:
+        return [float]
 
 
-def ours(curves: Curves, overrides: list[str], seed: int) -> Spending:
-    """The real scheduler and sampler, on one slot."""
-    settings = [f"search.trials={len(curves.places)}", f"search.sampler_seed={seed}"]
-    search = load_experiment(GRID, overrides=[*settings, *overrides]).search
-    assert search is not None
-    scheduler, sampler, spending = Scheduler(rules_of(search, seeds=1)), Sampler(search, []), Spending(curves)
-    while scheduler.finalists is None:
-        scheduler.ask(1, 1, sampler.propose)
-        for number in scheduler.running:
-            place, rung = curves.place(scheduler.trials[number].params), scheduler.rules.rungs[scheduler.rung[number]]
-            at = math.ceil(rung.share * curves.evaluations - 1e-9) - 1
-            spending.train(place, at + 1)
-            scheduler.tell(number, np.stack([curves.score_KSE, curves.accuracy_KSE], -1)[place, :, at].tolist())
-        if spending.has_arrived:  # only once the whole cohort is paid for
-            break
-    return spending
+def _search(problem: Problem, settings: SearchSettings) -> Search:
+    draw, place, whole = random.Random(settings.sampler_seed), FilePosition("", Path()), [RangeSettings(low=0, high=1)]
+    defaults = {key: draw.choice(own) if own else draw.random() for key, own in problem.space.items()}
+    space = tuple(Dimension(key, tuple(map(Option, own or whole)), place) for key, own in problem.space.items())
+    return _TableSearch(settings, space, [], [problem.objective], place, None, [], defaults=defaults)  # type: ignore[arg-type]
 
 
-def optunas(curves: Curves, sampler: Callable[..., Any], pruner: Callable[[], Any], seed: int) -> Spending:
-    study, spending = (
-        optuna.create_study(direction="maximize", sampler=sampler(seed=seed), pruner=pruner()),
-        Spending(curves),
-    )
-    choices = dict(
-        zip(curves.keys, (list(dict.fromkeys(each)) for each in zip(*curves.places, strict=True)), strict=True)
-    )
-    while not spending.has_arrived and len(study.get_trials(deepcopy=False)) < _MOST_TRIALS:
+def _rules(problem: Problem, settings: SearchSettings, budget: float, is_earlier: bool) -> Rules:
+    rungs, means = rungs_of(settings, 1, problem.scenarios, 1, None), [0] * (problem.objective == "a_auc")
+    rules = Rules(rungs, [0] * problem.scenarios, [1], UNLIMITED_TRIALS, settings.halving, settings.batch)
+    rules = replace(rules, max_runs=budget, running_means=means)
+    rules = halving.rules_of(rules, settings, 1, None) if is_earlier else rules
+    # A run pauses at its next evaluation, and pays for that.
+    paid = (Rung(problem.evaluations_until(share) / problem.evaluations, streams) for share, streams in rules.rungs)
+    return replace(rules, rungs=list(dict.fromkeys(paid)))
+
+
+def ours(problem: Problem, seed: int, is_earlier: bool = False, **changes: Any) -> list[float]:
+    """The regret for each budget."""
+    settings, regrets = SearchSettings(sampler_seed=seed, **changes), []
+    for budget in BUDGETS:
+        scheduler = Scheduler(_rules(problem, settings, budget, is_earlier))
+        sampler = Sampler(_search(problem, settings), [])
+        while scheduler.finalists is None:
+            scheduler.ask(1, 1, sampler.propose)
+            for number in scheduler.running:
+                share, streams = scheduler.rules.rungs[scheduler.rung[number]]
+                at = (
+                    problem.place(scheduler.trials[number].params),
+                    slice(streams),
+                    problem.evaluations_until(share) - 1,
+                )
+                scores_SO = np.stack([problem.objective_KSE[at], problem.accuracy_KSE[at]], axis=1)
+                if np.isnan(scores_SO).any():
+                    scheduler.fail(number, "diverged")
+                else:
+                    scheduler.tell(number, scores_SO.tolist())
+        winners = [problem.place(scheduler.trials[number].params) for number in scheduler.finalists]
+        regrets.append(problem.regret_K[winners[0]] if winners else problem.regret_K.max())
+    return regrets
+
+
+def optunas(problem: Problem, seed: int, sampler: Any, pruner: Any = NopPruner, runs: int = BUDGETS[-1]) -> list[float]:
+    """The regret of the best finished trial after 1, 2, 3 and so on to `runs` runs' worth."""
+    study = optuna.create_study(direction="maximize", sampler=sampler(seed=seed), pruner=pruner())
+    trained, regrets, best = dict[str, int](), np.full(runs, problem.regret_K.max()), -np.inf
+    for _ in range(_MOST_TRIALS):
         trial = study.ask()
-        place = curves.place({key: trial.suggest_categorical(key, own) for key, own in choices.items()})
-        for at in range(curves.evaluations):
-            spending.train(place, at + 1)
-            trial.report(curves.score_KSE[place, :, at].mean(), at + 1)
-            if at + 1 < curves.evaluations and trial.should_prune():
-                study.tell(trial, state=optuna.trial.TrialState.PRUNED)
-                break
+        place = problem.place(params := {key: _suggest(trial, key, own) for key, own in problem.space.items()})
+        scores_E = problem.objective_KSE[place].mean(axis=0)
+        reached = problem.evaluations if pruner is NopPruner else _until_pruned(trial, scores_E)
+        trained[repr(params)] = max(reached, trained.get(repr(params), 0))
+        spent = int(np.ceil(sum(trained.values()) * problem.scenarios / problem.evaluations))
+        if spent > runs:
+            break
+        if reached < problem.evaluations:
+            study.tell(trial, state=TrialState.PRUNED)
+        elif np.isnan(scores_E[-1]):
+            study.tell(trial, np.nanmin(problem.objective_KSE[:, :, -1]))
         else:
-            study.tell(trial, curves.final_K[place])
-    return spending
+            study.tell(trial, scores_E[-1])
+            if scores_E[-1] > best:
+                best, regrets[spent - 1 :] = scores_E[-1], problem.regret_K[place]
+    return regrets.tolist()
 
 
-def summary(search: Callable[[int], Spending], seeds: range) -> dict[str, float]:
-    spent = [search(seed) for seed in seeds]
-    runs = [each.runs for each in spent]
-    figures = {"mean": fmean(runs), "error": stdev(runs) / len(runs) ** 0.5, "median": median(runs)}
-    return {name: round(value, 1) for name, value in figures.items()} | {
-        "missed": sum(not s.has_arrived for s in spent)
+def _suggest(trial: optuna.Trial, key: str, choices: list[Any] | None) -> Any:
+    if choices is None:
+        return trial.suggest_float(key, 0, 1)
+    if isinstance(choices[0], str):
+        return trial.suggest_categorical(key, choices)
+    return choices[trial.suggest_int(key, 0, len(choices) - 1)]
+
+
+def _until_pruned(trial: optuna.Trial, scores_E: np.ndarray) -> int:
+    for reached, score in enumerate(scores_E[:-1], 1):
+        trial.report(score, reached)
+        if trial.should_prune():
+            return reached
+    return len(scores_E)
+
+
+SEARCHES: dict[str, Callable[[Problem, int], list[float]]] = {
+    "tpe": partial(optunas, sampler=TPESampler, runs=_MOST_RUNS),
+    "tpe+asha": partial(optunas, sampler=TPESampler, pruner=SuccessiveHalvingPruner),
+    "random": partial(optunas, sampler=RandomSampler),
+    "clsweep": ours,
+    "clsweep-tpe": partial(ours, sampler="tpe"),
+    "a4b0bcc": partial(ours, is_earlier=True, sampler="tpe", first_rung=0.2),
+    "GPSampler": partial(optunas, sampler=GPSampler),
+}
+
+
+def compare(problem_of: Callable[[int], Problem], names: list[str], seeds: range) -> None:
+    """Prints the mean regrets with their standard errors, and how many runs plain TPE needs for each."""
+    plain = None
+    for name in names:
+        began = time.process_time()
+        regrets = np.array([SEARCHES[name](problem_of(seed), seed) for seed in seeds])
+        plain = regrets.mean(axis=0) if name == "tpe" else plain
+        regrets = regrets if regrets.shape[1] == len(BUDGETS) else regrets[:, np.subtract(BUDGETS, 1)]
+        means, errors = regrets.mean(axis=0), regrets.std(axis=0, ddof=1) / len(seeds) ** 0.5
+        cells = [f"{mean:6.2f} ± {error:.2f}" for mean, error in zip(means, errors, strict=True)]
+        if plain is not None and name != "tpe":
+            needs = (str(np.argmax(plain <= mean) + 1) if plain.min() <= mean else f">{_MOST_RUNS}" for mean in means)
+            cells.append(f"TPE needs {', '.join(needs)}")
+        print(f"  {name:12}", *cells, f"({time.process_time() - began:.0f} s)", sep="  ", flush=True)
+
+
+def predictions(name: str) -> None:
+    """Prints how well each cheap score on one seed ranks the configurations, as the other seeds rank them."""
+    full_KRSE, cheap_KRSE = (running_mean(read_recorded(name, size)[2]) for size in ("full", "cheap"))
+    final_KR, evaluations = full_KRSE[..., -1].mean(axis=2), full_KRSE.shape[-1]
+    predictors = {
+        f"{at / evaluations:.0%} of one scenario": full_KRSE[:, :, 0, at - 1] for at in range(1, evaluations + 1)
     }
+    for label, score_KR in (predictors | {"the cheap size, one scenario": cheap_KRSE[:, :, 0, -1]}).items():
+        figures = []
+        for seed, score_K in enumerate(score_KR.T):
+            judged_K = np.delete(final_KR, seed, axis=1).mean(axis=1)
+            good, chosen = np.argsort(-judged_K)[: len(judged_K) // 3], np.argsort(-score_K)[:5]
+            correlations = [spearmanr(score_K[own], judged_K[own]).statistic for own in (slice(None), good)]
+            figures.append([*correlations, judged_K.max() - judged_K[chosen].mean()])
+        print(
+            "  {:30} Spearman {:.2f}, in the best third {:5.2f}; regret of its top 5 {:.1f}".format(
+                label, *np.mean(figures, 0)
+            )
+        )
 
 
 def main() -> None:
+    problems: dict[str, Callable[[int], Problem]] = {
+        "linear_probe": partial(recorded, "linear_probe"),
+        "linear_probe-1": partial(recorded, "linear_probe", scenarios=1),
+        "mvp": partial(recorded, "mvp"),
+    }
     options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument("--seeds", type=int, nargs=2, default=(0, 50), metavar=("FIRST", "STOP"))
-    options.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
-    options.add_argument("--no-rivals", action="store_true")
-    arguments, curves = options.parse_args(), Curves()
+    options.add_argument("--tables", nargs="*", choices=problems, default=list(problems))
+    options.add_argument("--taskset", type=Path, metavar="FOLDER", help="also search the tasks in this folder")
+    options.add_argument("--searches", nargs="*", choices=SEARCHES, default=list(SEARCHES)[:4])
+    options.add_argument("--seeds", type=int, nargs=2, default=(100, 150), metavar=("FIRST", "STOP"))
+    options.add_argument(
+        "--predictions", action="store_true", help="show how well early scores and the cheap size rank"
+    )
+    arguments = options.parse_args()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    tpe, never, halving = optuna.samplers.TPESampler, optuna.pruners.NopPruner, optuna.pruners.SuccessiveHalvingPruner
-    searches = {"clsweep": partial(ours, curves, arguments.set)}
-    if not arguments.no_rivals:
-        good, best = curves.is_good_K.sum(), curves.final_K.max()
-        print(f"Within {MARGIN:g} of the best, {best:.2f}: {good} of {len(curves.places)}.")
-        print(json.dumps(curves.predictions()))
-        searches["random"] = partial(optunas, curves, optuna.samplers.RandomSampler, never)
-        searches["TPE"] = partial(optunas, curves, tpe, never)
-        searches["TPE with ASHA"] = partial(optunas, curves, tpe, halving)
-    for name, search in searches.items():
-        print(name, summary(search, range(*arguments.seeds)), flush=True)
+    chosen = {name: problems[name] for name in arguments.tables}
+    for name, problem_of in (
+        chosen | ({"TaskSet": partial(taskset, arguments.taskset)} if arguments.taskset else {})
+    ).items():
+        print(name)
+        if arguments.predictions and name in ("linear_probe", "mvp"):
+            predictions(name)
+        compare(problem_of, arguments.searches, range(*arguments.seeds))
 
 
 if __name__ == "__main__":

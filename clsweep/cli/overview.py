@@ -166,7 +166,7 @@ def _position(report: Report, run: Run) -> str:
 
 
 def _search_summary(state: SearchState) -> str:
-    settings, search, budget = state.settings, state.search, state.scheduler.budget
+    settings, search, budget = state.settings, state.as_begun, state.scheduler.budget
     states = ", ".join(f"{count} {kind}" for kind, count in Counter(trial.state for trial in state.trials).items())
     tried = f"{counted(len(state.trials), 'trial')}{f' ({states})' if states else ''}"
     spent = [f"{budget.runs:.1f} runs' worth"] * bool(settings.max_runs and state.trials)

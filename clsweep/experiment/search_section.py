@@ -85,7 +85,7 @@ def without_space(
         fresh_seeds(settings.final_seeds, seeds),
         tuned_on,
         cell,
-        asks_for_async=block.get("schedule") is not None and settings.schedule == "async",
+        written=frozenset(key for key in SEARCH_KEYS if block.get(key) is not None),
     )
 
 

@@ -26,11 +26,13 @@ class SearchSettings(Settings):
         "async", "async decides whenever a slot is free; rounds waits for all running trials, and so repeats exactly"
     )
     batch: int = setting(8, "configurations asked for together, which then share cohorts", ge=1, le=1024)
-    sampler: Literal["auto", "tpe", "random", "nsga2"] = setting("auto", "how trials are proposed; auto is TPE")
+    sampler: Literal["auto", "gp", "tpe", "random", "nsga2"] = setting(
+        "auto", "how trials are proposed; auto is gp, a Gaussian process, or tpe for several objectives"
+    )
     aggregate: Literal["mean", "worst"] = setting("mean", "of the scores over scenarios and seeds")
     validation: float = setting(0.1, "share of the training data that is held out and scored", gt=0, le=0.5)
     halving: int = setting(3, "one in this many configurations passes each rung; 1 prunes none", ge=1)
-    first_rung: float = setting(0.2, "the share of a stream at which runs are first ranked", gt=0, le=1)
+    first_rung: float = setting(0.3, "the share of a stream at which runs are first ranked", gt=0, le=1)
     eval_parts: int | Literal["auto"] = setting(
         "auto", "`train.eval_parts` for the validation runs; auto takes up to 8, of 500 images or more", ge=1
     )
@@ -122,8 +124,8 @@ class Search:
     #: For a tuned table: the layers of its cell, and its table, row and column.
     cell: tuple[Overlay, ...] = ()
     labels: dict[str, str] = field(default_factory=dict)
-    #: Whether the file itself says `schedule: async`. One that names none may mean a stored search in rounds.
-    asks_for_async: bool = False
+    #: The keys that the file itself gives. For the others, a stored search may have had other defaults.
+    written: frozenset[str] = frozenset()
     #: Whether a table compares its winner with that of another search, which must then have had as much tuning.
     has_rivals: bool = False
     #: Whether its row has a `tune` of its own, and so may differ from another row in nothing but its budget.
@@ -140,7 +142,9 @@ class Search:
 
     @property
     def sampler(self) -> str:
-        return "tpe" if self.settings.sampler == "auto" else self.settings.sampler
+        if self.settings.sampler != "auto":
+            return self.settings.sampler
+        return "gp" if len(self.objectives) == 1 else "tpe"
 
     @property
     def keys(self) -> list[str]:

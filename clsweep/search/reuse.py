@@ -49,7 +49,7 @@ def stored_trials(state: SearchState) -> list[StoredTrial]:
 def _family(state: SearchState) -> str:
     """Another sampler or `sampler_seed` is meant as an independent search, and so is of another family."""
     run = state.plan.bind(state.search.runs({})[0], state.streams[0][0])
-    settings = state.settings.effective() | {"warm_start": None}
+    settings = state.search.settings.effective() | {"warm_start": None}
     return digest([settings, run.seed, run.data_fingerprint, run.learner.name])
 
 

@@ -25,6 +25,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from clsweep.experiment.resolver import Contradiction
 from clsweep.experiment.space import Option, RangeSettings, Search, Space, nested_keys
+from clsweep.search.gp_sampler import RungSampler
 from clsweep.search.trials import Trial
 from clsweep.settings import digest
 
@@ -48,9 +49,9 @@ class _Drawn(NamedTuple):
 
 
 class Sampler:
-    """Optuna is told each trial's place in the ranking, not its scores.
+    """Optuna is told each trial's place in the whole ranking and at each rung, not its scores.
 
-    So it learns from every rung at once, and needs to know nothing of data sets or of several objectives.
+    So it needs to know nothing of data sets or of several objectives, and no outlier can mislead it.
     """
 
     def __init__(self, search: Search, earlier: list[Trial], can_score: CanScore = lambda _: True) -> None:
@@ -65,7 +66,8 @@ class Sampler:
         placed = sorted(((trial, -place) for place, trial in enumerate(shown)), key=lambda each: each[0].number)
         with quiet_optuna():
             study = sampled_study([*placed, *((trial, None) for trial in (*running[-_RUNNING_SHOWN:], *proposed))])
-            while len(proposed) < count and (trial := self._ask(study)):
+            model = RungSampler(self._seed("model")) if self._search.sampler == "gp" else None
+            while len(proposed) < count and (trial := self._ask(study, model)):
                 proposed += self.admit([trial])
         return proposed
 
@@ -79,12 +81,15 @@ class Sampler:
                 self._count += 1
         return admitted
 
-    def _ask(self, study: optuna.Study) -> Trial | None:
+    def _seed(self, attempt: int | str) -> int:
+        """One for each ask: a rebuilt study with one seed would begin its draws again."""
+        return int(digest([self._search.settings.sampler_seed, self._count, attempt]), 16) % 2**32
+
+    def _ask(self, study: optuna.Study, model: BaseSampler | None) -> Trial | None:
         search = self._search
         for attempt in range(_ATTEMPTS):
-            # A seed for each ask: a rebuilt study with one seed would begin its draws again.
-            seed = int(digest([search.settings.sampler_seed, self._count, attempt]), 16) % 2**32
-            study.sampler = self._algorithm(seed) if attempt < _GUIDED_ATTEMPTS else RandomSampler(seed)
+            seed = self._seed(attempt)
+            study.sampler = (model or self._algorithm(seed)) if attempt < _GUIDED_ATTEMPTS else RandomSampler(seed)
             asked = study.ask()
             params = _values(drawn := _draw(search, search.space, partial(_suggest, asked), {}))
             if _is_valid(search, drawn) and _identity(search, params) not in self._tried and self._can_score(params):
@@ -134,6 +139,7 @@ def sampled_study(trials: Iterable[tuple[Trial, float | None]]) -> optuna.Study:
         optuna.trial.create_trial(
             state=TrialState.RUNNING if value is None else TrialState.COMPLETE,
             value=value,
+            intermediate_values={} if value is None else {rung: -place for rung, place in enumerate(trial.places)},
             params=trial.sampled["params"],
             distributions={name: _from_json(kind) for name, kind in trial.sampled["distributions"].items()},
         )

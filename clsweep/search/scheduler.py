@@ -15,13 +15,13 @@ finalists  these `trials` go to the test set
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from itertools import cycle, islice
+from itertools import cycle, islice, takewhile
 from typing import Any
 
 import numpy as np
 
 from clsweep.search.budget import Budget
-from clsweep.search.ranking import best_first
+from clsweep.search.ranking import at_the_end, best_first
 from clsweep.search.rules import Rules
 from clsweep.search.trials import Trial, pareto_front
 
@@ -138,7 +138,8 @@ class Scheduler:
     def _score(self, trial: Trial, scores_SO: np.ndarray) -> None:
         rung, signs = self.rung[trial.number], np.array([*self.rules.signs, 1])
         gains_SO = signs * scores_SO
-        self._gains[rung][trial.number] = np.broadcast_to(gains_SO, (self.rules.streams(rung), len(signs)))
+        expected_SO = at_the_end(gains_SO, self.rules.rungs[rung].share, self.rules.running_means)
+        self._gains[rung][trial.number] = np.broadcast_to(expected_SO, (self.rules.streams(rung), len(signs)))
         self._orders.pop(rung, None)
         trial.scores.append((signs * (np.min if self.rules.worst else np.mean)(gains_SO, axis=0))[:-1].tolist())
         trial.state = "complete" if rung + 1 == len(self.rules.rungs) else "paused"
@@ -154,6 +155,12 @@ class Scheduler:
                 self._orders[rung] = np.array(numbers)[best_first(gains_TSO, data_sets, self.rules.worst)].tolist()
         return self._orders[rung]
 
+    def _tied_for_the_lead(self, rung: int) -> list[int]:
+        """A pause that cannot tell the leaders apart must not choose among them: their keys may only act later."""
+        order, gains = self._order(rung) if self.rules.rungs[rung].share < 1 else [], self._gains[rung]
+        tied = list(takewhile(lambda number: gains[number].tobytes() == gains[order[0]].tobytes(), order))
+        return tied if len(tied) > 1 else []
+
     def _closed_rungs(self, may_propose: bool) -> int:
         """How many of the first rungs will get no more scores."""
         if may_propose and self.trials_left:
@@ -162,7 +169,7 @@ class Scheduler:
         return next(busy, len(self._running))
 
     def _promotable(self, may_propose: bool) -> list[list[int]]:
-        """By rung: the defaults, and the best share of the scored.
+        """By rung: the defaults, the best share of the scored, and all that tie for the lead.
 
         Once all have been scored that share is rounded up, and holds a challenger even if the defaults lead.
         """
@@ -171,6 +178,7 @@ class Scheduler:
             order = self._order(rung) if paused else []
             quota = (math.ceil if rung < closed else math.floor)(len(order) / self.rules.halving)
             best = [0, *order[:quota], *(_best_challenger(order) if rung < closed else ())]
+            best += self._tied_for_the_lead(rung) if paused else []
             promotable.append([number for number in dict.fromkeys(best) if number in paused])
         for number in _best_challenger(trial.number for trial in self.ranked()) if closed == len(promotable) else ():
             if self.trials[number].state == "pruned":  # those that went on have failed
@@ -207,6 +215,12 @@ class Scheduler:
 
     def _new_trials(self, propose: Propose, most: int) -> list[Decision]:
         count, failed = min(most, self.trials_left), [trial for trial in self.trials if trial.state == "failed"]
+        for trial in self.trials:
+            trial.places = []
+        for rung in range(len(self.rules.rungs)):
+            first_places: dict[bytes, int] = {}
+            for place, number in enumerate(self._order(rung)):
+                self.trials[number].places.append(first_places.setdefault(self._gains[rung][number].tobytes(), place))
         new = propose([*self.ranked(), *failed], [self.trials[number] for number in sorted(self._running[0])], count)
         return self.adopt(new, are_free=False) + self.decide([{"do": "used up"}] if len(new) < count else [])
 
@@ -218,7 +232,7 @@ class Scheduler:
             order = self._order(rung) if paused else []
             is_closed = rung < self._closed_rungs(may_propose)
             most = len(order) if is_closed else max(expected, len(order) + len(self._running[rung]))
-            spared = {0, *_best_challenger(order)}
+            spared = {0, *_best_challenger(order), *(self._tied_for_the_lead(rung) if paused else ())}
             hopeless = [n for n in order[math.ceil(most / self.rules.halving) :] if n in paused and n not in spared]
             hopeless += [n for n in order if is_closed and n in paused and not self.budget.allows_promotion(n)]
             decisions += self.decide({"do": "stop", "trial": number} for number in dict.fromkeys(hopeless))

@@ -86,7 +86,7 @@ class SearchSource:
     def _sampler(self) -> "Sampler":
         from clsweep.search.sampler import Sampler  # Optuna is slow to import, and a finished search needs none of it
 
-        return Sampler(self._search, self._trials, lambda params: not self._obstacle(params))
+        return Sampler(self.state.as_begun, self._trials, lambda params: not self._obstacle(params))
 
     def _propose(self, ranked: list[Trial], running: list[Trial], count: int) -> list[Trial]:
         return self._sampler.propose(ranked, running, count)

@@ -11,15 +11,17 @@ from clsweep.planning.plan import Plan
 from clsweep.planning.requests import Labels, Request, merged, run_name
 from clsweep.runs.run import Run
 from clsweep.search.decisions import DecisionLog
-from clsweep.search.rules import Rung, rules_of
+from clsweep.search.rules import Rung, fewest_tasks, rules_of
 from clsweep.search.scheduler import Decision, Scheduler
 from clsweep.search.trials import Trial
 from clsweep.settings import digest
 from clsweep.store.files import Store
-from clsweep.store.migrations import rounds
+from clsweep.store.migrations import halving, rounds
 
 #: Why a trial failed whose run left neither a result nor an error.
 RESULT_LOST = "a run did not finish"
+#: Raise it when equal settings come to mean other rungs, since a stored search would no longer fit them.
+_REVISION = 2
 _MOST_PARTS, _FEWEST_IN_A_PART = 8, 500
 
 
@@ -29,17 +31,22 @@ class SearchState:
         self.plan, self.search, self.results = plan, search, plan.results
         self.store = self.results.store
         self.settings, seeds = search.settings, plan.experiment.seeds
-        #: Scenarios vary fastest, so that an early rung sees all of them.
+        #: Scenarios vary fastest, so that a trial meets all of them before a further seed.
         self.streams = [(seed, scenario) for seed in seeds for scenario in range(len(search.across))]
         self.final_seeds = search.final_seeds
-        self.rules, self._identity = rules_of(search, len(seeds), plan), _identity(plan, search)
-        self.folder = self._folder()
+        self.rules, identity = rules_of(search, len(seeds), plan), _identity(plan, search)
+        self.folder = f"searches/{digest([self.settings.effective(), *identity, _REVISION])}"
+        earlier = halving.settings_of(search)
+        self._earlier_identity = [earlier.effective(), *identity]
+        if not self.store.names(self.folder) and self.store.names(was := f"searches/{digest(self._earlier_identity)}"):
+            self.folder, self.settings = was, halving.with_tpe(earlier)
+            self.rules = halving.rules_of(self.rules, earlier, len(seeds), fewest_tasks(search, plan))
         old = self._old_search(self.store)
         self._old = None if old and old.is_replaced_by(self.folder) else old
         if self._old:
-            self.folder, self.settings = self._old.folder, replace(self.settings, **rounds.SETTINGS)
+            self.folder, self.settings = self._old.folder, replace(halving.with_tpe(earlier), **rounds.SETTINGS)
             rungs = [Rung(1.0, streams) for streams in self._old.rungs]
-            self.rules = replace(self.rules, rungs=rungs, data_sets=[0], barrier=True)
+            self.rules = replace(self.rules, rungs=rungs, data_sets=[0], barrier=True, running_means=())
         self.log, self.scheduler = DecisionLog(self.store, self.folder), Scheduler(self.rules)
         self.finalists: list[Trial] = []
         #: The runs that it has asked for so far, and those of them that it has left unfinished.
@@ -63,6 +70,11 @@ class SearchState:
         self.log.append(migrated)
         if not self._old and (old := self._old_search(self.plan.store)):  # `--fresh` hides it
             old.replace_by(self.store, self.folder)
+
+    @property
+    def as_begun(self) -> Search:
+        """With the defaults of the release that began it."""
+        return replace(self.search, settings=self.settings)
 
     @property
     def trials(self) -> list[Trial]:
@@ -139,19 +151,10 @@ class SearchState:
         """The final runs of the defaults, which are known before anything is tried."""
         return self.final_requests([Trial(0, {})])
 
-    def _folder(self) -> str:
-        """A search that began while `warm_start` was off by default goes on where it is."""
-        own, cold = (
-            f"searches/{digest([settings, *self._identity[1:]])}"
-            for settings in (self._identity[0], self._identity[0] | {"warm_start": False})
-        )
-        may_be_cold = self.settings.warm_start == "auto" and not self.plan.store.names(own)
-        return cold if may_be_cold and self.plan.store.names(cold) else own
-
     def _old_search(self, store: Store) -> rounds.OldSearch | None:
-        if self.search.asks_for_async or self.search.labels:
+        if ("schedule" in self.search.written and self.search.is_async) or self.search.labels:
             return None
-        return rounds.OldSearch.find(store, self._identity, len(self.streams), self.rules.signs)
+        return rounds.OldSearch.find(store, self._earlier_identity, len(self.streams), self.rules.signs)
 
     def _replay(self) -> list[Decision]:
         """Gives the decisions of an old search that its log does not hold yet."""
@@ -191,11 +194,11 @@ def trial_label(trial: Trial) -> str:
 
 
 def _identity(plan: Plan, search: Search) -> list[Any]:
-    """All that decides which trials are tried and how they are scored."""
+    """Beside its settings, all that decides which trials are tried and how they are scored."""
     settings, variants, seeds = search.settings, search.variants(), plan.experiment.seeds
     configurations = [plan.bind(template, 0).configuration for template in variants]
     objectives = [each.code.identity if isinstance(each, OwnMetric) else each for each in search.objectives]
-    identity: list[Any] = [settings.effective(), _described(search.space), configurations, seeds, objectives]
+    identity: list[Any] = [_described(search.space), configurations, seeds, objectives]
     if search.labels or search.tuned_on:  # those tuned alike may differ in their budget, or in what they are tested on
         tested = [plan.bind(template, 0).configuration for template in search.runs({}, is_final=True)]
         identity += [search.labels.get("table"), *tested, *([search.labels["row"]] if search.is_rows_own else [])]

@@ -24,6 +24,8 @@ class Trial:
     #: For each rung that it has climbed, its score on each objective.
     scores: list[list[float]] = field(default_factory=list)
     failure: str | None = None
+    #: For each of those rungs, how many trials were ahead of it there when the sampler was last asked.
+    places: list[int] = field(default_factory=list, compare=False, repr=False)
 
     @property
     def final_params(self) -> dict[str, Any]:

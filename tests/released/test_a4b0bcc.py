@@ -96,3 +96,10 @@ def test_its_interrupted_search_goes_on_with_the_trials_that_it_had_proposed(kep
     assert [trial["params"] for trial in now["trials"]] == [trial["params"] for trial in then["trials"]]
     assert_still_says(now["trials"][:3], then["trials"][:3])
     assert now["winner"] is not None
+
+
+@pytest.mark.parametrize(("name", "pauses"), [("async", [0.4]), ("tuned", [0.2, 0.6]), ("rounds", [])])
+def test_its_searches_keep_their_rungs_and_their_sampler(kept, name, pauses):
+    for state in report_of(kept, name).search_states:
+        assert [rung.share for rung in state.rules.rungs if rung.share < 1] == pauses
+        assert (state.as_begun.sampler, state.rules.running_means, bool(state.trials)) == ("tpe", (), True)

@@ -42,7 +42,7 @@ def test_a_rounded_draw_is_exactly_on_its_step(low, step, steps):
     assert Decimal(repr(rounded(draw, float(low), float(low + 10**5 * step), float(step)))) == low + steps * step
 
 
-@pytest.mark.parametrize("sampler", ["tpe", "nsga2"])
+@pytest.mark.parametrize("sampler", ["gp", "tpe", "nsga2"])
 @pytest.mark.parametrize(
     ("key", "limits"),
     [

@@ -43,9 +43,3 @@ def test_a_search_that_is_meant_to_stand_alone_takes_nothing_over(planned, apart
     simulate(plan := planned(space=LR, **{key: apart[key] for key in apart.keys() & {"schedule"}}), score)
     second, _ = simulate(planned(store=plan.store, space=WIDER, trials=3, **apart), score)
     assert (second.scheduler.reused, len(second.trials)) == (0, 3)
-
-
-def test_a_search_that_began_without_a_warm_start_goes_on_where_it_is(planned):
-    first, _ = simulate(plan := planned(warm_start=False), score)
-    second, trained = simulate(planned(store=plan.store), score)
-    assert (second.folder, second.trials, trained) == (first.folder, first.trials, [])

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clsweep.search.ranking import best_first
-from clsweep.search.rules import Rules, Rung, pauses
+from clsweep.search.rules import Rules, Rung, pauses, rules_of
 from clsweep.search.scheduler import Scheduler
 from clsweep.search.trials import Trial
 
@@ -175,3 +175,40 @@ def test_pauses_rise_within_the_stream_and_fall_on_known_tasks_ends(first, halvi
     assert shares == sorted(set(shares))
     assert all(0 < share < 1 for share in shares)
     assert tasks is None or all(share * tasks == pytest.approx(max(2, round(share * tasks))) for share in shares)
+
+
+@pytest.mark.parametrize(("running_means", "promoted"), [([0], 2), ([], 1)])
+def test_a_mean_so_far_is_ranked_by_where_the_accuracy_is_taking_it(running_means, promoted):
+    scheduler = Scheduler(Rules(RUNGS, [0], [1], 3, running_means=running_means))
+    scheduler.ask(1, 1, numbering(scheduler))
+    for number, scores in enumerate([[10, 10], [60, 40], [55, 58]]):
+        scheduler.tell(number, [scores])
+    scheduler.ask(1, 1, None)
+    assert scheduler.running == [0, promoted]
+    assert [trial.scores for trial in scheduler.trials] == [[[10]], [[60]], [[55]]]
+
+
+@pytest.mark.parametrize(
+    ("keys", "early"),
+    [
+        ({"across": {"scenario.blurry_ratio": [0.1, 0.5]}}, 1),
+        ({"across": {"scenario.blurry_ratio": [0.1, 0.5]}, "aggregate": "worst"}, 2),
+        ({"across": {"dataset.train_per_class": [10, 12]}}, 2),
+    ],
+    ids=["the mean", "the worst", "other data"],
+)
+def test_one_scenario_stands_for_all_until_the_end_where_it_can(planned, keys, early):
+    rungs = rules_of(planned(**keys).experiment.search, seeds=2).rungs
+    assert rungs == [(0.3, early), (0.6, early), (1, 2), (1, 4)]
+
+
+@given(st.integers(2, 12), st.integers(1, 6), st.booleans(), st.randoms(use_true_random=False))
+def test_a_key_that_acts_only_after_the_first_pause_is_still_tuned(trials, slots, barrier, draw):
+    qualities, scored = draw.sample(range(trials), trials), Counter()
+
+    def quality(number):
+        scored[number] += 1
+        return [qualities[number] if scored[number] > 1 else 7]
+
+    scheduler, _ = play(Rules(RUNGS, [0], [1], trials, barrier=barrier), slots, quality, draw)
+    assert scheduler.finalists == [qualities.index(trials - 1)]

@@ -31,7 +31,7 @@ from tests.search.kit import BASE, PROBE, SEARCH, drive
     ],
     ids=["online", "task_aware"],
 )
-def test_losers_stop_inside_every_scenarios_stream_and_the_rest_end_as_if_never_paused(
+def test_losers_stop_inside_the_first_scenarios_stream_and_the_rest_end_as_if_never_paused(
     world, planned, updates, base, across
 ):
     report = drive(plan := planned(base, seeds=[1, 2], across=across))
@@ -41,9 +41,7 @@ def test_losers_stop_inside_every_scenarios_stream_and_the_rest_end_as_if_never_
     assert search_state.finalists[0].params["train.lr"] > 1e-3
     assert search_state.reach(search_state.trials[0]) == 4
     assert sum(map(search_state.reach, search_state.trials)) < 9 * 4 * 0.65
-    paused = Counter(run.scenario for run in report.with_status("paused"))
-    assert len(paused) == 2
-    assert len(set(paused.values())) == 1
+    assert {run.scenario for run in report.with_status("paused")} == {search_state.search.runs({})[0].scenario}
     assert [outcome(plan.store, run.id) for run in done] == world.train(*done)
     assert json.loads(render(report, "json"))["winner"] == search_state.finalists[0].number
     assert charts(report)["search-history"].render("png")

@@ -31,7 +31,7 @@ class OldSearch:
 
     @classmethod
     def find(cls, store: Store, identity: list[Any], streams: int, signs: Sequence[int]) -> Self | None:
-        """`identity` is what a search's id is now the hash of. It begins with the search's settings."""
+        """`identity` is what a4b0bcc's other searches had their id from. It begins with the search's settings."""
         settings = {key: value for key, value in identity[0].items() if key not in SETTINGS}
         folder = f"searches/{digest([settings, *identity[1:]])}"
         if not store.names(folder):
