@@ -16,6 +16,7 @@ from clsweep.search.rules import Rules, Rung
 from clsweep.search.scheduler import Decision, Scheduler
 from clsweep.search.trials import Trial
 from clsweep.store.files import Store
+from clsweep.store.migrations import rounds
 
 #: What replaying a record raises if it is JSON, but not what was written.
 _MALFORMED = (LookupError, TypeError, ValueError)
@@ -117,6 +118,17 @@ def read_trials(store: Store, search_id: str) -> list[TrialSummary]:
             rules = Rules(rungs, record["data_sets"], record["signs"], trials=0, worst=record["worst"])
             return summarise(DecisionLog(store, folder).replay(rules), record["objectives"])
     return []
+
+
+def read_proposals(store: Store, search_id: str) -> list[dict[str, Any]]:
+    """The values of a search's trials, in order, as far as its records can be read. It needs no `rules.json`."""
+    folder, found = f"searches/{search_id}", list[dict[str, Any]]()
+    paths = [f"{folder}/decisions/{name}" for name in sorted(store.names(f"{folder}/decisions"))]
+    with suppress(*_MALFORMED):
+        for _, record in sorted(store.read_valid(paths).items()):
+            found += [dict(each["params"]) for each in record["decisions"] if each["do"] == "propose"]
+        found += [] if paths else rounds.proposals(store, folder)
+    return found
 
 
 def _as_stored(value: Any) -> Any:

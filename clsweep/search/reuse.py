@@ -9,7 +9,7 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from clsweep.experiment.resolver import Contradiction
-from clsweep.search.decisions import read_trials
+from clsweep.search.decisions import read_proposals
 from clsweep.search.state import SearchState
 from clsweep.search.trials import Trial
 from clsweep.settings import digest
@@ -67,9 +67,9 @@ def _of_the_family(state: SearchState) -> Iterator[dict[str, Any]]:
     records, family = state.store.read_valid(paths.values()), _family(state)
     # Earlier releases recorded no family.
     related = (name for name, path in paths.items() if records.get(path, {}).get("family", family) == family)
-    trials = [trial for name in related for trial in read_trials(state.store, name) if trial.rungs]
+    trials = [each for name in related for each in enumerate(read_proposals(state.store, name))]
     defaults = state.search.runs({})[0].settings()
-    yield from (defaults | trial.params for trial in sorted(trials, key=lambda trial: trial.number))
+    yield from (defaults | params for _, params in sorted(trials, key=lambda each: each[0]))
 
 
 def _scored(state: SearchState, candidates: Iterable[dict[str, Any]]) -> Iterator[StoredTrial]:

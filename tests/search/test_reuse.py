@@ -4,6 +4,11 @@ import math
 
 import pytest
 
+from clsweep.experiment.file import load_experiment
+from clsweep.planning.plan import Plan
+from clsweep.report.model import Report
+from clsweep.search.reuse import stored_trials
+from tests.released.stores import report_of, unpack
 from tests.search.kit import simulate
 
 LR = {"train.lr": {"low": 1e-4, "high": 0.1, "log": True}}
@@ -43,3 +48,11 @@ def test_a_search_that_is_meant_to_stand_alone_takes_nothing_over(planned, apart
     simulate(plan := planned(space=LR, **{key: apart[key] for key in apart.keys() & {"schedule"}}), score)
     second, _ = simulate(planned(store=plan.store, space=WIDER, trials=3, **apart), score)
     assert (second.scheduler.reused, len(second.trials)) == (0, 3)
+
+
+@pytest.mark.parametrize("name", ["async", "no_schedule"])
+def test_the_trials_of_a_released_store_are_taken_over_too(tmp_path, name):
+    before = report_of(kept := unpack("a4b0bcc", tmp_path), name)
+    wider = load_experiment(kept / f"{name}.yaml", None, ["search.space.train.lr.high=1"])
+    found = [each.trial.params for each in stored_trials(Report(Plan(wider, before.plan.store)).search_state)]
+    assert [trial.params in found for trial in before.search_state.trials[1:]] == [True] * 5

@@ -10,7 +10,7 @@ from clsweep.report.output import render
 from clsweep.search.sampler import Sampler
 from tests.kit import ONLINE, TASK_AWARE
 from tests.report.sweeps import finish
-from tests.search.kit import BASE, SEARCH, drive, simulate
+from tests.search.kit import SEARCH, drive, simulate
 
 LR, SMALL = SEARCH["space"], {"trials": 2, "validation": 0.25, "final_seeds": 1}
 RATIOS, ORDERS = {"scenario.blurry_ratio": [0.1, 0.5]}, {"scenario.order": ["ascending", "descending"]}

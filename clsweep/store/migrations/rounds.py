@@ -10,7 +10,7 @@ the scheduler's decisions, which `run` writes beside them. It keeps its folder a
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, takewhile
 from typing import Any, Self
 
 from clsweep.settings import digest
@@ -104,6 +104,12 @@ class OldSearch:
             return -len(trials[number]["scores"]), is_beaten, -own[0]
 
         return sorted(gains, key=place)
+
+
+def proposals(store: Store, folder: str) -> Iterator[Record]:
+    """The values of its trials, for a reader that has no experiment file."""
+    for record in takewhile(bool, (store.read(f"{folder}/round-{number}.json") or {} for number in count())):
+        yield from (dict(trial["params"]) for trial in record["trials"])
 
 
 def _decisions_on(trial: Record) -> Iterator[Record]:
