@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from clsweep.cli import authoring, data, doctor, plan, report, run, runs, status, store, submit, tracking
+from clsweep.cli import authoring, data, doctor, export, plan, report, run, runs, status, store, submit, tracking
 from clsweep.cli.arguments import PASSES_OPTIONS_ON
 from clsweep.cli.authoring import list_
 from clsweep.code_version import code_version
@@ -25,6 +25,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for _command in (run.run, plan.plan, status.status, report.report, runs.show, tracking.ui, tracking.sync, runs.predict):
     app.command()(_command)
 app.command()(runs.runs)
+app.command()(export.export)
 app.command()(plan.prepare)
 app.command(context_settings=PASSES_OPTIONS_ON)(submit.submit)
 app.command(context_settings=PASSES_OPTIONS_ON)(doctor.doctor)

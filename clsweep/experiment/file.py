@@ -4,6 +4,7 @@ import copy
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import combinations
@@ -105,6 +106,14 @@ class ExperimentSpec:
             *(metric for search in self.searches for metric in search.objectives),
         ]
         return [metric for metric in named if isinstance(metric, OwnMetric)]
+
+    @cached_property
+    def as_written(self) -> "ExperimentSpec | None":
+        """Without its profile and overrides. None if it has none, or cannot run without them."""
+        if any(self.resolver.overrides) and self.path.is_file():  # a pipe can be read only once
+            with suppress(InputError):
+                return load_experiment(self.path)
+        return None
 
     @property
     def title(self) -> str:

@@ -112,7 +112,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def read_file(path: Path) -> YamlMapping:
-    text = "\n".join(map(_plainly_spaced, decode(read_bytes(path, MAX_BYTES), str(path)).split("\n")))
+    text = "\n".join(map(plainly_spaced, decode(read_bytes(path, MAX_BYTES), str(path)).split("\n")))
     document = _Reader(FilePosition(str(path), path.resolve().parent), numbered=True).read(text)
     if not isinstance(document, YamlMapping):
         raise InputError(f"{path}: an experiment file holds `key: value` pairs, such as `learner: {{name: mvp}}`.")
@@ -131,7 +131,7 @@ def read_assignment(text: str) -> YamlMapping:
     return YamlMapping(place, [(key, _Reader(place, numbered=False).read(quoted), place)])
 
 
-def _plainly_spaced(line: str) -> str:
+def plainly_spaced(line: str) -> str:
     """Pasted no-break spaces, and tabs that do not indent, become spaces. A tab's depth would be a guess."""
     line = re.sub(r"(?<!\w)\xa0|\xa0(?!\w)", " ", line)
     body = line.lstrip(" \t")

@@ -157,7 +157,7 @@ class Variant:
                     written = " ".join(map(str, written.values()))
                 is_its_file = isinstance(written, str) and _gives(each, type(getattr(run, each.section)), value)
                 value = written if is_its_file else as_text(value)
-            swept[each.dotted] = redact(value) if isinstance(value, str) else value
+            swept[each.dotted] = redact(getattr(value, "written", value)) if isinstance(value, str) else value
             if each.key in values or each.section not in named:
                 told.append(label_of(each.dotted, swept[each.dotted]))
         return Heading(", ".join(told), swept)

@@ -15,7 +15,7 @@ from clsweep.store.cache import checked_file
 from clsweep.store.files import DamagedFile, Record, Store
 from clsweep.store.layout import FOLDERS, is_bulky, run_of
 from clsweep.store.migrations.identities import copy_identities
-from clsweep.store.results import Results, history_path, model_path
+from clsweep.store.results import NO_MODEL, Results, history_path, model_path
 from clsweep.store.sweeps import PAUSED
 
 _AT_ONCE = 8
@@ -126,14 +126,17 @@ class StoreCopy:
 
     def _copy_run(self, run_id: str) -> None:
         source, target, path = self._source.store, self._target.store, f"results/{run_id}.json"
+        held = None
         with suppress(DamagedFile):
-            if run_id in self._target.done and _whole_run(target, run_id):
-                return
-        if (found := _whole_run(source, run_id)) is None:
+            held = _whole_run(target, run_id) if run_id in self._target.done else None
+        if (held and held[2] is not None) or (found := _whole_run(source, run_id)) is None:
             return
         result, history, model = found
+        if held and model is None:
+            return
         self._write(history_path(result), history)
-        self._write(model_path(result), model)
+        if model is not None:
+            self._write(model_path(result), model)
         if run_id in self._target.done:
             target.write(path, result)
         else:
@@ -155,14 +158,14 @@ def _is_a_decision(path: str) -> bool:
     return path.endswith(".json") and not path.endswith(f"/{PAUSED}")
 
 
-def _whole_run(store: Store, run_id: str) -> tuple[Record, bytes, bytes] | None:
-    """Its result, history and model, checked. None if it has gone."""
+def _whole_run(store: Store, run_id: str) -> tuple[Record, bytes, bytes | None] | None:
+    """Its result, history and model, checked; an export may have left the model out. None if it has gone."""
     path = f"results/{run_id}.json"
     while (content := store.read_bytes(path)) is not None:
         result = store.decode(path, content)
         try:
             store.decode(history_path(result), history := store.read_bytes(history_path(result)))
-            return result, history or b"", Results(store).model(result)
+            return result, history or b"", None if result.get(NO_MODEL) else Results(store).model(result)
         except DamagedFile:
             if store.read_bytes(path) == content:  # else `--fresh` has just replaced it
                 raise

@@ -16,7 +16,7 @@ from clsweep.store.cache import checked_file
 from clsweep.store.feature_files import unpack_shard
 from clsweep.store.files import DamagedFile, Record, Store
 from clsweep.store.layout import FOLDERS, run_of, top_folder
-from clsweep.store.results import Results, history_path, model_path
+from clsweep.store.results import NO_MODEL, Results, history_path, model_path
 from clsweep.store.sweeps import is_sound_archive
 
 _READS_AT_ONCE = 4
@@ -107,7 +107,8 @@ def _run_faults(store: Store, path: str, result: Record) -> Iterator[Fault]:
     except DamagedFile as error:
         yield _damaged(history_path(result), error.fault)
     try:
-        results.model(result)
+        if not result.get(NO_MODEL):
+            results.model(result)
     except DamagedFile as error:
         yield _damaged(model_path(result), error.fault)
 

@@ -19,7 +19,7 @@ from clsweep.settings import digest
 from clsweep.store.cache import cache_folder
 from clsweep.store.files import Record, Store, redact
 from clsweep.store.migrations.sources import match_outdated, with_doubt
-from clsweep.store.origins import MissingSource, Source, SourceState
+from clsweep.store.origins import MissingSource, Source, SourceState, is_local
 from clsweep.store.sources import SourceMatch, SourceRecord, read_manifest
 from clsweep.store.urls import has_other_sizes, is_costly_to_check
 
@@ -79,9 +79,19 @@ class PreparedInputs:
         """With no new look at the source, which the experiment may only mention."""
         if settings.origin() in (run.dataset.origin() for run in self._experiment.templates):
             return self.manifest(settings)
-        pointer = SourceRecord.read(self._store, "datasets", settings.origin())
+        pointer = self.known_pointer(settings)
         record = pointer and self._records("datasets", pointer.fingerprint)
         return Manifest.from_record(record) if record else None
+
+    def known_pointer(self, settings: Wanted) -> SourceRecord | None:
+        """Its own, or else an export's, whose paths are relative."""
+        source = settings.as_source()
+        exported = (
+            each
+            for each in (self._pointers(source.kind) if source.paths else ())
+            if each.recipe == source.recipe and each.paths == source.written
+        )
+        return SourceRecord.read(self._store, source.kind, source.origin) or next(exported, None)
 
     def _manifest(self, settings: DatasetSettings) -> Manifest | None:
         return Manifest.from_record(record) if (record := self.record(settings)) else None
@@ -167,9 +177,9 @@ class PreparedInputs:
         found = find_moved_source(self._store, self._experiment, source, state, self._pointers(source.kind))
         if found is None:
             return None
-        return SourceMatch(
-            found.pointer, objection=found.objection, note=f"{note} of {found.place} is used, unchecked."
-        )
+        is_exported = not any(map(is_local, found.paths.values()))  # an export never has its data
+        note = "" if is_exported else f"{note} of {found.place} is used, unchecked."
+        return SourceMatch(found.pointer, objection=found.objection, note=note)
 
     def _note(self, settings: Wanted, note: str) -> None:
         self._log(f"Note on {title_of(settings)}: {note}")

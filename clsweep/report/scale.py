@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from clsweep.data.settings import DatasetSettings, OwnImages
 from clsweep.errors import InputError, counted
-from clsweep.experiment.file import ExperimentSpec, load_experiment
+from clsweep.experiment.file import ExperimentSpec
 from clsweep.experiment.space import Search
 from clsweep.experiment.tables import Cell, Heading, Table
 from clsweep.planning.plan import Plan
@@ -109,11 +109,7 @@ class Scales:
 
     @cached_property
     def _written(self) -> ExperimentSpec | None:
-        experiment = self._plan.experiment
-        if any(experiment.resolver.overrides) and experiment.path.is_file():  # a pipe can be read only once
-            with suppress(InputError):
-                return load_experiment(experiment.path)
-        return None
+        return self._plan.experiment.as_written
 
     @cached_property
     def _written_tables(self) -> dict[str, Table]:

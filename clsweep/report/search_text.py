@@ -10,6 +10,7 @@ from clsweep.report.notes import failure_notes
 from clsweep.report.phrases import joined
 from clsweep.report.search_result import SearchResult
 from clsweep.report.typeset import formulas_of, symbol
+from clsweep.report.words import shown_choice
 from clsweep.search.state import SearchState, trial_label
 from clsweep.search.trials import Trial, pareto_front, signs
 from clsweep.store.files import redact
@@ -28,7 +29,7 @@ def trials_grid(result: SearchResult, most: int | None) -> TextTable:
         labelled += [(trial_label(trial), run) for run in runs]
         outcome = "Pareto front" if trial.number in front and len(objectives) > 1 else trial.state
         values = [f"{value:.2f}" for value in trial.values] if trial.values else [""] * len(objectives)
-        params = [label_of(key, trial.params[key]).rpartition("=")[2] if key in trial.params else "" for key in keys]
+        params = [_label(state, trial, key).rpartition("=")[2] if key in trial.params else "" for key in keys]
         scores = [TextCell(value, trial.number in front and not help_at_test(*runs)) for value in values]
         rows.append(
             [
@@ -57,7 +58,11 @@ def chosen_settings(state: SearchState, trial: Trial) -> str:
     """Less what has no effect beside the rest."""
     runs = state.search.runs(trial.params)
     effective = (key for key in trial.params if any(key in run.settings() and has_effect(run, key) for run in runs))
-    return ", ".join(label_of(key, trial.params[key]) for key in effective)
+    return ", ".join(_label(state, trial, key) for key in effective)
+
+
+def _label(state: SearchState, trial: Trial, key: str) -> str:
+    return label_of(key, shown_choice(state.search, trial.params[key]))
 
 
 def scored_on(state: SearchState) -> str:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from clsweep.experiment.space import Search
 from clsweep.experiment.tables import Heading, label_of
 
 #: By a key's name within its section. Any other only loses its underscores.
@@ -52,6 +53,12 @@ def value_words(dotted: str, value: Any) -> str:
     text = label_of("any.name", value)
     is_a_choice = text.isidentifier() and text.islower() and not dotted.startswith(("backbone.", "dataset.source"))
     return _VALUES.get(dotted, {}).get(text) or (text.replace("_", " ") if is_a_choice else text)
+
+
+def shown_choice(search: Search, value: Any) -> Any:
+    """A trial's value, with a path as seen from the experiment's folder, so that it is the same wherever that lies."""
+    folder = search.resolver.place.folder
+    return value.removeprefix(f"{folder}/").removeprefix("./") if isinstance(value, str) else value
 
 
 def setting_words(dotted: str, value: Any) -> str:

@@ -21,6 +21,8 @@ from clsweep.store.migrations.results import is_well_formed_model
 from clsweep.store.redaction import redact_urls
 
 RunStatus = Literal["done", "failed", "paused", "pending"]
+#: True in a result that was exported without its trained tensors.
+NO_MODEL = "model_left_out"
 #: Fewer results are read as quickly one by one.
 FEWEST_INDEXED = 100
 #: What this process has read beyond the index. A command looks several times, and `status --watch` again and again.
@@ -94,6 +96,8 @@ class Results:
         return [(by_path[path], History.from_record(record)) for path, record in records.items()]
 
     def model(self, result: Record) -> bytes:
+        if result.get(NO_MODEL):
+            raise InputError(f"Run {result['id']} was exported without --models. Train it in another store to use it.")
         if (content := self.store.read_bytes(path := model_path(result))) is None:
             raise DamagedFile.at(self.store, path, "is missing")
         checksum = result.get("model_sha256")

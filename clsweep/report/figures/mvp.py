@@ -11,6 +11,8 @@ from clsweep.report.figures.canvas import Canvas
 from clsweep.report.figures.cells import ScoredCell, TableView
 from clsweep.report.figures.chart import Chart
 from clsweep.report.figures.heat_maps import colour_bar, heat_map
+from clsweep.report.model import Report
+from clsweep.runs.run import Run
 
 _COMPONENTS = ("mask", "contrastive", "gsf", "afs")
 _NOTES = ("prompt_counts", "key_drift")
@@ -29,6 +31,13 @@ def mvp_charts(views: list[TableView]) -> Iterator[Chart]:
         yield Chart("mvp", title, explanation, partial(_draw, cell), formulas=view.table.formulas)
 
 
+def mask_logits(report: Report, run: Run) -> np.ndarray:
+    """An export without models has them in the result."""
+    if "masks" in (result := report.results[run.key]):
+        return np.array(result["masks"], np.float32)
+    return safetensors.numpy.load(report.store.model(result))["masks_PC"]
+
+
 def _draw(cell: ScoredCell, canvas: Canvas) -> None:
     """T tasks, P pool size, C classes."""
     run, history = cell.done[0], cell.first_history
@@ -40,8 +49,7 @@ def _draw(cell: ScoredCell, canvas: Canvas) -> None:
         (drift_TP.T, "Key drift", "Task", {"cmap": "Oranges", "vmin": 0}),
     ]
     if run.settings()["learner.mask"]:
-        model = safetensors.numpy.load(cell.report.store.model(cell.report.results[run.key]))
-        masks_PC = 1 + np.tanh(model["masks_PC"][:, history.classes] / 2)  # 2σ
+        masks_PC = 1 + np.tanh(mask_logits(cell.report, run)[:, history.classes] / 2)  # 2σ
         maps.insert(0, (masks_PC, "Masks", "Classes, in order of arrival", {"cmap": "viridis"}))
     for axes, (values, title, x_label, colouring) in zip(canvas.panels(len(maps), 1.5), maps, strict=True):
         heat_map(canvas, axes, values, **colouring)

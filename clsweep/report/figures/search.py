@@ -17,7 +17,7 @@ from clsweep.report.figures.chart import Chart, batches
 from clsweep.report.footnotes import help_notes, replay_notes
 from clsweep.report.phrases import joined
 from clsweep.report.typeset import formulas_of, symbol
-from clsweep.report.words import key_words
+from clsweep.report.words import key_words, shown_choice
 from clsweep.search.state import SearchState, trial_label
 from clsweep.search.trials import Trial, pareto_front, signs
 
@@ -49,7 +49,8 @@ def search_charts(state: SearchState, formulas: frozenset[str] = frozenset()) ->
 
     explanation = f"Each trial's last score on the validation split.{stopped}"
     yield chart("search-history", "History of the search", explanation, partial(_draw_history, state))
-    keys = [key for key in state.search.keys if len({t.params[key] for t in scored if key in t.params}) > 1]
+    shown = partial(shown_choice, state.search)
+    keys = [key for key in state.search.keys if len({shown(t.params[key]) for t in scored if key in t.params}) > 1]
     for own in batches(keys, _KEYS_A_FIGURE):
         draw = partial(_draw_slices, state, scored, own)
         yield chart("search-keys", "Score against each setting", f"{explanation} The other settings vary too.", draw)
@@ -122,8 +123,9 @@ def _draw_slices(state: SearchState, scored: list[Trial], keys: list[str], canva
     grid = canvas.panels(len(keys), 1.45 if len(keys) > 1 else 2.0, 1.5 if len(keys) > 2 else 2.1, sharey=True)
     for axes, key in zip(grid, keys, strict=True):
         trials = [trial for trial in scored if key in trial.params]
-        places = place_values(canvas, axes, key, [trial.params[key] for trial in trials])
-        _draw_dots(axes, [(trial, places[trial.params[key]]) for trial in trials], 0)
+        values = [shown_choice(state.search, trial.params[key]) for trial in trials]
+        places = place_values(canvas, axes, key, values)
+        _draw_dots(axes, [(trial, places[value]) for trial, value in zip(trials, values, strict=True)], 0)
         axes.set_xlabel(canvas.text(capitalised(key_words(key)), canvas.panel_width - 0.4, TYPE_SIZE + 1))
     canvas.figure.supylabel(_axis_label(state.search.objectives[0]))
     _legend(canvas)

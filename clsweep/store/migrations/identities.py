@@ -3,6 +3,7 @@
 code/first.json   for each such identity whose runs were found here, the code's present identity
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -42,6 +43,14 @@ def stored_code_changes_itself(store: Store, identity: str, name: str) -> bool:
 
 def copy_identities(source: Store, target: Store) -> None:
     _add(target, _read(source))
+
+
+def record_identities(target: Store, runs: Iterable["Run"]) -> None:
+    """Of only these runs."""
+    codes = (run.code for run in runs)
+    _add(
+        target, {each.identity: each.own.identity for each in codes if each.own and each.identity != each.own.identity}
+    )
 
 
 class FirstRelease:
