@@ -23,7 +23,11 @@ tables:
       L2P: {learner: l2p}
       DualPrompt: {learner: dualprompt}
       DAP: {learner: dap}
-    columns: {scenario.order: [descending, ascending, shuffled]}
+      DAP as released: {learner: {name: dap, anchor_form: released}}
+    columns: &orders
+      Descending: {scenario.order: descending}
+      Ascending: {scenario.order: ascending}
+      Shuffled: {scenario.order: [7, 3, 2, 8, 5, 6, 9, 4, 0, 1]}   # by the program's default seed
     metrics: [a_avg, a_last]
     published:
       BiC: [27.92, 38.02, 36.08, 37.90, 27.11, 33.63]
@@ -35,7 +39,7 @@ tables:
       CODA-Prompt: [81.91, 58.98, 54.54, 41.84, 60.90, 42.56]
       L2P: [66.51, 50.26, 53.50, 48.73, 51.43, 49.43]
       DualPrompt: [70.51, 51.79, 54.50, 45.72, 49.49, 48.82]
-      DAP: [79.09, 61.49, 56.30, 55.47, 61.43, 56.12]
+      DAP as released: [79.09, 61.49, 56.30, 55.47, 61.43, 56.12]
   imagenet_r:
     title: ImageNet-R (Table 1)
     set: {dataset: imagenet_r}
@@ -50,7 +54,8 @@ tables:
       L2P: {learner: l2p}
       DualPrompt: {learner: {name: dualprompt, e_rows: 20}}
       DAP: {learner: dap}
-    columns: {scenario.order: [descending, ascending, shuffled]}
+      DAP as released: {learner: {name: dap, anchor_form: released}}
+    columns: *orders
     metrics: [a_avg, a_last]
     published:
       BiC: [21.91, 18.9, 13.52, 16.01, 16.36, 16.32]
@@ -62,7 +67,7 @@ tables:
       CODA-Prompt: [52.39, 35.21, 28.21, 32.62, 40.02, 34.78]
       L2P: [50.05, 31.72, 27.24, 29.42, 30.19, 26.21]
       DualPrompt: [51.47, 31.12, 25.03, 25.42, 34.68, 27.38]
-      DAP: [58.47, 40.25, 31.42, 36.47, 43.22, 36.38]
+      DAP as released: [58.47, 40.25, 31.42, 36.47, 43.22, 36.38]
 
 profiles:
   demo:
@@ -85,6 +90,8 @@ profiles:
           EEIL++: *resnet
           LUCIR++: {train.normalize: null, learner: {skip_small_tasks: null}}
           DAP: {train.lr: 3e-3}
+          DAP as released: null
+        columns: {Shuffled: {scenario.order: shuffled}}
       imagenet_r: null
     seeds: [1]
   cpu:
@@ -102,3 +109,20 @@ profiles:
       cifar100: *rows
       imagenet_r: null
     seeds: [1, 2, 3]
+  one_run:
+    tables:
+      cifar100:
+        rows:
+          BiC: null
+          PODNet: null
+          EEIL++: null
+          LUCIR++: null
+          Pre+FT: null
+          Pre+iCaRL: null
+          CODA-Prompt: null
+          L2P: null
+          DualPrompt: null
+          DAP: null   # in this order λ is always 0, so both forms train alike
+        columns: {Ascending: null, Shuffled: null}
+      imagenet_r: null
+    seeds: [1]

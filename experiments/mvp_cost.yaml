@@ -13,25 +13,29 @@ tables:
     title: Cost of a step (Table 13)
     set: {train.buffer: 2000}
     rows:
-      CLIB: {learner: clib}
+      CLIB: {learner: clib, train.lr: 3e-4, train.cutmix: 0}
       DualPrompt: {learner: dualprompt}
       MVP-R: {learner: mvp}
+      MVP-R as released: {learner: {name: mvp, gsf_form: released, contrastive_form: released}}
     metrics: [step_gflop, step_ms]
     published:   # the paper's TFLOPs and seconds, times 1,000
       CLIB: [69600, 11590]
       DualPrompt: [4370, 906]
-      MVP-R: [4190, 882]
+      MVP-R as released: [4190, 882]
 
 profiles:
   demo:
     dataset: {name: digits}
     backbone: {name: timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k, image_size: 16}
     train: {batch_size: 8, updates: 1, eval_every: 200, normalize: backbone}
-    tables: {cost: {set: {train.buffer: 500}}}
+    tables:
+      cost:
+        set: {train.buffer: 500}
+        rows: &defaults {CLIB: {train.lr: null, train.cutmix: null}, MVP-R as released: null}
     seeds: [1, 2, 3]
   cpu:
     dataset: {name: cifar100, classes: 20, train_per_class: 50, test_per_class: 15}
     backbone: {name: timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k, image_size: 96}
     train: {batch_size: 8, updates: 1, eval_every: 250, augment: none, normalize: backbone}
-    tables: {cost: {set: {train.buffer: 200}}}
+    tables: {cost: {set: {train.buffer: 200}, rows: *defaults}}
     seeds: [1, 2, 3]

@@ -12,18 +12,19 @@ tables:
   scenarios:
     title: i-Blurry against Si-Blurry (Table 4)
     rows:
-      CLIB: {learner: clib, train.buffer: 2000}
+      CLIB: {learner: clib, train.buffer: 2000, train.lr: 3e-4, train.cutmix: 0}
       DualPrompt: {learner: dualprompt}
       MVP-R: {learner: mvp, train.buffer: 2000}
+      MVP-R as released: {learner: {name: mvp, gsf_form: released, contrastive_form: released}, train.buffer: 2000}
     columns:
       i-Blurry: {scenario: i_blurry}
       Si-Blurry: {scenario: si_blurry}
     metrics: [a_last]
     extremes: true
-    published:                                # the published best and worst seeds:
-      CLIB: [72.12±0.38, 72.09±0.49]          # 72.56, 71.86; 72.91, 71.78
-      DualPrompt: [64.90±1.96, 56.82±3.49]    # 67.51, 62.57; 61.68, 53.68
-      MVP-R: [84.44±0.43, 84.42±0.44]         # 84.69, 83.68; 84.89, 83.80
+    published:                                      # the published best and worst seeds:
+      CLIB: [72.12±0.38, 72.09±0.49]                # 72.56, 71.86; 72.91, 71.78
+      DualPrompt: [64.90±1.96, 56.82±3.49]          # 67.51, 62.57; 61.68, 53.68
+      MVP-R as released: [84.44±0.43, 84.42±0.44]   # 84.69, 83.68; 84.89, 83.80
 
 profiles:
   demo:
@@ -33,9 +34,10 @@ profiles:
     tables:
       scenarios:
         rows:
-          CLIB: {train.buffer: 500}
+          CLIB: {train.buffer: 500, train.lr: null, train.cutmix: null}
           DualPrompt: {train.logit_mask: batch}
           MVP-R: {train.buffer: 500}
+          MVP-R as released: null
     seeds: [1, 2, 3]
   cpu:
     dataset: {name: cifar100, classes: 20, train_per_class: 50, test_per_class: 15}
@@ -44,7 +46,8 @@ profiles:
     tables:
       scenarios:
         rows:
-          CLIB: {train.buffer: 200}
+          CLIB: {train.buffer: 200, train.lr: null, train.cutmix: null}
           DualPrompt: {train.logit_mask: batch, train.lr: 0.015}
           MVP-R: {train.buffer: 200, train.lr: 0.015}
+          MVP-R as released: null
     seeds: [1, 2, 3]

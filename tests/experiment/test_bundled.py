@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -8,8 +9,10 @@ from clsweep.experiment.catalogue import bundled_experiments, sections
 from clsweep.experiment.file import load_experiment
 from clsweep.planning.plan import Plan
 from clsweep.runs.run import cohorts_of
+from clsweep.scenarios.base import DatasetInfo
 
 FILES = bundled_experiments()
+QUOTE_OTHER_TABLES = {"cil_leaderboard", "frozen_features", "simple_baselines"}
 DATA_OF_PROFILE = {"demo": "digits", "cpu": "cifar100"}
 SMALL_BACKBONE = "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 every_experiment = pytest.mark.parametrize("name", FILES)
@@ -52,11 +55,58 @@ def test_a_profile_is_small_and_shows_nothing_published(name, profile, store):
     assert not any(cell.published for table in experiment.tables for cell in cells(table))
 
 
-@pytest.mark.parametrize("name", sorted(FILES.keys() - {"cil_leaderboard", "frozen_features"}))  # those quote several
-def test_every_cell_of_a_papers_table_has_its_published_values_and_no_other_has_any(name):
+def is_the_authors(run):
+    """Whether the two papers' programs ran this. MVP with no component is not the paper's baseline."""
+    own = run.learner.effective()
+    if run.learner.name == "mvp" and not any(own[part] for part in ("mask", "contrastive", "gsf", "afs")):
+        return False
+    return "paper" not in {own.get(key) for key in ("gsf_form", "contrastive_form", "anchor_form")}
+
+
+@pytest.mark.parametrize("name", sorted(FILES.keys() - QUOTE_OTHER_TABLES))
+def test_a_papers_table_has_published_values_beside_all_that_its_authors_ran_and_nothing_else(name):
     for table in load(name).tables:
-        expected = table.metrics if "(Table" in table.title else []
-        assert all(list(cell.published) == expected for cell in cells(table)), table.title
+        for cell in cells(table):
+            is_published = "(Table" in table.title and is_the_authors(cell.run)
+            assert list(cell.published) == (table.metrics if is_published else []), table.title
+
+
+def published_runs(paper):
+    tables = (table for name in FILES if name.startswith(paper) for table in load(name).tables)
+    return [cell.run for table in tables for cell in cells(table) if cell.published]
+
+
+def test_mvps_figures_stand_beside_the_rates_of_its_authors_scripts():
+    rates = dict.fromkeys(("finetune", "linear_probe", "ewc_pp", "er", "clib"), 3e-4)
+    rates |= dict.fromkeys(("lwf", "dualprompt", "mvp"), 5e-3) | {"l2p": 0.03, "rainbow_memory": 0.05}
+    runs = published_runs("mvp_")
+    assert {(run.learner.name, run.train.lr) for run in runs} == set(rates.items())
+    assert {run.learner.name for run in runs if run.train.cutmix} == {
+        "finetune",
+        "linear_probe",
+        "ewc_pp",
+        "rainbow_memory",
+    }
+    assert {run.learner.key_weight for run in runs if run.learner.name == "l2p"} == {0}
+
+
+def test_daps_shuffled_figures_stand_beside_its_programs_order():
+    scenarios = {run.scenario for run in [*published_runs("dap_"), *load("simple_baselines").templates]}
+    [listed] = {each for each in scenarios if each.name == "ticl" and each.order not in ("descending", "ascending")}
+    tasks = listed.task_counts(DatasetInfo(train_counts=[500] * 100))
+    assert [max(task.values()) for task in tasks] == [6, 76, 142, 3, 21, 11, 1, 40, 500, 266]
+
+
+def test_daps_one_run_is_the_papers_and_has_its_figures():
+    [cell] = (cell for table in load("dap_comparison", "one_run").tables for cell in cells(table))
+    assert (cell.run.learner.name, cell.run.scenario.order) == ("dap", "descending")
+    assert [each.mean for each in cell.published.values()] == [79.09, 61.49]
+
+
+def test_the_whole_profile_changes_only_the_backbone_of_the_papers_runs():
+    full, whole = load("mvp_ablation").templates, load("mvp_ablation", "whole").templates
+    assert len(whole) == 4
+    assert all(replace(run, backbone=full[0].backbone) in full for run in whole)
 
 
 def test_tables_that_report_the_same_run_agree():

@@ -9,8 +9,12 @@ from clsweep.settings import digest
 from tests.kit import resolve
 
 SCENARIOS = {"online": ["si_blurry", "i_blurry"], "task_aware": ["ticl", "cil"]}
-#: By paper, a hash of every configuration that its files gave, in any profile, while these were the defaults.
-RELEASED = {"mvp_": "a90cdd35d8c9155a", "dap_": "ddaf297be11429d6", "cil_leaderboard": "bd816b9b04386017"}
+#: By paper, a hash of every configuration that its files give: at full scale, in `demo` and in `cpu`.
+PINNED = {
+    "mvp_": ["bdc4043d68ac79af", "2bb78b1a3163a80d", "dc063a74e13daba9"],
+    "dap_": ["70300e8d388e1288", "c9be674cb1bdba8f", "36f47f33cfe6b40f"],
+    "cil_leaderboard": ["4fb9518f71fb4c59", "50e4438b7f5d3e5f", "63f83da61c05f802"],
+}
 
 
 @pytest.mark.parametrize("learner", builtin_names())
@@ -22,8 +26,10 @@ def test_the_default_is_the_backbones_wherever_there_is_one(learner, dataset):
         assert run.train.normalize == ("backbone" if settings.uses_vit else "dataset")
 
 
-@pytest.mark.parametrize("paper", RELEASED)
+@pytest.mark.parametrize("paper", PINNED)
 def test_a_papers_files_keep_their_run_ids(paper):
+    """A change here makes users train again, so it needs a line in the changelog."""
     files = [path for name, path in bundled_experiments().items() if name.startswith(paper)]
-    experiments = (load_experiment(path, profile) for path in files for profile in (None, "demo", "cpu"))
-    assert digest(sorted({run.configuration for each in experiments for run in each.templates})) == RELEASED[paper]
+    for profile, pinned in zip((None, "demo", "cpu"), PINNED[paper], strict=True):
+        runs = (run for path in files for run in load_experiment(path, profile).templates)
+        assert digest(sorted({run.configuration for run in runs})) == pinned, profile

@@ -66,9 +66,9 @@ def test_a_tables_link_shows_its_runs_with_their_place_and_scores_and_leads_to_e
     names = cells(page, "attributes.`Run Name`").get_by_role("link")
     expect(names).to_have_count(len(runs))
     assert set(names.all_inner_texts()) == runs.keys()
-    run = runs[name := "Mask + Cont · buffer=500 · seed 2"]
+    run = runs[name := "Baseline · buffer=500 · seed 2"]
     row = page.locator(f'.ag-center-cols-container .ag-row[row-id="{run.info.run_id}"]')
-    shown = {"tags.`row`": "Mask + Cont", "tags.`column`": "buffer=500", "tags.`seed`": "2"}
+    shown = {"tags.`row`": "Baseline", "tags.`column`": "buffer=500", "tags.`seed`": "2"}
     for column, text in (shown | {f"metrics.`{key}`": run.data.metrics[key] for key in ("a_auc", "a_last")}).items():
         expect(cells(row, column)).to_contain_text(str(text)[:2])
         expect(cells(row, column)).to_be_in_viewport(ratio=0.9)
