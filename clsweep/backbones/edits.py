@@ -107,6 +107,8 @@ def map_tensors(function: Callable[[Tensor], Tensor], edit: E) -> E:
 
 def is_plain(edit: Edit) -> bool:
     """Whether its fields say all that it does. A subclass, or an activation that is not torch's, may hold more."""
+    if isinstance(edit.block, Tensor):  # only its shape would be compared
+        return False
     if type(edit) is not Adapter:
         return type(edit) in (Tokens, Prefix, LowRank)
     function = edit.activation
@@ -116,21 +118,22 @@ def is_plain(edit: Edit) -> bool:
 def _linear(inputs_BND: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """In the weight's own precision: a small update would be lost in the backbone's."""
     inputs_BND = inputs_BND.to(weight.dtype)
-    if weight.ndim < 4:
-        outputs_BND = inputs_BND @ weight.mT
-    else:
-        outputs_BND = _in_groups(torch.bmm, inputs_BND, weight.flatten(0, 1).mT)
-    return outputs_BND if bias is None else _in_groups(torch.add, outputs_BND, bias.reshape(-1, 1, bias.shape[-1]))
+    outputs_BND = _by_sample(torch.matmul, inputs_BND, weight.mT)
+    return outputs_BND if bias is None else _by_sample(torch.add, outputs_BND, bias.unsqueeze(-2))
 
 
 def _scaled(outputs_BND: Tensor, scale: float | Tensor) -> Tensor:
     if isinstance(scale, Tensor):
-        return _in_groups(torch.mul, outputs_BND, scale.reshape(-1, 1, 1))
+        return _by_sample(torch.mul, outputs_BND, scale.reshape(*(scale.shape[:2] or [1]), 1, 1))
     return outputs_BND * scale
 
 
-def _in_groups(operation: Callable[[Tensor, Tensor], Tensor], inputs_BND: Tensor, rows: Tensor) -> Tensor:
-    """Each of the rows holds for all samples, for one or, in a stacked pass, for a run of them."""
-    if len(rows) == 1:
-        return operation(inputs_BND, rows)
-    return operation(inputs_BND.unflatten(0, (len(rows), -1)).flatten(1, 2), rows).view(*inputs_BND.shape[:2], -1)
+def _by_sample(operation: Callable[[Tensor, Tensor], Tensor], inputs_BND: Tensor, matrices: Tensor) -> Tensor:
+    """Behind the two axes that a stacked pass has in front, each matrix holds for a run of samples."""
+    if matrices.ndim < 4:
+        return operation(inputs_BND, matrices)
+    matrices = matrices.flatten(0, 1)
+    if inputs_BND.ndim < 3 or len(inputs_BND) == 1:  # prompts that the batch shares
+        return operation(inputs_BND, matrices)
+    grouped = inputs_BND.unflatten(0, (len(matrices), -1)).flatten(1, 2)
+    return operation(grouped, matrices).view(*inputs_BND.shape[:2], -1)
