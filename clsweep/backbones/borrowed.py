@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from functools import wraps
-from typing import Any
+from typing import Any, Self
 
 from torch import Tensor, nn
 
 from clsweep.backbones.vit import ViT
 
+_PATCHABLE = frozenset(name for name, each in vars(ViT).items() if callable(each))
+
 
 def _lent(method: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(method)
     def call(vit: "BorrowedViT", *arguments: Any, **named: Any) -> Any:
-        return method(vit if vit.is_built else vit.lender(), *arguments, **named)
+        return method(vit.lender() if vit.is_untouched else vit, *arguments, **named)
 
     return call
 
@@ -37,7 +39,15 @@ class BorrowedViT(ViT):
     @property
     def is_untouched(self) -> bool:
         """Whether a pass on it is a pass on the lender."""
-        return not self.is_built and "encode" not in vars(self)
+        return not self.is_built and _PATCHABLE.isdisjoint(vars(self))
+
+    # A learner that only makes sure that it is frozen needs no copy.
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(mode) if mode or self.is_built else self
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        return super().requires_grad_(requires_grad) if requires_grad or self.is_built else self
 
     @property
     def class_position_D(self) -> Tensor:
@@ -46,7 +56,7 @@ class BorrowedViT(ViT):
     embed, encode, entering = _lent(ViT.embed), _lent(ViT.encode), _lent(ViT.entering)
     before_last_block, attention_inputs = _lent(ViT.before_last_block), _lent(ViT.attention_inputs)
 
-    # Every other way to a module's parts, such as `parameters`, `to` and `train`, leads through these.
+    # Every other way to a module's parts, such as `parameters` and `to`, leads through these.
     named_modules: Callable[..., Iterator[tuple[str, nn.Module]]] = _owned(ViT.named_modules)
     named_children, state_dict = _owned(ViT.named_children), _owned(ViT.state_dict)
     load_state_dict = _owned(ViT.load_state_dict)
