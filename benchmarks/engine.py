@@ -20,7 +20,6 @@ from benchmarks.common import DEVICE, Clock, make_run, parser, random_stage, sec
 from benchmarks.plain import PlainMVP, PlainPrompts
 from clsweep.backbones.kernels import pack_linear_layers
 from clsweep.backbones.vit import DTYPES
-from clsweep.engine.evaluation import seen_logits
 from clsweep.engine.provenance import best_precision
 from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.workers import deterministic
@@ -86,13 +85,13 @@ class Bench:
         member.begin_phase(Phase("general"), resuming=False)
         task = Task(0, self.rows, self.loader.stream.classes, self.loader.stream.classes[:0], self.loader)
         member.call(member.learner.begin_task, (0,), task)
-        update, tested, seen = self.update(), self.test_batch(), torch.ones(CLASSES, dtype=torch.bool, device=DEVICE)
+        update, tested, learner = self.update(), self.test_batch(), member.learner
         cohort = self.context.cohort([member], RunWriter(Store("memory://benchmark")))
         actions: Actions = {
             "shared_update": lambda: getattr(self.update().batch, SHARED[name]),
             "own_update": lambda: cohort._update(update, task, 0),
             "shared_test": lambda: self.test_batch().tokens_BND,
-            "own_test": lambda: seen_logits(member.learner, tested, seen),
+            "own_test": torch.no_grad()(lambda: learner.eval().logits(learner.encode(tested))),
         }
         if name != "dap":
             actions["test_query"] = lambda: getattr(self.test_batch(), SHARED[name])

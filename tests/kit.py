@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import safetensors.torch
+import torch
 
 from clsweep.backbones.prepare import prepare_backbone
 from clsweep.backbones.settings import BackboneSettings
@@ -121,6 +122,11 @@ class World:
         settings = {key: value for layer in (self.base, *layers) for key, value in layer.items()}
         path.write_text(json.dumps({**settings, **outline}, indent=1))
         return path
+
+
+@torch.no_grad()
+def logits_of(learner, batch):
+    return learner.eval().logits(learner.encode(batch))
 
 
 def outcome(store, run_id):

@@ -196,9 +196,3 @@ class FeatureSpread:
 
 def features_of(encoded: Any) -> Tensor:
     return encoded if isinstance(encoded, Tensor) else encoded[0]
-
-
-@torch.no_grad()
-def seen_logits(learner: Learner[Any], batch: Batch, seen_C: Tensor) -> Tensor:
-    learner.eval()
-    return learner.logits(learner.encode(batch)).masked_fill(~seen_C, -torch.inf)

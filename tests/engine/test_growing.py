@@ -8,7 +8,6 @@ import safetensors.torch
 import torch
 
 from clsweep.engine.checkpoints import Position
-from clsweep.engine.evaluation import seen_logits
 from clsweep.engine.member import load_state
 from clsweep.engine.predictor import TrainedModel
 from clsweep.engine.run_writer import RunWriter
@@ -16,7 +15,7 @@ from clsweep.engine.structure import KEY, Structure
 from clsweep.engine.train import train_runs
 from clsweep.store.results import Results
 from tests.engine import growing
-from tests.kit import ONLINE, outcome
+from tests.kit import ONLINE, logits_of, outcome
 
 BRIEF = ONLINE | {"scenario.name": "i_blurry", "train.updates": 1, "train.augment": "none", "train.eval_every": 8}
 BRIEF |= {"dataset.train_per_class": 12, "dataset.test_per_class": 2}
@@ -63,7 +62,7 @@ def test_it_trains_resumes_and_loads(world, name):
 
     rows, images = torch.arange(12), context.evaluator.images
     batch = context.loader.plain(images, rows, oracle=False)
-    expected = seen_logits(member.learner, batch, torch.ones(6, dtype=torch.bool))
+    expected = logits_of(member.learner, batch)
     model = TrainedModel(store, run.id, "cpu")
     torch.testing.assert_close(model.logits(model.test_images(range(12))), expected, atol=1e-4, rtol=1e-4)
 

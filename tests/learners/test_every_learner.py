@@ -10,15 +10,13 @@ import pytest
 import safetensors.torch
 import torch
 
-from clsweep.check.synthetic import CLASSES
 from clsweep.engine.checkpoints import latest_checkpoint
-from clsweep.engine.evaluation import seen_logits
 from clsweep.engine.member import load_state
 from clsweep.engine.run_writer import RunWriter
 from clsweep.engine.train import train_runs
 from clsweep.learners.registry import LearnerCode, builtin_names
 from clsweep.store.results import Results
-from tests.kit import ONLINE, TASK_AWARE, tuning
+from tests.kit import ONLINE, TASK_AWARE, logits_of, tuning
 
 CASES = [
     pytest.param((name, protocol), id=f"{name}-{protocol}", marks=() if name in ("mvp", "dap") else pytest.mark.slow)
@@ -90,14 +88,10 @@ def test_a_prediction_is_independent_of_its_test_batch(world, settings, alone):
     context = world.context(run)
     learner = context.member(run).learner
     load_state(learner, safetensors.torch.load(alone.model))
-    context.loader.task, images, seen = (
-        run.scenario.tasks - 1,
-        context.evaluator.images,
-        torch.ones(CLASSES, dtype=torch.bool),
-    )
+    context.loader.task, images = run.scenario.tasks - 1, context.evaluator.images
 
     def logits(rows):
-        return seen_logits(learner, context.loader.plain(images, rows, run.learner.is_oracle), seen)
+        return logits_of(learner, context.loader.plain(images, rows, run.learner.is_oracle))
 
     rows = torch.randperm(len(images), generator=torch.Generator().manual_seed(0))
     together = logits(rows)
