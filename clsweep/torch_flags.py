@@ -1,7 +1,7 @@
 """Torch's flags that hold for a whole process, and that a learner's code could leave changed."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -74,6 +74,15 @@ def scoped_flags(to: TorchFlags | None = None) -> Iterator[None]:
         yield
     finally:
         restore(before)
+
+
+def no_recomputation() -> AbstractContextManager[None]:
+    """For the engine's own graphs, which `torch.utils.checkpoint` must not take for part of a learner's function."""
+    try:
+        with torch.autograd.graph.disable_saved_tensors_hooks(""):
+            return nullcontext()
+    except RuntimeError:  # some are at work
+        return torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, lambda saved: saved)
 
 
 def restore(flags: TorchFlags) -> None:

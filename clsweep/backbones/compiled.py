@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from clsweep.backbones.block import Updates
 from clsweep.backbones.edits import AXES, Adapter, LowRank, is_plain, tensors_of
+from clsweep.torch_flags import no_recomputation
 
 #: Warns when compiling fails.
 log = logging.getLogger(__name__)
@@ -80,7 +81,8 @@ class CompiledBlock:
             return like.new_zeros(_BATCH, *shape, self._width, requires_grad=trains)
 
         prefix = None if prefix_trains is None else zeros(2, _PREFIX_LENGTH, trains=prefix_trains)
-        outputs_BND = self(block, zeros(_TOKENS, trains=tokens_train), prefix, updates)
+        with no_recomputation():
+            outputs_BND = self(block, zeros(_TOKENS, trains=tokens_train), prefix, updates)
         if outputs_BND.requires_grad:
             outputs_BND.backward(torch.zeros_like(outputs_BND))
 

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Sequence
 import torch
 from torch import Tensor
 
-from clsweep.backbones.edits import AXES, Edit, is_plain, map_tensors, tensors_of
+from clsweep.backbones.edits import AXES, Edit, Prefix, Tokens, is_plain, map_tensors, tensors_of
 from clsweep.backbones.vit import ViT
 
 
@@ -35,7 +35,7 @@ def encode_stacked(vit: ViT, tokens_BND: Tensor, passes: Sequence[Sequence[Edit]
 def stacks_exactly(vit: ViT, tokens_BND: Tensor, passes: Sequence[Sequence[Edit]], start: int) -> bool:
     """Whether passes of these shapes get the same bits stacked as alone, in their features and their gradients.
 
-    A kernel chooses its order of adding by the shapes, and not by the values. So one trial tells, if its values are
+    A kernel chooses its order of adding by the shapes, and not by the values. So a trial tells, if its values are
     random: real ones may be zeros, which add up alike in any order.
     """
     generator = torch.Generator().manual_seed(0)
@@ -45,13 +45,34 @@ def stacks_exactly(vit: ViT, tokens_BND: Tensor, passes: Sequence[Sequence[Edit]
             return like
         return torch.randn(like.shape, generator=generator).div_(4).to(like).requires_grad_(like.requires_grad)
 
-    tokens_BND, passes = drawn(tokens_BND), [[map_tensors(drawn, edit) for edit in edits] for edits in passes]
+    def trial(edit: Edit, stride: int) -> Edit:
+        made = map_tensors(drawn, edit)
+        if (pool := pool_of(made)) is not None:
+            like = vars(made)["chosen_BK"]
+            vars(made)["chosen_BK"] = (torch.arange(like.numel()) * stride % len(pool)).view_as(like).to(like)
+        return made
+
+    # The choices do count: one trial reaches as many entries as can be, and another adds up the gradients of one.
+    has_pools = any(pool_of(edit) is not None for edit in passes[0])
+    trials = ([[trial(edit, stride) for edit in edits] for edits in passes] for stride in (1, 0)[: 1 + has_pools])
+    return all(_is_exact(vit, drawn(tokens_BND), each, start, generator) for each in trials)
+
+
+def pool_of(edit: Edit) -> Tensor | None:
+    if isinstance(edit, Tokens | Prefix) and edit.chosen_BK is not None:
+        return edit.tokens if isinstance(edit, Tokens) else edit.keys_and_values
+    return None
+
+
+def _is_exact(
+    vit: ViT, tokens_BND: Tensor, passes: Sequence[Sequence[Edit]], start: int, generator: torch.Generator
+) -> bool:
     stacked_MBD = encode_stacked(vit, tokens_BND, passes, start)
     alone_MBD = torch.stack([vit.encode(tokens_BND, edits, start=start) for edits in passes])
     outcomes = [[stacked_MBD], [alone_MBD]]
     if alone_MBD.requires_grad:
         trained = [each for edits in passes for each in tensors_of(edits) if each.requires_grad]
-        gradient_MBD = drawn(alone_MBD.detach())
+        gradient_MBD = torch.randn(alone_MBD.shape, generator=generator).to(alone_MBD)
         for outcome in outcomes:
             outcome += torch.autograd.grad(outcome[0], trained, gradient_MBD, materialize_grads=True)
     return all(map(torch.equal, *outcomes))

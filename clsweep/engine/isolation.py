@@ -3,7 +3,7 @@
 What is shared is still computed once. Copying it costs far less than a pass of the backbone.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -13,37 +13,14 @@ from torch import Tensor
 
 from clsweep import torch_flags
 from clsweep.backbones.borrowed import BorrowedViT
-from clsweep.backbones.edits import Edit, map_tensors
-from clsweep.engine import calls
+from clsweep.backbones.edits import Edit, map_tensors, tensors_of
+from clsweep.engine.contained import Contained
 from clsweep.engine.evaluation_cache import EvaluationCache, content
 from clsweep.engine.loader import BatchLoader
-from clsweep.engine.stacking import DeferredPass, Stacks
+from clsweep.engine.stacking import DeferredPass, Stacks, Turns
 from clsweep.learners.base import Encoded, InputStatistics, Learner, Task
 from clsweep.learners.batch import Batch, Targets
 from clsweep.learners.phases import Kind
-from clsweep.randomness import Draws
-from clsweep.runs.run import Run
-
-
-class Contained:
-    """A learner's code runs in here: its draws follow from the seed, and it leaves no flag of torch's changed.
-
-    It may be entered again. If others had their turn meanwhile, its `draws` must have been paused.
-    """
-
-    def __init__(self, run: Run, device: torch.device, flags: torch_flags.TorchFlags, *purpose: str | int) -> None:
-        self._call, self._flags = None if run.code.is_builtin else calls.Call(run, str(purpose[0])), flags
-        self.draws = Draws(run.seed, *purpose, device=device, beyond_torch=self._call is not None)
-
-    def __enter__(self) -> None:
-        self.draws.resume()
-        if self._call is not None:
-            self._outer_call, calls.current = calls.current, self._call
-
-    def __exit__(self, *_: object) -> None:
-        if self._call is not None:
-            calls.current = self._outer_call
-            torch_flags.restore(self._flags)
 
 
 def private_copy(argument: Any) -> Any:
@@ -87,7 +64,20 @@ class Encoding:
     cache: EvaluationCache | None = None
     deferred: list[DeferredPass] = field(default_factory=list)
 
-    def wait(self, contained: Contained) -> Iterator[None]:
+    def defer(self, tokens_BND: Tensor, edits: list[Edit], start: int) -> DeferredPass | None:
+        """None if the pass should run at once. A backward pass can wait in only one place."""
+        if self.stacks is None:
+            return None
+        if any(each.trained and not each.is_filled for each in self.deferred) and any(
+            each.requires_grad for each in tensors_of(edits)
+        ):
+            self.stacks.hold(tokens_BND, edits)
+            return None
+        if (deferred := self.stacks.defer(tokens_BND, edits, start)) is not None:
+            self.deferred.append(deferred)
+        return deferred
+
+    def wait(self, contained: Contained) -> Turns[None]:
         """Once `encode` has returned: yields if any of its passes waits for a stack."""
         self.stacks = None
         if not all(each.is_filled for each in self.deferred):
@@ -95,6 +85,14 @@ class Encoding:
             yield
             for each in self.deferred:
                 each.fill()
+
+    def backward(self, loss: Tensor, contained: Contained) -> Turns[None]:
+        """Yields if a pass that trains is in a stack."""
+        if stacked := next((each for each in self.deferred if each.is_stacked and each.trained), None):
+            yield from stacked.stacks.backward(loss, stacked, contained)
+        else:
+            with contained:
+                loss.backward()
 
 
 class PrivateBatch(Batch):
@@ -134,9 +132,8 @@ class PrivateBatch(Batch):
                 return found_BD
             keep = partial(cache.keep, key)
         tokens_BND = self._shared_tokens(first)
-        if encoding.stacks is not None and (deferred := encoding.stacks.defer(tokens_BND, edits, first)):
+        if deferred := encoding.defer(tokens_BND, edits, first):
             deferred.on_filled = keep
-            encoding.deferred.append(deferred)
             return deferred.features_BD
         assert vit is not None
         keep(features_BD := vit.encode(tokens_BND, edits, start=first))

@@ -13,13 +13,14 @@ from torch import Tensor, nn
 from clsweep import torch_flags
 from clsweep.backbones.borrowed import BorrowedViT
 from clsweep.engine.checks import OptimizerCoverage
+from clsweep.engine.contained import Contained
 from clsweep.engine.evaluation import ScoredBatch
 from clsweep.engine.evaluation_cache import EvaluationCache
-from clsweep.engine.isolation import Contained, Encoding, PrivateBatch, private_copy
+from clsweep.engine.isolation import Encoding, PrivateBatch, private_copy
 from clsweep.engine.loader import Update
 from clsweep.engine.optimizers import Optimizers, has_gradients, in_full_precision
 from clsweep.engine.scalars import LossCurve, Scalars
-from clsweep.engine.stacking import Stacks, Turns
+from clsweep.engine.stacking import Stacks, Turns, can_wait
 from clsweep.engine.structure import KEY, Structure
 from clsweep.engine.workers import Workers, each_tensor
 from clsweep.history import History
@@ -60,6 +61,7 @@ class Member:
         self.learner._logged.clear()  # a resumed run would count what `__init__` logged again
         # A built-in learner keeps the parameters that it begins with.
         self._structure = None if run.code.is_builtin else Structure(self.learner)
+        self._can_wait = run.code.is_builtin or can_wait(learner_class)
         self._parameters, self.coverage = _Parameters.of(self.learner), OptimizerCoverage(self.learner)
         self.phase, self.scalars, self.loss_curve = Phase(), Scalars(workers), LossCurve(workers)
         self.seconds = 0.0
@@ -80,12 +82,14 @@ class Member:
 
     @property
     def size_in_bytes(self) -> int:
-        """With Adam's two moments. Gradients exist for one member at a time."""
+        """With Adam's two moments. Gradients exist for one member, or one stack of them, at a time."""
         trained = sum(parameter.nbytes for parameter in self.learner.parameters() if parameter.requires_grad)
-        vit = self.learner.setup.vit
-        has_own_vit = isinstance(vit, BorrowedViT) and vit.is_built
-        held = [*self.learner.state_dict().values(), *(self.learner.vit.parameters() if has_own_vit else ())]
+        held = [*self.learner.state_dict().values(), *(self.learner.vit.parameters() if self._has_own_vit else ())]
         return 2 * trained + sum(tensor.nbytes for tensor in held)
+
+    @property
+    def _has_own_vit(self) -> bool:
+        return isinstance(vit := self.learner.setup.vit, BorrowedViT) and vit.is_built
 
     def contained(self, *purpose: str | int) -> Contained:
         return Contained(self.run, self.workers.device, self._flags, *purpose)
@@ -140,27 +144,18 @@ class Member:
     def backward(self, update: Update, stacks: Stacks | None = None) -> Turns[BackwardResult]:
         """If a pass joins a stack, this yields to have that run forward, and again to have it run backward."""
         learner, targets = self.learner, private_copy(update.targets(self.run.train.logit_mask))
+        # Workers may differ in which passes wait, and their members would then meet one another in different orders.
+        stacks = stacks if self._can_wait and self.workers.count == 1 else None
         contained, encoding = self.contained("update", *update.key), Encoding(learner, self._flags, stacks)
         with contained, torch.set_grad_enabled(not self.phase.frozen_encoder):
             learner.train(not self.phase.frozen_encoder)
             encoded = learner.encode(PrivateBatch(update.batch, encoding))
         yield from encoding.wait(contained)
-        stacked = [each for each in encoding.deferred if each.is_stacked and each.trained]
         with contained:
             encoded = self.workers.gather(encoded, len(targets.labels_B))
             loss = learner.loss(encoded, targets)
             scaled = self._scaler.scale(loss if self.workers.count == 1 else loss / self.workers.count)
-            if stacked:
-                # Only as far as the features. The whole graph follows in one go, and so adds up as it does alone.
-                contained.draws.pause()
-                edges: Any = [each.edge for each in stacked]
-                gradients = torch.autograd.grad(scaled, edges, retain_graph=True, allow_unused=True)
-                for each, gradient_BD in zip(stacked, gradients, strict=True):
-                    each.gradient_BD = gradient_BD
-        if stacked:
-            yield
-        with contained:
-            scaled.backward()
+        yield from encoding.backward(scaled, contained)
         if self.workers.count > 1:
             self.workers.sum_gradients(learner.parameters())
         return BackwardResult(loss.detach(), each_tensor(Tensor.detach, encoded))
@@ -208,7 +203,7 @@ class Member:
         self, shared: ScoredBatch, seen_C: Tensor, key: tuple[int, ...], use_cache: bool, stacks: Stacks | None = None
     ) -> Turns[tuple[Any, Tensor]]:
         """A test batch's encoding, and its logits for the classes seen. It yields if a pass joins a stack."""
-        learner, cache = self.learner, None
+        learner, cache, stacks = self.learner, None, stacks if self._can_wait else None
         if use_cache:
             cache = self._caches[shared.key] = EvaluationCache(self._caches.get(shared.key))
         contained, encoding = self.contained("test", *key), Encoding(learner, self._flags, stacks, cache)
@@ -263,6 +258,7 @@ class Member:
             "loss_curve": self.loss_curve.to_record(),
             "optimizers": owners,
             "coverage": self.coverage.to_record(),
+            "has_own_vit": self._has_own_vit,
         }
         scalars = {f"scalars/{name}": total for name, total in self.scalars.sums.items()}
         return {**tensors, **scalars, "loss_sum/": self._loss_sum}, record
@@ -274,6 +270,8 @@ class Member:
             scopes[scope][name] = tensor
         load_state(self.learner, scopes["learner"], self._structure, self.workers.device)
         self._parameters, record = _Parameters.of(self.learner), upgraded_checkpoint(record, self.learner)
+        if record.get("has_own_vit"):  # the cohort's may be compiled, and round in another way
+            self.learner.vit.model  # noqa: B018 (it is built when first asked for)
         owners = record["optimizers"]
         self._optimizers["run"].restore(scopes["run"], owners.get("run"), self.learner)
         self._saved_phase = scopes["phase"], owners.get("phase")

@@ -5,6 +5,7 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch._dynamo.utils import counters
+from torch.utils.checkpoint import checkpoint
 
 from clsweep.backbones.edits import Adapter, LowRank
 from clsweep.backbones.vit import ViT
@@ -56,9 +57,12 @@ def test_one_graph_serves_lora_and_adapters_of_any_rank_and_scale(world, device,
         shapes = [(rank, vit.width), (vit.width, rank), (rank,), (size, 5, vit.width)]
         down, up, bias, tokens = (torch.randn(shape).div(4).to(device).requires_grad_() for shape in shapes)
         edits = [
-            each for at in (4, 5, 3) for each in (LowRank(at, "v", down, up, scale), Adapter(at, down, up, down_bias=bias))
+            each
+            for at in (4, 5, 3)
+            for each in (LowRank(at, "v", down, up, scale), Adapter(at, down, up, down_bias=bias))
         ]
-        ours, plain = (each.encode(tokens, edits, start=3) for each in (compiled, vit))
+        # The graph is built at its first use, which may be inside a learner's checkpoint.
+        ours, plain = (checkpoint(each.encode, tokens, edits, start=3, use_reentrant=False) for each in (compiled, vit))
         gradients = (torch.autograd.grad(each[:, 0].sum(), [down, up, bias]) for each in (ours, plain))
         torch.testing.assert_close((ours, next(gradients)), (plain, next(gradients)), atol=1e-4, rtol=1e-3)
         graphs.append(backend.frame_count)

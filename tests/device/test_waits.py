@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from clsweep.data.images import send
+from clsweep.engine import stacking
 from clsweep.engine.train import CohortContext
 from clsweep.engine.workers import Workers
 from tests.device.checks import CASES, against_the_cpu, resumed, trained
@@ -127,3 +128,14 @@ def test_the_simulated_device_notices_a_wait(action):
         assert not waits
         action(there)
     assert waits
+
+
+def test_stacked_passes_keep_a_gpus_rules(world, monkeypatch):
+    sizes, backward = [], stacking._backward_of_a_stack
+    monkeypatch.setattr(stacking, "_backward_of_a_stack", lambda *each: (backward(*each), sizes.append(len(each[1]))))
+    runs = [world.run(MVP, {"train.lr": 0.00123}), world.run(MVP)]
+    with simulated_device() as waits:
+        actual = trained(world.store(), Workers(DEVICE, deterministic=False), *runs)
+    assert 2 in sizes
+    assert not in_steps(waits)
+    assert against_the_cpu(trained(world.store(), Workers(), runs[-1]), actual, "fp32")["passed"]

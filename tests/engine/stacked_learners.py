@@ -1,10 +1,12 @@
 """Learners whose passes join a stack, and that then do something awkward. The tests load this as a user's file."""
 
 import random
+from collections import namedtuple
 
 import numpy as np
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 from clsweep.backbones.edits import Adapter, LowRank, Prefix, Tokens
 from clsweep.learners.base import Learner
@@ -106,13 +108,99 @@ class OpensItsBackboneLate(Plain):
         return features
 
 
+class WatchesItsGradients(Plain):
+    """A backward pass that ran twice would count twice."""
+
+    def loss(self, encoded, targets):
+        self.kept, self.sizes = encoded * 2, []
+        self.kept.retain_grad()
+        encoded.register_hook(lambda gradient: self.sizes.append(gradient.norm()))
+        return super().loss(self.kept, targets)
+
+    def after_update(self, encoded, targets):
+        self.log(retained=self.kept.grad.norm(), hooked=sum(self.sizes))
+        del self.kept
+
+
+class DrawsOnEitherSideOfTheBackbone(Plain):
+    def edits(self, batch):
+        return [Tokens(1, _Reversed.apply(self.pool[0]))]
+
+    def loss(self, encoded, targets):
+        return super().loss(_Reversed.apply(encoded), targets)
+
+
+class CheckpointsItsHead(Plain):
+    def loss(self, encoded, targets):
+        return targets.cross_entropy(checkpoint(self.head, encoded, use_reentrant=True))
+
+
+Pair = namedtuple("Pair", "features_BD other_BD")
+
+
+class CheckpointsItsPass(Plain):
+    def encode(self, batch):
+        def both():
+            return batch.encode(self.edits(batch)), batch.features_BD * self.pool[0, 0].sin()
+
+        return Pair(*checkpoint(both, use_reentrant=False))
+
+    def logits(self, encoded):
+        return self.head(encoded.features_BD + encoded.other_BD)
+
+
+class EncodesTwice(CheckpointsItsPass):
+    def encode(self, batch):
+        return Pair(batch.encode(self.edits(batch)), batch.encode(self.edits(batch)))
+
+
+class CheckpointsAClosure(Plain):
+    def encode(self, batch):
+        features = super().encode(batch)
+        return checkpoint(lambda: features.sin(), use_reentrant=False)
+
+
+class CopiesThemByAFactory(CheckpointsItsPass):
+    """`torch.tensor` asks no subclass."""
+
+    def encode(self, batch):
+        features = batch.encode(self.edits(batch))
+        return Pair(features, torch.tensor(features))
+
+
+class UsesThemOnOneWorker(Plain):
+    """As one does that looks at some samples only."""
+
+    def edits(self, batch):
+        return [Tokens(1, self.pool[0])]
+
+    def encode(self, batch):
+        features = super().encode(batch)
+        return features.clone() if batch.phase is not None and batch.share[0][0] > 0 else features
+
+
+class KeepsThem(Plain):
+    def encode(self, batch):
+        self.kept = super().encode(batch)
+        return self.kept
+
+
 # Each of the rest fails, once its passes are being stacked.
 
 
 class ReachesPastItsPool(Plain):
+    def encode(self, batch):
+        first, *others = self.edits(batch)
+        return batch.encode([Tokens(1, self.pool, chosen_BK=first.chosen_BK + 3 * (self.updates > 2)), *others])
+
+
+class RaisesInItsBackwardPass(Plain):
     def edits(self, batch):
+        tokens = self.pool * 1
+        if tokens.requires_grad:
+            tokens.register_hook(lambda gradient: gradient * (1 // (self.updates < 3)))
         first, *others = super().edits(batch)
-        return [Tokens(1, self.pool, chosen_BK=first.chosen_BK + 3 * (self.updates > 2)), *others]
+        return [Tokens(1, tokens, chosen_BK=first.chosen_BK), *others]
 
 
 class RaisesInItsLoss(Plain):

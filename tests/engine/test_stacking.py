@@ -1,5 +1,6 @@
 """Members' passes go through the backbone as one, and each run still ends as it does alone."""
 
+import gc
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 
 from clsweep.backbones.borrowed import BorrowedViT
 from clsweep.backbones.edits import Adapter, LowRank, Prefix, Tokens, tensors_of
-from clsweep.backbones.stacked import encode_stacked, signature
+from clsweep.backbones.stacked import encode_stacked, signature, stacks_exactly
 from clsweep.engine import stacking
 from clsweep.engine.checkpoints import Position
 from clsweep.engine.run_writer import RunWriter
@@ -17,7 +18,12 @@ from clsweep.engine.workers import Workers
 from tests.engine import stacked_learners
 from tests.engine.test_isolation import PROTOCOLS, endings
 
-FAILURES = {"ReachesPastItsPool": "IndexError", "RaisesInItsLoss": "ZeroDivisionError", "TurnsToNaN": "diverged"}
+FAILURES = {
+    "ReachesPastItsPool": "in encode: return batch.encode(",
+    "RaisesInItsLoss": "ZeroDivisionError",
+    "RaisesInItsBackwardPass": "ZeroDivisionError",
+    "TurnsToNaN": "diverged",
+}
 OWN = [name for name, each in vars(stacked_learners).items() if stacked_learners.Plain in getattr(each, "__mro__", ())]
 
 
@@ -72,11 +78,80 @@ def test_updates_and_test_batches_are_stacked_and_change_no_bit(world, stacks, n
 @pytest.mark.slow
 def test_whatever_a_learner_does_with_its_features_each_ends_as_it_does_alone(world, monkeypatch):
     monkeypatch.setattr(stacking, "_MOST_ON_CPU", 10**7)
-    runs = [run for name in OWN for run in runs_of(world, name, *([] if name == "Adapts" else [{}]))]
+    has_its_own_shapes = ("Adapts", "DrawsOnEitherSideOfTheBackbone")
+    runs = [run for name in OWN for run in runs_of(world, name, *([] if name in has_its_own_shapes else [{}]))]
     together = endings(world, runs)
     for run, ending in zip(runs, together, strict=True):
         name = run.learner.name.rpartition(":")[2]
         assert FAILURES[name] in ending if name in FAILURES else ending == endings(world, [run])[0], name
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_a_stack_whose_backward_pass_fails_leaves_each_to_run_alone(world, stacks, monkeypatch, precision):
+    runs = runs_of(world, "Plain", *({"train.precision": precision, "train.lr": lr} for lr in (0.01, 0.02)))
+    expected = world.train(*runs, workers=Workers(deterministic=False))
+    assert (2, True) in stacks
+    monkeypatch.setattr(stacking, "_backward_of_a_stack", lambda *_: 1 / 0)
+    for one, other in zip(expected, world.train(*runs, workers=Workers(deterministic=False)), strict=True):
+        torch.testing.assert_close(one.tensors, other.tensors, atol=0.02, rtol=0)
+
+
+def test_no_pass_outlives_its_round(world, stacks):
+    runs = runs_of(world, "KeepsThem")
+    context = world.context(runs[0])
+    context.loader.workers = Workers(deterministic=False)
+    cohort = context.cohort([context.member(run) for run in runs], RunWriter(world.store()))
+    gc.collect()
+    gc.disable()
+    try:
+        cohort.train(Position())
+        assert (2, True) in stacks
+        assert not any(type(each) is stacking.DeferredPass for each in gc.get_objects())
+    finally:
+        gc.enable()
+
+
+def test_what_shapes_and_trials_cannot_vouch_for_is_not_stacked(vit):
+    tokens, down = torch.randn(2, 5, vit.width), torch.randn(3, vit.width)
+
+    def waits(edit, **workers):
+        stacks = stacking.Stacks(vit, Workers(**workers))
+        stacks.take_turns([lambda: bool(stacks.defer(tokens, [edit], 0))] * 2)
+        return stacks.defer(tokens, [edit], 0) is not None
+
+    smooth = Adapter(1, down, down.T, activation=torch.nn.functional.silu)
+    assert waits(Adapter(1, down, down.T))
+    assert waits(smooth, deterministic=False)
+    assert not waits(smooth)
+    assert not waits(Tokens(torch.tensor(1), down), deterministic=False)
+
+
+@pytest.mark.parametrize("is_wrong", [lambda chosen: (chosen == 2).any(), lambda chosen: len(chosen.unique()) == 1])
+def test_a_trial_does_not_go_by_the_entries_that_happen_to_be_chosen(vit, monkeypatch, is_wrong):
+    def rounding(vit, tokens, passes, start):
+        return torch.stack([vit.encode(tokens, each, start=start) for each in passes]) + is_wrong(
+            passes[0][0].chosen_BK
+        )
+
+    monkeypatch.setattr("clsweep.backbones.stacked.encode_stacked", rounding)
+    edits = [Tokens(5, torch.randn(3, 2, vit.width), chosen_BK=torch.tensor([[0], [1], [0]]))]
+    assert not stacks_exactly(vit, torch.randn(3, 5, vit.width), [edits, edits], 5)
+
+
+@pytest.mark.parametrize("scales", [(2,), (2, 1), (2, 1, 1)])
+@pytest.mark.parametrize("front", [(), (1,), (2,)])
+def test_a_scale_for_each_sample_also_holds_for_prompts_that_they_share(vit, scales, front):
+    tokens, prompts = torch.randn(2, 5, vit.width), torch.randn(4, vit.width)
+    down, scale = torch.randn(3, vit.width), torch.tensor([0.1, 0.7])
+
+    def encode(tokens, prompts, scale):
+        return vit.encode(tokens, [Tokens(5, prompts), LowRank(5, "v", down, down.T, scale)], start=5)
+
+    expected = torch.cat([encode(tokens[at, None], prompts, float(scale[at])) for at in range(2)])
+    actual = encode(tokens, prompts.expand(*front, -1, -1), scale.view(scales))
+    torch.testing.assert_close(actual, expected, atol=1e-4, rtol=1e-4)
+    with pytest.raises(RuntimeError, match="size"):
+        encode(tokens.repeat(2, 1, 1), prompts, scale)
 
 
 def test_a_stack_that_rounds_otherwise_is_used_only_if_runs_need_not_repeat(world, stacks, monkeypatch):
@@ -142,9 +217,12 @@ def test_a_users_learner_holds_no_backbone_until_it_reaches_into_it(world):
     member = context.member(run)
     context.cohort([member], RunWriter(world.store())).train(Position())
     before = member.size_in_bytes
-    assert not member.learner.vit.is_built
+    assert not member.learner.vit.eval().requires_grad_(False).is_built
     weights = sum(each.nbytes for each in member.learner.vit.parameters())
     assert member.size_in_bytes - before == weights > 0
+    resumed, (tensors, record) = context.member(run), member.state()
+    resumed.restore(tensors, record | {"history": {"evaluations": [], "costs": {}}})
+    assert resumed.learner.vit.is_built
 
 
 @pytest.mark.parametrize(
@@ -155,6 +233,7 @@ def test_a_users_learner_holds_no_backbone_until_it_reaches_into_it(world):
         lambda vit: vit.apply(lambda each: each.weight.data.zero_() if hasattr(each, "weight") else None),
         lambda vit: vit.get_submodule("model.blocks.1.mlp").register_forward_hook(lambda *each: -each[-1]),
         lambda vit: vit.model.blocks[0].attn.qkv.weight.zero_(),
+        lambda vit: setattr(vit, "_run_block", lambda index, tokens, *_: tokens),
     ],
 )
 def test_every_way_into_a_borrowed_backbone_leads_to_a_copy(vit, change):

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from clsweep.engine.member import Member
+from tests.engine import stacked_learners
 from tests.kit import ONLINE, TASK_AWARE, outcome
 
 pytestmark = pytest.mark.slow
@@ -20,15 +21,21 @@ CASES = {
     "l2p's vote": {**TASK_AWARE, "learner.name": "l2p", "train.batch_size": 31},
     "icarl": {**TASK_AWARE, "learner.name": "icarl", "train.batch_size": 31},
 }
+COHORT = [
+    {**ONLINE, "learner.name": f"{stacked_learners.__file__}:UsesThemOnOneWorker", "train.updates": 1, "train.lr": rate}
+    for rate in (0.01, 0.02)
+]
 WORKER = """
 import pickle, sys, torch, torch.distributed as dist
+from clsweep.engine.train import RunWriter, train_runs
 from clsweep.engine.workers import Workers
 from tests.engine.test_workers import train_recording
 folder, rank = sys.argv[1], int(sys.argv[2])
 dist.init_process_group("gloo", f"file://{folder}/rendezvous", rank=rank, world_size=2)
-runs, store = pickle.load(open(f"{folder}/job", "rb"))
+runs, cohort, store = pickle.load(open(f"{folder}/job", "rb"))
 workers = Workers.of_process_group(torch.device("cpu"))
 torch.save([train_recording(run, store, workers) for run in runs], f"{folder}/{rank}")
+train_runs(cohort, RunWriter(store, workers))
 """
 
 
@@ -54,7 +61,8 @@ def train_recording(run, store, workers):
 @pytest.fixture(scope="module")
 def on_two_workers(world, tmp_path_factory):
     folder, store = tmp_path_factory.mktemp("workers"), world.store()
-    (folder / "job").write_bytes(pickle.dumps(([world.run(case) for case in CASES.values()], store)))
+    job = [world.run(case) for case in CASES.values()], [world.run(each) for each in COHORT], store
+    (folder / "job").write_bytes(pickle.dumps(job))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
         workers = [subprocess.Popen([sys.executable, "-c", WORKER, folder, str(rank)]) for rank in range(2)]
@@ -84,3 +92,9 @@ def test_two_workers_give_one_workers_gradients_losses_and_predictions(world, on
     assert curves[0] == pytest.approx(curves[1], abs=1e-4)
     if case in ("mvp", "dap"):
         assert 1 in {size for size, _, _ in expected}
+
+
+def test_a_cohorts_workers_stay_in_step_though_their_passes_differ(world, on_two_workers):
+    runs = [world.run(each) for each in COHORT]
+    for run, on_one in zip(runs, world.train(*runs), strict=True):
+        torch.testing.assert_close(outcome(on_two_workers[0], run.id).tensors, on_one.tensors, atol=1e-3, rtol=0)
