@@ -10,10 +10,10 @@ from contextlib import chdir, contextmanager
 from pathlib import Path
 from unittest.mock import MagicMock
 
+import hypothesis
 import pytest
 import safetensors.torch
 import torch
-from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
@@ -260,6 +260,41 @@ def test_what_earlier_releases_stored_is_exported(release, given, tmp_path):
         assert files["tables.txt"].decode() == command("report", *given[:3], "--store", "store")
 
 
+@pytest.mark.slow
+def test_the_size_of_data_that_an_override_replaces_is_still_told(author, tmp_path):
+    (file := author / "small.yaml").write_text(
+        "dataset: {name: folder, source: ../../deepdisk/images, side: 16}\nbackbone: {name: vit, image_size: 16}\n"
+        "learner: simplecil\nscenario: {name: cil, tasks: 2}\nseeds: [1]\n"
+    )
+    given = ["--set", "dataset={name: digits, train_per_class: 2, test_per_class: 2}", "--store", tmp_path / "store"]
+    command("prepare", file, *given[2:])
+    command("run", file, *given, "--in-process")
+    command("export", file, *given, "--out", tmp_path / "small.zip")
+    assert b"full scale has 96 training images" in contents(tmp_path / "small.zip")["tables.txt"]
+
+
+@pytest.mark.slow
+def test_a_key_whose_path_is_in_the_ids_is_refused_until_it_is_kept(author, tmp_path):
+    (tmp_path / "ours.py").write_text(
+        "from clsweep.learners import LinearProbe, LinearProbeSettings\nfrom clsweep.settings import setting\n"
+        "class Settings(LinearProbeSettings):\n    logs: str = setting('', 'a folder', path=True)\n"
+        "class Ours(LinearProbe):\n    settings: Settings\n"
+    )
+    given = ["--set", f"learner={{name: '{tmp_path}/ours.py:Ours', logs: /shared/logs}}", "--set", "seeds=[1]"]
+    given = [author.parents[1] / "deepdisk/winners.yaml", *given, "--store", tmp_path / "store"]
+    command("run", *given, "--in-process")
+    with pytest.raises(InputError, match=r"learner\.logs is /shared/logs"):
+        command("export", *given, "--out", tmp_path / "ours.zip")
+    command("export", *given, "--out", tmp_path / "ours.zip", "--keep", "/shared")
+    assert b"logs: /shared/logs" in contents(tmp_path / "ours.zip")["README.md"]
+
+
+def test_a_path_is_found_among_tensors_but_not_by_chance():
+    tensors = {"weight": torch.randn(500, 500, generator=torch.Generator().manual_seed(0))}
+    assert Privacy([], []).found_in_bytes(safetensors.torch.save(tensors)) is None
+    assert Privacy([], []).found_in_bytes(safetensors.torch.save(tensors, {"from": "/mnt/a/b.pt"})) == "/mnt/a/b.pt"
+
+
 @pytest.mark.parametrize(
     "line",
     ['LOGS = "/home/someone/logs"', f'NAME = "{USER}"', 'URL = "https://wiki.lab/x"', 'api_token = "abcdef123456"'],
@@ -301,7 +336,7 @@ def test_an_override_keeps_all_but_its_place(override, exported, load, tmp_path)
         assert Project(load_experiment(file, None, [override]), privacy).overrides == [exported]
 
 
-@given(
+@hypothesis.given(
     st.sampled_from(
         ["/mnt/{}/x", "~/{}", "~{}/x", "ssh://{}/x", r"C:\Users\{}", "{}@lab.org", "{}.lab.edu", "token: {}"]
     ),

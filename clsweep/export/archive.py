@@ -105,13 +105,15 @@ def _check_runs(ours: Plan, theirs: Plan) -> None:
         for key in sorted(key for key, _ in changed if key.startswith(("learner.", "scenario.")) and key not in free):
             raise InputError(
                 f"{key} is {run.settings()[key]}, and that very text counts in the runs' ids. For a file, declare the"
-                " key with `attached=True` or `file=`, and train again."
+                " key with `attached=True` or `file=`, and train again. If it is public, pass it to --keep."
             )
 
 
 def _check_outcomes(ours: Report, theirs: Report) -> None:
     def outcomes(report: Report) -> object:
-        searches = [(len(each.trials), [trial.number for trial in each.finalists]) for each in report.search_states]
+        searches = [
+            (each.rules, each.seconds, [trial.number for trial in each.finalists]) for each in report.search_states
+        ]
         return [(run.id, report.status(run), report.metrics(run)) for run in report.runs], searches
 
     if outcomes(ours) != outcomes(theirs):

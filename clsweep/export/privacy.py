@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from clsweep.errors import InputError
 from clsweep.store.redaction import redact
 
 REDACTED = "redacted"
@@ -18,7 +19,7 @@ REDACTED = "redacted"
 _COMMON = {"root", "home", "user", "admin", "test", "tmp", "data", "train", "runner", "localhost", "gpu", "cpu"}
 _SHORTEST_NAME, _SHORTEST_SECRET = 3, 8
 #: A shorter text turns up in a tensor's bytes by chance.
-_SHORTEST_IN_BYTES = 6
+_SHORTEST_IN_BYTES, _TEXT_IN_BYTES = 6, re.compile(rb"[ -~]{24,}")
 _SECRET_VARIABLE = re.compile(r"TOKEN|SECRET|PASSWORD|_KEY")
 _REST = r"[^\s'\"`<>()\[\]{},;|\\]"
 _PAPERS = re.compile(r"https?://(www\.)?(arxiv\.org|doi\.org|openreview\.net|openaccess\.thecvf\.com)/[\w./?=-]*")
@@ -76,7 +77,14 @@ class Privacy:
 
     def found_in_bytes(self, content: bytes) -> str | None:
         known = (each for each in (*self._words, *self.places, str(Path.home())) if len(each) >= _SHORTEST_IN_BYTES)
-        return next((each for each in known if os.fsencode(each) in content and not self.is_public(each)), None)
+        found = [each for each in known if os.fsencode(each) in content and not self.is_public(each)]
+        texts = (self.found_in_code(each[0].decode()) for each in _TEXT_IN_BYTES.finditer(content))
+        return found[0] if found else next(filter(None, texts), None)
+
+
+def refusal(where: str, found: str, why: str) -> InputError:
+    advice = "" if redact(found) != found else " If it is public, pass it to --keep."
+    return InputError(f"{where} holds {redact(found)!r}, which may tell whose it is. {why}{advice}")
 
 
 def with_texts(value: Any, change: Callable[[str], str]) -> Any:

@@ -23,7 +23,7 @@ from clsweep.experiment.file import ExperimentSpec
 from clsweep.experiment.names import builtin_owners, canonical_name
 from clsweep.experiment.reader import FilePosition, plainly_spaced, read_assignment
 from clsweep.experiment.values import absolute
-from clsweep.export.privacy import Privacy
+from clsweep.export.privacy import Privacy, refusal
 from clsweep.plugins.code import is_file
 from clsweep.plugins.modules import gather, meaning
 from clsweep.runs.run import SECTIONS
@@ -31,6 +31,7 @@ from clsweep.store.files import DEFAULT_URL
 from clsweep.store.redaction import redact, redact_urls
 
 README, TABLES = "README.md", "tables.txt"
+_COUNTS = "It counts in the runs' ids, so take it out and train again."
 #: The lower-case keys that lead to a value, split at their dots.
 _Keys = tuple[str, ...]
 
@@ -126,6 +127,9 @@ class Project:
         if not (is_winners or is_path or (is_source and re.match(r"[/~]|\w+://", text))):
             return None
         location = absolute(text, position)
+        is_plain = not is_source and is_path and self._path_keys[of_a_run[:2]].isdisjoint(("attached", "file"))
+        if is_plain and self._privacy.is_public(location):  # this very text is in the runs' ids
+            return location
         if is_winners and Path(location).is_file():
             self._add_yaml(Path(location), self._place(location))
         elif not is_source and Path(location).is_file():
@@ -170,7 +174,7 @@ class Project:
             if number in docstrings:
                 code = self._privacy.prose(code)
             elif found := self._privacy.found_in_code(code):
-                raise _refusal(f"{path}:{number}", found, "Code counts in the runs' ids, so it cannot be changed.")
+                raise refusal(f"{path}:{number}", found, _COUNTS)
             is_harmless = self._privacy.prose(comment) == comment
             lines[number - 1] = code + comment if is_harmless else code.rstrip()
         if (new := "\n".join(lines)) != text:
@@ -185,7 +189,7 @@ class Project:
         encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
         if encoding == "utf-8" and b"\0" in content:
             if found := self._privacy.found_in_bytes(content):
-                raise _refusal(str(path), found, "The file counts in the runs' ids, so it cannot be changed.")
+                raise refusal(str(path), found, _COUNTS)
             return content
         text = content.decode(encoding, "surrogateescape")
         if (new := self._privacy.prose(text)) == text:
@@ -194,16 +198,13 @@ class Project:
         return new.encode(encoding, "surrogateescape")
 
 
-def _refusal(where: str, found: str, why: str) -> InputError:
-    advice = "Take it out and train again" + ("." if redact(found) != found else ", or pass it to --keep.")
-    return InputError(f"{where} holds {redact(found)!r}, which may tell whose it is. {why} {advice}")
-
-
-def _path_keys(experiment: ExperimentSpec) -> set[_Keys]:
+def _path_keys(experiment: ExperimentSpec) -> dict[_Keys, set[str]]:
+    """Each with the names of its declaration."""
     owners = [(section, owner) for section in SECTIONS for owner in builtin_owners(section).values()]
     owners += {(section, type(getattr(run, section))) for run in experiment.templates for section in SECTIONS}
     fields = ((section, *each) for section, owner in owners for each in owner.fields().items())
-    return {(section, key) for section, key, field in fields if field.metadata.keys() & {"path", "file"}}
+    declared = (((section, key), set(field.metadata)) for section, key, field in fields)
+    return {keys: names for keys, names in declared if names & {"path", "file"}}
 
 
 def _scalars(node: Any, keys: _Keys) -> Iterator[tuple[ScalarNode, _Keys]]:

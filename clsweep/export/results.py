@@ -11,7 +11,7 @@ from clsweep.data.copies import Copies
 from clsweep.data.manifest import Manifest
 from clsweep.data.recut import Cut
 from clsweep.experiment.file import ExperimentSpec
-from clsweep.export.privacy import Privacy, with_texts
+from clsweep.export.privacy import Privacy, refusal, with_texts
 from clsweep.planning.plan import Plan
 from clsweep.planning.precision import AutoPrecision
 from clsweep.planning.prepared import Wanted
@@ -85,12 +85,12 @@ class ResultsExport:
             paths = sorted(path for path in self._source.sizes(state.folder) if "/." not in path)
             later = [path for path in paths if "/decisions/" in path][state.log.length :]
             records = self._source.read_valid(path for path in paths if path.endswith(".json") and path not in later)
-            is_old = f"{state.folder}/round-0.json" in paths
-            folder = state.folder if is_old else SearchState(exported, search).folder
+            moved = dict(zip(state.possible_folders, SearchState(exported, search).possible_folders, strict=True))
+            folder, is_in_rounds = moved.get(state.folder, state.folder), state.folder not in moved
             for path, record in records.items():
                 record = with_texts(_without_messages(record), partial(self._as_rewritten, rewritten))
                 self._target.write(folder + path.removeprefix(state.folder), record)
-            if is_old and state.finalists:  # its mark of having ended
+            if is_in_rounds and state.finalists:  # its mark of having ended
                 self._target.write_bytes(f"{folder}/winner.yaml", b"")
 
     def write_run_list(self, exported: Report) -> None:
@@ -112,7 +112,9 @@ class ResultsExport:
         results, stored = self._report.store, self._report.results[run.key]
         result = self._of_run(run, stored) | {"artifacts": f"{run.key}-{digest(history)[:8]}"}
         if with_model and not stored.get(NO_MODEL):
-            self._target.write_bytes(model_path(result), results.model(stored))
+            if found := self._privacy.found_in_bytes(model := results.model(stored)):
+                raise refusal(f"The model of run {run.key}", found, "Export it without --models.")
+            self._target.write_bytes(model_path(result), model)
         else:
             result.pop("model_sha256", None)
             result |= {NO_MODEL: True} | ({"masks": mask_logits(self._report, run).tolist()} if with_masks else {})

@@ -38,7 +38,9 @@ class SearchState:
         self.folder = f"searches/{digest([self.settings.effective(), *identity, _REVISION])}"
         earlier = halving.settings_of(search)
         self._earlier_identity = [earlier.effective(), *identity]
-        if not self.store.names(self.folder) and self.store.names(was := f"searches/{digest(self._earlier_identity)}"):
+        #: Its own, and the one that it had in earlier releases.
+        self.possible_folders = self.folder, (was := f"searches/{digest(self._earlier_identity)}")
+        if not self.store.names(self.folder) and self.store.names(was):
             self.folder, self.settings = was, halving.with_tpe(earlier)
             self.rules = halving.rules_of(self.rules, earlier, len(seeds), fewest_tasks(search, plan))
         old = self._old_search(self.store)
