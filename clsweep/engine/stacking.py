@@ -39,13 +39,13 @@ _MOST_MEMBERS = 32
 #: A scale that follows a schedule makes a new kind of pass at every step.
 _MOST_KINDS = 256
 #: torch's functions that read a tensor without asking its class, and so would not fill it in.
-_COPYING_FUNCTIONS = {"tensor", "as_tensor", "asarray", "new_tensor"}
+_UNSEEN_READERS = {"tensor", "as_tensor", "asarray", "new_tensor", "Tensor", "grad", "vjp", "jvp"}
 
 
 def can_wait(learner: type) -> bool:
     """Whether its `encode` can be handed features that are still to be filled in."""
     encodes = [inspect.unwrap(vars(each)["encode"]) for each in learner.__mro__ if "encode" in vars(each)]
-    return all(inspect.isfunction(each) and _COPYING_FUNCTIONS.isdisjoint(each.__code__.co_names) for each in encodes)
+    return all(inspect.isfunction(each) and _UNSEEN_READERS.isdisjoint(each.__code__.co_names) for each in encodes)
 
 
 class DeferredPass:

@@ -168,6 +168,12 @@ class CopiesThemByAFactory(CheckpointsItsPass):
         return Pair(features, torch.tensor(features))
 
 
+class HandsThemToATransform(CheckpointsItsPass):
+    def encode(self, batch):
+        features = batch.encode(self.edits(batch))
+        return Pair(features, torch.func.grad(lambda each: each.sin().sum())(features))
+
+
 class UsesThemOnOneWorker(Plain):
     """As one does that looks at some samples only."""
 
