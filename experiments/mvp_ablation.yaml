@@ -82,7 +82,7 @@ profiles:
           AFS: null
           GSF + AFS: null
           MVP as released: null
-          MVP, pool of 10: {learner.pool_size: 10}
+          MVP pool=10: {learner.pool_size: 10}
         columns: {train.buffer: [500]}   # it replays: so short a stream is forgotten otherwise
       gamma: null
       margin: null

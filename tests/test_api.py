@@ -176,4 +176,4 @@ def test_the_wheel_runs_an_experiment_outside_the_checkout(world, tmp_path):
         tiny = f"backbone.name={world.folder / 'vit'}", "backbone.image_size=16", "dataset.train_per_class=4", "seeds=1"
         with Command("run", "mvp_ablation.yaml", "--profile", "demo", *(f"--set={each}" for each in tiny)) as command:
             assert command.wait() == 0
-            assert re.search(r"\nMVP, pool of 10 .* \d+\.\d\d", command.output)
+            assert re.search(r"\nMVP pool=10 .* \d+\.\d\d", command.output)
