@@ -3,7 +3,7 @@
 What is shared is still computed once. Copying it costs far less than a pass of the backbone.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -62,11 +62,23 @@ class Encoding:
     #: Where passes may wait. None once `encode` has returned.
     stacks: Stacks | None = None
     cache: EvaluationCache | None = None
+    #: By their number, the passes that may wait: those whose features the call before this one returned as they were.
+    may_wait: Container[int] = ()
+    #: What each of its passes has handed to the learner.
+    handed: list[Tensor] = field(default_factory=list)
     deferred: list[DeferredPass] = field(default_factory=list)
+
+    def returned(self, encoded: Any) -> set[int]:
+        """The numbers of the passes whose features are in the encoding."""
+        fields = encoded if isinstance(encoded, tuple) else (encoded,)
+        return {number for number, each in enumerate(self.handed) if any(each is other for other in fields)}
 
     def defer(self, tokens_BND: Tensor, edits: list[Edit], start: int) -> DeferredPass | None:
         """None if the pass should run at once. A backward pass can wait in only one place."""
         if self.stacks is None:
+            return None
+        if len(self.handed) not in self.may_wait:
+            self.stacks.meet(tokens_BND, edits, start)
             return None
         if any(each.trained and not each.is_filled for each in self.deferred) and any(
             each.requires_grad for each in tensors_of(edits)
@@ -121,6 +133,10 @@ class PrivateBatch(Batch):
         return self._copies.setdefault("tokens_BND", self._copy(lambda: self._shared.tokens_BND))
 
     def _encode(self, edits: list[Edit], first: int) -> Tensor:
+        self._encoding.handed.append(features_BD := self._features(edits, first))
+        return features_BD
+
+    def _features(self, edits: list[Edit], first: int) -> Tensor:
         encoding, vit = self._encoding, self.vit
         edits = [map_tensors(_own_tensor, each) for each in edits]
         is_shared = vit is self._shared.vit or (isinstance(vit, BorrowedViT) and vit.is_untouched)

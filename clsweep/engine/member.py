@@ -62,6 +62,8 @@ class Member:
         # A built-in learner keeps the parameters that it begins with.
         self._structure = None if run.code.is_builtin else Structure(self.learner)
         self._can_wait = run.code.is_builtin or can_wait(learner_class)
+        #: In training and in testing. A learner may treat its features otherwise in each phase.
+        self._may_wait: dict[str, set[int]] = {}
         self._parameters, self.coverage = _Parameters.of(self.learner), OptimizerCoverage(self.learner)
         self.phase, self.scalars, self.loss_curve = Phase(), Scalars(workers), LossCurve(workers)
         self.seconds = 0.0
@@ -116,7 +118,7 @@ class Member:
         return phases
 
     def begin_phase(self, phase: Phase, resuming: bool) -> None:
-        self.phase = phase
+        self.phase, self._may_wait = phase, {}
         self._optimizers.pop("phase", None)
         saved, self._saved_phase = self._saved_phase, None
         if phase.optimizer is not None:
@@ -147,9 +149,11 @@ class Member:
         # Workers may differ in which passes wait, and their members would then meet one another in different orders.
         stacks = stacks if self._can_wait and self.workers.count == 1 else None
         contained, encoding = self.contained("update", *update.key), Encoding(learner, self._flags, stacks)
+        encoding.may_wait = self._may_wait.get("update", ())
         with contained, torch.set_grad_enabled(not self.phase.frozen_encoder):
             learner.train(not self.phase.frozen_encoder)
             encoded = learner.encode(PrivateBatch(update.batch, encoding))
+        self._may_wait["update"] = encoding.returned(encoded)
         yield from encoding.wait(contained)
         with contained:
             encoded = self.workers.gather(encoded, len(targets.labels_B))
@@ -207,9 +211,11 @@ class Member:
         if use_cache:
             cache = self._caches[shared.key] = EvaluationCache(self._caches.get(shared.key))
         contained, encoding = self.contained("test", *key), Encoding(learner, self._flags, stacks, cache)
+        encoding.may_wait = self._may_wait.get("test", ())
         with contained, torch.no_grad():
             learner.eval()
             encoded = learner.encode(PrivateBatch(shared.batch, encoding))
+        self._may_wait["test"] = encoding.returned(encoded)
         yield from encoding.wait(contained)
         with contained, torch.no_grad():
             logits_BC = learner.logits(encoded).masked_fill(~seen_C, -torch.inf)

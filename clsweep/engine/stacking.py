@@ -149,8 +149,8 @@ class Stacks:
         self._graphs: list[tuple[Tensor, list[DeferredPass]]] = []
         self._losses = deque[tuple[Tensor, DeferredPass, Contained]]()
 
-    def defer(self, tokens_BND: Tensor, edits: list[Edit], start: int) -> DeferredPass | None:
-        """None if the pass should run at once."""
+    def meet(self, tokens_BND: Tensor, edits: list[Edit], start: int) -> Hashable | None:
+        """Count a pass in this round. Gives its kind, unless it can be in no stack."""
         if 2 * tokens_BND.numel() > self._most or (shapes := signature(edits)) is None:
             return None
         # Other activations round a tensor's last few numbers in another way, too rarely for a trial to tell.
@@ -158,6 +158,11 @@ class Stacks:
             return None
         kind = start, tokens_BND.shape, shapes
         self._met[kind] += 1
+        return kind
+
+    def defer(self, tokens_BND: Tensor, edits: list[Edit], start: int) -> DeferredPass | None:
+        """None if the pass should run at once."""
+        kind = self.meet(tokens_BND, edits, start)
         if kind not in self._shared or 2 * _numbers_in(tokens_BND, edits) > self._most or _leaves_its_pool(edits):
             return None
         if torch.is_inference_mode_enabled() or not torch_flags.equal_but_for_gradients(self.flags):

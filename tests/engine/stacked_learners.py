@@ -168,6 +168,15 @@ class CopiesThemByAFactory(CheckpointsItsPass):
         return Pair(features, torch.tensor(features))
 
 
+def _scaled(features):
+    return features / torch.tensor(features).norm(dim=1, keepdim=True)
+
+
+class HandsThemToAHelperInLaterTasks(Plain):
+    def encode(self, batch):
+        return _scaled(super().encode(batch)) if batch.task else super().encode(batch)
+
+
 class HandsThemToATransform(CheckpointsItsPass):
     def encode(self, batch):
         features = batch.encode(self.edits(batch))

@@ -69,7 +69,8 @@ def vit(world):
 )
 @pytest.mark.usefixtures("every_stack_is_exact")
 def test_updates_and_test_batches_are_stacked_and_change_no_bit(world, stacks, name, protocol, changes):
-    runs = runs_of(world, name, *[each | {"dataset.test_per_class": 12} for each in changes], protocol=protocol)
+    often = {"dataset.test_per_class": 12} | ({"train.eval_every": 12} if protocol == "online" else {})
+    runs = runs_of(world, name, *[each | often for each in changes], protocol=protocol)
     assert endings(world, runs) == [endings(world, [run])[0] for run in runs]
     assert (3, True) in stacks
     assert (3, False) in stacks or protocol == "task_aware"  # there each test batch has a size of its own
