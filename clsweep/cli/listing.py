@@ -4,12 +4,14 @@ import dataclasses
 import inspect
 import textwrap
 from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
 
 from rich.console import Console
 
+from clsweep.data.settings import DATASETS
 from clsweep.errors import InputError, suggest
-from clsweep.experiment.catalogue import bundled_experiments, sections, summary
+from clsweep.experiment.catalogue import bundled_experiments, details, sections, summary
 from clsweep.experiment.names import DEFAULT_NAMES, letters
 from clsweep.experiment.reader import read_file
 from clsweep.experiment.values import bounds, words
@@ -29,7 +31,7 @@ _REMARKS = {"train": "the scenario, the learner and the data set may replace the
 
 
 def print_catalogue(console: Console) -> None:
-    console.print(f"{_LEGEND}\n`clsweep list NAME` describes one thing.")
+    console.print(f"{_LEGEND}\n`clsweep list NAME` describes one thing, with its limits and departures.")
     for section in sections():
         _print_section(console, section)
     _print_experiments(console)
@@ -78,8 +80,32 @@ def _print_alone(console: Console, section: str, name: str, owner: type[Settings
     _print_entry(console, f"{section}: {name}{_protocols(owner)}", summary(owner))
     _print_keys(console, owner, owner.fields())
     _print_space(console, name, owner)
+    if issubclass(owner, LearnerSettings) and name in sections()["learner"]:
+        _print_train_defaults(console, owner(name=name))
+    for before, text in pairwise(["", *details(owner)]):
+        if not (before.startswith("- ") and text.startswith("- ")):
+            console.print()
+        _print_wrapped(console, *(("    - ", text[2:]) if text.startswith("- ") else ("    ", text)))
     if section == "learner":
         _print_methods(console, LearnerCode.find(name))
+
+
+def _print_train_defaults(console: Console, learner: LearnerSettings) -> None:
+    """Those on the default data set, and then what other data sets change."""
+    for protocol in learner.protocols:
+        task_aware = protocol == "task_aware"
+        inert, by_dataset = learner.inert_in(task_aware), dict[str, list[str]]()
+        for name, dataset in DATASETS.items():
+            defaults = learner.train_defaults(task_aware, dataset(name=name))
+            by_dataset[name] = [f"{key} {value}" for key, value in defaults.items() if f"train.{key}" not in inert]
+        usual, names_by_change = by_dataset[DEFAULT_NAMES["dataset"]], dict[str, list[str]]()
+        for name, settings in by_dataset.items():
+            if change := ", ".join(each for each in settings if each not in usual):
+                names_by_change.setdefault(change, []).append(name)
+        if usual:
+            _print_wrapped(console, "    ", f"{_PROTOCOLS[protocol].capitalize()}, `train` has {', '.join(usual)}.")
+        for change, names in names_by_change.items():
+            _print_wrapped(console, "      ", f"On {', '.join(names)}: {change}.")
 
 
 def _print_methods(console: Console, code: LearnerCode) -> None:

@@ -20,6 +20,13 @@ Layout = Literal["auto", "class", "split/class", "class/split"]
 
 
 class OwnImages(FromFiles):
+    """A user's own images.
+
+    Colour images of 16 bits keep their upper 8. Grey images of 16 or 32 bits share one scale for each depth, in
+    `predict` too. It runs from 0 to the first of 255, 1,023, 4,095 and 65,535 (for floating point, 1 and 255) that
+    holds their values, or else over their own range. `black_level` and `white_level` set another.
+    """
+
     side: int = setting(224, "images are scaled and cropped to a square of this many pixels", ge=1, le=1024)
     test_share: float = setting(0.2, "the share of each class to test on, if the source has no test set", gt=0, lt=1)
     black_level: float | None = setting(None, "the value of a 16- or 32-bit image that becomes black", neutral=None)
@@ -37,7 +44,11 @@ class OwnImages(FromFiles):
 
 
 class OwnFolder(OwnImages):
-    """Your own images, in a folder for each class, or a zip or tar of such folders."""
+    """Your own images, in a folder for each class, or a zip or tar of such folders.
+
+    Folders that only wrap the rest are skipped, a class's subfolders are pooled, `unlabeled` is left out, and links are
+    followed. For class folders beside a `test` folder, set `train_split` to `.`.
+    """
 
     layout: Layout = setting("auto", "what the folders' first and second levels are", neutral="auto")
 
@@ -48,7 +59,11 @@ class OwnFolder(OwnImages):
 
 
 class OwnDomains(OwnImages):
-    """Your own images, in a folder for each domain, with class folders or train and test folders in each."""
+    """Your own images, in a folder for each domain, with class folders or train and test folders in each.
+
+    Domains are ordered by name, with `day2` before `day10`. A domain may lack a class. One with only a `train` folder
+    is only trained on, unless no domain has a `test` folder.
+    """
 
     def read_source(self, workspace: Workspace) -> RawDataset:
         from clsweep.data.formats.folders import read_domains
@@ -57,6 +72,22 @@ class OwnDomains(OwnImages):
 
 
 class OwnTable(OwnImages):
+    """Images whose labels are in a table.
+
+    The columns' order, and a heading's letter case and punctuation, do not count. Unless a key names them:
+
+    - The images are the only column of images, or the one called `image`, `path`, `file` or `filename`.
+    - The labels are `label` or `fine_label`; else the column whose classes Hugging Face's metadata names; else `class`,
+      `class_name`, `category` or `target`; else `class_id` and the like. `label_column: label+target` takes whichever a
+      file has.
+    - The splits are `split`; else a column of splits' names, or a flag such as `is_valid`; else what the paths show, as
+      in `test/robin/2.jpg` or `test_2.jpg`.
+
+    Labels are names, booleans, or whole numbers, which are ordered as numbers. A row is left out if its label is empty,
+    nan, N/A, an error of Excel's, R's bare NA, -1 or -100. Among numbers, so is one with NA, None, NULL, ? or -. Among
+    names those are asked about, as other negative numbers are.
+    """
+
     negative_labels: bool = setting(False, "a negative label is a class, and no mark of a missing one", neutral=False)
     missing_labels: tuple[str | int, ...] | None = setting(
         None, "the labels that mean that a row has none, if not the usual nan, N/A, -1 and so on", neutral=None
@@ -69,7 +100,11 @@ class OwnTable(OwnImages):
 
 
 class OwnParquet(OwnTable):
-    """Your own images, in Parquet files as Hugging Face writes them."""
+    """Your own images, in Parquet files as Hugging Face writes them.
+
+    A file's split is its name, less the shard's number, or its folder's name. A column gives the splits only if no file
+    is a labelled test set. Hive folders such as `label=robin/` are columns.
+    """
 
     image_column: str | None = setting(None, "the column of images, if there are several")
     label_column: str | None = setting(None, "the column of labels, if it has an unusual name")
@@ -82,7 +117,13 @@ class OwnParquet(OwnTable):
 
 
 class OwnList(OwnTable):
-    """Your own images, named with their labels in a text, CSV, JSON or YAML file, which is the source."""
+    """Your own images, named with their labels in a text, CSV, JSON or YAML file, which is the source.
+
+    A path may be absolute, use backslashes or, under a header, lack its extension. If no path of a split is found, the
+    same leading folders are removed from all of them, or added. An image that is missing or listed twice is refused. Of
+    two columns without a header, the second is the labels. With no other column, an image's folder is its class. A
+    column `domain` gives the domains.
+    """
 
     test_list: str | None = setting(None, "a second list, of the test images", path=True)
     root: str | None = setting(None, "the folder or archive of the images, if not the list's folder", path=True)

@@ -1,5 +1,7 @@
 """What there is to choose from: bundled experiments, and every section's names and keys."""
 
+import inspect
+import re
 from pathlib import Path
 
 import clsweep
@@ -25,3 +27,13 @@ def sections() -> dict[str, dict[str, type[Settings]]]:
 
 def summary(owner: type[Settings]) -> str:
     return (owner.__doc__ or "").strip().partition("\n")[0]
+
+
+def details(owner: type[Settings]) -> list[str]:
+    """The paragraphs and list items after its docstring's first line, and those of its bases that have no name."""
+    named = {each for owners in sections().values() for each in owners.values()}
+    sources = [each for each in owner.__mro__ if issubclass(each, Settings) and (each is owner or each not in named)]
+    # A user's learner may get a copy of its settings class as a base.
+    texts = dict.fromkeys(inspect.cleandoc(each.__doc__ or "").partition("\n")[2] for each in sources)
+    parts = re.split(r"\n\n|\n(?=- )", "\n\n".join(texts))
+    return [" ".join(part.split()) for part in parts if part.strip()]

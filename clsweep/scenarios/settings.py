@@ -27,6 +27,18 @@ _BLURRY_SEEN_SHARE = 0.71
 
 
 class OrderedClasses(ScenarioSettings):
+    """A scenario whose classes arrive in an order that the user may give.
+
+    A list or file for `class_order` names every class once, in any letter case. Quoted entries are names. Classes that
+    `dataset.classes` leaves out are passed over, so one file serves every profile. Classes are numbered in the data's
+    order, so the folders 0 to 11 come as 0, 1, 10, 11, 2. Where an order could mean names or numbers, write `{names:
+    ORDER}` or `{numbers: ORDER}`.
+
+    A table gives its only column, or the one headed `class`, `label`, `name`, `class_name`, `class_id` or
+    `class_order`; names win over numbers. `{file: order.csv, column: picked}` names another, or a key of a JSON or YAML
+    file, also beside `names` or `numbers`. `column: all` reads a grid with no header line by line.
+    """
+
     class_order: ClassOrder | Literal["drawn"] = "natural"
 
     def fitted(self, data: DatasetInfo) -> Self:
@@ -138,7 +150,11 @@ class TaskImbalanced(OrderedClasses):
 
 
 class ClassIncremental(OrderedClasses):
-    """Task-aware tasks that each bring all the images of some new classes: plain class-incremental learning."""
+    """Task-aware tasks that each bring all the images of some new classes: plain class-incremental learning.
+
+    With `increment`, the classes left over form a last, smaller task. With `tasks`, they are spread over the first
+    tasks.
+    """
 
     tasks: int = setting(10, "number of tasks, unless an increment decides it", ge=1, le=10_000)
     first_task: int = setting(0, "classes in the first task, the m of Bm-Incn; at 0 it is like the others", ge=0)
@@ -186,7 +202,12 @@ class ClassIncremental(OrderedClasses):
 
 
 class DomainIncremental(ScenarioSettings):
-    """Task-aware tasks that each bring the same classes in a new domain. It needs data with domains."""
+    """Task-aware tasks that each bring the same classes in a new domain. It needs data with domains.
+
+    A training domain that `order` leaves out is neither trained on nor scored. `test_on: seen` is as in S-Prompts, and
+    `all` as in RanPAC. Forgetting, plasticity and the matrix go by domain, and are null if no training domain has test
+    images.
+    """
 
     tasks: int = setting(5, "number of tasks, which the domains decide", ge=1, le=10_000)
     order: Literal["usual", "seed"] | tuple[str | int, ...] = setting(
@@ -272,7 +293,24 @@ class DomainIncremental(ScenarioSettings):
 
 
 class FileStream(ScenarioSettings):
-    """An online stream whose every sample, and any bounds between its tasks, you give in a file."""
+    """An online stream whose every sample, and any bounds between its tasks, you give in a file.
+
+    `samples` may also be a mapping, such as `{file: stream.csv, task_column: stage}`, with these keys:
+
+    - `file`: the file, or a list of files that each begin a task.
+    - `row_column`: by default `row`, `sample` or `sample_id`; else the only column, or an `index` or `id` beside none
+      but tasks, classes and paths.
+    - `task_column`, or `none`: by default `task`, `task_id`, `task_idx`, `session` or `experience`. An empty cell
+      continues the task above, and so does NA, nan or - among numbers. A task may not come back.
+    - `class_column`, or `none`: by default `class` or `label`. It is checked against the data.
+    - `sample_list`: the CSV of `clsweep data show --samples`, for a file that gives images' paths in place of rows.
+      Each path must be the end of exactly one there. Only a local source of image files has paths.
+
+    Without a header, columns are called 1, 2 and so on. Rows count the whole training set, and those that
+    `dataset.classes` or `dataset.train_per_class` leave out are passed over. To check the file, `plan` and `run` fetch
+    the training set into this machine's cache. The store keeps a copy of the order, so `predict` and `show --out` do
+    not need the file. A search's winner does.
+    """
 
     tasks: int = setting(1, "number of tasks, which the file decides", ge=1, le=10_000)
     #: A `SampleOrder`; in a run that is read back from its result, only the hash.
@@ -336,7 +374,10 @@ class FileStream(ScenarioSettings):
 
 
 class FileTasks(FileStream):
-    """Task-aware tasks whose samples you give in a file. Each epoch shuffles a task anew."""
+    """Task-aware tasks whose samples you give in a file. Each epoch shuffles a task anew.
+
+    `samples` is read as for `file_stream`, which `clsweep list file_stream` describes.
+    """
 
     task_aware = True
     task_mask = "own"

@@ -67,11 +67,16 @@ def test_list_names_everything_within_a_screens_width(clsweep):
     ("name", "shown", "left_out"),
     [
         ("MVP", ["alpha", "head", "import MVP, MVPSettings", "key_loss(self, encoded, targets)"], "l2p"),
+        ("dap", ["lr 0.01, batch_size 64", "On imagenet_r: epochs 50.", "- Adam's betas"], "Online,"),
+        ("simplecil", ["A class that comes back"], "logit_mask"),
+        ("eeil_pp", ["every old head", "(Liu et al., 2022)", "- `resnet18` takes", "epochs 90"], "from scratch."),
+        ("misa", ["pretrained_prompt/"], "The port"),
         ("ewc++", ["learner: ewc_pp", "import EWC, EWCSettings"], "one of these"),
         ("si-blurry", ["scenario: si_blurry (online)", "tasks"], "ticl"),
         ("cifar100", ["dataset: cifar100", "train_per_class"], "cub200"),
         ("train", ["logit_mask"], "cohort_size"),
         ("learners", ["mvp (online)", "l2p"], "cub200"),
+        ("datasets", ["DomainNet: 345"], "115 GB"),
         ("mvp_ablation", ["Profiles: "], "mvp_alpha"),
         ("experiments", ["mvp_ablation", "mvp_alpha"], "cohort_size"),
         ("spread.py:Spread", ["the keys' overlap", "alpha", "select_entries"], "l2p"),
@@ -82,6 +87,18 @@ def test_list_describes_one_thing(clsweep, name, shown, left_out):
     listed = clsweep("list", name)
     assert [words for words in shown if words not in listed] == []
     assert left_out not in listed
+
+
+def test_list_prints_the_whole_description_of_every_name(clsweep):
+    for section in ("dataset", "scenario", "learner"):
+        for name, owner in sections()[section].items():
+            listed = clsweep("list", name)
+            assert [each for each in owner.__doc__.split("\n\n") if squeezed(each) not in squeezed(listed)] == []
+            assert max(map(len, listed.splitlines())) <= 120
+
+
+def squeezed(text):
+    return "".join(text.split())
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,11 @@ _CIFAR100 = ArchiveNames("meta", ("train",), ("test",), "fine_label_names", "fin
 
 
 class Cifar100(FromFiles):
-    """CIFAR-100: 100 classes of 500 training and 100 test images, 32 pixels a side."""
+    """CIFAR-100: 100 classes of 500 training and 100 test images, 32 pixels a side.
+
+    `source` may be the Python archive, split folders or Parquet. It keeps its source's row order, so published streams
+    need the official archive, whose pickles cannot run code.
+    """
 
     download = Download("https://www.cs.toronto.edu/~kriz/cifar-100-python.tar.gz", "eb9058c3a382ffc7106e4002c42a8d85")
     usual_size = (100, 500, 100)
@@ -47,7 +51,11 @@ class Cifar100(FromFiles):
 
 
 class Cifar10(FromFiles):
-    """CIFAR-10: 10 classes of 5,000 training and 1,000 test images, 32 pixels a side."""
+    """CIFAR-10: 10 classes of 5,000 training and 1,000 test images, 32 pixels a side.
+
+    `source` may be the Python archive, split folders or Parquet. It keeps its source's row order, so published streams
+    need the official archive, whose pickles cannot run code.
+    """
 
     download = Download("https://www.cs.toronto.edu/~kriz/cifar-10-python.tar.gz", "c58f30108f718f92721af3b95e74349a")
     usual_size = (10, 5000, 1000)

@@ -18,7 +18,11 @@ _FOLDERS = re.compile(r"s([1-9]|1[01])/o\d+")
 
 
 class Core50(Photographs):
-    """CORe50: video frames of 50 objects in eleven settings, of which eight are for training and three for testing."""
+    """CORe50: video frames of 50 objects in eleven settings, of which eight are for training and three for testing.
+
+    `source` may be `core50_128x128.zip`. It is tested on s3, s7 and s10. A video's first frames are near copies, so
+    `train_per_class` gives little variety.
+    """
 
     side: int = setting(128, SIDE_HELP, ge=1, le=1024)
 

@@ -14,7 +14,11 @@ from clsweep.errors import InputError
 
 
 class Cub200(Photographs):
-    """CUB-200-2011: 11,788 photographs of 200 kinds of bird."""
+    """CUB-200-2011: 11,788 photographs of 200 kinds of bird.
+
+    `source` may be `CUB_200_2011.tgz`, split folders or Parquet. It has its official split. To compare with LAMDA-PILOT
+    or RanPAC, give their folders.
+    """
 
     download = Download(
         "https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz", "97eceeb196236b17998738112f37df78"

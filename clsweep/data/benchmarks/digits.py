@@ -14,7 +14,10 @@ _TEST_SHARE = 0.2
 
 
 class Digits(DatasetSettings):
-    """scikit-learn's 1,797 handwritten digits, 8 pixels a side. Needs no download."""
+    """scikit-learn's 1,797 handwritten digits, 8 pixels a side. Needs no download.
+
+    The test set is a fixed fifth of each class.
+    """
 
     usual_size = (10, 144, 36)
     train_defaults: ClassVar[dict[str, Any]] = {"augment": "none", "normalize": "backbone", "cutmix": 0.0}
@@ -31,7 +34,10 @@ class Digits(DatasetSettings):
 
 
 class RotatedDigits(Digits):
-    """The digits, dealt into four domains: upright, turned once, turned twice, and inverted. Needs no download."""
+    """The digits, dealt into four domains: upright, turned once, turned twice, and inverted. Needs no download.
+
+    They are called upright, rotated_90, rotated_180 and inverted. The test set is a fixed fifth of each class.
+    """
 
     usual_domains = ("upright", "rotated_90", "rotated_180", "inverted")
 

@@ -43,7 +43,12 @@ _DOMAINNET = tuple(Download(f"{_VISDA}/{path}", md5) for path, md5 in _DOMAINNET
 
 
 class DomainNet(Photographs):
-    """DomainNet: 345 classes in six domains, with about 410,000 training and 177,000 test images."""
+    """DomainNet: 345 classes in six domains, with about 410,000 training and 177,000 test images.
+
+    `source` may hold the six zips and their twelve lists, or split folders in each domain. The order is S-Prompts':
+    clipart, infograph, painting, quickdraw, real, sketch. It takes 115 GB in each machine's cache, so consider a
+    smaller `side`.
+    """
 
     download, further_downloads = _DOMAINNET[0], _DOMAINNET[1:]
     usual_domains = ("clipart", "infograph", "painting", "quickdraw", "real", "sketch")

@@ -28,7 +28,12 @@ _VALIDATION_IMAGE = re.compile(r"ILSVRC2012_val_\d{8}\.\w+")
 
 
 class ImageNet100(Photographs):
-    """ImageNet-100: 100 ImageNet classes of about 1,300 training and 50 test images. Needs a source."""
+    """ImageNet-100: 100 ImageNet classes of about 1,300 training and 50 test images. Needs a source.
+
+    `source` may be the two ILSVRC 2012 tars with the devkit, Kaggle's layout, split folders or Parquet. It is tested on
+    the validation set. `subset: seed_1993` takes the classes of PyCIL and FOSTER, and `first` those of PODNet and DER.
+    The two share only 9.
+    """
 
     subset: Literal["auto", "seed_1993", "first"] = setting(
         "auto", "which 100 of ImageNet's 1,000 classes; auto is seed_1993, or all that a smaller source has"

@@ -13,7 +13,11 @@ _TEST_SHARE = 0.2
 
 
 class ImageNetA(Photographs):
-    """ImageNet-A: 7,500 photographs of 200 ImageNet classes, chosen because classifiers get them wrong."""
+    """ImageNet-A: 7,500 photographs of 200 ImageNet classes, chosen because classifiers get them wrong.
+
+    `source` may be the tar, split folders or Parquet. It has no official split. From the tar, a fifth of each class is
+    tested on, as in no paper, so give LAMDA-PILOT's folders.
+    """
 
     download = Download(
         "https://people.eecs.berkeley.edu/~hendrycks/imagenet-a.tar", "c3e55429088dc681f30d81f4726b6595"

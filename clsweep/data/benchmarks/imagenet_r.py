@@ -20,7 +20,12 @@ from clsweep.store.stamps import first_stamp
 
 
 class ImageNetR(FromFiles):
-    """ImageNet-R: 30,000 renditions of 200 ImageNet classes, stored at 256 pixels a side."""
+    """ImageNet-R: 30,000 renditions of 200 ImageNet classes, stored at 256 pixels a side.
+
+    `source` may be the tar, or split folders. It has no official split. The lists may be CODA-Prompt's YAML files.
+    Si-Blurry's test set is the last 20% of `torch.randperm`, seeded with 0, over the sorted files. Only `split:
+    si_blurry` is exactly that, since `auto` keeps an image's copies on one side.
+    """
 
     split: Literal["auto", "si_blurry", "folders", "lists"] = setting(
         "auto", "which images are the test set; auto takes the lists, or else the source's folders, or else si_blurry"

@@ -19,7 +19,15 @@ _ANNOTATIONS = {"cars_train": "cars_train_annos.mat", "cars_test": "cars_test_an
 
 
 class StanfordCars(Photographs):
-    """Stanford Cars: 16,185 photographs of 196 models of car. Needs a source."""
+    """Stanford Cars: 16,185 photographs of 196 models of car. Needs a source.
+
+    It has the official split and class order. Split folders are ordered by name, as in RanPAC, which gives other tasks.
+    `source` may hold:
+
+    - `cars_train`, `cars_test`, the devkit and `cars_test_annos_withlabels.mat`;
+    - `car_ims` and `cars_annos.mat`;
+    - split folders, or Parquet.
+    """
 
     archives = ("cars_train.tgz", "cars_test.tgz", "car_devkit.tgz", "car_ims.tgz")
     usual_size = (196, 42, 41)

@@ -19,7 +19,11 @@ _OFFICIAL_TEXTS = ("wnids.txt", "words.txt", "val_annotations.txt", "_boxes.txt"
 
 
 class TinyImageNet(FromFiles):
-    """Tiny-ImageNet: 200 classes of 500 training and 50 test images, 64 pixels a side."""
+    """Tiny-ImageNet: 200 classes of 500 training and 50 test images, 64 pixels a side.
+
+    `source` may be the zip, also with `val/` regrouped by class, or Parquet. It is tested on `val`. Its classes are
+    numbered by `wnids.txt`, as in Si-Blurry, so put that in the top folder.
+    """
 
     download = Download("http://cs231n.stanford.edu/tiny-imagenet-200.zip", "90528d7ca1a48142e341f4ef8d21d0de")
     usual_size = (200, 500, 50)

@@ -14,7 +14,23 @@ _STATISTICS = 1.1
 
 
 class OnlineLoRASettings(HeadSettings):
-    """Online-LoRA (Wei et al., 2025): a new low-rank update at each plateau of the loss, and replay of hard batches."""
+    """Online-LoRA (Wei et al., 2025): a new low-rank update at each plateau of the loss, and replay of hard batches.
+
+    When the recent losses are low and level, it folds its update BA into the weights and begins another. The thresholds
+    bound a sum over batches, so tune them again for another number of classes or batches. Each task's end records the
+    `plateaus`. With none, the method is plain LoRA with a little replay.
+
+    It replays 256 images by default, so tables list it as having a memory. It cannot use CutMix, and several workers
+    save little.
+
+    - `fold_form: paper` changes no logit. `released` is the authors' Si-Blurry program, and `released_disjoint` their
+      Disjoint one.
+    - `importance_form: paper` is the mean squared gradient of the four hardest images' loss. That reading is ours, so
+      tune `penalty_weight`. `released` takes the gradient of the highest logit in one softmax over the hardest batch.
+    - `full_window: false`, as released, lets the first loss be a plateau.
+    - The Si-Blurry program pairs losses with the wrong batches. We pair them as the Disjoint program does, and were
+      checked against that loop.
+    """
 
     rank: int = setting(4, "of the update to each block's query and value", ge=1, le=1000)
     hard_batches: int = setting(4, "whole batches that the hard buffer holds, and every update replays", ge=1, le=100)
@@ -64,10 +80,25 @@ class OnlineLoRASettings(HeadSettings):
 
 
 class InfLoRASettings(HeadSettings):
-    """InfLoRA (Liang and Li, 2024): a low-rank update for each task, in directions that old tasks do not use."""
+    """InfLoRA (Liang and Li, 2024): a low-rank update for each task, in directions that old tasks do not use.
+
+    Before each task, the update BA gets as A the leading directions of the task's inputs that earlier tasks do not use.
+    If too few are free, the rest of A is zero. Only B and the head train. There is one head, so `train.weight_decay`
+    would shrink the old classes' rows.
+
+    - We measure those inputs on unaugmented images, and the program on augmented ones.
+    - As released, the cosine schedule lags by one epoch.
+    - The program tests on the whole image, resized bilinearly, and `train.test_view: whole` does so bicubically. Its
+      crops keep at least 8% of an image, and ours 5%.
+    """
 
     rank: int = setting(10, "of a task's update to each block's key and value", ge=1, le=1000)
-    threshold: float = setting(0.95, "ε, the share of a task's input that is protected; it rises towards 1", gt=0, le=1)
+    threshold: float = setting(
+        0.95,
+        "ε, the share of a task's input that is protected; it rises towards 1; published: 0.98 on ImageNet-R",
+        gt=0,
+        le=1,
+    )
 
     protocols = ("task_aware",)
 
@@ -90,7 +121,11 @@ class InfLoRASettings(HeadSettings):
 
 
 class SDLoRASettings(HeadSettings):
-    """SD-LoRA (Wu et al., 2025): a low-rank update for each task, whose magnitude later tasks learn anew."""
+    """SD-LoRA (Wu et al., 2025): a low-rank update for each task, whose magnitude later tasks learn anew.
+
+    As released, it leaves the current update unnormalised and keeps a constant rate. It has no limit of 20 tasks, and
+    no variants of falling rank. There is one head, so `train.weight_decay` would shrink the old classes' rows.
+    """
 
     rank: int = setting(10, "of a task's update to each block's query and value", ge=1, le=1000)
     magnitude: float = setting(0.8, "every α as a task begins", gt=0)

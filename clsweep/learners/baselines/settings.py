@@ -12,7 +12,10 @@ _UNREAD = ("epochs", "logit_mask", "updates", "buffer", "eval_every", "eval_part
 
 
 class LinearProbeSettings(HeadSettings):
-    """A head on the frozen backbone: the control with no prompt."""
+    """A head on the frozen backbone: the control with no prompt.
+
+    It is not `train.linear_probe`, which scores another learner's features.
+    """
 
     def train_defaults(self, task_aware: bool, dataset: DatasetSettings) -> dict[str, Any]:
         return {} if task_aware else {"cutmix": 0.5}
@@ -22,7 +25,13 @@ class LinearProbeSettings(HeadSettings):
 
 
 class FinetuneSettings(HeadSettings):
-    """Fine-tuning of the whole backbone. Task-aware, it is Pre+FT."""
+    """Fine-tuning of the whole backbone. Task-aware, it is Pre+FT.
+
+    Online, the MVP authors' scripts use a rate of 0.0003, far under the default. Si-Blurry's latest code freezes the
+    backbone, and we train it.
+
+    Task-aware, it is the DAP paper's baseline, at a constant rate and without the program's task mask.
+    """
 
     later_weight_decay: float = setting(0.0002, "task-aware: replaces train.weight_decay after the first task", ge=0)
 
@@ -40,7 +49,15 @@ class FinetuneSettings(HeadSettings):
 
 
 class JointSettings(HeadSettings):
-    """Joint training on all tasks' images at once: the upper bound of any scenario."""
+    """Joint training on all tasks' images at once: the upper bound of any scenario.
+
+    It starts from the pretrained weights and follows a cosine schedule. Its defaults are ours. `trains: head` uses Adam
+    at 0.005, and bounds only learners on frozen features. Neither form is a bound unless it trains long enough.
+
+    It trains once, after the last task, so it has only last accuracies and a search cannot pause it. With T tasks,
+    `every_task` costs about (T + 1) / 2 times as much. It never has forgetting, plasticity or `a_auc`. Tables mark it
+    with †, and never as the best.
+    """
 
     trains: Literal["backbone", "head"] = setting("backbone", "the backbone and the head, or the head alone")
     epochs: int = setting(20, "epochs a training, in either protocol", ge=1)

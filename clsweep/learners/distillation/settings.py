@@ -37,6 +37,11 @@ RECIPES = {
 
 
 class ExemplarSettings(LearnerSettings):
+    """A learner that trains on a few kept images of each class with every new task, and distils from a copy of itself.
+
+    The DAP paper compares with it but gives no schedule, so the defaults are those of its program.
+    """
+
     exemplars: int = setting(20, "images kept of each class", ge=1)
 
     protocols = ("task_aware",)
@@ -65,6 +70,18 @@ class ExemplarSettings(LearnerSettings):
 
 
 class ResNetSettings(ExemplarSettings):
+    """A learner that trains a ResNet from scratch.
+
+    It trains on one worker, and ignores the `backbone` section. `train.lr` and `train.epochs` govern only a task's
+    first stage.
+
+    - `resnet32` takes images of up to 64 pixels, and divides the rate by 10 after a half and three quarters of the
+      epochs.
+    - `resnet18` takes up to 224, and does so after each third. It was not compared with the program, and its
+      augmentation is our choice.
+    - `zero_init` is on because otherwise `eeil_pp` diverges on short schedules.
+    """
+
     network: Literal["auto", "resnet32", "resnet18"] = setting(
         "auto", "trained from scratch; auto takes resnet32 for images of up to 64 pixels a side"
     )
@@ -95,6 +112,12 @@ class ResNetSettings(ExemplarSettings):
 
 
 class PlusPlusSettings(ResNetSettings):
+    """A learner with a class-balanced last stage.
+
+    The ++ stage (Liu et al., 2022) trains the newest head, and a factor for each class's logit, on balanced batches.
+    The sampler of those batches was not compared with the program's.
+    """
+
     balance_epochs: int = setting(30, "epochs of the class-balanced ++ stage; 0 leaves it out", ge=0)
     balance_lr: float = setting(0.1, "the newest head's initial learning rate in the ++ stage", gt=0)
     balance_form: Literal["steady", "released"] = setting(
@@ -113,7 +136,11 @@ class PlusPlusSettings(ResNetSettings):
 
 
 class ICaRLSettings(ExemplarSettings):
-    """Pre+iCaRL: iCaRL (Rebuffi et al., 2017) on a pretrained ViT, all of which trains."""
+    """Pre+iCaRL: iCaRL (Rebuffi et al., 2017) on a pretrained ViT, all of which trains.
+
+    It distils a softmax, as the program does, where the original uses sigmoids. A class that comes back keeps exemplars
+    from each of its tasks. To compare with LAMDA-PILOT's figures, set `total_exemplars: 2000`.
+    """
 
     later_weight_decay: float = setting(0.0002, "replaces train.weight_decay from the second task on", ge=0)
     total_exemplars: int = setting(
@@ -134,7 +161,11 @@ class ICaRLSettings(ExemplarSettings):
 
 
 class BiCSettings(ResNetSettings):
-    """Bias Correction (Wu et al., 2019), on a ResNet."""
+    """Bias Correction (Wu et al., 2019), on a ResNet.
+
+    It holds out fewer images of a class when none would be left to train on, so with one image a class it corrects
+    nothing.
+    """
 
     held_out: int = setting(2, "of each class's exemplars, those that only fit the correction", ge=1)
     bias_epochs: int = setting(200, "epochs that fit the correction; 0 leaves it out", ge=0)
@@ -159,7 +190,11 @@ class BiCSettings(ResNetSettings):
 
 
 class EEILSettings(PlusPlusSettings):
-    """EEIL++: End-to-End Incremental Learning (Castro et al., 2018) on a ResNet, then a class-balanced stage."""
+    """EEIL++: End-to-End Incremental Learning (Castro et al., 2018) on a ResNet, then a class-balanced stage.
+
+    It distils every old head, and runs the ++ stage for 30 epochs. The program skips the latest old head, and stops
+    after one epoch.
+    """
 
     finetune_epochs: int = setting(40, "epochs on the exemplars and as many new images; 0 leaves them out", ge=0)
     finetune_lr: float = setting(0.001, "the learning rate of those epochs", gt=0)
@@ -182,7 +217,11 @@ class EEILSettings(PlusPlusSettings):
 
 
 class LUCIRSettings(PlusPlusSettings):
-    """LUCIR++: a unified classifier by rebalancing (Hou et al., 2019) on a ResNet, then a class-balanced stage."""
+    """LUCIR++: a unified classifier by rebalancing (Hou et al., 2019) on a ResNet, then a class-balanced stage.
+
+    With `skip_small_tasks`, an ascending order can begin on a random backbone. The program was compared under torch 2.
+    By our reading, older versions would also decay its old factors.
+    """
 
     flat_weight: float | Literal["auto"] = setting(
         "auto", "of the feature's distance to the teacher's; auto is 5 on resnet32 and 10 on resnet18", ge=0
@@ -199,7 +238,11 @@ class LUCIRSettings(PlusPlusSettings):
 
 
 class PODNetSettings(ResNetSettings):
-    """Pooled Outputs Distillation (Douillard et al., 2020), on a ResNet."""
+    """Pooled Outputs Distillation (Douillard et al., 2020), on a ResNet.
+
+    It uses cross-entropy, to which the original's margin loss reduces. It has neither PyCIL's spatial weight of 5 nor
+    its balanced fine-tuning. Our `resnet18` has torchvision's stem, and drops the ReLU after every residual sum.
+    """
 
     proxies: int = setting(10, "vectors that stand for each class", ge=1, le=1000)
     spatial_weight: float = setting(3.0, "of the distance between maps; that between features has 1", ge=0)

@@ -22,7 +22,19 @@ Form = Literal["paper", "released"]
 
 
 class L2PSettings(HeadSettings):
-    """Learning to Prompt (Wang et al., 2022)."""
+    """Learning to Prompt (Wang et al., 2022).
+
+    Each image chooses prompts by comparing its unprompted feature, the query, with learned keys. Online it follows
+    Si-Blurry's program, and task-aware JH-LEE-KR's port. Neither form weights prompts by how often they were used.
+
+    - The port lets a test batch vote for its prompts, and we choose for each image. With `vote_at_test`, our test
+      batches are sorted by class, and hold 32 images on a CPU and 256 on a GPU.
+    - The port subtracts a cosine where we add a distance. So our loss is higher by `key_weight`, and the gradients are
+      equal.
+    - Si-Blurry's program never moves the keys, which `key_weight: 0` repeats.
+    - The vote in training gives ties to the lower index. The port leaves them undefined, so it was compared under our
+      rule. Without that, 3 of 12 losses differed, by up to 0.02.
+    """
 
     pool_size: int = setting(10, "prompts in the pool", ge=1, le=10_000)
     top_k: int = setting(5, "prompts that each image chooses", ge=1)
@@ -57,7 +69,19 @@ class L2PSettings(HeadSettings):
 
 
 class DualPromptSettings(HeadSettings):
-    """DualPrompt (Wang et al., 2022). Task-aware, it has one E-prompt a task."""
+    """DualPrompt (Wang et al., 2022). Task-aware, it has one E-prompt a task.
+
+    Every image takes the general G-prompt, and the expert E-prompt whose key is nearest its unprompted feature, the
+    query. Online it follows Si-Blurry's program, and task-aware JH-LEE-KR's port. Neither form weights prompts by how
+    often they were used.
+
+    - The port lets a test batch vote. We let each image choose among the tasks so far. With `vote_at_test`, our test
+      batches are sorted by class, and hold 32 images on a CPU and 256 on a GPU.
+    - The port subtracts a cosine where we add a distance. So our loss is higher by `key_weight`, and the gradients are
+      equal.
+    - The port reshapes a batch's prefixes wrongly, so an image's prefix depends on its place in the batch. We do not,
+      and with that fault corrected whole batches agree too.
+    """
 
     g_length: int = setting(5, "the G-prompt's tokens a block or, task-aware, its key and value rows", ge=1, le=1000)
     e_length: int = setting(20, "online: an E-prompt's tokens a block", ge=1, le=1000)
@@ -100,7 +124,12 @@ class DualPromptSettings(HeadSettings):
 
 
 class CODAPromptSettings(HeadSettings):
-    """CODA-Prompt (Smith et al., 2023). Online, every component trains throughout."""
+    """CODA-Prompt (Smith et al., 2023). Online, every component trains throughout.
+
+    It follows the program's later release, which makes a task's components orthonormal as it begins and has no
+    orthogonality penalty. Components that outnumber the backbone's width are orthonormal within groups. As released,
+    the cosine schedule gives the first two epochs the full rate. The online form is ours.
+    """
 
     components: int = setting(100, "components a block, shared equally among the tasks", ge=1, le=10_000)
     prefix_rows: int = setting(4, "a component's key rows, and as many value rows", ge=1, le=1000)
@@ -129,7 +158,21 @@ class CODAPromptSettings(HeadSettings):
 
 
 class MVPSettings(HeadSettings):
-    """Mask and Visual Prompt tuning (Moon et al., 2023). With `train.buffer` it is MVP-R."""
+    """Mask and Visual Prompt tuning (Moon et al., 2023). With `train.buffer` it is MVP-R.
+
+    Blocks 0 and 1 get five shared prompt tokens each. Each entry of the pool holds a key, 20 tokens for each of blocks
+    2 to 4, and a mask over the classes. An image takes the entries whose keys are nearest its query, the class token
+    before the last block. The loss is (1 − α) × cross-entropy + α × GSF + a key loss.
+
+    - `mask` multiplies the logits by twice the sigmoid of the entry's mask.
+    - `contrastive` spreads the keys apart, and multiplies an entry's distance by 1 + its uses so far. Without it, the
+      key loss is the distance to the chosen key.
+    - `gsf` weights an image's loss by a power γ of the cosine distance between its gradient and the batch's.
+    - `afs` divides a training feature by the margin plus its cosine distance to its class's weights. It has no effect
+      with `head: cosine`.
+
+    The program fails with `top_k` above 1, where we join the prompts and average the masks.
+    """
 
     mask: bool = setting(True, "instance-wise logit masking")
     contrastive: bool = setting(True, "contrastive visual prompt tuning (CVPT)")
@@ -168,7 +211,19 @@ class MVPSettings(HeadSettings):
 
 
 class DAPSettings(HeadSettings):
-    """Dynamically Anchored Prompting (Hong et al., 2024)."""
+    """Dynamically Anchored Prompting (Hong et al., 2024).
+
+    One prompt passes through every block, and the head reads the mean of its outputs. Each task first trains a fresh
+    boosting prompt, and then the general prompt, the only one used at test time. Its loss is cross-entropy + λ × its
+    cosine distance to the stabilizing anchor + (1 − λ) × that to the boosting prompt. The anchor is the mean of the
+    boosting prompts, each weighted by 1 / its task's size.
+
+    - `lambda: dynamic` is the task's size, min-max scaled over the tasks so far, so with equal tasks it is always 0.
+      The largest task gets 1, as in the equations and the program, although the sentence after Eq. 6 says the opposite.
+    - Adam's betas are 0.9 and 0.999, as released. The paper prints 0.9 for both.
+    - `prompts: general` drops the boosting prompts and the anchors. `task_specific` uses only the boosting prompts, and
+      needs tasks of new classes.
+    """
 
     lambda_: float | Literal["dynamic"] = setting(
         "dynamic", "λ: 1 uses only the stabilizing anchor, 0 only the boosting one", ge=0, le=1
@@ -214,7 +269,11 @@ class DAPSettings(HeadSettings):
 
 
 class SinglePromptSettings(HeadSettings):
-    """SinglePrompt: one prefix, a cosine head and the batch logit mask."""
+    """SinglePrompt: one prefix, a cosine head and the batch logit mask.
+
+    Each of blocks 0 to 4 has a prefix. The program augments each image on its own, which `train.augment:
+    autoaugment_each` selects. The default gives it the same batches as the other online learners.
+    """
 
     head: Literal["linear", "cosine"] = setting("cosine", HeadSettings.fields()["head"].metadata["description"])
     prefix_rows: int = setting(20, "a block's key rows, and as many value rows", ge=1, le=1000)
@@ -233,7 +292,17 @@ class SinglePromptSettings(HeadSettings):
 
 
 class SPromptsSettings(LearnerSettings):
-    """S-Prompts (Wang et al., 2022), in its ViT form: a prompt and a head for each domain."""
+    """S-Prompts (Wang et al., 2022), in its ViT form: a prompt and a head for each domain.
+
+    Each task's unprompted features are clustered, and a test image uses the task of the nearest centre. That suits
+    domains. Where tasks have different classes a wrong route is a wrong answer, so expect low scores. The recorded
+    `train_routing` is the percentage of training images that are routed rightly, which is optimistic.
+
+    - The rates are those of the CLIP form, because the program has no others.
+    - We cluster unaugmented images, and the program augmented ones. Our k-means is the best of ten seeded runs, and can
+      end elsewhere than scikit-learn's.
+    - The program's crops keep at least 8% of an image, and ours 5%.
+    """
 
     prompt_length: int = setting(10, "tokens in a task's prompt", ge=1, le=1000)
     centres: int = setting(5, "k-means centres by which a task is recognised", ge=1, le=1000)
@@ -268,7 +337,25 @@ class SPromptsSettings(LearnerSettings):
 
 
 class HiDePromptSettings(LearnerSettings):
-    """HiDe-Prompt (Wang et al., 2023). train.lr is the prompts' learning rate, and the head gets a tenth."""
+    """HiDe-Prompt (Wang et al., 2023). train.lr is the prompts' learning rate, and the head gets a tenth.
+
+    Each task trains a prefix, with a contrastive loss against the old classes' centres. A small network predicts an
+    image's class from its unprompted feature, and that class's task supplies the prefix. After each later task, the
+    head and this predictor are aligned, which means trained on features drawn from each class's statistics. `plan` does
+    not count clustering or alignment.
+
+    - Expect scores below the published ones. The program reshapes a batch's prefixes wrongly, which gives a test image
+      the prefixes of others in its batch and so leaks the task.
+    - The program computes the contrastive loss on each of eight GPUs' 24 images. We compute it on the whole batch, and
+      align as one of its GPUs does.
+    - As released, the schedule lags by one epoch, and clusters of one image are drawn from only if a class has no
+      others.
+    - A class with fewer images than `centres` gets fewer clusters, where the program fails. Its options of one
+      covariance or one variance for a class are not offered. Our k-means is the best of ten seeded runs, and can end
+      elsewhere than scikit-learn's.
+    - The program's crops keep at least 8% of an image, and ours 5%. On CIFAR-100 it also resizes bicubically and
+      jitters the brightness.
+    """
 
     prefix_rows: int = setting(5, "a prompt's key and value rows a block; published: 20 on ImageNet-R", ge=1, le=1000)
     prompt_momentum: float = setting(0.01, "the share of the earlier prompts' mean in a task's prompt", ge=0, lt=1)
@@ -320,7 +407,16 @@ class HiDePromptSettings(LearnerSettings):
 
 
 class FlyPromptSettings(HeadSettings):
-    """FlyPrompt: an expert prompt for each stretch of the stream, a ridge router and slow copies of the head."""
+    """FlyPrompt: an expert prompt for each stretch of the stream, a ridge router and slow copies of the head.
+
+    An expert is a prompt for blocks 0 to 4, and starts as the mean of the earlier ones. A ridge regression on random
+    features learns which expert met which images, and picks one for each test image. Its solve takes as much memory
+    again as its sums. Each expert keeps two slow averages of the shared head, and a class's logit is the logarithm of
+    the largest of its three probabilities.
+
+    By default we freeze an expert after its turn, and never pick an untrained one. We apply AutoAugment before the
+    resize, and the program after it.
+    """
 
     experts: int = setting(5, "prompts that take turns on the stream", ge=1, le=1000)
     samples_per_expert: int | Literal["auto"] = setting(
@@ -368,7 +464,18 @@ class FlyPromptSettings(HeadSettings):
 
 
 class MISASettings(DualPromptSettings):
-    """MISA (Kang et al., 2025). Without its pretrained prompts it is only DualPrompt with the batch logit mask."""
+    """MISA (Kang et al., 2025). Without its pretrained prompts it is only DualPrompt with the batch logit mask.
+
+    Its authors pretrained the prompts on ImageNet-1k, and we neither ship nor train them. Take the two files from
+    `pretrained_prompt/` in their program, and write `learner: {name: misa, g_prompts: g_prompt.pt, e_prompts:
+    e_prompt.pt}`.
+
+    - The published files fit only google/vit-base-patch16-224-in21k. Your own may be PyTorch, safetensors or .npz files
+      of up to 64 MB, with one tensor whose tokens run block by block.
+    - Their content counts in the run's id, but the store does not keep them. So `report` needs them, and `predict` does
+      not.
+    - The published figures without a memory come from `training_choice: released`.
+    """
 
     g_length: int = setting(10, "the G-prompt's tokens a block", ge=1, le=1000)
     training_choice: Literal["nearest", "released"] = setting(

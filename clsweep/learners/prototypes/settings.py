@@ -85,11 +85,25 @@ class FirstTaskSettings(ClosedFormSettings, AdapterSettings):
 
 
 class SimpleCILSettings(ClosedFormSettings):
-    """SimpleCIL (Zhou et al., 2023): the nearest class mean of frozen features."""
+    """SimpleCIL (Zhou et al., 2023): the nearest class mean of frozen features.
+
+    A class that comes back adds to its mean, where the program overwrites it.
+    """
 
 
 class RanPACSettings(FirstTaskSettings):
-    """RanPAC (McDonnell et al., 2023): its head alone, or after first-task adaptation."""
+    """RanPAC (McDonnell et al., 2023): its head alone, or after first-task adaptation.
+
+    `adapt: true` first trains adapters as `aper` does. The online form is ours, and solves at each evaluation.
+
+    - `lambda: auto` takes a second matrix and 8 to 18 factorisations, so fix λ for long streams. A λ that is lost in
+      rounding rises to a power of ten, and each task's is stored.
+    - `lambda_from: latest_task` is faster, but can choose badly on a small task. We round its fifth down, and the
+      program up.
+    - Runs that differ only in a fixed λ share their matrix. So a search of λ alone tries 128 at once, unless it sets
+      `batch` or a budget of training.
+    - The matrix takes 410 MB by default, and a working copy. `plan` assumes a width of 768 and 100 classes.
+    """
 
     projection_size: int = setting(
         10_000, "M, the random features; their sums take 4M² bytes. 0 regresses on the feature itself", ge=0, le=100_000
@@ -163,7 +177,10 @@ class RanPACSettings(FirstTaskSettings):
 
 
 class APERSettings(FirstTaskSettings):
-    """APER with an adapter (Zhou et al., 2024): class means of the frozen feature joined to a first-task one."""
+    """APER with an adapter (Zhou et al., 2024): class means of the frozen feature joined to a first-task one.
+
+    An adapter is a small network beside each block's MLP. Only the first task trains them.
+    """
 
     protocols = ("task_aware",)
 
@@ -177,7 +194,11 @@ class APERSettings(FirstTaskSettings):
 
 
 class EASESettings(AdapterSettings):
-    """EASE (Zhou et al., 2024): adapters for each task, and class means in the space of each."""
+    """EASE (Zhou et al., 2024): adapters for each task, and class means in the space of each.
+
+    A prediction takes one pass for each task. Unlike the program, it allows tasks of different sizes, and has one rate
+    and one number of epochs for all tasks.
+    """
 
     alpha: float = setting(0.1, "α, the total weight of the other tasks' spaces in a class's score", ge=0)
 

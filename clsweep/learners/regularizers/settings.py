@@ -14,7 +14,13 @@ _OPTIMIZER_STEPS = 6
 
 
 class LwFSettings(LinearProbeSettings):
-    """Learning without Forgetting (Li and Hoiem, 2017), on the frozen backbone."""
+    """Learning without Forgetting (Li and Hoiem, 2017), on the frozen backbone.
+
+    It renews its teacher after every step, as released, so with `train.updates: 1` it distils nothing.
+
+    Adam magnifies its rounding errors: after 21 updates the program's own logits differ by 0.07 between fp32 and
+    float64. So it was compared with a head in float64, which only the test has.
+    """
 
     distillation_weight: float = setting(0.2, "the weight of distillation, which needs train.updates above 1", ge=0)
 
@@ -30,7 +36,14 @@ class LwFSettings(LinearProbeSettings):
 
 
 class EWCSettings(HeadSettings):
-    """EWC++ (Chaudhry et al., 2018), with replay. The whole backbone trains."""
+    """EWC++ (Chaudhry et al., 2018), with replay. The whole backbone trains.
+
+    - It is told when a task ends. An update that overflows in fp16 stays out of the Fisher estimate.
+    - Si-Blurry's latest code freezes the backbone, and takes two optimiser steps an update. We take one.
+    - It runs in Si-Blurry's loop. In i-Blurry's own, each new class redraws the head's biases, resets its rate and
+      drops its Adam state. There the rate also decays between new classes, and the first update stays out of the Fisher
+      estimate.
+    """
 
     penalty_weight: float = setting(100.0, "the weight of the pull towards the last task's weights", ge=0)
     fisher_rate: float = setting(0.5, "each update's share of the running Fisher information", gt=0, le=1)
@@ -51,7 +64,17 @@ class EWCSettings(HeadSettings):
 
 
 class SLCASettings(LearnerSettings):
-    """Slow Learner with Classifier Alignment (Zhang et al., 2023). train.lr is the head's learning rate."""
+    """Slow Learner with Classifier Alignment (Zhang et al., 2023). train.lr is the head's learning rate.
+
+    It stores each class's feature mean and covariance, 2.4 MB a class on ViT-B. It predicts with a copy of the heads
+    that is aligned, which means trained on features drawn from those statistics.
+
+    - It follows the program where that differs from the paper: the final norm starts afresh, older means are scaled
+      down, and logits are normalised task by task.
+    - Unlike the program, it allows unequal tasks and classes of one image.
+    - The program's crops keep at least 8% of an image, and ours 5%. On CIFAR-100 it also resizes bicubically and
+      jitters the brightness.
+    """
 
     backbone_lr: float = setting(
         0.0001, "the backbone's learning rate; 0 freezes it, with its final norm as pretrained", ge=0

@@ -11,7 +11,11 @@ from clsweep.train_settings import TrainSettings
 
 
 class ERSettings(LinearProbeSettings):
-    """Experience Replay (Rolnick et al., 2019) from a reservoir, on the frozen backbone."""
+    """Experience Replay (Rolnick et al., 2019) from a reservoir, on the frozen backbone.
+
+    If the memory's size is not a multiple of the batch, the program writes the rest of the batch that fills it to one
+    slot. We offer those images to the reservoir as usual.
+    """
 
     protocols = ("online",)
 
@@ -24,7 +28,11 @@ class ERSettings(LinearProbeSettings):
 
 
 class RainbowMemorySettings(ERSettings):
-    """Rainbow Memory (Bang et al., 2021) in its online form, on the frozen backbone."""
+    """Rainbow Memory (Bang et al., 2021) in its online form, on the frozen backbone.
+
+    It has no uncertainty sampling, and is told when a task ends. Each epoch on the memory is one shuffled pass, as in
+    i-Blurry, where Si-Blurry makes several unshuffled ones.
+    """
 
     memory_epochs: int = setting(256, "epochs on the memory alone at each task's end", ge=0)
     memory_batch_size: int = setting(64, "samples a step in those epochs", ge=1)
@@ -45,7 +53,14 @@ class RainbowMemorySettings(ERSettings):
 
 
 class CLIBSettings(ERSettings):
-    """Continual Learning for i-Blurry (Koh et al., 2022), on the frozen backbone."""
+    """Continual Learning for i-Blurry (Koh et al., 2022), on the frozen backbone.
+
+    - It updates its importances as i-Blurry does, while in Si-Blurry they stay 0. It scores its memory on cached
+      features.
+    - Its test of the rate skips any span in which the whole memory was rewritten. It also skips the first two spans,
+      which at the default `rate_span` are the program's 20 updates.
+    - It runs in Si-Blurry's loop. In i-Blurry's own, each new class redraws the head's biases and resets its rate.
+    """
 
     importance_rate: float = setting(0.1, "how far an update moves the importance of its samples", ge=0, le=1)
     rate_step: float = setting(0.95, "the low learning rate over the high one; 1 keeps the rate constant", gt=0, le=1)
