@@ -1,7 +1,7 @@
 """How much of a stage's work is done, and how long the rest will take at the pace seen so far."""
 
 import heapq
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 #: An ETA needs so many seconds of training, or fewer once this share of the work is done.
@@ -14,6 +14,22 @@ _SHARE_FOR_OWN_PACE = 0.05
 _RUNS_A_SLOT_TO_SCHEDULE = 8
 #: Working an ETA out takes a look at every job.
 _SECONDS_BETWEEN_ETAS = 0.5
+#: Each time that the work has grown by this factor, the oldest part of it is forgotten.
+_GROWTH_TO_FORGET = 4
+
+
+class _Pace:
+    """Seconds and work, less their beginning. That is slow, while caches fill and other slots have yet to start."""
+
+    def __init__(self) -> None:
+        self.seconds = self.work = 0.0
+        self._oldest = (0.0, 0.0)
+
+    def add(self, seconds: float, work: float) -> None:
+        self.seconds, self.work = self.seconds + seconds, self.work + work
+        if self.work >= _GROWTH_TO_FORGET * self._oldest[1]:
+            self.seconds, self.work = self.seconds - self._oldest[0], self.work - self._oldest[1]
+            self._oldest = self.seconds, self.work
 
 
 @dataclass(eq=False)
@@ -23,8 +39,7 @@ class _Job:
     open: set[str]
     first_at: float
     last_at: float
-    #: Work that it was seen to do between the two.
-    watched: float = 0.0
+    pace: _Pace = field(default_factory=_Pace)
 
 
 class StageProgress:
@@ -40,9 +55,11 @@ class StageProgress:
         self._unasked = 0
         self._job_of: dict[str, _Job] = {}
         self._most_jobs = 1
-        #: Work asked for, work done, and the part of it that was seen being done in `_busy` seconds of jobs.
-        self._asked = self._done = self._watched = self._busy = 0.0
+        self._asked = self._done = 0.0
+        #: Of all slots together, and of a job on average.
+        self._whole_pace, self._job_pace = _Pace(), _Pace()
         self._first_at: float | None = None
+        self._last_at = 0.0
         self._eta, self._eta_at = 0.0, float("-inf")
 
     def expect(self, costs: dict[str, float], until: float, unasked: int) -> None:
@@ -56,7 +73,8 @@ class StageProgress:
     def advance(self, run_ids: tuple[str, ...], share: float, now: float) -> None:
         if not (keys := self.open.intersection(run_ids)):
             return
-        self._first_at = now if self._first_at is None else self._first_at
+        if self._first_at is None:
+            self._first_at = self._last_at = now
         job = self._job_of.get(next(iter(keys)))
         if job is None or job.open != keys:
             for key in keys:
@@ -84,21 +102,21 @@ class StageProgress:
     def seconds_left(self, now: float) -> float | None:
         """The pace of all slots together holds while all are busy. Near the end, the last job to finish decides."""
         wait = _FEWEST_SECONDS_BEFORE_AN_ETA if self.fraction >= _SHARE_BEFORE_AN_ETA else _SECONDS_BEFORE_AN_ETA
-        if self._first_at is None or self._watched <= 0 or now - self._first_at < wait:
+        if self._first_at is None or self._whole_pace.work <= 0 or now - self._first_at < wait:
             return None
         if now - self._eta_at >= _SECONDS_BETWEEN_ETAS or not self.open:
             left, last = max(0.0, self._total - self._done), self._until_the_last_job_ends()
             is_all_running = len(self._job_of) == len(self.open) and not self._unasked
-            together = 0.0 if is_all_running else left * (now - self._first_at) / self._watched
+            together = 0.0 if is_all_running else left * self._whole_pace.seconds / self._whole_pace.work
             self._eta, self._eta_at = max(together, last), now
         return self._eta
 
     def _until_the_last_job_ends(self) -> float:
         """If each waiting run goes to the first slot that is free."""
-        pace, ends = self._busy / self._watched, []
+        pace, ends = self._job_pace.seconds / self._job_pace.work, []
         for job in set(self._job_of.values()):
             assumed = _SHARE_FOR_OWN_PACE * sum(self._costs[key] for key in job.open)
-            own_pace = (job.last_at - job.first_at + assumed * pace) / (job.watched + assumed)
+            own_pace = (job.pace.seconds + assumed * pace) / (job.pace.work + assumed)
             ends.append(own_pace * sum(map(self._left, job.open)))
         self._most_jobs = max(self._most_jobs, len(ends))
         ends = sorted(ends + [0.0] * (self._most_jobs - len(ends)))
@@ -117,10 +135,10 @@ class StageProgress:
 
     def _credit(self, job: _Job, gain: float, now: float) -> None:
         if now - job.first_at >= _SECONDS_A_BUNCH and gain > 0:  # a resumed run's first report is a leap
-            job.watched += gain
-            self._watched += gain
-            self._busy += now - job.last_at
-            job.last_at = now
+            job.pace.add(now - job.last_at, gain)
+            self._job_pace.add(now - job.last_at, gain)
+            self._whole_pace.add(now - self._last_at, gain)
+            job.last_at = self._last_at = now
 
     def _leave_job(self, run_id: str) -> _Job | None:
         if job := self._job_of.pop(run_id, None):

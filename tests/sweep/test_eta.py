@@ -65,6 +65,15 @@ def test_work_of_an_earlier_command_sets_no_pace():
     assert all(0.9 <= ratio <= 1.1 for ratio in ratios([(2, 2)] * 2, 2, resumed_at=0.6))
 
 
+@pytest.mark.parametrize("waiting", [0, 20])
+def test_a_slow_beginning_is_forgotten(waiting):
+    progress = StageProgress()
+    progress.expect(dict.fromkeys(map(str, range(1 + waiting)), 1.0), 1.0, 0)
+    for now, share in [(0, 0), (10, 0.001), *((10 + percent, percent / 100) for percent in range(1, 11))]:
+        progress.advance(("0",), share, now)
+    assert progress.seconds_left(20) == pytest.approx(90 + 100 * waiting, rel=0.05)
+
+
 def test_a_run_that_fails_sets_no_pace():
     progress = StageProgress()
     progress.expect({"a": 1.0, "b": 1.0}, 1.0, 0)
