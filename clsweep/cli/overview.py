@@ -10,6 +10,7 @@ from clsweep.errors import counted
 from clsweep.estimate import throughput
 from clsweep.estimate.cost import OperationCounts, estimate, features_left, total_operations
 from clsweep.experiment.space import UNLIMITED_TRIALS
+from clsweep.experiment.tables import dash_notes
 from clsweep.planning.changes import EarlierRuns
 from clsweep.planning.plan import Plan
 from clsweep.planning.requests import Request
@@ -32,7 +33,7 @@ _PREFIXES = ("", "k", "M", "G", "T", "P", "E", "Z")
 def print_summary(report: Report, console: Console) -> None:
     experiment = report.experiment
     console.print(f"{experiment.title} → {report.plan.store}", style="bold")
-    for note in experiment.notes:
+    for note in [*experiment.notes, *(note for table in experiment.tables for note in dash_notes(table))]:
         console.print(f"Note: {note}")
     searches = [state for state in report.search_states if state.search.space]
     if len(searches) > _SEARCHES_SHOWN:

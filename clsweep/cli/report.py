@@ -18,7 +18,7 @@ from clsweep.cli.arguments import (
     open_plan,
     terminal,
 )
-from clsweep.errors import InputError
+from clsweep.errors import InputError, counted
 
 _NARROWEST, _WIDEST = 2.5, 12
 
@@ -77,4 +77,5 @@ def report(
     if figures is not None:
         keep_out_of_sources(figures, planned)
         count = write_figures(results, figures, rows, figure_width)
-        print(f"Figures in {figures}: {count}." if count else "There is nothing to draw yet.", file=sys.stderr)
+        wrote = f"Wrote {counted(count, 'figure')} to {figures}."
+        print(wrote if count else "There is nothing to draw yet.", file=sys.stderr)

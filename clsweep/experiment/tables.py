@@ -363,7 +363,7 @@ def _table(layout: Layout, as_written: YamlMapping, resolver: Resolver, notes: l
     switches = read_settings(TableSwitches, f"tables.{layout.name}", block).values()
     has_math, title = switches.pop("math"), read_text(block, "title") or layout.name
     names = [title, *(each.label or "" for each in (*layout.rows, *layout.columns))]
-    table = Table(
+    return Table(
         layout.name,
         title,
         headings,
@@ -376,8 +376,6 @@ def _table(layout: Layout, as_written: YamlMapping, resolver: Resolver, notes: l
         formulas=_formulas(names, block.places["math"]) if has_math else frozenset(),
         **switches,
     )
-    notes += _dash_notes(table)
-    return table
 
 
 def _identity(cell: Cell) -> str:
@@ -416,7 +414,8 @@ def _formulas(names: list[str], place: FilePosition) -> frozenset[str]:
     return frozenset(found)
 
 
-def _dash_notes(table: Table) -> list[str]:
+def dash_notes(table: Table) -> list[str]:
+    """For a plan. A report has a footnote."""
     cells = (cell for row in table.cells for cell in row if cell.obstacle)
     found = dict.fromkeys((cell.run.learner.name, cell.run.scenario.name, cell.obstacle) for cell in cells)
     return [

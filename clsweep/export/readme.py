@@ -48,7 +48,7 @@ def readme(report: Report, project: Project, root: Path, with_models: bool) -> s
         * any(each.train.precision == "auto" for each in experiment.templates),
         "Other versions or hardware change the rounding, and a search may then try other trials.",
         "## Versions",
-        _table([*_VERSIONS, ""], _versions(report)),
+        _table([*_VERSIONS, "made"], _versions(report)),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 

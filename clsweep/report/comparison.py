@@ -172,7 +172,7 @@ def _statistics(table: ScoredTable, columns: range) -> str:
     meaning = f"{spread} Δ is the paired difference from {table.row_names[table.reference]}"
     if seeds < FEWEST_SEEDS:
         return f"{meaning}."
-    corrected = f" corrected for {amount(comparisons, 'comparison')}" if comparisons.most > 1 else ""
+    corrected = f", Bonferroni-corrected for {amount(comparisons, 'comparison')}" if comparisons.most > 1 else ""
     is_cut = any(score.difference and score.difference.is_cut for score in _scores(table, columns))
     cut = " Intervals are cut to what a difference can be." if is_cut else ""
     return f"{meaning}, with a {LEVEL:.0%} interval{corrected}.{cut}"

@@ -32,14 +32,15 @@ def marked(label: str, *runs: Run) -> str:
     return f"{label} {MARK}".lstrip() if help_at_test(*runs) else label
 
 
-def help_notes(rows: LabelledRuns) -> list[str]:
-    """A footnote for each kind of help."""
+def help_notes(rows: LabelledRuns, marks_best: bool = True) -> list[str]:
+    """A footnote for each kind of help. A figure marks no row as best."""
     by_help: dict[str, dict[str, None]] = {}
     for label, run in rows:
         if phrase := help_at_test(run):
             by_help.setdefault(phrase, {})[label] = None
+    consequence = ", so it is never marked best" * marks_best
     return [
-        f"{MARK} {'Each of ' if len(labels) > 1 else ''}{named(labels)} {phrase}, so it is never marked best."
+        f"{MARK} {'Each of ' if len(labels) > 1 else ''}{named(labels)} {phrase}{consequence}."
         for phrase, labels in by_help.items()
     ]
 

@@ -17,7 +17,9 @@ from clsweep.store.files import redact
 
 _TUNED = "*"
 _NO_HYPERPARAMETERS = ("dataset.source", "train.linear_probe", "train.measure_cost")
-_NAMES = {"learner.name": "method"}
+_NAMES = {"learner.name": "method", "scenario.first_task": "classes in the first task"}
+#: Values that only say that a key is not used.
+_UNUSED = {"scenario.first_task": 0}
 #: A row and a column. None stands for all of them.
 _Scope = tuple[int | None, int | None]
 #: By row and column, the value of one key in each cell that reads it. None is a value not worth printing.
@@ -77,12 +79,13 @@ def _settings(run: Run, searched: list[str]) -> Iterator[tuple[str, str | None]]
             dotted, declared = f"{section}.{key}", settings.fields()[key]
             if dotted in _NO_HYPERPARAMETERS or not has_effect(run, dotted):
                 continue
-            is_plain = value in (None, declared.metadata.get("neutral"), "auto" if section == "dataset" else None)
-            if is_plain and section != "learner" and dotted not in searched:
+            is_path, unused = bool(declared.metadata.get("path")), _UNUSED.get(dotted)
+            is_plain = value in (None, declared.metadata.get("neutral"), "auto" if section == "dataset" else unused)
+            if is_plain and (section != "learner" or is_path) and dotted not in searched:
                 yield dotted, None
             else:
                 value = float(f"{value:.4g}") if isinstance(value, float) and dotted in searched else value
-                yield dotted, _text(dotted, value, bool(declared.metadata.get("path")))
+                yield dotted, _text(dotted, value, is_path)
 
 
 def _text(dotted: str, value: Any, is_path: bool) -> str:
@@ -97,7 +100,10 @@ def _text(dotted: str, value: Any, is_path: bool) -> str:
 
 
 def _scopes(table: ScoredTable, key: str, values: _Values, compares_methods: bool) -> dict[_Scope, str | None]:
-    """The widest in which the value is the same. Among several methods, each keeps its own keys and its rate."""
+    """The widest in which the value is the same. Among several methods, each keeps its own keys and its rate.
+
+    A row's line has only what all its cells read, since some keys are of one protocol.
+    """
     by_row: dict[int, set[str | None]] = defaultdict(set)
     columns: dict[int, list[str | None]] = defaultdict(list)
     for (r, c), value in values.items():
@@ -110,12 +116,15 @@ def _scopes(table: ScoredTable, key: str, values: _Values, compares_methods: boo
         if len(set(values.values())) == 1 and columns.keys() == {c for _, c in table.places()}:
             return {(None, None): next(iter(values.values()))}
         return {(None, c): own[0] for c, own in columns.items()}
-    return {(r, None if len(by_row[r]) == 1 else c): value for (r, c), value in values.items()}
+    uneven = {r for r, c in table.places() if (r, c) not in values or len(by_row[r]) > 1}
+    return {(r, c if r in uneven else None): value for (r, c), value in values.items()}
 
 
 def _is_in_name(table: ScoredTable, scope: _Scope, key: str, text: str) -> bool:
-    """As in the column "memory size = 500"."""
+    """As in the row "L2P", and the column "memory size = 500"."""
     column = scope[1]
+    if key.endswith(".name") and text == _name(table, *scope):
+        return True
     return column is not None and key in table.columns[column].swept and text in table.column_names[column]
 
 

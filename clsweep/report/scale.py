@@ -13,6 +13,7 @@ from clsweep.experiment.space import Search
 from clsweep.experiment.tables import Cell, Heading, Table
 from clsweep.planning.plan import Plan
 from clsweep.report.phrases import CountRange, amount, listed, range_of
+from clsweep.report.words import value_words
 from clsweep.runs.run import Run, dataset_info
 from clsweep.scenarios.settings import ScenarioSettings
 from clsweep.store.files import redact
@@ -42,8 +43,9 @@ class Size:
         return f"{about}{amount(self.training_images, 'training image')} in {amount(self.classes)} classes"
 
     def __str__(self) -> str:
+        datasets = [value_words("dataset.name", name) for name in self.datasets]
         parts = [
-            f"{self.images} ({listed(self.datasets, 'or')})" if self.datasets else self.images,
+            f"{self.images} ({listed(datasets, 'or')})" if datasets else self.images,
             self.image_size and f"{listed(self.backbones, 'or')} at {amount(self.image_size)} px",
             self.updates and f"{amount(self.updates, 'update')} a batch",
             self.epochs and amount(self.epochs, "epoch"),

@@ -1,6 +1,6 @@
 import pytest
 
-from clsweep.experiment.tables import Published
+from clsweep.experiment.tables import Published, dash_notes
 from clsweep.planning.plan import Plan
 from tests.experiment.views import labels, values
 
@@ -149,7 +149,7 @@ def test_a_method_that_cannot_run_is_left_out_of_the_plan_with_a_note(load, stor
     experiment = load(f"learner: linear_probe\ntables: {{t: {{{table}}}}}")
     [[dash], [cell]] = experiment.tables[0].cells
     assert (dash.obstacle, cell.obstacle) == (need, None)
-    assert any(note.endswith(f"because it needs {need}.") for note in experiment.notes)
+    assert any(note.endswith(f"because it needs {need}.") for note in dash_notes(experiment.tables[0]))
     (plan := Plan(experiment, store)).check()
     assert {run.learner.name for run in plan.templates()} == {"linear_probe"}
     assert (len(plan.table_runs), len(experiment.searches)) == ((0, 1) if tune else (5, 0))

@@ -46,12 +46,23 @@ def test_the_appendix_gives_each_setting_of_each_cell_once_and_rightly(world, tm
         own = [each for name in ("Shared", column, row, joined(row, column)) for each in lines.get(name, {}).items()]
         assert set(Counter(key for key, _ in own).values()) == {1}
         keys = [*(f"learner.{key}" for key in run.learner.fields() if key != "name"), "scenario.name", "scenario.tasks"]
+        told = dict(each for name in (row, joined(row, column)) for each in lines.get(name, {}).items())
+        assert [key for key in keys if not has_effect(run, key) and key_words(key) in told] == []
         keys += ["train.lr", "train.optimizer", "train.momentum", "train.batch_size", "train.buffer", "train.epochs"]
         for key in (key for key in keys if has_effect(run, key)):
             assert dict(own)[key_words(key)] == value_words(key, run.settings()[key]), (row, column, key)
     assert lines["Ours"]["γ"] == "0.123456"
     assert "learning rate" not in lines["Means"] | lines["Shared"]
     assert [name for name, own in lines.items() if own.get("gradient clipping") == "2"] == ["L2P"]
+
+
+def test_the_appendix_leaves_out_what_a_name_tells_and_what_is_not_used(world, tmp_path):
+    rows = {"DualPrompt": {"learner.name": "dualprompt"}, "Ours": {"learner.name": "l2p"}}
+    columns = {"Si-Blurry": ONLINE, "B": {"scenario.name": "cil", "scenario.tasks": 3}}
+    [table] = Report(planned(world, tmp_path, tables={"t": {"rows": rows, "columns": columns}})).tables
+    lines = settings_by_line(table)
+    assert [name for name, own in lines.items() if {"method", "scenario"} & own.keys()] == ["B", "Ours"]
+    assert [key for own in lines.values() for key in own if "prompts" in key or "first task" in key] == []
 
 
 def test_the_appendix_names_no_folder(world, tmp_path):

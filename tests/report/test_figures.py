@@ -187,6 +187,28 @@ def test_figures_mark_help_at_test_time_and_never_colour_it_best(world, tmp_path
         image = " ".join(texts(every[name]))
         assert (image.count("†"), every[name].caption.count("†")) == (2, 1)
         assert ["This run has" in each for each in (image, every[name].caption_file)] == [False, True]
+        assert "marked best" not in every[name].caption_file
+
+
+def test_a_figure_has_the_same_bytes_whenever_it_is_drawn(monkeypatch):
+    chart, files = Chart("line", "", "", lambda canvas: canvas.panels(1, 1)[0].plot([1, 2], "o")), []
+    for time in ("0", "1000000000"):
+        monkeypatch.setenv("SOURCE_DATE_EPOCH", time)
+        files.append(chart.render("pdf", "png", "svg"))
+    assert files[0] == files[1]
+
+
+@pytest.mark.parametrize(
+    ("reference", "chosen", "pair"),
+    [("A", [], ["a", "ours"]), ("Ours", [], ["best", "ours"]), ("A", ["Best", "A"], ["a", "best"])],
+)
+def test_a_pair_of_panels_has_the_users_own_method_though_it_loses(world, tmp_path, reference, chosen, pair):
+    (tmp_path / "mine.py").write_text("from clsweep.learners import LinearProbe\nclass Mine(LinearProbe): pass")
+    rows = {"A": {"learner.name": "linear_probe"}, "Best": L2P, "Ours": {"learner.name": "mine.py:Mine"}}
+    plan = planned(world, tmp_path, ONLINE, seeds=[1], tables={"t": {"rows": rows, "reference": reference}})
+    for run in plan.table_runs:
+        finish(plan, run, a_auc={"linear_probe": 50.0, "l2p": 90.0}.get(run.learner.name, 10.0))
+    assert sorted(axes.get_title().lower() for axes in drawn(charts(Report(plan), chosen)["task-matrix-t"])) == pair
 
 
 def test_the_matrix_is_the_mean_over_seeds(pools):

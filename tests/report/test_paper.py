@@ -82,6 +82,13 @@ def test_a_dash_has_its_footnote(report, format_name):
     assert said(report, format_name, "Cannot run in this scenario: “DAP” needs a task-aware scenario.")
 
 
+def test_the_page_opens_with_no_note_on_the_file_and_tells_of_a_dash_once(world, tmp_path):
+    report = finished(world, tmp_path, set={"train.momentum": 0.5})
+    header, body = written(report, "html").split("</header>")
+    assert ["train.momentum has no effect" in each for each in (header, body)] == [False, True]
+    assert (header + body).count("needs a task-aware scenario") == 1
+
+
 def test_programs_see_a_dash_as_a_cell_with_no_seeds(report):
     lines = [line for line in csv.DictReader(io.StringIO(render(report, "csv"))) if line["row"] == "DAP"]
     assert [(line["metric"], line["n"]) for line in lines] == [
@@ -100,7 +107,7 @@ def test_rows_are_compared_with_the_reference_and_a_dash_is_no_comparison(report
     expected = stats.ttest_rel(probe, l2p).confidence_interval(1 - 0.05 / 2)
     assert table.scores[0][0]["a_auc"].difference.interval == pytest.approx(tuple(expected))
     assert table.scores[2][0]["a_auc"].difference is None
-    assert "difference from L2P, with a 95% interval corrected for 2 comparisons" in grids(report)[0].caption
+    assert "from L2P, with a 95% interval, Bonferroni-corrected for 2 comparisons" in grids(report)[0].caption
 
 
 def test_a_column_in_which_the_reference_cannot_run_says_why_it_has_no_differences(world, tmp_path):

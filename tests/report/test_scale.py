@@ -25,10 +25,10 @@ profiles:
     seeds: [1, 2]
 """
 FULL = (
-    "about 50,000 training images in 100 classes (cifar100),"
+    "about 50,000 training images in 100 classes (CIFAR-100),"
     " vit-base-patch16-224-in21k at 224 px, 3 updates a batch and 5 seeds"
 )
-SMALL = "about 400 training images in 10 classes (digits), dinov2-small at 42 px, 1 update a batch and 2 seeds"
+SMALL = "about 400 training images in 10 classes (Digits), dinov2-small at 42 px, 1 update a batch and 2 seeds"
 
 
 @pytest.fixture

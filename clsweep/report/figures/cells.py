@@ -9,6 +9,7 @@ from typing import Any
 from clsweep.errors import counted
 from clsweep.experiment.tables import Heading
 from clsweep.history import METRICS, History
+from clsweep.learners.registry import BUILTIN
 from clsweep.metrics import sign_of
 from clsweep.report.figures.canvas import COLOURS, Canvas, line_style
 from clsweep.report.figures.chart import Chart
@@ -114,7 +115,12 @@ class TableView:
         return [groups[at] for at in sorted(sorted(range(len(groups)), key=ranks.__getitem__, reverse=True)[:most])]
 
     def pair_of(self, column: list[ScoredCell]) -> list[ScoredCell]:
-        """For figures with a panel for each row."""
+        """For figures with a panel for each row. The user's own method is the one to look into, best or not."""
+        rivals = [cell for cell in column if cell.row_number != self.table.reference]
+        if not self.is_chosen and (own := [cell for cell in rivals if cell.runs[0].learner.name not in BUILTIN]):
+            best = max(own, key=lambda cell: cell.rank)
+            others = self.best_of([[cell] for cell in column if cell is not best], 1)
+            return [cell for cell in column if cell is best or [cell] in others]
         return [cell for (cell,) in self.best_of([[cell] for cell in column], 2)]
 
     def style(self, cell: ScoredCell) -> dict[str, Any]:
@@ -144,6 +150,7 @@ class TableView:
         column, *others = {cell.column_label for cell in cells}
         caveats = [(cell.label(), cell.caveats) for cell in cells]
         formulas = table.formulas | formulas_of(METRICS)
+        scale = table.scale if others else table.column_scales[cells[0].column_number]
         telling = (each for each in details if [each] != [own.label for own in table.columns])
         return Chart(
             kind,
@@ -152,8 +159,8 @@ class TableView:
             draw,
             plain(joined(table.name, *telling), formulas),
             subject_of(table),
-            [*notes, *replay_notes(labelled), *help_notes(labelled)],
-            [str(table.scale), *filter(None, [seed_advice(self.report)]), *remarks(caveats), *contrasts(caveats)],
+            [*notes, *replay_notes(labelled), *help_notes(labelled, marks_best=False)],
+            [str(scale), *filter(None, [seed_advice(self.report)]), *remarks(caveats), *contrasts(caveats)],
             formulas,
             context=table.title.removesuffix(".") if table.title != table.name else "",
             **more,

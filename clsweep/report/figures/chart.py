@@ -18,6 +18,8 @@ T = TypeVar("T")
 
 #: So many panels fit a page's column, one below the other, with their caption.
 PANELS_A_FIGURE = 3
+#: So that the same numbers give the same bytes.
+_UNDATED: dict[str, dict[str, Any]] = {"pdf": {"metadata": {"CreationDate": None}}, "svg": {"metadata": {"Date": None}}}
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Chart:
             figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
             figure.set_layout_engine(None)
             for file, format_name in zip(files, formats, strict=True):
-                figure.savefig(file, format=format_name, dpi=figure.dpi)
+                figure.savefig(file, format=format_name, dpi=figure.dpi, **_UNDATED.get(format_name, {}))
         return [file.getvalue() for file in files]
 
 
@@ -80,7 +82,7 @@ def _styled() -> Iterator[None]:
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
-        with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
+        with matplotlib.style.context(["default", STYLE, {"svg.hashsalt": "clsweep"}]), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
             yield
     finally:

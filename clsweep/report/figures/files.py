@@ -45,7 +45,7 @@ def _as_float(name: str, chart: Chart, folder_name: str, width: float) -> str:
     lines = [
         r"% Needs \usepackage{graphicx}.",
         *(f"% {escape(note, chart.formulas)}" for note in chart.footnotes),
-        rf"\begin{{{environment}}}[tbp]",
+        rf"\begin{{{environment}}}[!t]",  # with p, LaTeX gives a tall one a column to itself
         rf"  \centering\graphicspath{{{{\CurrentFilePath/}}{folder}}}",
         rf"  \includegraphics[width=\linewidth]{{{name}.pdf}}",
         rf"  \caption{{{escape(chart.caption, chart.formulas)}}}",

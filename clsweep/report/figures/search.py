@@ -39,7 +39,7 @@ def search_charts(state: SearchState, formulas: frozenset[str] = frozenset()) ->
     states = Counter(trial.state for trial in state.trials if trial.state in ("failed", "running"))
     notes = [f"Trials: {', '.join(f'{count} {each}' for each, count in states.items())}."] if states else []
     labelled = [(trial_label(trial), run) for trial in scored for run in state.search.runs(trial.params)]
-    notes += [*replay_notes(labelled), *help_notes(labelled)]
+    notes += [*replay_notes(labelled), *help_notes(labelled, marks_best=False)]
     stopped = _STOPPED if any(trial.state != "complete" for trial in scored) else ""
 
     def chart(kind: str, title: str, explanation: str, draw: Any) -> Chart:
