@@ -33,7 +33,9 @@ class Settings:
     """Subclasses become frozen dataclasses. A field named after a keyword takes a trailing underscore."""
 
     def __init_subclass__(cls) -> None:
+        written = cls.__doc__
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
+        cls.__doc__ = written  # `dataclass` fills in a missing one with the signature, which users would be shown
 
     @classmethod
     @functools.cache

@@ -55,9 +55,12 @@ def print_one(console: Console, written: str) -> None:
         for entry in (entry for entry in entries if entry[1] == name):
             _print_alone(console, *entry)
     elif is_file(name) or name.endswith(".py") or name in installed("learner").names:
-        path, _, class_name = name.rpartition(":")
-        name = f"{Path(path).expanduser().resolve()}:{class_name}" if is_file(name) else name
-        _print_alone(console, "learner", name, LearnerCode.find(name).settings_class())
+        from clsweep.check.subjects import subjects_of  # it imports torch
+
+        if not (learners := [each.name for each in subjects_of(name) if each.kind == "learner"]):
+            raise InputError(f"{written} has no learner to describe.")
+        for each in learners:
+            _print_alone(console, "learner", each, LearnerCode.find(each).settings_class())
     else:
         raise InputError(f"There is nothing called {written!r} to describe. {suggest(written, known)}")
 
@@ -117,6 +120,8 @@ def _print_methods(console: Console, code: LearnerCode) -> None:
     _print_wrapped(console, "  ", f"To vary it, subclass it:{imported}" if imported else "To vary it, subclass it.")
     names = getattr(learner, "overridable", ())
     _print_wrapped(console, "  ", f"Override any method of `Learner`{', or one of these.' if names else '.'}")
+    if fields := getattr(inspect.signature(learner.encode).return_annotation, "_fields", ()):
+        _print_wrapped(console, "  ", f"`encoded` has {', '.join(fields)}.")
     for name in names:
         method = getattr(learner, name)
         console.print(f"\n    {name}({', '.join(inspect.signature(method).parameters)})", style="cyan")

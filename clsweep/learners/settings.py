@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, get_args
 
 from clsweep.backbones.settings import BackboneSettings
 from clsweep.data.settings import DatasetSettings
@@ -38,6 +38,15 @@ class LearnerSettings(Settings):
     picks_rows: ClassVar[bool] = False
     #: A built-in learner's keys on which most of its state does not depend. Runs that differ only in these are twins.
     twin_keys: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        if "protocols" in vars(cls):
+            written, known = vars(cls)["protocols"], get_args(Protocol)
+            named = [written] if isinstance(written, str) else written
+            if not (isinstance(named, Collection) and named and all(each in known for each in named)):
+                raise TypeError(f"{cls.__name__}.protocols is {written!r}. Write {known}, or one of the two.")
+            cls.protocols = tuple(named)
+        super().__init_subclass__()
 
     def train_defaults(self, task_aware: bool, dataset: DatasetSettings) -> dict[str, Any]:
         """Defaults for the `train` section, above the scenario's."""

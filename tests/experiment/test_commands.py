@@ -80,6 +80,7 @@ def test_list_names_everything_within_a_screens_width(clsweep):
         ("mvp_ablation", ["Profiles: "], "mvp_alpha"),
         ("experiments", ["mvp_ablation", "mvp_alpha"], "cohort_size"),
         ("spread.py:Spread", ["the keys' overlap", "alpha", "select_entries"], "l2p"),
+        ("spread.py", ["the keys' overlap", "`encoded` has features_BD, query_BD, entries_BK."], "SpreadSettings("),
     ],
 )
 def test_list_describes_one_thing(clsweep, name, shown, left_out):
@@ -97,13 +98,35 @@ def test_list_prints_the_whole_description_of_every_name(clsweep):
             assert max(map(len, listed.splitlines())) <= 120
 
 
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        *[('"task_aware"', "(task-aware)"), ('{"online"}', "(online)"), ('"both"', None), ("()", None), ("None", None)],
+        *[('["online", "task_aware"]', "(online, task-aware)"), ('("online", "task-aware")', None)],
+    ],
+)
+def test_protocols_are_one_name_or_several_and_any_other_is_refused(clsweep, written, read):
+    code = example("spread.py").replace("(MVPSettings):", f"(MVPSettings):\n    protocols = {written}")
+    Path("spread.py").write_text(code, encoding="utf-8")
+    if read:
+        assert read in " ".join(clsweep("list", "spread.py").split())
+    else:
+        with pytest.raises(InputError, match=r"protocols is .* Write \('online', 'task_aware'\)"):
+            clsweep("list", "spread.py")
+
+
+def test_a_plan_tells_of_a_dash(clsweep):
+    Path("e.yaml").write_text("tables: {t: {grid: {learner.name: [l2p, dap]}}}")
+    assert "Note: table 't' has a dash for dap in si_blurry" in clsweep("plan", "e.yaml")
+
+
 def squeezed(text):
     return "".join(text.split())
 
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("mpv", "Did you mean 'mvp'"), ("", "nothing called"), ("gone.py:X", "cannot read"), ("a.py", "FILE.py:CLASS")],
+    [("mpv", "Did you mean 'mvp'"), ("", "nothing called"), ("gone.py:X", "cannot read"), ("a.py", "cannot read")],
 )
 def test_list_refuses_what_it_does_not_know(clsweep, name, cause):
     with pytest.raises(InputError, match=cause):
