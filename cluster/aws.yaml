@@ -1,5 +1,12 @@
 # An on-demand CPU head and spot GPU workers that scale to zero. See docs/cluster.md.
 # Deploy cluster/cloudformation.yaml first. Then, from the root of the checkout: ray up cluster/aws.yaml
+#
+# More or fewer workers: set each node type's max_workers, and the one at the top to their sum. 0 turns a type off.
+# Other GPUs: set a node type's InstanceType, alternatives and resources, such as {CPU: 96, GPU: 8} for p4d.24xlarge.
+# One kind of GPU for all runs: remove alternatives.
+# On-demand workers: remove InstanceMarketOptions. They have a quota of their own, and so do P instances.
+# Another image: pass Image=SSM_PARAMETER to the stack. It needs a driver for CUDA 13. Another distribution also needs
+# its own ssh_user, DeviceName and dnf line.
 
 cluster_name: clsweep  # the head's role manages only clusters whose name starts with this
 auth_mode: token
@@ -43,7 +50,7 @@ available_node_types:
       BlockDeviceMappings:
         - DeviceName: /dev/xvda
           Ebs: {VolumeSize: 200, VolumeType: gp3, Encrypted: true, DeleteOnTermination: true}
-  four_gpus:
+  four_gpus:  # Ray turns to these once it has asked for all the small ones, or for a job with four workers
     max_workers: 6
     resources: {CPU: 48, GPU: 4}
     node_config:

@@ -9,6 +9,7 @@ Parameters:
     ConstraintDescription: must be an IPv4 range from /16 to /32
   # One image for all nodes, because Ray refuses a worker whose Python differs from the head's.
   # The default's own PyTorch is not used, but most of its CUDA libraries are: see cluster/link_cuda.py.
+  # AWS's release notes of October 2026 list it, with driver 595 and support for the instance types of aws.yaml.
   Image:
     Type: AWS::SSM::Parameter::Value<AWS::EC2::Image::Id>
     Description: The SSM parameter that names an Amazon Linux 2023 image with an NVIDIA driver for CUDA 13

@@ -4,7 +4,7 @@ import shutil
 import signal
 import sys
 import time
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace, RawTextHelpFormatter
 from collections import Counter
 from fnmatch import fnmatchcase
 from functools import partial
@@ -20,13 +20,13 @@ _MORE_TO_DO, _INTERRUPTED = 3, 130
 
 
 def main(description: str | None) -> int:
-    parser = ArgumentParser("python -m benchmarks.gpu", description=description)
+    parser = ArgumentParser("python -m benchmarks.gpu", description=description, formatter_class=RawTextHelpFormatter)
     parser.add_argument("--output", type=Path, default=Path("gpu.json"), help="the results, and where to go on from")
     parser.add_argument("--store", help="a store that holds CIFAR-100 and the backbone, for the papers' rows")
     parser.add_argument(
-        "--backbone", default=DEFAULT_BACKBONE, help="its name in that store, or its folder's full path"
+        "--backbone", default=DEFAULT_BACKBONE, help="its name in that store, or its folder's full path (%(default)s)"
     )
-    parser.add_argument("--seconds", type=float, default=520, help="the longest that this call may take")
+    parser.add_argument("--seconds", type=float, default=520, help="the longest that this call may take (%(default)s)")
     parser.add_argument("--only", nargs="+", default=["*"], metavar="PATTERN", help="of steps' names, as in 'speed/*'")
     parser.add_argument("--retry", action="store_true", help="repeat the steps that failed or were wrong")
     parser.add_argument("--toy", dest="size", action="store_const", const="toy", default="paper", help="needs no GPU")

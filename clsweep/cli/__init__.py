@@ -37,7 +37,7 @@ _data = typer.Typer(no_args_is_help=True, help="Data sets.")
 _data.command()(data.prepare)
 _data.command()(data.show)
 app.add_typer(_data, name="data")
-_store = typer.Typer(no_args_is_help=True, help="Look after a store.")
+_store = typer.Typer(no_args_is_help=True, help="Look after a store.", epilog=store.FOLDER_LIST)
 for _upkeep in (store.du, store.verify, store.repair, store.gc, store.copy):
     _store.command()(_upkeep)
 app.add_typer(_store, name="store")

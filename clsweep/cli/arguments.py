@@ -64,7 +64,12 @@ StoreUrl = Annotated[
 ]
 StorageOptions = Annotated[
     list[str] | None,
-    typer.Option("--storage-option", metavar="KEY=VALUE", callback=_resolve, help="For fsspec. Repeatable."),
+    typer.Option(
+        "--storage-option",
+        metavar="KEY=VALUE",
+        callback=_resolve,
+        help="For fsspec, with true, false and JSON lists and objects parsed. Repeatable.",
+    ),
 ]
 Mlflow = Annotated[
     str | None,
@@ -73,7 +78,7 @@ Mlflow = Annotated[
         metavar="URI",
         envvar="CLSWEEP_MLFLOW",
         callback=_resolve,
-        help="A server. By default, SQLite on local disk.",
+        help="A server's URL, or HOST:PORT. By default, SQLite on local disk.",
     ),
 ]
 DataSource = Annotated[

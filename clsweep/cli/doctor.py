@@ -29,7 +29,14 @@ def doctor(
     gpus_per_node: GpusPerNode = None,
     time: TimeLimit = None,
 ) -> None:
-    """Check GPUs, versions, compiler, store, disks and network, here or on every node. Other options go to srun."""
+    """Check GPUs, versions, compiler, store, disks and network, here or on every node. Other options go to srun.
+
+    With --nodes or any other option of srun, it checks the nodes that Slurm grants. Each needs working GPUs where it
+    should have them, the same versions, a C compiler if it has a GPU, and the same writable store. The cache and the
+    store need 1 GB free, and the temporary folder 0.5 GB.
+
+    The nodes must also manage an all-reduce together: by NCCL if all have GPUs and there are several, or else by gloo.
+    """
     from clsweep.doctor import facts
     from clsweep.doctor import nodes as asking
     from clsweep.doctor.findings import Finding, findings

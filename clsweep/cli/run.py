@@ -47,7 +47,17 @@ def run(
     max_hours: MaxHours = None,
     requeue: Annotated[bool, typer.Option("--requeue", help="Queue this Slurm job again until it is done.")] = False,
 ) -> None:
-    """Train what the store lacks, then print the tables."""
+    """Train what the store lacks, then print the tables.
+
+    In a log, progress is a line every 10 seconds at first, slowing to one every 10 minutes.
+
+    --max-hours waits up to five minutes for steps under way. One call into your own learner gets a twentieth of the
+    hours more, between 10 seconds and 4 minutes, and then counts as a hang.
+
+    Under --fresh, a run that fails keeps its old result in the store, and a search keeps its old decisions until it
+    has a new winner. An unfinished --fresh goes on with any resources or --address, but with other settings or seeds
+    it begins anew.
+    """
     plan = read_plan(file, profile, overrides, store, storage_options)
     from clsweep.slurm.environment import SLURM, own_job
     from clsweep.sweep import preparation

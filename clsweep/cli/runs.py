@@ -50,7 +50,19 @@ def runs(
     format_: Annotated[ListFormat, typer.Option("--format", case_sensitive=False)] = ListFormat.table,
     superseded: Annotated[bool, typer.Option("--superseded", help="Also runs that a fix has superseded.")] = False,
 ) -> None:
-    """List the store's finished and failed runs, across experiments."""
+    """List the store's finished and failed runs, across experiments.
+
+    All conditions must hold. With = and !=, commas separate alternatives and * matches any text. A condition compares
+    a setting, a metric, or one of these columns with a value:
+
+    \b
+    experiment, name, seed, split   where the run belongs
+    status       done or failed
+    date         when it ended, in UTC; date=2026-03 compares as much as you give
+    version      the clsweep that trained it, as `clsweep --version` prints it
+    git_commit   the commit of the experiment's folder, if that is in a repository
+    superseded   with --superseded, the reason
+    """
     from clsweep.maintenance.catalogue import Catalogue
     from clsweep.report.formats.terminal import print_grid
     from clsweep.report.formats.tidy import csv_field

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from clsweep.maintenance.verify import Findings
 
 Thorough = Annotated[bool, typer.Option("--thorough", help="Compute all of an earlier clsweep's features again.")]
+#: Click keeps the lines of a paragraph that begins with \b.
+FOLDER_LIST = (
+    "The folders, and whether `copy` takes each. 'In part' leaves out the large files, unless you give --data.\n\n\b\n"
+) + "\n".join(f"{name + '/':14}{folder.copied:13}{folder.holds}" for name, folder in sorted(FOLDERS.items()))
 
 
 def du(store: StoreUrl = STORE, storage_options: StorageOptions = None) -> None:
@@ -27,7 +31,14 @@ def du(store: StoreUrl = STORE, storage_options: StorageOptions = None) -> None:
 
 
 def verify(store: StoreUrl = STORE, storage_options: StorageOptions = None, thorough: Thorough = False) -> None:
-    """Read every file, and name those that are damaged or missing."""
+    """Read every file, and name those that are damaged or missing.
+
+    It exits with 1 if there are any. Until it is mended, a run whose result is damaged counts as pending, and a search
+    counts as unfinished from a damaged decision on. Runs that have to load damaged images or weights fail.
+
+    A damaged history or model leaves tables as they are. But figures show its run as pending, curves() leaves it out,
+    and `show` and predictions that need it are refused.
+    """
     from clsweep.store.files import remedy
 
     inventory = _inventory(store, storage_options)
@@ -69,7 +80,11 @@ def gc(
     features: Annotated[bool, typer.Option("--features", help="Also the frozen features, a cache.")] = False,
     checkpoints: Annotated[bool, typer.Option("--checkpoints", help="Also unfinished runs' checkpoints.")] = False,
 ) -> None:
-    """List the files that nothing needs. Results are never among them."""
+    """List the files that nothing needs. Results are never among them.
+
+    It spares whatever a damaged record may need, and leftovers from the last 24 hours. With --checkpoints, those that
+    a finished search left paused go at once, and the others after 24 hours.
+    """
     from clsweep.maintenance.gc import garbage
     from clsweep.maintenance.inventory import Usage
 
@@ -92,7 +107,11 @@ def copy(
     storage_options: StorageOptions = None,
     data: Annotated[bool, typer.Option("--data", help="Also the data, weights, features and checkpoints.")] = False,
 ) -> None:
-    """Add one store's results and models to another. Nothing that is there is lost."""
+    """Add one store's results and models to another. Nothing that is there is lost.
+
+    A result in DST that lacks its history or model gets them. If both stores ran the same search and chose different
+    trials, DST keeps its own. A run that is damaged in SRC is named and left out, and the exit code is then 1.
+    """
     from clsweep.maintenance.copy import StoreCopy
     from clsweep.maintenance.inventory import Inventory
     from clsweep.store.files import remedy

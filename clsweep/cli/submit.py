@@ -42,7 +42,14 @@ def submit(
     max_hours: MaxHours = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the batch script, and do nothing else.")] = False,
 ) -> None:
-    """Run a sweep on Slurm, over as many allocations as it takes. Other options after FILE go to sbatch."""
+    """Run a sweep on Slurm, over as many allocations as it takes. Other options after FILE go to sbatch.
+
+    The log is slurm-JOB.out. A job that is submitted from an interactive one inherits none of its memory, GPUs or
+    other shares.
+
+    The script names each secret as env:NAME. If you do so too, the script of --dry-run and the `status` command that
+    is printed work as they are. Otherwise you are told which variables they need.
+    """
     from clsweep.slurm import controller, environment
     from clsweep.slurm.script import BatchScript, SecretArguments, slurm_options
     from clsweep.slurm.submissions import Submission, Submissions

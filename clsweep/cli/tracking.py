@@ -14,7 +14,14 @@ if TYPE_CHECKING:
 
 
 def sync(store: StoreUrl = STORE, storage_options: StorageOptions = None, mlflow: Mlflow = None) -> None:
-    """Fill in or rebuild MLflow from the store."""
+    """Fill in or rebuild MLflow from the store.
+
+    A command that was killed outright shows as stopped from the next sync, or while `ui` runs: at once on its own
+    machine, and after two minutes on another. In a metric's name, a character that MLflow refuses becomes _.
+
+    MLflow cannot change what it has logged. So --fresh leaves each old run among the deleted ones, and a run that an
+    earlier release logged still lists the settings that have no effect.
+    """
     fill_mlflow(open_store_with_sweeps(store, storage_options), mlflow)
 
 

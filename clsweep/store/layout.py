@@ -1,4 +1,4 @@
-"""The store's folders. `du`, `verify`, `gc`, `copy` and the manual work from this list, and leave the rest alone."""
+"""The store's folders. `du`, `verify`, `gc`, `copy` and their help work from this list, and leave the rest alone."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -1,4 +1,8 @@
-"""The runs that MLflow should show for a sweep. Nothing here reads a clock, the store or MLflow."""
+"""The runs that MLflow should show for a sweep. Nothing here reads a clock, the store or MLflow.
+
+The sweep's own run has the state of its last command, and the summary of the last that was not interrupted. It lasts
+from the first command to the last that trained anything. Runs that would share a name get the settings that differ.
+"""
 
 import re
 import shlex

@@ -1,3 +1,9 @@
+"""The files of cluster/, against Ray's schema, cfn-lint and moto.
+
+moto enforces no policy, so the head's role is compared with the calls that Ray makes. Its conditions follow the EC2
+User Guide's examples. Its right to create the spot service's role is not checked.
+"""
+
 import json
 import os
 import re

@@ -3,6 +3,9 @@
 Where this machine is part of a cluster, that is the one. Otherwise, as root, a real Slurm is started in Linux
 namespaces: a login node and two nodes, each with its own name, address and /var/tmp, and with no route out. It all
 lives in one namespace of processes, and so ends with the command. Failing both, the command is run as it is.
+
+That needs Debian's slurmctld, slurmd, slurm-client, munge and iproute2. On a real cluster, SBATCH_PARTITION and the
+like apply.
 """
 
 import os

@@ -1,11 +1,13 @@
 """One list says which folders a store has, and what each command does with them."""
 
 import os
+import re
 import shutil
-from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from clsweep.cli import app
 from clsweep.store.files import Store
 from clsweep.store.layout import FOLDERS, NAMES, RETIRED
 from tests.released.stores import report_of, unpack
@@ -18,10 +20,9 @@ def test_it_has_every_folder_that_a_sweep_or_an_earlier_release_wrote(lab, tmp_p
         assert {path.name for path in store.iterdir()} <= set(NAMES)
 
 
-def test_the_manuals_table_is_the_list():
-    page = (Path(__file__).parents[2] / "docs/store.md").read_text()
-    rows = [line for line in page.partition("## The store's folders")[2].splitlines() if line.startswith("| `")]
-    assert rows == sorted(f"| `{name}/` | {each.holds} | {each.copied} |" for name, each in FOLDERS.items())
+def test_the_help_is_the_list():
+    rows = re.findall(r"(?m)^ +(\w+)/ +(\S.*?)  +(.*)", CliRunner().invoke(app, ["store", "--help"]).output)
+    assert rows == sorted((name, each.copied, each.holds) for name, each in FOLDERS.items())
 
 
 def test_a_copy_without_data_keeps_paused_runs_curves(tmp_path):
