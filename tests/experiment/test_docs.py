@@ -93,6 +93,9 @@ def test_command_lines_parse_and_their_experiments_load(line, is_prose, monkeypa
     if words[0].startswith("-"):
         assert set(words) <= {"--help", *(flag for each in CLI.params for flag in each.opts)}
         return
+    if words[1:] == ["--help"]:
+        assert words[0] in CLI.commands
+        return
     found = [(path, command) for path, command in leaves(CLI) if tuple(words[: len(path)]) == path]
     assert found, "there is no such command"
     path, command = found[0]
