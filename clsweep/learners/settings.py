@@ -42,7 +42,7 @@ class LearnerSettings(Settings):
     def __init_subclass__(cls) -> None:
         if "protocols" in vars(cls):
             written, known = vars(cls)["protocols"], get_args(Protocol)
-            named = [written] if isinstance(written, str) else written
+            named: Any = [written] if isinstance(written, str) else written
             if not (isinstance(named, Collection) and named and all(each in known for each in named)):
                 raise TypeError(f"{cls.__name__}.protocols is {written!r}. Write {known}, or one of the two.")
             cls.protocols = tuple(named)

@@ -190,6 +190,12 @@ def test_figures_mark_help_at_test_time_and_never_colour_it_best(world, tmp_path
         assert "marked best" not in every[name].caption_file
 
 
+def test_a_figures_name_spells_out_greek_and_has_no_accents(world, tmp_path):
+    plan = planned(world, tmp_path, ONLINE, L2P, seeds=[1], tables={"Café Δλ=0.5 한": {}})
+    finish(plan, *plan.table_runs)
+    assert "accuracy-cafe-delta-lambda-0-5-한" in charts(Report(plan))
+
+
 def test_a_figure_has_the_same_bytes_whenever_it_is_drawn(monkeypatch):
     chart, files = Chart("line", "", "", lambda canvas: canvas.panels(1, 1)[0].plot([1, 2], "o")), []
     for time in ("0", "1000000000"):

@@ -1,6 +1,7 @@
 """Which figures a report has, and drawing some of them for a page."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -88,12 +89,23 @@ def charts(report: Report, rows: Sequence[str] = ()) -> dict[str, Chart]:
     of_tuning = [chart for state, found in of_searches if state.search.labels for chart in found]
     named, stems = dict[str, Chart](), Counter[str]()
     for chart in (*own, *of_tables, *of_tuning, *stream_charts(report), *mvp_charts(views)):
-        name = stem = "-".join([chart.kind, *re.findall(r"\w+", chart.detail[:60].lower())])
+        name = stem = "-".join([chart.kind, *_file_words(chart.detail[:60])])
         while name in named:
             stems[stem] += 1
             name = f"{stem}-{stems[stem] + 1}"
         named[name] = chart
     return named
+
+
+def _file_words(text: str) -> list[str]:
+    """arXiv takes only ASCII in a file's name, so accents go and Greek letters are spelled out."""
+
+    def spelled(letter: str) -> str:
+        name = unicodedata.name(letter, "").lower().replace("lamda", "lambda")
+        return f" {name.split()[-1]} " if name.startswith("greek small letter") else letter
+
+    bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text).lower())
+    return re.findall(r"\w+", "".join(map(spelled, unicodedata.normalize("NFC", bare))))
 
 
 def _views(report: Report, rows: Sequence[str]) -> list[TableView]:
