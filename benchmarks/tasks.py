@@ -45,7 +45,7 @@ def seconds_of(folder: Path, backbone: dict[str, object], tasks: int) -> float:
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--tasks", type=int, default=100, help="of the shorter run, in tens")
+    options.add_argument("--tasks", type=int, default=50, help="of the shorter run; a multiple of 10")
     arguments = options.parse_args()
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as name:
