@@ -69,7 +69,7 @@ def report(
     if out is None and format_name == Format.table:
         print_report(results, terminal())
     elif out is None:
-        sys.stdout.write(render(results, format_name, rows))
+        typer.echo(render(results, format_name, rows).encode(), nl=False)  # UTF-8 as in a file, whatever the locale
     elif out.expanduser().exists() and out.expanduser().samefile(file):
         raise InputError(f"--out {out} is the experiment file itself.")
     else:

@@ -41,6 +41,12 @@ def test_the_suffix_gives_the_format_unless_one_is_named(report, tmp_path, name,
     assert (tmp_path / "new" / name).read_text(encoding="utf-8") == render(report, format_name)
 
 
+@pytest.mark.parametrize("format_name", ["md", "csv", "latex", "json"])
+def test_a_piped_report_is_the_same_in_any_locale(awkward, format_name):
+    piped = CliRunner(charset="ascii").invoke(app, ["report", *arguments(awkward), "--format", format_name])
+    assert piped.stdout_bytes == render(awkward, format_name).encode()
+
+
 def test_figures_are_written_with_their_captions_beside_a_clean_output(report, tmp_path):
     assert clsweep("report", report, "--format", "csv", "--figures", tmp_path).stdout == render(report, "csv")
     files = {path.name: path.read_bytes()[:4] for path in tmp_path.iterdir()}
