@@ -100,4 +100,4 @@ def test_unreadable_rows_are_skipped_too(store, tmp_path):
     tree = {"all.parquet": parquet([b"junk", 1, 2, None, 3, 4], label=list("aaabbb"))}
     result = prepare(store, "parquet", write(tmp_path / "source", tree), skip_unreadable=True)
     assert result.rows == {"train": [("a", 1), ("b", 3)], "test": [("a", 2), ("b", 4)]}
-    assert "row 0 of all.parquet" in result.notes and "row 3 of all.parquet" in result.notes
+    assert "all.parquet, row 0" in result.notes and "all.parquet, row 3" in result.notes

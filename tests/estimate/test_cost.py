@@ -1,5 +1,4 @@
 import re
-from dataclasses import replace
 
 import pytest
 from typer.testing import CliRunner
@@ -41,7 +40,7 @@ def test_the_cost_is_the_hours_on_the_named_gpu_at_the_price(file, store):
 def test_finished_runs_count_the_gpus_of_a_job(world, tmp_path, hardware, workers, share, expected):
     keys = {"train.updates": 1, "learner.name": "singleprompt"}  # its runs share no features, so they cost the same
     file, store = world.experiment(tmp_path / "e.yaml", ONLINE, keys, seeds=[1, 2, 3]), world.store()
-    [first] = Plan(replace(load_experiment(file), seeds=[1]), store).table_runs
+    first = Plan(load_experiment(file), store).table_runs[0]
     world.train(first, store=store)
     result = store.read(path := f"results/{first.id}.json")
     provenance = result["provenance"] | {"hardware": hardware, "workers": workers}

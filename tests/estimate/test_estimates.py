@@ -1,5 +1,4 @@
 import os
-from dataclasses import replace
 
 import pytest
 from rich.console import Console
@@ -69,7 +68,7 @@ def test_what_a_learner_declares_is_near_what_it_computes(world, tmp_path, name,
 def test_finished_runs_set_the_pace(world, tmp_path):
     experiment = load_experiment(world.experiment(tmp_path / "e.yaml", ONLINE, {"train.updates": 1}, seeds=[1, 2, 3]))
     plan = Plan(experiment, world.store())
-    [first] = Plan(replace(experiment, seeds=[1]), plan.store).table_runs
+    first = Plan(experiment, plan.store).table_runs[0]
     world.train(first, store=plan.store)
     path = f"results/{first.id}.json"
     plan.store.write(path, plan.store.read(path) | {"seconds": 5400})

@@ -118,7 +118,7 @@ def decode(content: bytes, file: str, encoding: str | None = None, notes: list[s
     # A byte-order mark decides, if there is one. Excel's plain CSV is cp1252 in the Americas and western Europe.
     expected = [encoding.lower()] if encoding else ["utf-8", "cp1252"]
     read = UnicodeDammit(content or b"\n", user_encodings=expected)  # of nothing, it logs that it cannot be decoded
-    text, used = read.unicode_markup or "", read.original_encoding or "utf-8"
+    text, used = (content and read.unicode_markup) or "", read.original_encoding or "utf-8"
     if "\0" in text or not (used in expected or used.startswith("utf-")):
         raise InputError(
             f"{file} is not text in {encoding or 'UTF-8, cp1252, or UTF-16 with its byte-order mark'}. If it is a"
