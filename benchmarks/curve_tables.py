@@ -26,6 +26,8 @@ class Problem:
     accuracy_KSE: np.ndarray
     #: What it is judged by: how far each lies under the best, on data that the search does not see.
     regret_K: np.ndarray
+    #: The same by the scores that it sees, which leaves out the luck of its seed.
+    seen_regret_K: np.ndarray
 
     @property
     def scenarios(self) -> int:
@@ -57,6 +59,7 @@ def recorded(name: str, number: int, scenarios: int | None = None) -> Problem:
     turn, seed = divmod(number, accuracy_KRSE.shape[1])
     accuracy_KRSE = np.roll(accuracy_KRSE, turn, axis=2)[:, :, :scenarios]
     judged_K = np.delete(accuracy_KRSE, seed, axis=1).mean(axis=(1, 2, 3))
+    seen_K = accuracy_KRSE[:, seed].mean(axis=(1, 2))
     places = {tuple(own): place for place, own in enumerate(values)}
     return Problem(
         {key: list(dict.fromkeys(own)) for key, own in zip(keys, zip(*values, strict=True), strict=True)},
@@ -65,6 +68,7 @@ def recorded(name: str, number: int, scenarios: int | None = None) -> Problem:
         running_mean(accuracy_KRSE[:, seed]),
         accuracy_KRSE[:, seed],
         judged_K.max() - judged_K,
+        seen_K.max() - seen_K,
     )
 
 
@@ -87,12 +91,17 @@ def _task(path: Path) -> Problem:
     gain_KSE = -np.array([[row["valid"]["loss"][1:]] for row in rows], dtype=float)
     gain_KSE[~np.isfinite(gain_KSE)] = np.nan
     loss_K = np.array([row["test"]["loss"][-1] for row in rows], dtype=float)
-    best, median = np.nanmin(loss_K), np.nanmedian(loss_K)
     return Problem(
         dict.fromkeys(keys),
         lambda params: int(((points_KA - [params[key] for key in keys]) ** 2).sum(axis=1).argmin()),
         "a_last",
         gain_KSE,
         gain_KSE,
-        100 * np.fmin((loss_K - best) / (median - best), 1),
+        _percent_of_the_median(loss_K),
+        _percent_of_the_median(-gain_KSE[:, 0, -1]),
     )
+
+
+def _percent_of_the_median(loss_K: np.ndarray) -> np.ndarray:
+    best, median = np.nanmin(loss_K), np.nanmedian(loss_K)
+    return 100 * np.fmin((loss_K - best) / (median - best), 1)

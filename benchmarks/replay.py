@@ -69,9 +69,9 @@ def _rules(problem: Problem, settings: SearchSettings, budget: float, is_earlier
     return replace(rules, rungs=list(dict.fromkeys(paid)))
 
 
-def ours(problem: Problem, seed: int, is_earlier: bool = False, **changes: Any) -> list[float]:
-    """The regret for each budget."""
-    settings, regrets = SearchSettings(sampler_seed=seed, **changes), []
+def ours(problem: Problem, seed: int, is_earlier: bool = False, **changes: Any) -> list[int]:
+    """The winner's place in the table for each budget. With no winner, the worst stands for it."""
+    settings, winners = SearchSettings(sampler_seed=seed, **changes), []
     for budget in BUDGETS:
         scheduler = Scheduler(_rules(problem, settings, budget, is_earlier))
         sampler = Sampler(_search(problem, settings), [])
@@ -89,15 +89,15 @@ def ours(problem: Problem, seed: int, is_earlier: bool = False, **changes: Any) 
                     scheduler.fail(number, "diverged")
                 else:
                     scheduler.tell(number, scores_SO.tolist())
-        winners = [problem.place(scheduler.trials[number].params) for number in scheduler.finalists]
-        regrets.append(problem.regret_K[winners[0]] if winners else problem.regret_K.max())
-    return regrets
+        places = (problem.place(scheduler.trials[number].params) for number in scheduler.finalists)
+        winners.append(next(places, int(problem.regret_K.argmax())))
+    return winners
 
 
-def optunas(problem: Problem, seed: int, sampler: Any, pruner: Any = NopPruner, runs: int = BUDGETS[-1]) -> list[float]:
-    """The regret of the best finished trial after 1, 2, 3 and so on to `runs` runs' worth."""
+def optunas(problem: Problem, seed: int, sampler: Any, pruner: Any = NopPruner, runs: int = BUDGETS[-1]) -> list[int]:
+    """The place of the best finished trial after 1, 2, 3 and so on to `runs` runs' worth."""
     study = optuna.create_study(direction="maximize", sampler=sampler(seed=seed), pruner=pruner())
-    trained, regrets, best = dict[str, int](), np.full(runs, problem.regret_K.max()), -np.inf
+    trained, winners, best = dict[str, int](), np.full(runs, problem.regret_K.argmax()), -np.inf
     for _ in range(_MOST_TRIALS):
         trial = study.ask()
         place = problem.place(params := {key: _suggest(trial, key, own) for key, own in problem.space.items()})
@@ -114,8 +114,8 @@ def optunas(problem: Problem, seed: int, sampler: Any, pruner: Any = NopPruner, 
         else:
             study.tell(trial, scores_E[-1])
             if scores_E[-1] > best:
-                best, regrets[spent - 1 :] = scores_E[-1], problem.regret_K[place]
-    return regrets.tolist()
+                best, winners[spent - 1 :] = scores_E[-1], place
+    return winners.tolist()
 
 
 def _suggest(trial: optuna.Trial, key: str, choices: list[Any] | None) -> Any:
@@ -134,7 +134,7 @@ def _until_pruned(trial: optuna.Trial, scores_E: np.ndarray) -> int:
     return len(scores_E)
 
 
-SEARCHES: dict[str, Callable[[Problem, int], list[float]]] = {
+SEARCHES: dict[str, Callable[[Problem, int], list[int]]] = {
     "tpe": partial(optunas, sampler=TPESampler, runs=_MOST_RUNS),
     "tpe+asha": partial(optunas, sampler=TPESampler, pruner=SuccessiveHalvingPruner),
     "random": partial(optunas, sampler=RandomSampler),
@@ -147,18 +147,27 @@ SEARCHES: dict[str, Callable[[Problem, int], list[float]]] = {
 
 def compare(problem_of: Callable[[int], Problem], names: list[str], seeds: range) -> None:
     """Prints the mean regrets with their standard errors, and how many runs plain TPE needs for each."""
-    plain = None
+    problems, plain = list(map(problem_of, seeds)), dict[str, np.ndarray]()
     for name in names:
         began = time.process_time()
-        regrets = np.array([SEARCHES[name](problem_of(seed), seed) for seed in seeds])
-        plain = regrets.mean(axis=0) if name == "tpe" else plain
-        regrets = regrets if regrets.shape[1] == len(BUDGETS) else regrets[:, np.subtract(BUDGETS, 1)]
-        means, errors = regrets.mean(axis=0), regrets.std(axis=0, ddof=1) / len(seeds) ** 0.5
-        cells = [f"{mean:6.2f} ± {error:.2f}" for mean, error in zip(means, errors, strict=True)]
-        if plain is not None and name != "tpe":
-            needs = (str(np.argmax(plain <= mean) + 1) if plain.min() <= mean else f">{_MOST_RUNS}" for mean in means)
-            cells.append(f"TPE needs {', '.join(needs)}")
-        print(f"  {name:12}", *cells, f"({time.process_time() - began:.0f} s)", sep="  ", flush=True)
+        found = [(problem, SEARCHES[name](problem, seed)) for problem, seed in zip(problems, seeds, strict=True)]
+        print(f"  {name} ({time.process_time() - began:.0f} s)")
+        judged = np.array([problem.regret_K[winners] for problem, winners in found])
+        seen = np.array([problem.seen_regret_K[winners] for problem, winners in found])
+        for label, regrets in (("judged", judged), ("as seen", seen)):
+            print(f"    {label:8}{_summary(regrets, plain.get(label))}", flush=True)
+            if name == "tpe":
+                plain[label] = regrets.mean(axis=0)
+
+
+def _summary(regrets: np.ndarray, plain: np.ndarray | None) -> str:
+    regrets = regrets if regrets.shape[1] == len(BUDGETS) else regrets[:, np.subtract(BUDGETS, 1)]
+    means, errors = regrets.mean(axis=0), regrets.std(axis=0, ddof=1) / len(regrets) ** 0.5
+    cells = [f"{mean:6.2f} ± {error:.2f}" for mean, error in zip(means, errors, strict=True)]
+    if plain is not None:
+        needs = (str(np.argmax(plain <= mean) + 1) if plain.min() <= mean else f">{_MOST_RUNS}" for mean in means)
+        cells.append(f"TPE needs {', '.join(needs)}")
+    return "  ".join(cells)
 
 
 def predictions(name: str) -> None:

@@ -110,7 +110,7 @@ class Encoding:
         self.axes = {name: axis_of(own) for name, own in kinds.items()}
         self._choices = {at: axis for at, axis in enumerate(self.axes.values()) if isinstance(axis, ChoiceAxis)}
         points_MA = self.points(trials)
-        lacking = np.flatnonzero(np.isnan(points_MA).any(axis=0))
+        lacking = np.flatnonzero(np.isnan(points_MA).any(axis=0)).tolist()
         self._conditions = {at: found for at in lacking if (found := self._condition(points_MA, at))}
 
     def points(self, trials: Sequence[FrozenTrial]) -> np.ndarray:
