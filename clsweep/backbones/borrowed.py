@@ -29,7 +29,7 @@ def _owned(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class BorrowedViT(ViT):
-    """Its passes run on the cohort's ViT until the learner reaches for a layer or a weight. Then it is a copy."""
+    """Its passes run on the cohort's ViT until the learner reaches for a layer or a weight. Then it is a plain copy."""
 
     def __init__(self, lender: ViT) -> None:
         super().__init__(lender.build, lender.dtype, width_and_depth=(lender.width, lender.depth))
@@ -40,6 +40,12 @@ class BorrowedViT(ViT):
     def is_untouched(self) -> bool:
         """Whether a pass on it is a pass on the lender."""
         return not self.is_built and _PATCHABLE.isdisjoint(vars(self))
+
+    def _build(self) -> None:
+        super()._build()
+        # A checkpoint describes a learner's modules, and a loaded model has no lender.
+        del self.lender
+        self.__class__ = ViT  # type: ignore[assignment]
 
     # A learner that only makes sure that it is frozen needs no copy.
 

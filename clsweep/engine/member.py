@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 
 from clsweep import torch_flags
-from clsweep.backbones.borrowed import BorrowedViT
 from clsweep.engine.checks import OptimizerCoverage
 from clsweep.engine.contained import Contained
 from clsweep.engine.evaluation import ScoredBatch
@@ -91,7 +90,7 @@ class Member:
 
     @property
     def _has_own_vit(self) -> bool:
-        return isinstance(vit := self.learner.setup.vit, BorrowedViT) and vit.is_built
+        return not self.run.code.is_builtin and (vit := self.learner.setup.vit) is not None and vit.is_built
 
     def contained(self, *purpose: str | int) -> Contained:
         return Contained(self.run, self.workers.device, self._flags, *purpose)

@@ -259,7 +259,7 @@ class _Decoder:
         if encoded["backbone"] or encoded["is_built"]:
             vit.model  # noqa: B018 (it is built when first asked for)
         part = dict(_parts_of(vit)).get(encoded["backbone"])
-        if type(part).__name__ != encoded["class"]:
+        if part is not vit and type(part).__name__ != encoded["class"]:
             raise ValueError(f"a hook put self.vit.{encoded['backbone']} into the backbone. Do that in `__init__`.")
         for name in encoded.get("trained", ()):
             vit.get_submodule(encoded["backbone"]).get_parameter(name).requires_grad_()

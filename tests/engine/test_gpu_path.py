@@ -7,6 +7,7 @@ import torch
 import torch._inductor.config
 
 from clsweep.backends.job import Job
+from clsweep.engine.events import Noted
 from clsweep.engine.workers import Workers, deterministic
 from clsweep.planning.capacity import Capacity
 from clsweep.planning.requests import Request
@@ -23,10 +24,13 @@ def test_with_no_c_compiler_jobs_train_uncompiled_and_the_command_says_so_once(w
     monkeypatch.setattr("clsweep.backbones.vit.pack_linear_layers", lambda *_: None)  # as on a GPU
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
     runs, store, said = [world.run(CASES["mvp-online"], seed=seed) for seed in (1, 2)], world.store(), []
-    watcher = Watcher(SimpleNamespace(observe=lambda *_: None, log=said.append), SimpleNamespace(observe=id), id)
+    watcher, events = Watcher(SimpleNamespace(log=said.append), None, None, 1), []
     with torch._inductor.config.patch({"cpp.cxx": (str(tmp_path / "no-such-compiler"),)}):
         for run in runs:
-            Job([Request(run)], store, ONE_CORE).perform(Workers(compiles=True), watcher.observe)
+            Job([Request(run)], store, ONE_CORE).perform(Workers(compiles=True), events.append)
+    for event in events:
+        if isinstance(event, Noted):
+            watcher.observe(event)
     torch.compiler.reset()
     [note] = [each for each in said if "torch.compile" in each]
     assert "No working C++ compiler" in note
