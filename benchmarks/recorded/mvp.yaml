@@ -18,3 +18,4 @@ search:
 profiles:
   cheap:
     backbone: {image_size: 48}
+    seeds: [101]
