@@ -25,7 +25,7 @@ from clsweep.learners.base import Phase, Task
 from clsweep.scenarios.settings import SiBlurry, TaskImbalanced
 from clsweep.store.files import Store
 
-ARCHITECTURE, WIDTH, CLASSES, BATCH, UPDATES = "vit_tiny_patch16_224", 48, 100, 4, 5
+ARCHITECTURE, CLASSES, BATCH, UPDATES = "vit_tiny_patch16_224", 100, 4, 5
 SUBCLASS = "from clsweep.learners.prompts.mvp import MVP\n\n\nclass Mine(MVP):\n    pass\n"
 
 
@@ -37,11 +37,11 @@ class Operations(TorchDispatchMode):
         return function(*arguments, **named or {})
 
 
-def cohort_update(learner: str, size: int, members: int) -> tuple[Callable[[], None], int]:
+def cohort_update(learner: str, size: int, width: int, members: int) -> tuple[Callable[[], None], int]:
     """One update of members that differ in their rate, and the bytes that each holds."""
     scenario = TaskImbalanced(name="ticl", tasks=1) if learner == "dap" else SiBlurry(name="si_blurry", tasks=1)
     run = make_run(learner, scenario, size, {"precision": "fp32"})
-    context = random_stage(run, ARCHITECTURE, CLASSES, per_class=4, scored=0, embed_dim=WIDTH)
+    context = random_stage(run, ARCHITECTURE, CLASSES, per_class=4, scored=0, embed_dim=width)
     loader, rows, keys = context.loader, torch.arange(BATCH), count()
     runs = [replace(run, train=replace(run.train, lr=0.001 * (number + 1))) for number in range(members)]
     cohort = context.cohort([context.member(each) for each in runs], RunWriter(Store("memory://host")))
@@ -57,8 +57,8 @@ def cohort_update(learner: str, size: int, members: int) -> tuple[Callable[[], N
     return update, cohort.members[0].size_in_bytes
 
 
-def plain_step(size: int, prompts: int) -> Callable[[], None]:
-    vit = timm.create_model(ARCHITECTURE, num_classes=0, img_size=size, embed_dim=WIDTH)
+def plain_step(size: int, width: int, prompts: int) -> Callable[[], None]:
+    vit = timm.create_model(ARCHITECTURE, num_classes=0, img_size=size, embed_dim=width)
     model = PlainPrompts(vit, CLASSES, prompts).to(DEVICE)
     optimizer = torch.optim.Adam([parameter for parameter in model.parameters() if parameter.requires_grad])
     images, labels = torch.randn(BATCH, 3, size, size, device=DEVICE), torch.arange(BATCH, device=DEVICE)
@@ -76,13 +76,13 @@ def repeated(action: Callable[[], None]) -> None:
         action()
 
 
-def measure(size: int, rounds: int, own_learner: str) -> dict[str, Any]:
+def measure(size: int, width: int, rounds: int, own_learner: str) -> dict[str, Any]:
     # DAP and L2P keep 25 prompt tokens in every block. MVP drops its own after each, so it meets the cheaper step.
-    actions = {f"plain, {prompts} prompt tokens": plain_step(size, prompts) for prompts in (5, 25)}
+    actions = {f"plain, {prompts} prompt tokens": plain_step(size, width, prompts) for prompts in (5, 25)}
     shares, held = dict.fromkeys(actions, 1), {}
     for name, learner in {"mvp": "mvp", "dap": "dap", "l2p": "l2p", "a subclass of mvp": own_learner}.items():
         for members in (1, COHORT):
-            actions[f"{name} × {members}"], held[name] = cohort_update(learner, size, members)
+            actions[f"{name} × {members}"], held[name] = cohort_update(learner, size, width, members)
             shares[f"{name} × {members}"] = members
     times = fastest({"all": {name: partial(repeated, action) for name, action in actions.items()}}, rounds)["all"]
     ms = {name: 1000 * times[name] / UPDATES / shares[name] for name in actions}
@@ -101,12 +101,13 @@ def measure(size: int, rounds: int, own_learner: str) -> dict[str, Any]:
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--size", type=int, default=32, help="the images' side")
+    options.add_argument("--width", type=int, default=48, help="ViT-Ti's is 192")
     options.add_argument("--rounds", type=int, default=12)
     arguments = options.parse_args()
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder, deterministic(Workers(DEVICE)):
         (file := Path(folder, "mine.py")).write_text(SUBCLASS)
-        show(measure(arguments.size, arguments.rounds, f"{file}:Mine"), arguments.json)
+        show(measure(arguments.size, arguments.width, arguments.rounds, f"{file}:Mine"), arguments.json)
 
 
 if __name__ == "__main__":
