@@ -45,15 +45,25 @@ def open_experiment(client: MlflowClient, store: Store, sweep: StoredSweep, arti
     own = own or _claim(client, store, sweep, artifacts, tags)
     if own.lifecycle_stage == "deleted":  # it would block its name
         client.restore_experiment(own.experiment_id)
-        client.set_experiment_tag(own.experiment_id, VERSION, "")
+        set_tag(client, own, VERSION, "")
         own = client.get_experiment(own.experiment_id)
     place = own.artifact_location
     if artifacts and place.startswith("file:") and Path(unquote(place.removeprefix("file://"))) != artifacts:
         client.rename_experiment(own.experiment_id, f"{own.name} before it moved ({own.experiment_id})")
-        client.set_experiment_tag(own.experiment_id, _SWEEP, sweep.id)
-        client.set_experiment_tag(own.experiment_id, _MOVED, "true")
+        set_tag(client, own, _SWEEP, sweep.id)
+        set_tag(client, own, _MOVED, "true")
         return open_experiment(client, store, sweep, artifacts)
     return [own, *(each for each in former if each.lifecycle_stage != "deleted")]
+
+
+def set_tag(client: MlflowClient, experiment: Experiment, key: str, value: str) -> None:
+    try:
+        client.set_experiment_tag(experiment.experiment_id, key, value)
+    except MlflowException as error:
+        if error.error_code != "BAD_REQUEST":
+            raise
+        # MLflow looks for a tag and then inserts it, which fails if another command has done so in between.
+        client.set_experiment_tag(experiment.experiment_id, key, value)
 
 
 def ownership(sweep: StoredSweep) -> dict[str, str]:

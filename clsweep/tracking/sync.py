@@ -10,7 +10,7 @@ from clsweep.settings import digest
 from clsweep.store.files import Store
 from clsweep.store.results import Results
 from clsweep.store.sweeps import sweep_keys
-from clsweep.tracking.experiments import VERSION, open_experiment, ownership
+from clsweep.tracking.experiments import VERSION, open_experiment, ownership, set_tag
 from clsweep.tracking.location import connect, local_folder, write_lock
 from clsweep.tracking.notes import NOTE, joined, users_part
 from clsweep.tracking.pages import page_links, page_tags, pages
@@ -78,10 +78,11 @@ class SweepSync:
             self._versions[outline.key], written = outline.version, written + 1
         links = page_links(own.experiment_id, shown, next((run.info.run_id for run in writer.find(SWEEP)), None))
         menu = " · ".join(f"[{name.capitalize()}]({link})" for name, link in links.items())
+        own = self._client.get_experiment(own.experiment_id)  # its user may have written on it meanwhile
         self._tag(own, {NOTE: joined(users_part(own.tags.get(NOTE, "")), menu)})
         if written == len(stale):
             self._tidy(writer, view, former)
-            self._client.set_experiment_tag(own.experiment_id, VERSION, _version(view))
+            set_tag(self._client, own, VERSION, _version(view))
         self._last = stamp, _synced(own, view, links, written, len(stale) - written)
         return self._last[1]
 
@@ -105,7 +106,7 @@ class SweepSync:
     def _tag(self, experiment: Experiment, tags: dict[str, str]) -> None:
         for key, value in tags.items():
             if experiment.tags.get(key) != value:
-                self._client.set_experiment_tag(experiment.experiment_id, key, value)
+                set_tag(self._client, experiment, key, value)
 
     def _tidy(self, writer: MlflowWriter, view: MlflowView, former: list[Experiment]) -> None:
         with write_lock(self._folder):

@@ -1,5 +1,6 @@
 """Live logging, `sync` into an empty database and `sync` of a copied store all show the same."""
 
+import threading
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -39,7 +40,7 @@ STEPS = st.builds(
 
 def take(step, folder, store, uri=None):
     """With a `ui` beside it, which looks in now and then."""
-    ui = StoreSync(store, uri)
+    ui, earlier = StoreSync(store, uri), threading.enumerate()
 
     def look_in(_, number):
         if number % 5 == 2:
@@ -53,6 +54,8 @@ def take(step, folder, store, uri=None):
             stack.enter_context(killed())
         drive(folder / step.file, store, *step.overrides, fresh=step.fresh, mlflow=uri)
     if step.is_killed or step.ends_at:  # neither waits for MLflow
+        for thread in (each for each in threading.enumerate() if each.name == "mlflow" and each not in earlier):
+            thread.join()
         list(ui.update())
 
 

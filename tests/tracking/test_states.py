@@ -1,13 +1,17 @@
 """What MLflow says of a sweep is what happened to it."""
 
+import fcntl
 import shlex
 import shutil
+import sqlite3
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from mlflow.entities import Metric
+from sqlalchemy import Engine, event
 
 from clsweep.cli.tracking import fill_mlflow
 from clsweep.errors import ClsweepError, InputError
@@ -53,6 +57,37 @@ def test_a_failed_sweep_stays_failed_and_no_longer(world, tmp_path, store):
     fill_mlflow(store, None)
     assert shown(store) == live == rebuilt(store)
     assert any("diverged" in run["tags"].get("failure", "") for run in live["small"].values())
+
+
+def test_another_command_may_be_first_to_any_row_that_the_lock_does_not_cover(file, store):
+    def insert_it_first(connection, cursor, statement, parameters, *_):
+        if not statement.startswith("INSERT") or cursor.connection.in_transaction:
+            return
+        with store.local_path("mlflow/mlflow.db.lock").open() as lock, suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            with closing(sqlite3.connect(store.local_path("mlflow/mlflow.db"), isolation_level=None)) as rival:
+                lost.append(rival.execute(statement, parameters).rowcount)
+
+    drive(file, store)
+    live, lost = shown(store), []
+    event.listen(Engine, "before_cursor_execute", insert_it_first)
+    try:
+        assert rebuilt(store) == live
+    finally:
+        event.remove(Engine, "before_cursor_execute", insert_it_first)
+    assert lost
+
+
+def test_a_note_that_is_written_during_a_sync_is_kept(file, store):
+    def write_a_note(_):
+        client = connect(store, None)
+        client.set_experiment_tag(client.get_experiment_by_name("small").experiment_id, NOTE, "mine")
+        return True
+
+    drive(file, store)
+    store.remove("mlflow")
+    list(StoreSync(store, None).update(write_a_note))
+    assert users_part(connect(store, None).get_experiment_by_name("small").tags[NOTE]) == "mine"
 
 
 def test_a_url_in_an_error_is_kept_without_its_secrets(file, store, monkeypatch):
