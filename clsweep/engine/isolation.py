@@ -3,9 +3,11 @@
 What is shared is still computed once. Copying it costs far less than a pass of the backbone.
 """
 
-from collections.abc import Callable, Container, Hashable, Sequence
+import sys
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from types import FrameType
 from typing import Any
 
 import torch
@@ -18,6 +20,7 @@ from clsweep.engine.contained import Contained
 from clsweep.engine.evaluation_cache import EvaluationCache, content
 from clsweep.engine.loader import BatchLoader
 from clsweep.engine.stacking import DeferredPass, Stacks, Turns
+from clsweep.engine.tail_calls import is_only_returned
 from clsweep.learners.base import Encoded, InputStatistics, Learner, Task
 from clsweep.learners.batch import Batch, Targets
 from clsweep.learners.phases import Kind
@@ -62,23 +65,14 @@ class Encoding:
     #: Where passes may wait. None once `encode` has returned.
     stacks: Stacks | None = None
     cache: EvaluationCache | None = None
-    #: By their number, the passes that may wait: those whose features the call before this one returned as they were.
-    may_wait: Container[int] = ()
-    #: What each of its passes has handed to the learner.
-    handed: list[Tensor] = field(default_factory=list)
     deferred: list[DeferredPass] = field(default_factory=list)
 
-    def returned(self, encoded: Any) -> set[int]:
-        """The numbers of the passes whose features are in the encoding."""
-        fields = encoded if isinstance(encoded, tuple) else (encoded,)
-        return {number for number, each in enumerate(self.handed) if any(each is other for other in fields)}
+    def run(self, batch: Batch) -> Any:
+        return self.learner.encode(PrivateBatch(batch, self))
 
-    def defer(self, tokens_BND: Tensor, edits: list[Edit], start: int) -> DeferredPass | None:
+    def defer(self, tokens_BND: Tensor, edits: list[Edit], start: int, caller: FrameType | None) -> DeferredPass | None:
         """None if the pass should run at once. A backward pass can wait in only one place."""
-        if self.stacks is None:
-            return None
-        if len(self.handed) not in self.may_wait:
-            self.stacks.meet(tokens_BND, edits, start)
+        if self.stacks is None or not is_only_returned(caller, to=Encoding.run.__code__):
             return None
         if any(each.trained and not each.is_filled for each in self.deferred) and any(
             each.requires_grad for each in tensors_of(edits)
@@ -133,10 +127,6 @@ class PrivateBatch(Batch):
         return self._copies.setdefault("tokens_BND", self._copy(lambda: self._shared.tokens_BND))
 
     def _encode(self, edits: list[Edit], first: int) -> Tensor:
-        self._encoding.handed.append(features_BD := self._features(edits, first))
-        return features_BD
-
-    def _features(self, edits: list[Edit], first: int) -> Tensor:
         encoding, vit = self._encoding, self.vit
         edits = [map_tensors(_own_tensor, each) for each in edits]
         is_shared = vit is self._shared.vit or (isinstance(vit, BorrowedViT) and vit.is_untouched)
@@ -148,7 +138,7 @@ class PrivateBatch(Batch):
                 return found_BD
             keep = partial(cache.keep, key)
         tokens_BND = self._shared_tokens(first)
-        if deferred := encoding.defer(tokens_BND, edits, first):
+        if deferred := encoding.defer(tokens_BND, edits, first, sys._getframe(1)):
             deferred.on_filled = keep
             return deferred.features_BD
         assert vit is not None

@@ -15,11 +15,11 @@ from clsweep.engine.checks import OptimizerCoverage
 from clsweep.engine.contained import Contained
 from clsweep.engine.evaluation import ScoredBatch
 from clsweep.engine.evaluation_cache import EvaluationCache
-from clsweep.engine.isolation import Encoding, PrivateBatch, private_copy
+from clsweep.engine.isolation import Encoding, private_copy
 from clsweep.engine.loader import Update
 from clsweep.engine.optimizers import Optimizers, has_gradients, in_full_precision
 from clsweep.engine.scalars import LossCurve, Scalars
-from clsweep.engine.stacking import Stacks, Turns, can_wait
+from clsweep.engine.stacking import Stacks, Turns
 from clsweep.engine.structure import KEY, Structure
 from clsweep.engine.workers import Workers, each_tensor
 from clsweep.history import History
@@ -60,9 +60,6 @@ class Member:
         self.learner._logged.clear()  # a resumed run would count what `__init__` logged again
         # A built-in learner keeps the parameters that it begins with.
         self._structure = None if run.code.is_builtin else Structure(self.learner)
-        self._can_wait = run.code.is_builtin or can_wait(learner_class)
-        #: In training and in testing. A learner may treat its features otherwise in each phase.
-        self._may_wait: dict[str, set[int]] = {}
         self._parameters, self.coverage = _Parameters.of(self.learner), OptimizerCoverage(self.learner)
         self.phase, self.scalars, self.loss_curve = Phase(), Scalars(workers), LossCurve(workers)
         self.seconds = 0.0
@@ -117,7 +114,7 @@ class Member:
         return phases
 
     def begin_phase(self, phase: Phase, resuming: bool) -> None:
-        self.phase, self._may_wait = phase, {}
+        self.phase = phase
         self._optimizers.pop("phase", None)
         saved, self._saved_phase = self._saved_phase, None
         if phase.optimizer is not None:
@@ -146,13 +143,11 @@ class Member:
         """If a pass joins a stack, this yields to have that run forward, and again to have it run backward."""
         learner, targets = self.learner, private_copy(update.targets(self.run.train.logit_mask))
         # Workers may differ in which passes wait, and their members would then meet one another in different orders.
-        stacks = stacks if self._can_wait and self.workers.count == 1 else None
+        stacks = stacks if self.workers.count == 1 else None
         contained, encoding = self.contained("update", *update.key), Encoding(learner, self._flags, stacks)
-        encoding.may_wait = self._may_wait.get("update", ())
         with contained, torch.set_grad_enabled(not self.phase.frozen_encoder):
             learner.train(not self.phase.frozen_encoder)
-            encoded = learner.encode(PrivateBatch(update.batch, encoding))
-        self._may_wait["update"] = encoding.returned(encoded)
+            encoded = encoding.run(update.batch)
         yield from encoding.wait(contained)
         with contained:
             encoded = self.workers.gather(encoded, len(targets.labels_B))
@@ -206,15 +201,13 @@ class Member:
         self, shared: ScoredBatch, seen_C: Tensor, key: tuple[int, ...], use_cache: bool, stacks: Stacks | None = None
     ) -> Turns[tuple[Any, Tensor]]:
         """A test batch's encoding, and its logits for the classes seen. It yields if a pass joins a stack."""
-        learner, cache, stacks = self.learner, None, stacks if self._can_wait else None
+        learner, cache = self.learner, None
         if use_cache:
             cache = self._caches[shared.key] = EvaluationCache(self._caches.get(shared.key))
         contained, encoding = self.contained("test", *key), Encoding(learner, self._flags, stacks, cache)
-        encoding.may_wait = self._may_wait.get("test", ())
         with contained, torch.no_grad():
             learner.eval()
-            encoded = learner.encode(PrivateBatch(shared.batch, encoding))
-        self._may_wait["test"] = encoding.returned(encoded)
+            encoded = encoding.run(shared.batch)
         yield from encoding.wait(contained)
         with contained, torch.no_grad():
             logits_BC = learner.logits(encoded).masked_fill(~seen_C, -torch.inf)

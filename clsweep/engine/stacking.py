@@ -1,7 +1,8 @@
 """The members' passes over one batch wait for one another, and go through the backbone as one.
 
-A learner's `encode` is ordinary code that cannot be paused. So `batch.encode` hands it features that are still to be
-filled in. If it only returns them, they are computed in a stack. If it uses them, they are computed at once, alone.
+A learner's `encode` is ordinary code that cannot be paused. So where its source shows that it only returns the
+features, `batch.encode` hands it some that a stack fills in later. Otherwise they are computed at once, alone.
+Watching the tensor would not do: TorchScript and `torch.tensor` read one without asking its class.
 
 Nor can a backward pass be paused, or run twice: hooks and retained gradients would notice. So when a member's reaches
 its features, it starts the next member's from there. The last runs the stack backward, and then each goes on.
@@ -9,7 +10,6 @@ its features, it starts the next member's from there. The last runs the stack ba
 M passes, B batch, N tokens, D width.
 """
 
-import inspect
 import weakref
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
@@ -38,14 +38,6 @@ _MOST_ON_CPU, _MOST_ON_GPU = 200_000, 48_000_000
 _MOST_MEMBERS = 32
 #: A scale that follows a schedule makes a new kind of pass at every step.
 _MOST_KINDS = 256
-#: torch's functions that read a tensor without asking its class, and so would not fill it in.
-_UNSEEN_READERS = {"tensor", "as_tensor", "asarray", "new_tensor", "Tensor", "grad", "vjp", "jvp"}
-
-
-def can_wait(learner: type) -> bool:
-    """Whether its `encode` can be handed features that are still to be filled in."""
-    encodes = [inspect.unwrap(vars(each)["encode"]) for each in learner.__mro__ if "encode" in vars(each)]
-    return all(inspect.isfunction(each) and _UNSEEN_READERS.isdisjoint(each.__code__.co_names) for each in encodes)
 
 
 class DeferredPass:
@@ -108,7 +100,7 @@ class _Features(torch.autograd.Function):
 
 
 class _Unfilled(Tensor):
-    """Any use of it fills it in, which makes it a plain tensor again."""
+    """A look at it, as from a debugger, fills it in, which makes it a plain tensor again."""
 
     deferred: DeferredPass
 
@@ -149,7 +141,7 @@ class Stacks:
         self._graphs: list[tuple[Tensor, list[DeferredPass]]] = []
         self._losses = deque[tuple[Tensor, DeferredPass, Contained]]()
 
-    def meet(self, tokens_BND: Tensor, edits: list[Edit], start: int) -> Hashable | None:
+    def _meet(self, tokens_BND: Tensor, edits: list[Edit], start: int) -> Hashable | None:
         """Count a pass in this round. Gives its kind, unless it can be in no stack."""
         if 2 * tokens_BND.numel() > self._most or (shapes := signature(edits)) is None:
             return None
@@ -162,7 +154,7 @@ class Stacks:
 
     def defer(self, tokens_BND: Tensor, edits: list[Edit], start: int) -> DeferredPass | None:
         """None if the pass should run at once."""
-        kind = self.meet(tokens_BND, edits, start)
+        kind = self._meet(tokens_BND, edits, start)
         if kind not in self._shared or 2 * _numbers_in(tokens_BND, edits) > self._most or _leaves_its_pool(edits):
             return None
         if torch.is_inference_mode_enabled() or not torch_flags.equal_but_for_gradients(self.flags):
@@ -170,7 +162,7 @@ class Stacks:
         try:
             with torch.autograd.graph.disable_saved_tensors_hooks(""):
                 deferred = DeferredPass(self, tokens_BND, edits, start)
-        except RuntimeError:  # inside torch.utils.checkpoint, or a transform of torch.func
+        except RuntimeError:  # under saved_tensors_hooks
             return None
         self._waiting[id(tokens_BND), kind].append(deferred)
         self.hold(tokens_BND, edits)

@@ -6,7 +6,7 @@ use the global generators, which the engine seeds before every call. What a hook
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar, cast
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -100,7 +100,7 @@ class Learner(nn.Module, Generic[Encoded]):
 
     def encode(self, batch: Batch) -> Encoded:
         """The per-sample half: workers split the batch, so no sample may depend on another."""
-        return cast(Encoded, batch.encode(self.edits(batch)))
+        return batch.encode(self.edits(batch))  # type: ignore[return-value]  # a `cast` would keep it out of a stack
 
     def logits(self, encoded: Encoded) -> Tensor:
         """Scores for all classes. The engine hides the unseen ones."""

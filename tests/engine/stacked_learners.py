@@ -177,6 +177,39 @@ class HandsThemToAHelperInLaterTasks(Plain):
         return _scaled(super().encode(batch)) if batch.task else super().encode(batch)
 
 
+def _with_a_copy(features):
+    return Pair(features, torch.tensor(features))
+
+
+class ReturnsThemFromAHelperThatCopiesThem(CheckpointsItsPass):
+    def encode(self, batch):
+        return _with_a_copy(batch.encode(self.edits(batch)))
+
+
+_scripted = torch.jit.CompilationUnit("def squashed(features):\n    return features.tanh()\n")
+
+
+class HandsThemToTorchScript(CheckpointsItsPass):
+    def encode(self, batch):
+        features = batch.encode(self.edits(batch))
+        return Pair(features, _scripted.squashed(features))
+
+
+class BeginsToQueryWithAPass(Plain):
+    def edits(self, batch):
+        edits = super().edits(batch)
+        if self.updates > 2:
+            self.log(query=torch.tensor(batch.encode(edits)).sum())
+        return edits
+
+
+class NamesThemAndReturnsThem(CheckpointsItsPass):
+    def encode(self, batch):
+        features = Plain.encode(self, batch)
+        other = batch.features_BD.tanh()
+        return Pair(features, other_BD=other)
+
+
 class HandsThemToATransform(CheckpointsItsPass):
     def encode(self, batch):
         features = batch.encode(self.edits(batch))
@@ -195,9 +228,9 @@ class UsesThemOnOneWorker(Plain):
 
 
 class KeepsThem(Plain):
-    def encode(self, batch):
-        self.kept = super().encode(batch)
-        return self.kept
+    def loss(self, encoded, targets):
+        self.kept = encoded
+        return super().loss(encoded, targets)
 
 
 # Each of the rest fails, once its passes are being stacked.

@@ -87,6 +87,12 @@ def test_whatever_a_learner_does_with_its_features_each_ends_as_it_does_alone(wo
         assert FAILURES[name] in ending if name in FAILURES else ending == endings(world, [run])[0], name
 
 
+@pytest.mark.parametrize("name", ["NamesThemAndReturnsThem", "EncodesTwice", "dualprompt", "online_lora"])
+def test_an_encode_that_only_returns_its_features_is_stacked(world, stacks, name):
+    world.train(*runs_of(world, name), workers=Workers(deterministic=False))
+    assert (2, True) in stacks
+
+
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_a_stack_whose_backward_pass_fails_leaves_each_to_run_alone(world, stacks, monkeypatch, precision):
     runs = runs_of(world, "Plain", *({"train.precision": precision, "train.lr": lr} for lr in (0.01, 0.02)))
