@@ -21,7 +21,8 @@ from clsweep.experiment.resources import Resources
 from clsweep.experiment.search_section import read_search
 from clsweep.experiment.space import SEARCH_KEYS, Search, Winners
 from clsweep.experiment.starts import Follower, Starts, follows_a_search, has_start
-from clsweep.experiment.tables import Layout, Table, read_tables
+from clsweep.experiment.table_layout import Layout
+from clsweep.experiment.tables import Table, read_tables
 from clsweep.experiment.tune_section import TunedCells, by_scenarios, check_added_keys, read_tuning, with_objectives
 from clsweep.experiment.values import as_list, checked, read_settings, read_text
 from clsweep.metrics import OwnMetric

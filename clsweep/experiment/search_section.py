@@ -6,13 +6,14 @@ from itertools import count, islice, product
 from typing import Any
 
 from clsweep.experiment.effects import has_effect, with_value
+from clsweep.experiment.metric_keys import default_metrics, read_metrics
 from clsweep.experiment.own_space import own_keys, own_space
 from clsweep.experiment.reader import FilePosition, YamlMapping
 from clsweep.experiment.resolver import Overlay, Resolver, dotted_keys, read_layer
 from clsweep.experiment.space import SEARCH_KEYS, UNLIMITED_TRIALS, Search, SearchSettings, Space, walk
 from clsweep.experiment.space_section import checked_space, read_space, unpinned
-from clsweep.experiment.tables import Variant, check_size, default_metrics, flattened, read_metrics, read_variants
 from clsweep.experiment.values import read_settings
+from clsweep.experiment.variants import Variant, check_size, flattened, read_variants
 from clsweep.runs.run import Run
 
 _FIRST_FINAL_SEED = 1001

@@ -9,8 +9,8 @@ from typing import Any, Literal
 from clsweep.errors import counted
 from clsweep.experiment.reader import FilePosition
 from clsweep.experiment.resolver import Contradiction, Overlay, Resolver, assignment
-from clsweep.experiment.tables import Variant, check_size
 from clsweep.experiment.values import alternatives
+from clsweep.experiment.variants import Variant, check_size
 from clsweep.runs.run import Run
 from clsweep.settings import Settings, setting
 

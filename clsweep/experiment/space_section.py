@@ -10,8 +10,8 @@ from clsweep.experiment.names import canonical_name
 from clsweep.experiment.reader import FilePosition, YamlMapping
 from clsweep.experiment.resolver import Assignment, Overlay, Resolver, assignment, dotted_keys
 from clsweep.experiment.space import Dimension, Option, RangeSettings, Space, nested_keys
-from clsweep.experiment.tables import check_size
 from clsweep.experiment.values import alternatives, as_list, read_settings
+from clsweep.experiment.variants import check_size
 from clsweep.scenarios.samples import SampleOrder
 from clsweep.settings import Settings
 

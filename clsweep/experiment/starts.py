@@ -12,9 +12,11 @@ from clsweep.experiment.names import canonical_name
 from clsweep.experiment.reader import FilePosition, YamlMapping
 from clsweep.experiment.resolver import Overlay, Resolver
 from clsweep.experiment.space import Search, Winners
-from clsweep.experiment.tables import Layout, Table, Variant, label_of, read_tables
+from clsweep.experiment.table_layout import Layout
+from clsweep.experiment.tables import Table, read_tables
 from clsweep.experiment.tune_section import TunedCells
 from clsweep.experiment.values import absolute, as_text, read_text
+from clsweep.experiment.variants import Variant, label_of
 
 if TYPE_CHECKING:
     from clsweep.experiment.file import ExperimentSpec

@@ -19,8 +19,10 @@ from clsweep.experiment.search_section import (
 )
 from clsweep.experiment.space import SEARCH_KEYS, Search, SearchSettings, walk
 from clsweep.experiment.space_section import read_space
-from clsweep.experiment.tables import Layout, Table, Variant, check_size, read_variants
+from clsweep.experiment.table_layout import Layout
+from clsweep.experiment.tables import Table
 from clsweep.experiment.values import read_text
+from clsweep.experiment.variants import Variant, check_size, read_variants
 
 #: A tuned table shows one winner.
 TUNE_KEYS = tuple(key for key in SEARCH_KEYS if key != "finalists")

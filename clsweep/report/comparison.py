@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from clsweep.experiment.tables import label_of
+from clsweep.experiment.variants import label_of
 from clsweep.history import METRICS
 from clsweep.metrics import sign_of
 from clsweep.report.footnotes import MARK, help_at_test, help_notes, replay_notes

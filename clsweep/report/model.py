@@ -8,10 +8,13 @@ from functools import cache, cached_property, partial
 from statistics import mean
 
 from clsweep.errors import InputError, suggest
+from clsweep.experiment.metric_keys import default_metrics
 from clsweep.experiment.resolver import Overlay
 from clsweep.experiment.space import Search
-from clsweep.experiment.tables import Heading, Published, Table, default_metrics
+from clsweep.experiment.table_layout import Published
+from clsweep.experiment.tables import Table
 from clsweep.experiment.tune_section import TunedCell
+from clsweep.experiment.variants import Heading
 from clsweep.metrics import limits_of, sign_of
 from clsweep.planning.plan import Plan
 from clsweep.planning.requests import Labels, table_requests

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from clsweep.experiment.tables import protocol_of
+from clsweep.experiment.metric_keys import protocol_of
 from clsweep.history import DEFINITIONS
 from clsweep.report.model import Report
 from clsweep.runs.run import Run

@@ -10,7 +10,9 @@ from clsweep.data.settings import DatasetSettings, OwnImages
 from clsweep.errors import InputError, counted
 from clsweep.experiment.file import ExperimentSpec
 from clsweep.experiment.space import Search
-from clsweep.experiment.tables import Cell, Heading, Table
+from clsweep.experiment.table_layout import Cell
+from clsweep.experiment.tables import Table
+from clsweep.experiment.variants import Heading
 from clsweep.planning.plan import Plan
 from clsweep.report.phrases import CountRange, amount, listed, range_of
 from clsweep.report.words import value_words

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from clsweep.experiment.tables import Heading, Published
+from clsweep.experiment.table_layout import Published
+from clsweep.experiment.variants import Heading
 from clsweep.metrics import sign_of
 from clsweep.report.footnotes import Caveats, contrasts, remarks
 from clsweep.report.phrases import joined

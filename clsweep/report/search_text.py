@@ -2,7 +2,7 @@
 
 from clsweep.errors import counted
 from clsweep.experiment.effects import has_effect
-from clsweep.experiment.tables import label_of
+from clsweep.experiment.variants import label_of
 from clsweep.report.footnotes import help_at_test, help_notes, marked, replay_notes
 from clsweep.report.grid import TextCell, TextTable
 from clsweep.report.model import latex_label

@@ -3,7 +3,7 @@
 from typing import Any
 
 from clsweep.experiment.space import Search
-from clsweep.experiment.tables import Heading, label_of
+from clsweep.experiment.variants import Heading, label_of
 
 #: By a key's name within its section. Any other only loses its underscores.
 _KEYS = {

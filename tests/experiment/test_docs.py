@@ -13,7 +13,8 @@ from clsweep.cli import app
 from clsweep.experiment.catalogue import bundled_experiments, sections
 from clsweep.experiment.file import TOP_LEVEL_KEYS, load_experiment
 from clsweep.experiment.reader import MAX_BYTES, MAX_DEPTH, MAX_VALUES
-from clsweep.experiment.tables import MAX_RUNS, TABLE_KEYS
+from clsweep.experiment.table_layout import TABLE_KEYS
+from clsweep.experiment.variants import MAX_RUNS
 from clsweep.runs.run import SECTIONS
 from tests.examples import FENCE, PAGES, PATHS, ROOT, blocks, example
 

@@ -9,7 +9,7 @@ from clsweep.errors import InputError
 from clsweep.experiment.catalogue import sections
 from clsweep.experiment.file import TOP_LEVEL_KEYS, load_experiment, read_dataset
 from clsweep.experiment.space import SEARCH_KEYS
-from clsweep.experiment.tables import TABLE_KEYS
+from clsweep.experiment.table_layout import TABLE_KEYS
 from clsweep.planning.plan import Plan
 
 

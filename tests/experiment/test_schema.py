@@ -8,7 +8,7 @@ from clsweep.experiment.catalogue import bundled_experiments
 from clsweep.experiment.file import TOP_LEVEL_KEYS
 from clsweep.experiment.schema import experiment_schema, schema_text
 from clsweep.experiment.space import SEARCH_KEYS
-from clsweep.experiment.tables import TABLE_KEYS
+from clsweep.experiment.table_layout import TABLE_KEYS
 from tests.experiment.views import ROOT
 
 SCHEMA = experiment_schema()

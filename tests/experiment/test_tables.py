@@ -1,6 +1,7 @@
 import pytest
 
-from clsweep.experiment.tables import Published, dash_notes
+from clsweep.experiment.table_layout import Published
+from clsweep.experiment.tables import dash_notes
 from clsweep.planning.plan import Plan
 from tests.experiment.views import labels, values
 

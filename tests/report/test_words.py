@@ -1,6 +1,6 @@
 import pytest
 
-from clsweep.experiment.tables import Heading
+from clsweep.experiment.variants import Heading
 from clsweep.learners.registry import builtin_names
 from clsweep.report.words import heading_words, setting_words
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from clsweep.errors import counted
-from clsweep.experiment.tables import Heading
+from clsweep.experiment.variants import Heading
 from clsweep.history import METRICS, History
 from clsweep.learners.registry import BUILTIN
 from clsweep.metrics import sign_of
