@@ -102,10 +102,20 @@ profiles:
     seeds: [1, 2, 3]
   whole:
     backbone: {name: timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k, image_size: 96}
+    train: {eval_parts: 8}
     tables:
       components:
         title: MVP on the whole stream
-        rows: {Mask: null, Cont: null, Mask + Cont: null, GSF: null, AFS: null, GSF + AFS: null}
+        set: null
+        rows:
+          DualPrompt: null
+          Mask: null
+          Cont: null
+          Mask + Cont: null
+          GSF: null
+          AFS: null
+          GSF + AFS: null
+          MVP as released: null
         columns: {train.buffer: [0]}
       gamma: null
       margin: null

@@ -103,10 +103,11 @@ def test_daps_one_run_is_the_papers_and_has_its_figures():
     assert [each.mean for each in cell.published.values()] == [79.09, 61.49]
 
 
-def test_the_whole_profile_changes_only_the_backbone_of_the_papers_runs():
+def test_the_whole_profile_trains_the_papers_runs_on_another_backbone():
     full, whole = load("mvp_ablation").templates, load("mvp_ablation", "whole").templates
-    assert len(whole) == 4
-    assert all(replace(run, backbone=full[0].backbone) in full for run in whole)
+    assert len(whole) == 2
+    enlarged = (replace(run, backbone=full[0].backbone, train=replace(run.train, eval_parts=1)) for run in whole)
+    assert {run.configuration for run in enlarged} < {run.configuration for run in full}
 
 
 def test_tables_that_report_the_same_run_agree():
