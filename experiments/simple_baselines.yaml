@@ -1,10 +1,11 @@
 # yaml-language-server: $schema=schema.json
-# Nothing is augmented, so each paper's frozen features are computed once, and only heads are trained.
+# Nothing is augmented and both tables have MVP's pixels, so one set of frozen features serves every run.
 name: simple_baselines
-description: A linear probe and class means on the weights, pixels and streams of the MVP and DAP papers.
+description: A linear probe and class means on the weights and streams of the MVP and DAP papers.
 
 dataset: {name: cifar100}
 backbone: {name: google/vit-base-patch16-224-in21k, image_size: 224}
+train: {augment: none, normalize: dataset}
 seeds: [1, 2, 3, 4, 5]
 
 tables:
@@ -12,7 +13,7 @@ tables:
     title: Si-Blurry, where MVP's published A_AUC and A_last are 68.10 and 62.59
     set:
       scenario: {name: si_blurry, tasks: 5, disjoint_ratio: 0.5, blurry_ratio: 0.1}
-      train: {augment: none, cutmix: 0, normalize: dataset}
+      train: {cutmix: 0}
     rows:
       Unaugmented probe: {learner: linear_probe, train.lr: 3e-4}
       Unaugmented probe, 96 updates: {learner: linear_probe, train.lr: 3e-4, train.updates: 96}   # as in the program
@@ -24,7 +25,6 @@ tables:
     title: TICL, where DAP's published A_N and A_L are 79.09 and 61.49, 56.30 and 55.47, and 61.43 and 56.12
     set:
       scenario: {name: ticl, tasks: 10, rho: 0.002}
-      train: {augment: none, test_view: crop, normalize: none}
     rows:
       Class means: {learner: simplecil}
     columns:

@@ -8,6 +8,7 @@ import pytest
 from clsweep.experiment.catalogue import bundled_experiments, sections
 from clsweep.experiment.file import load_experiment
 from clsweep.planning.plan import Plan
+from clsweep.runs.feature_sets import declared_sets
 from clsweep.runs.run import cohorts_of
 from clsweep.scenarios.base import DatasetInfo
 
@@ -101,6 +102,10 @@ def test_daps_one_run_is_the_papers_and_has_its_figures():
     [cell] = (cell for table in load("dap_comparison", "one_run").tables for cell in cells(table))
     assert (cell.run.learner.name, cell.run.scenario.order) == ("dap", "descending")
     assert [each.mean for each in cell.published.values()] == [79.09, 61.49]
+
+
+def test_the_simple_baselines_share_one_set_of_features():
+    assert len({each.folder for run in load("simple_baselines").templates for each in declared_sets(run)}) == 1
 
 
 def test_the_whole_profile_trains_the_papers_runs_on_another_backbone():
