@@ -14,7 +14,7 @@ tables:
     title: Without a memory (Table 1)
     rows:
       Fine-tuning: {learner: finetune, train.lr: 3e-4}
-      Linear probe: {learner: linear_probe, train.lr: 3e-4}
+      Linear probe: {learner: linear_probe, train.lr: 3e-4, train.updates: 96}   # with 3 it is far above the paper's
       LwF: {learner: lwf}
       L2P: {learner: {name: l2p, key_weight: 0}, train.lr: 0.03}
       DualPrompt: {learner: dualprompt}
@@ -70,7 +70,7 @@ profiles:
       no_memory:
         set: {train.logit_mask: batch}
         rows:
-          Linear probe: {train.lr: null}
+          Linear probe: {train.lr: null, train.updates: null}
           L2P: &l2p {learner: {key_weight: null}, train.lr: null}
           MVP as released: null
         columns: null
@@ -95,7 +95,7 @@ profiles:
         set: {train.logit_mask: batch, train.lr: 0.015}
         rows:
           Fine-tuning: {train.lr: 1e-4}
-          Linear probe: {train.lr: 5e-3}
+          Linear probe: {train.lr: 5e-3, train.updates: null}
           LwF: {train.lr: 5e-3}
           L2P: *l2p
           MVP as released: null

@@ -91,6 +91,11 @@ def test_mvps_figures_stand_beside_the_rates_of_its_authors_scripts():
     assert {run.learner.key_weight for run in runs if run.learner.name == "l2p"} == {0}
 
 
+def test_the_published_probe_stands_only_beside_its_programs_updates():
+    runs = [*published_runs("mvp_"), *published_runs("simple_baselines")]
+    assert {run.train.updates for run in runs if run.learner.name == "linear_probe"} == {96}
+
+
 def test_daps_shuffled_figures_stand_beside_its_programs_order():
     scenarios = {run.scenario for run in [*published_runs("dap_"), *load("simple_baselines").templates]}
     [listed] = {each for each in scenarios if each.name == "ticl" and each.order not in ("descending", "ascending")}
