@@ -18,11 +18,10 @@ tables:
       Unaugmented probe: {learner: linear_probe, train.lr: 3e-4}
       Unaugmented probe, 96 updates: {learner: linear_probe, train.lr: 3e-4, train.updates: 96}   # as in the program
       Class means: {learner: simplecil}
-    published:   # the paper's probe, with augmentation. It does not say how many updates a step made
-      Unaugmented probe: &probe [49.69±6.09, 23.07±7.33]
-      Unaugmented probe, 96 updates: *probe
+    published:   # the paper's probe, which was augmented
+      Unaugmented probe, 96 updates: [49.69±6.09, 23.07±7.33]
   ticl:
-    title: TICL, where DAP's published A_N and A_L are 79.09 and 61.49, 56.30 and 55.47, and 61.43 and 56.12
+    title: TICL with MVP's pixels, where DAP's published A_N and A_L are 79.09 and 61.49, 56.30 and 55.47, and 61.43 and 56.12
     set:
       scenario: {name: ticl, tasks: 10, rho: 0.002}
     rows:
