@@ -11,7 +11,7 @@ from tests.kit import resolve
 SCENARIOS = {"online": ["si_blurry", "i_blurry"], "task_aware": ["ticl", "cil"]}
 #: By paper, a hash of every configuration that its files give: at full scale, in `demo` and in `cpu`.
 PINNED = {
-    "mvp_": ["bdc4043d68ac79af", "2bb78b1a3163a80d", "dc063a74e13daba9"],
+    "mvp_": ["72815efdd00b207b", "2bb78b1a3163a80d", "dc063a74e13daba9"],
     "dap_": ["70300e8d388e1288", "c9be674cb1bdba8f", "36f47f33cfe6b40f"],
     "cil_leaderboard": ["4fb9518f71fb4c59", "50e4438b7f5d3e5f", "63f83da61c05f802"],
 }
